@@ -1,4 +1,4 @@
-"""A loopback server that speaks Chat Completions and Messages, and refuses what the real ones refuse.
+"""A loopback server that speaks Chat Completions, Messages and Responses, and refuses what the real ones do.
 
 with MockProvider([Call("add", {"a": 1, "b": 2}), "It is 3."]) as provider:
     agent = Agent("sums", model=provider.model("anthropic"), tools=[add])

@@ -78,6 +78,7 @@ class Answer:
     `text` is a string, sent a word at a time, or a list of pieces and gates. `thinking` is signed, and must
     come back with this reply's calls. `stop` is "length", "content_filter", "pause" or a raw finish reason.
     In place of the finish, `error` sends an error of that type and `cut` drops the connection.
+    In Responses, any `stop` makes the reply incomplete, and `error` is the code of `response.failed`.
     """
 
     text: str | Sequence[str | Gate] = ""
@@ -97,6 +98,7 @@ class HttpError:
     message: str = "The mock was told to fail."
     headers: dict = field(default_factory=dict)
     type: str = "mock_error"
+    code: str | None = None
 
 
 @dataclass

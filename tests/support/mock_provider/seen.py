@@ -1,7 +1,11 @@
-"""A request that the mock received, readable in the same way for both protocols."""
+"""A request that the mock received, readable in the same way for every protocol."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from tests.support.mock_provider.items import turns_of
+
+THOUGHTS = ("thinking", "redacted_thinking")
 
 
 def parts_of(content):
@@ -21,14 +25,17 @@ class Seen:
     client_port: int
     refusal: str | None = None
     """Why the mock refused the request, if it broke a rule."""
+    dropped: list = field(default_factory=list)
+    """The paths of the stale thinking blocks that were dropped, as the request asked."""
 
     @property
     def messages(self):
-        return [message for message in self.body["messages"] if message["role"] != "system"]
+        """The turns, without the instructions. Those of Responses are in the form of Messages."""
+        return [message for message in self._turns() if message["role"] != "system"]
 
     @property
     def instructions(self):
-        first = self.body["messages"][0]
+        first = self._turns()[0]
         return words_of(first["content"] if first["role"] == "system" else self.body.get("system"))
 
     @property
@@ -42,7 +49,7 @@ class Seen:
         """The words of every tool result."""
         if self.protocol == "openai":
             return [words_of(message["content"]) for message in self.messages if message["role"] == "tool"]
-        return [words_of(part.get("content")) for part in self._parts() if part["type"] == "tool_result"]
+        return [words_of(part.get("content")) for part in self.parts if part["type"] == "tool_result"]
 
     @property
     def follows_results(self):
@@ -51,13 +58,19 @@ class Seen:
 
     @property
     def tools(self):
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
+        """Their names. A built-in tool that has none goes by its server's label or its type."""
+        tools = [tool.get("function", tool) for tool in self.body.get("tools", ())]
+        return [tool["name"] if "name" in tool else tool.get("server_label", tool["type"]) for tool in tools]
 
     @property
     def images(self):
-        results = [part for part in self._parts() if part["type"] == "tool_result"]
-        parts = self._parts() + [inner for result in results for inner in parts_of(result.get("content"))]
-        return [part for part in parts if part["type"] in ("image", "image_url")]
+        results = [part for part in self.parts if part["type"] == "tool_result"]
+        parts = self.parts + [inner for result in results for inner in parts_of(result.get("content"))]
+        return [part for part in parts if part["type"] in ("image", "image_url", "input_image")]
 
-    def _parts(self):
+    @property
+    def parts(self):
         return [part for message in self.messages for part in parts_of(message.get("content"))]
+
+    def _turns(self):
+        return turns_of(self.body) if self.protocol == "responses" else self.body["messages"]

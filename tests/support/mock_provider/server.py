@@ -7,37 +7,51 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from tests.support.mock_provider import rules
+import wakeline
+from tests.support.mock_provider import binding, rules
+from tests.support.mock_provider.chat_rules import check_chat
+from tests.support.mock_provider.chat_stream import chat_stream
+from tests.support.mock_provider.issued import Issued
+from tests.support.mock_provider.messages_rules import check_messages
+from tests.support.mock_provider.messages_stream import messages_stream
+from tests.support.mock_provider.responses_rules import check_responses
+from tests.support.mock_provider.responses_stream import responses_stream
 from tests.support.mock_provider.script import Answer, Gate, HttpError, Raw, spelled_out
 from tests.support.mock_provider.seen import Seen
-from tests.support.mock_provider.streams import anthropic_stream, error_body, openai_stream
-from wakeline.workers.models.anthropic import AnthropicModel
-from wakeline.workers.models.openai import OpenAIModel
+from tests.support.mock_provider.streams import error_body
 
-PROTOCOLS = ("openai", "anthropic")
+PROTOCOLS = ("openai", "anthropic", "responses")
+PATHS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/v1/responses": "responses"}
+CHECKS = {"openai": check_chat, "anthropic": check_messages, "responses": check_responses}
+STREAMS = {"openai": chat_stream, "anthropic": messages_stream, "responses": responses_stream}
 TOO_MANY_PIXELS = "image dimensions exceed max allowed size: 8000 pixels"
 
 
 class MockProvider:
     """`script` is a list with one step for each request, or a function from a `Seen` to a step.
 
-    A request that breaks a rule gets a 400 and uses up no step. Leaving the `with` block then fails the
+    A request that breaks a rule is refused and uses up no step. Leaving the `with` block then fails the
     test, as it does when the script ran out or raised; clear `complaints` if that was the point.
+
+    Two refusals are expected, and are no complaint. `refuse_images` refuses any image. `binds_thinking`
+    refuses a Messages thinking block if the instructions, tools or messages before it have changed.
     """
 
     key = "mock-key-0123456789abcdef"
 
-    def __init__(self, script=(), *, refuse_images=False):
+    def __init__(self, script=(), *, refuse_images=False, binds_thinking=False):
         self.script = script if callable(script) else list(script)
         self.refuse_images = refuse_images
+        self.binds_thinking = binds_thinking
         self.requests = []
         self.complaints = []
-        self._issued = rules.Issued()
+        self._issued = Issued()
 
     def model(self, protocol="openai", name="mock", **settings):
-        if protocol == "openai":
-            return OpenAIModel(name, **{"base_url": f"{self.url}/v1", "api_key": self.key, **settings})
-        return AnthropicModel(name, **{"base_url": self.url, "api_key": self.key, **settings})
+        if protocol == "anthropic":
+            return wakeline.AnthropicModel(name, **{"base_url": self.url, "api_key": self.key, **settings})
+        kind = wakeline.OpenAIResponsesModel if protocol == "responses" else wakeline.OpenAIModel
+        return kind(name, **{"base_url": f"{self.url}/v1", "api_key": self.key, **settings})
 
     @property
     def env(self):
@@ -67,8 +81,8 @@ class MockProvider:
     async def _serve(self, started):
         self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
         app = web.Application(client_max_size=64 * 2**20)
-        app.router.add_post("/v1/chat/completions", self._handle)
-        app.router.add_post("/v1/messages", self._handle)
+        for path in PATHS:
+            app.router.add_post(path, self._handle)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
@@ -77,20 +91,20 @@ class MockProvider:
         await runner.cleanup()
 
     async def _handle(self, request):
-        protocol = "anthropic" if request.path.endswith("/messages") else "openai"
+        protocol = PATHS[request.path]
         client_port = request.transport.get_extra_info("peername")[1]
         seen = Seen(protocol, str(request.url), request.headers, await request.json(), client_port)
         self.requests.append(seen)
         step = self._step_for(seen)
         if isinstance(step, HttpError):
-            body = error_body(protocol, step.type, step.message)
+            body = error_body(protocol, step.type, step.message, step.code)
             return web.json_response(body, status=step.status, headers=step.headers)
         if isinstance(step, Raw):
             chunks = [step.body] if isinstance(step.body, bytes) else step.body
             headers = {"content-type": step.content_type, **step.headers}
             response = web.StreamResponse(status=step.status, headers=headers)
         else:
-            chunks = (openai_stream if protocol == "openai" else anthropic_stream)(step, seen, self._issued)
+            chunks = STREAMS[protocol](step, seen, self._issued)
             response = web.StreamResponse(headers={"content-type": "text/event-stream; charset=utf-8"})
         with suppress(ConnectionError):
             await response.prepare(request)
@@ -102,12 +116,19 @@ class MockProvider:
 
     def _step_for(self, seen):
         try:
-            rules.check(seen, self._issued)
+            rules.check_request(seen)
+            CHECKS[seen.protocol](seen, self._issued)
             if self.refuse_images and seen.images:
                 return HttpError(400, TOO_MANY_PIXELS, type="invalid_request_error")
+            if self.binds_thinking and seen.protocol == "anthropic":
+                stale = binding.stale_blocks(seen, self._issued)
+                if stale and not binding.asks_to_drop(seen):
+                    return HttpError(400, f"{stale[0]}: {binding.MISMATCH}", type="invalid_request_error")
+                seen.dropped = stale
             rules.require(self.script, "the script has no step left")
             return spelled_out(self.script(seen) if callable(self.script) else self.script.pop(0))
         except Exception as error:
-            seen.refusal = str(error) if isinstance(error, rules.Broken) else repr(error)
+            broken = error if isinstance(error, rules.Broken) else rules.Broken(repr(error))
+            seen.refusal = str(broken)
             self.complaints.append(seen.refusal)
-            return HttpError(400, seen.refusal, type="invalid_request_error")
+            return HttpError(broken.status, seen.refusal, type="invalid_request_error", code=broken.code)
