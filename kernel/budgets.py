@@ -13,25 +13,30 @@ from wakeline.kernel.amounts import Budget, dollars
 from wakeline.kernel.failures import Failure
 from wakeline.kernel.messages import Usage
 from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.state import State
+from wakeline.kernel.state import RunState, State
 from wakeline.kernel.step import Lane, Step
 
-LONGEST_REPLY = 8192
-"""In tokens, for an agent with no `max_output_tokens`. Providers refuse a cap past the model's own."""
+USUAL_CAP = 8192
+"""A call with no `max_output_tokens` needs room for a reply this long, and gets more if more is free."""
+RAISED_CAP = "raised_cap"
+"""As a setting that a provider may refuse: a cap above the usual, since models' own limits are not known."""
+# The most that any model writes in one reply.
+_LONGEST_REPLY = 128_000
 _SHORTEST_REPLY = 16
 _USUAL_REPLY_AT_MOST = 1024
 
 
 class Reservation(NamedTuple):
-    """`usage.output_tokens` is the reply's cap. `is_short`: that is less than the agent allows."""
+    """`cap` is the reply's, if it needs one. `is_short`: that is less than the agent allows."""
 
     usage: Usage
+    cap: int | None
     is_short: bool
 
 
 def has_room(step: Step, request: ModelRequest, slot: str) -> bool:
     """Whether the call fits whole, with as much again for each other that is about to be made."""
-    whole = _priced(step, slot, sent.expected_input(step.state, request), _longest_reply(request))
+    whole = _priced(step, slot, sent.expected_input(step.state, request), _usual_cap(step, request, slot))
     rivals = sum(bool(each.pending and each.run and not each.run.reasoning) for each in _spenders(step))
     # A shadow leaves room for the answer.
     calls = 1 + rivals + (step.run.purpose == "shadow")
@@ -44,20 +49,27 @@ def is_contested(step: Step) -> bool:
     return any(each.pending or _held(each).total_tokens or _held(each).usd for each in _spenders(step))
 
 
-def reserve(step: Step, request: ModelRequest, slot: str) -> Reservation | Failure:
+def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool) -> Reservation | Failure:
     budget, (tokens, usd) = step.run.budget, _free(step)
     if usd < math.inf and step.rules.unpriced:
         return Failure("invalid_prompt", unpriced(step.rules.unpriced[0]))
-    expected, longest = sent.expected_input(step.state, request), _longest_reply(request)
-    cap = min(longest, tokens - expected)
-    if usd < math.inf:
-        before, after = (_priced(step, slot, expected, output).usd or 0 for output in (0, longest))
-        if after > usd:
-            cap = min(cap, longest * (usd - before) / (after - before) if before < usd else 0)
+    expected, usual = sent.expected_input(step.state, request), _usual_cap(step, request, slot)
+    own_cap = (
+        request.max_output_tokens or step.rules.reply_caps.get(slot, USUAL_CAP) if may_raise_cap else usual
+    )
+    longest = own_cap or _LONGEST_REPLY
+    # Beyond the usual cap, a call takes only its share, so that the others can start beside it.
+    sharers = sum(not (each.run and each.run.reasoning) for each in _spenders(step))
+    cap = max(
+        _affordable(step, slot, expected, usual, tokens, usd),
+        _affordable(step, slot, expected, longest, tokens / sharers, usd / sharers),
+    )
     # A reply that is sure to be cut off is not worth its input.
-    usual = min(step.state.measure.output_tokens, _USUAL_REPLY_AT_MOST)
-    if cap >= min(longest, max(_SHORTEST_REPLY, usual)):
-        return Reservation(_priced(step, slot, expected, int(cap)), cap < longest)
+    last = min(step.state.measure.output_tokens, _USUAL_REPLY_AT_MOST)
+    if cap >= min(longest, max(_SHORTEST_REPLY, last)):
+        return Reservation(
+            _priced(step, slot, expected, cap), cap if cap < longest else own_cap, cap < longest
+        )
     spent = _spent(step)
     cost = f" and {dollars(spent.usd or 0)}" if usd < math.inf else ""
     return Failure(
@@ -65,6 +77,11 @@ def reserve(step: Step, request: ModelRequest, slot: str) -> Reservation | Failu
         f"The run has used {spent.total_tokens:,} tokens{cost}, and its next model call, of about "
         f"{expected:,} input tokens, does not fit in its budget of {budget}. Resume it with a larger one.",
     )
+
+
+def has_raised_cap(run: RunState) -> bool:
+    """Whether the last call had a cap that neither the agent nor its model chose."""
+    return run.is_capped and run.reserved is not None and run.reserved.output_tokens > USUAL_CAP
 
 
 def share(step: Step) -> Budget | None:
@@ -91,8 +108,18 @@ def unpriced(model: str) -> str:
     )
 
 
-def _longest_reply(request: ModelRequest) -> int:
-    return request.max_output_tokens or LONGEST_REPLY
+def _usual_cap(step: Step, request: ModelRequest, slot: str) -> int:
+    return request.max_output_tokens or min(step.rules.reply_caps.get(slot) or USUAL_CAP, USUAL_CAP)
+
+
+def _affordable(step: Step, slot: str, input_tokens: int, longest: int, tokens: float, usd: float) -> int:
+    """How many of `longest` output tokens these amounts pay for."""
+    cap = min(longest, tokens - input_tokens)
+    if usd < math.inf:
+        before, after = (_priced(step, slot, input_tokens, output).usd or 0 for output in (0, longest))
+        if after > usd:
+            cap = min(cap, longest * (usd - before) / (after - before) if before < usd else 0)
+    return int(cap)
 
 
 def _priced(step: Step, slot: str, input_tokens: int, output_tokens: int) -> Usage:

@@ -1,15 +1,15 @@
 """Makes room in the model's context: a summary takes the place of the oldest messages.
 
-It starts past the agent's threshold, or when a provider has refused a request as too long. Each call for the
+It starts past the agent's threshold, or as the repair of a refused request (`refusals.py`). Each call for the
 summary is a branch. One that is too long itself is halved, and each part carries on the summary before it.
-The history changes only at the end, in one event.
+The history changes only at the end, in one event: for a repair, once the provider has accepted the request.
 """
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from typing import Literal
 
 from wakeline.kernel import answers, branching, runs, sent
-from wakeline.kernel.choices import without_thinking
 from wakeline.kernel.estimates import message_tokens, text_tokens
 from wakeline.kernel.events import ContextCompacted
 from wakeline.kernel.history import History
@@ -17,7 +17,10 @@ from wakeline.kernel.state import without_failed_reply
 from wakeline.kernel.step import Step
 from wakeline.kernel.summaries import Part, is_summary
 
-_WAY_OUT = "Shorten the prompt, the instructions or the tools' results, or use a model with a larger context."
+NOTHING_LEFT = (
+    "Nothing is left to summarise. "
+    "Shorten the prompt, the instructions or the tools' results, or use a model with a larger context."
+)
 
 
 def advance(step: Step) -> bool:
@@ -27,45 +30,80 @@ def advance(step: Step) -> bool:
             branching.commit(step, parts[0])
         return True
     run, threshold = step.run, step.rules.definition.compact_at_tokens
-    if not (run.too_long or threshold) or run.reasoning or answers.is_given(step):
+    if not (run.trial or threshold) or run.reasoning or answers.is_given(step):
         return False
     history = without_failed_reply(step.state).history
-    request = step.rules.footing(step.state).request.replace(messages=history)
-    if not run.too_long and sent.expected_input(step.state, request) <= (threshold or 0):
+    stop = run.trial.repair.summary if run.trial else _cut_past(step, history, threshold or 0)
+    if not stop:
         return False
-    stop = _cut(step, history, sent.estimated_usage(request, "").input_tokens)
-    if stop is None and run.too_long:
-        runs.fail(step, "compaction", f"{run.too_long} Nothing is left to summarise. {_WAY_OUT}")
-    elif stop is None:
-        return False
-    elif run.summarised.stop < stop:
+    if run.summarised.stop < stop:
         branching.schedule(step, "summary", part=_next_part(step, history, stop))
+    elif fault := _fault_of_summary(step, history):
+        is_a_guess = run.trial and not run.too_long
+        runs.fail(step, *(("provider_permanent", run.refusal) if is_a_guess else ("compaction", fault)))
+    elif run.trial:
+        return False
     else:
-        _finish(step, history)
+        finish(step, "threshold")
     return True
 
 
-def _cut(step: Step, history: History, request_tokens: int) -> int | None:
+def cuts_after_refusal(step: Step, history: History) -> list[tuple[int, int | None]]:
+    """Ever deeper cuts, each with the prompt that it keeps."""
+    keep = min(step.rules.definition.compact_keep_tokens, history.tokens() // 4)
+    stops = {_cut(history, each, None) for each in (keep, keep // 4)} | {_last_cut(history)}
+    least = max(step.run.summarised.stop, 1)
+    worthwhile = sorted(stop for stop in stops if stop and stop >= least and _frees_something(history, stop))
+    return [(stop, _prompt_for(history, stop)) for stop in worthwhile]
+
+
+def finish(step: Step, cause: Literal["threshold", "provider"]) -> None:
+    run, history = step.run, without_failed_reply(step.state).history
+    stop = run.trial.repair.summary if run.trial else run.summarised.stop
+    # With no branch open, the state after the event is all that a later worker needs.
+    for shadow in branching.open_among(step, {"shadow"}):
+        branching.drop(step, shadow, "dropped")
+    step.has_compacted = True
+    step.log(
+        ContextCompacted(
+            run=run.id,
+            cause=cause,
+            summary=run.summarised.text,
+            message_count=stop,
+            kept_prompt=run.trial.repair.kept_prompt if run.trial else _prompt_for(history, stop),
+        )
+    )
+
+
+def _cut_past(step: Step, history: History, threshold: int) -> int | None:
+    request = step.rules.footing(step.state).request.replace(messages=history)
+    if sent.expected_input(step.state, request) <= threshold:
+        return None
+    keep = min(step.rules.definition.compact_keep_tokens, history.tokens() // 2)
+    return _cut(history, keep, sent.estimated_usage(request, "").input_tokens)
+
+
+def _cut(history: History, keep: int, request_tokens: int | None) -> int | None:
     """How many messages to summarise. A call is never parted from its result, which follows it."""
-    is_forced, total = bool(step.run.too_long), history.tokens()
-    keep = min(step.rules.definition.compact_keep_tokens, total // (4 if is_forced else 2))
-    for stop, least in _cuts(history, keep, is_forced=is_forced):
-        prompt, freed = _prompt_for(history, stop), history.tokens(0, stop)
-        # Unforced, a small gain would have it start again at the next step.
-        is_worth_it = freed >= total * least and (is_forced or freed * 4 >= request_tokens)
-        if is_worth_it and any(at != prompt and not is_summary(history[at]) for at in range(stop)):
+    for stop, least in _cuts(history, keep):
+        freed = history.tokens(0, stop)
+        # Past a threshold, a small gain would have it start again at the next step.
+        is_worth_it = freed >= history.tokens() * least and freed * 4 >= (request_tokens or 0)
+        if is_worth_it and _frees_something(history, stop):
             return stop
     return None
 
 
-def _cuts(history: History, keep: int, *, is_forced: bool) -> Iterator[tuple[int, float]]:
+def _frees_something(history: History, stop: int) -> bool:
+    prompt = _prompt_for(history, stop)
+    return any(at != prompt and not is_summary(history[at]) for at in range(stop))
+
+
+def _cuts(history: History, keep: int) -> Iterator[tuple[int, float]]:
     """The places to cut at, best first, each with the least share of the history that it must free."""
     if history.last is None:
         return
-    ends_in_results = history.last.role == "tool"
-    newest = len(history) - 1 - ends_in_results
-    while newest and history[newest].role == history[newest - 1].role == "assistant":
-        newest -= 1
+    newest = _newest_round(history)
     first = bisect_left(range(newest), -keep, key=lambda at: -history.tokens(at))
     turns = [at for at in range(newest + 1) if history[at].role == "user" and not is_summary(history[at])]
     if recent := [at for at in turns if at >= first]:
@@ -73,8 +111,18 @@ def _cuts(history: History, keep: int, *, is_forced: bool) -> Iterator[tuple[int
     if turns:
         yield turns[-1], 0.5
     yield next(at for at in range(first, newest + 1) if history[at].role != "tool"), 0.25
-    if is_forced:
-        yield len(history) if ends_in_results else newest, 0
+
+
+def _last_cut(history: History) -> int:
+    """It spares only a prompt that has had no reply yet."""
+    return len(history) if history.last is None or history.last.role == "tool" else _newest_round(history)
+
+
+def _newest_round(history: History) -> int:
+    newest = len(history) - 1 - (history[-1].role == "tool")
+    while newest and history[newest].role == history[newest - 1].role == "assistant":
+        newest -= 1
+    return newest
 
 
 def _prompt_for(history: History, stop: int) -> int | None:
@@ -96,25 +144,11 @@ def _next_part(step: Step, history: History, stop: int) -> Part:
     return Part(end, min(history.tokens(done.stop, end), room))
 
 
-def _finish(step: Step, history: History) -> None:
-    run = step.run
-    stop, summary = run.summarised.stop, without_thinking(run.summarised.summary).strip()
+def _fault_of_summary(step: Step, history: History) -> str | None:
+    stop, summary = step.run.summarised.stop, step.run.summarised.text
     prompt = _prompt_for(history, stop)
     replaced = history.tokens(0, stop) - (0 if prompt is None else message_tokens(history[prompt]))
-    if not 0 < text_tokens(summary) < replaced:
-        fault = f"no shorter than the {replaced:,} tokens that it was to replace" if summary else "empty"
-        message = f"The summary of the conversation is {fault}. Resume, or give `Compaction` another `model`."
-        return runs.fail(step, "compaction", message)
-    # With no branch open, the state after the event is all that a later worker needs.
-    for shadow in branching.open_among(step, {"shadow"}):
-        branching.drop(step, shadow, "dropped")
-    step.has_compacted = True
-    return step.log(
-        ContextCompacted(
-            run=run.id,
-            cause="provider" if run.too_long else "threshold",
-            summary=summary,
-            message_count=stop,
-            kept_prompt=prompt,
-        )
-    )
+    if 0 < text_tokens(summary) < replaced:
+        return None
+    fault = f"no shorter than the {replaced:,} tokens that it was to replace" if summary else "empty"
+    return f"The summary of the conversation is {fault}. Resume, or give `Compaction` another `model`."

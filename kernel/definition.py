@@ -21,6 +21,8 @@ KEEP_TOKENS = 20_000
 
 # What every provider accepts.
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+EFFORT = re.compile(r"[a-z][a-z0-9_-]{0,31}")
+EFFORTS = 'Give "none", "low", "medium", "high", or a word of the provider\'s own, in lower case.'
 
 
 class ToolSpec(Value, frozen=True):
@@ -88,7 +90,8 @@ class HookSpec(Value, frozen=True):
 class Definition(Value, frozen=True, kw_only=True):
     """`instructions_function` names the function that writes the instructions, if there is one.
 
-    `max_calls` is how many calls speculation may start at once; 1 is none.
+    `max_calls` is how many calls speculation may start at once; 1 is none. With `max_attempts` None, a run
+    waits out an outage. `fallbacks` has, by slot, the names of the models after the first of a `Fallback`.
     """
 
     name: str
@@ -106,7 +109,8 @@ class Definition(Value, frozen=True, kw_only=True):
     compact_keep_tokens: int = KEEP_TOKENS
     summariser: str | None = None
     max_steps: int = 50
-    max_attempts: int = 5
+    # Published definitions leave their defaults out, so this one cannot change.
+    max_attempts: int | None = 5
     temperature: float | None = None
     max_output_tokens: int | None = None
     states: tuple[StateSpec, ...] = ()
@@ -118,6 +122,8 @@ class Definition(Value, frozen=True, kw_only=True):
     backend: str = "local"
     profile: BackendProfile = LOCAL
     retention_ms: int | None = None
+    reasoning_effort: str | None = None
+    fallbacks: dict[str, tuple[str, ...]] = {}
 
     @property
     def all_tools(self) -> dict[str, ToolSpec]:

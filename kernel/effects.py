@@ -12,6 +12,14 @@ from wakeline.kernel.request import ModelRequest
 from wakeline.kernel.resolution import RunRequest
 
 
+class Caller(Value, frozen=True):
+    """Who is running, for whom, and in which of its states."""
+
+    agent: str
+    tenant: str | None = None
+    state_name: str | None = None
+
+
 class _Effect(Value, frozen=True):
     """`purpose` is that of the branch that asks, if one does."""
 
@@ -19,6 +27,7 @@ class _Effect(Value, frozen=True):
     run: str
     context: JsonObject
     purpose: str
+    caller: Caller
 
 
 class RemoteCall(Value, frozen=True):
@@ -64,16 +73,16 @@ class Compose(_Effect, frozen=True):
 class CallModel(_Effect, frozen=True):
     """Ends in `ModelReplied`, `ModelFailed` or `ModelDeferred`. A branch's tokens are held back.
 
-    `slot` says which of the agent's models to ask, and `model` names it. With `is_answer` the output type
-    applies.
+    `slot` says which of the agent's models to ask. With `is_answer` the output type applies. `left_out`
+    names the settings that the provider has refused.
     """
 
     request: ModelRequest
     slot: str
-    model: str
     is_answer: bool
     remote: RemoteCall | None = None
     standing: Standing = Standing()
+    left_out: frozenset[str] = frozenset()
 
 
 class CheckTurn(_Effect, frozen=True):

@@ -22,6 +22,7 @@ from wakeline.kernel.messages import (
     Value,
 )
 from wakeline.kernel.plans import Parent, RunPlan, Wishes
+from wakeline.kernel.repairs import Repair
 from wakeline.kernel.summaries import Part
 
 Verdict: TypeAlias = Literal["approve", "deny", "answer", "expired", "withdrawn"]
@@ -104,6 +105,7 @@ class ReasoningStarted(Event, kw_only=True, tag="reasoning_started"):
     """A model call is about to start.
 
     Under a budget, it holds `reserved` until it ends. `capped`: the budget limits its reply's length.
+    `slot` is the model's place in the agent, such as `router`, and is empty for the agent's own `model`.
     """
 
     model: str
@@ -115,10 +117,15 @@ class ReasoningStarted(Event, kw_only=True, tag="reasoning_started"):
     changes: Changes | None = None
     reserved: Usage | None = None
     capped: bool = False
+    reasoning_effort: str | None = None
+    slot: str = ""
 
 
 class AssistantMessage(Event, kw_only=True, tag="assistant_message"):
-    """A model's reply, after the hooks. `model` is the one that answered; `output` its typed answer."""
+    """A model's reply, after the hooks. `model` is the one that answered; `output` its typed answer.
+
+    `withheld`: a content filter stopped it, and later requests go without it.
+    """
 
     blocks: tuple[Block, ...]
     stop_reason: StopReason
@@ -128,10 +135,14 @@ class AssistantMessage(Event, kw_only=True, tag="assistant_message"):
     usage: Usage | None = None
     duration_ms: int = 0
     output: Any = None
+    withheld: bool = False
 
 
 class ReasoningFailed(Event, kw_only=True, tag="reasoning_failed"):
-    """A model call gave no reply, and its streamed tokens are void. `too_long` starts a compaction."""
+    """A model call gave no reply, and its streamed tokens are void. `too_long` starts a compaction.
+
+    In an outage, the run goes on trying until `retry_until`. `fallback` names the model that is asked next.
+    """
 
     kind: str
     message: str
@@ -139,6 +150,8 @@ class ReasoningFailed(Event, kw_only=True, tag="reasoning_failed"):
     usage: Usage | None = None
     retry_at: datetime | None = None
     too_long: bool = False
+    retry_until: datetime | None = None
+    fallback: str | None = None
 
 
 class ReasoningDeferred(Event, kw_only=True, tag="reasoning_deferred"):
@@ -152,10 +165,34 @@ class ReasoningDeferred(Event, kw_only=True, tag="reasoning_deferred"):
     ahead: int = 0
 
 
+class RepairTried(Event, kw_only=True, tag="repair_tried"):
+    """The provider refused the request, which is sent again with `repair`. Nothing of that lasts yet.
+
+    `suspect` is what it leaves out anew. `builds_on_last`: it keeps the repair that was tried before it.
+    """
+
+    suspect: str
+    repair: Repair
+    builds_on_last: bool = False
+
+
+class RepairKept(Event, kw_only=True, tag="repair_kept"):
+    """The provider accepted the repaired request, and `repair` holds for all later ones.
+
+    Its images are in an `image_withheld` instead, and its summary in a `context_compacted`.
+    """
+
+    repair: Repair
+
+
 class ImageWithheld(Event, kw_only=True, tag="image_withheld"):
-    """The provider refused an image. In requests, a note replaces those from message `first` on."""
+    """The provider refused an image. In requests, a note replaces `images`, counted through the history.
+
+    `first` is the message of the first one. With no `images`, all from that message on are meant.
+    """
 
     first: int
+    images: tuple[int, ...] = ()
 
 
 class ContextCompacted(Event, kw_only=True, tag="context_compacted"):
@@ -442,6 +479,8 @@ StoredEvent: TypeAlias = (
     | AssistantMessage
     | ReasoningFailed
     | ReasoningDeferred
+    | RepairTried
+    | RepairKept
     | ImageWithheld
     | ContextCompacted
     | ToolStarted

@@ -11,6 +11,7 @@ FailureKind: TypeAlias = Literal[
     "provider_permanent",
     "truncated",
     "content_filter",
+    "empty_reply",
     "hook",
     "storage",
     "max_steps",

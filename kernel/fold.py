@@ -5,25 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wakeline.kernel import events, fold_branches, fold_calls, images, summaries
-from wakeline.kernel.conversation import Conversation, converse
-from wakeline.kernel.edits import Edited, patched
-from wakeline.kernel.failures import RETRIED, Failure
-from wakeline.kernel.messages import text_of
+from wakeline.kernel import events, fold_branches, fold_calls, fold_models
+from wakeline.kernel.conversation import converse
 from wakeline.kernel.plans import RunPlan, Wishes
-from wakeline.kernel.state import Abandoned, Answer, Measure, RunState, State, without_failed_reply
+from wakeline.kernel.state import Abandoned, Answer, RunState, State
 from wakeline.kernel.times import ms_of
 from wakeline.kernel.turn import Turn
 
 _NEW_TURN = Turn()
 _NO_WISHES = Wishes()
-_CUT_BY_BUDGET = Failure("budget", "The run's budget ran out during a reply. Resume it with a larger one.")
-_CUT_OFF = {
-    "length": Failure("truncated", "The reply hit the length limit. Raise `max_output_tokens` and resume."),
-    "content_filter": Failure(
-        "content_filter", "The model refused, or the provider's filter stopped the reply."
-    ),
-}
 
 
 def apply(state: State, event: events.Event) -> State:
@@ -104,89 +94,6 @@ def _remote_cancelled(state: State, event: events.RemoteCancelled) -> State:
     return replace(state, abandoned=None)
 
 
-def _reasoning_started(state: State, event: events.ReasoningStarted) -> State:
-    run = state.run
-    if run is None:
-        return state
-    if run.deferred_on:
-        run = replace(run, deferred_on="")
-    conversation = without_failed_reply(state)
-    edited = patched(state.edited, event.changes, conversation.history)
-    run = replace(run, reasoning=True, tries=run.tries + 1, reserved=event.reserved, is_capped=event.capped)
-    return replace(state, conversation=conversation, edited=edited, run=run)
-
-
-def _assistant_message(state: State, event: events.AssistantMessage) -> State:
-    conversation = converse(state.conversation, event)
-    run, turn, text = state.run, state.turn, text_of(event.blocks)
-    if run is None:
-        supplied_answer = Answer(text) if event.stop_reason == "stop" else None
-        return replace(state, conversation=conversation, answer=supplied_answer)
-    is_spent = run.is_capped and event.stop_reason == "length" and not _is_far_from_cap(run, event)
-    run = replace(
-        run,
-        usage=run.usage + event.usage if event.usage else run.usage,
-        steps=run.steps + (event.stop_reason != "cancelled"),
-        reasoning=False,
-        failed_attempts=0,
-        pauses=run.pauses + 1 if event.stop_reason == "pause" else 0,
-        answer=run.answer + text if run.pauses else text,
-        output=event.output,
-        tries=run.tries if event.stop_reason == "cancelled" else 0,
-        remote_task="" if event.stop_reason == "stop" else run.remote_task,
-        finished=event.stop_reason == "stop",
-        failure=run.failure or (_CUT_BY_BUDGET if is_spent else _CUT_OFF.get(event.stop_reason)),
-    )
-    measure, usage = state.measure, event.usage
-    if usage and not usage.estimated:
-        measure = Measure(len(state.conversation.history), usage.input_tokens, usage.output_tokens)
-    if turn.asked_after:
-        turn = turn.replace(asked_after=frozenset())
-    return replace(state, conversation=conversation, run=run, turn=turn, answer=None, measure=measure)
-
-
-def _is_far_from_cap(run: RunState, event: events.AssistantMessage) -> bool:
-    """Then the end of the model's context has cut the reply off, and a larger budget would not help."""
-    usage, cap = event.usage, run.reserved.output_tokens if run.reserved else 0
-    return usage is not None and not usage.estimated and usage.output_tokens * 2 < cap
-
-
-def _reasoning_failed(state: State, event: events.ReasoningFailed) -> State:
-    run = state.run
-    if run is None:
-        return state
-    run = replace(
-        run,
-        usage=run.usage + event.usage if event.usage else run.usage,
-        reasoning=False,
-        failed_attempts=run.failed_attempts + (event.kind in RETRIED),
-        retry_ms=ms_of(event.retry_at) if event.retry_at else 0,
-        too_long=event.message if event.too_long else "",
-    )
-    return replace(state, run=run)
-
-
-def _reasoning_deferred(state: State, event: events.ReasoningDeferred) -> State:
-    return replace(state, run=state.run and replace(state.run, reasoning=False, deferred_on=event.account))
-
-
-def _image_withheld(state: State, event: events.ImageWithheld) -> State:
-    return replace(state, conversation=Conversation(images.withheld(state.conversation.history, event.first)))
-
-
-def _context_compacted(state: State, event: events.ContextCompacted) -> State:
-    history = without_failed_reply(state).history
-    return replace(
-        state,
-        conversation=Conversation(
-            summaries.compacted(history, event.summary, event.message_count, event.kept_prompt)
-        ),
-        run=state.run and replace(state.run, too_long="", summarised=summaries.Progress()),
-        edited=Edited(),
-        measure=Measure(),
-    )
-
-
 def _guards_checked(state: State, event: events.GuardsChecked) -> State:
     return replace(state, turn=state.turn.with_verdict("guards", is_after=event.check == "after"))
 
@@ -232,12 +139,7 @@ def _run_stopped(state: State, event: events.Event) -> State:
 _FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.UserMessage: _user_message,
     events.RunStarted: _run_started,
-    events.ReasoningStarted: _reasoning_started,
-    events.AssistantMessage: _assistant_message,
-    events.ReasoningFailed: _reasoning_failed,
-    events.ReasoningDeferred: _reasoning_deferred,
-    events.ImageWithheld: _image_withheld,
-    events.ContextCompacted: _context_compacted,
+    **fold_models.FOLDS,
     **fold_calls.FOLDS,
     events.RunResolved: _run_resolved,
     events.HandedOff: _handed_off,

@@ -22,7 +22,7 @@ from wakeline.kernel.events import (
 )
 from wakeline.kernel.failures import Failure
 from wakeline.kernel.messages import Usage
-from wakeline.kernel.state import Branch, RunState, State
+from wakeline.kernel.state import Branch, RunState, State, awaits_summary
 from wakeline.kernel.summaries import Part
 from wakeline.kernel.times import ms_of
 from wakeline.kernel.turn import Turn
@@ -77,6 +77,8 @@ def _scheduled(state: State, event: BranchScheduled) -> State:
         reviews=run.finished or event.part is not None,
         part=event.part,
     )
+    if run.trial and event.purpose in ROUTING - ROUTERS:
+        own_run = _with_trial_of(run, own_run).replace(summarised=run.summarised)
     own_turn = turn.replace(variant=event.variant or turn.variant)
     own = State(
         state.conversation,
@@ -84,6 +86,7 @@ def _scheduled(state: State, event: BranchScheduled) -> State:
         state.context,
         state.edited,
         turn=own_turn,
+        refused_settings=state.refused_settings,
         states=state.states,
         measure=state.measure,
     )
@@ -115,8 +118,8 @@ def _ended(state: State, branch: Branch, event: BranchEnded) -> State:
         run = run.replace(failure=run.failure or Failure(event.kind, event.message))
     elif branch.run.part:
         run = _with_part_ended(run, branch, branch.run.part, event)
-    elif branch.purpose in ROUTING - ROUTERS and branch.run.too_long:
-        run = run.replace(too_long=branch.run.too_long)
+    elif branch.purpose in ROUTING - ROUTERS and awaits_summary(branch.run):
+        run = _with_trial_of(branch.run, run)
     elif branch.purpose in ROUTING:
         turn = _with_verdict(turn, branch, event)
     elif branch.purpose == "variant":
@@ -124,7 +127,15 @@ def _ended(state: State, branch: Branch, event: BranchEnded) -> State:
     if type(event) is BranchCommitted and branch.purpose in ADOPTABLE:
         run, turn = run.replace(key=branch.id), turn.replace(variant=branch.state.turn.variant)
         state = state.replace(measure=branch.state.measure)
-    return state.replace(run=run, turn=turn)
+    refused = state.refused_settings | branch.state.refused_settings
+    return state.replace(run=run, turn=turn, refused_settings=refused)
+
+
+def _with_trial_of(source: RunState, run: RunState) -> RunState:
+    """A branch cannot make a summary, so the run makes it, and the branch's successor goes on with it."""
+    return run.replace(
+        trial=source.trial, refusal=source.refusal, too_long=source.too_long, announced=source.announced
+    )
 
 
 def _with_verdict(turn: Turn, branch: Branch, event: BranchEnded) -> Turn:
@@ -153,6 +164,9 @@ def _with_part_ended(run: RunState, branch: Branch, part: Part, event: BranchEnd
     is_too_long = branch.run.too_long or event.kind == "truncated"
     if is_too_long and part.tokens >= 2 * _SMALLEST_PART_TOKENS:
         return run.replace(summarised=run.summarised.replace(part_tokens=part.tokens // 2))
+    if run.trial and not run.too_long and event.kind not in _UNPAID:
+        # That the history is too long was only a guess, so the refusal is what the run fails with.
+        return run.replace(failure=run.failure or Failure("provider_permanent", run.refusal))
     kind = "compaction" if is_too_long else event.kind
     why = (
         "Each try was cut off. Give `Compaction` another `model`."

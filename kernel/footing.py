@@ -8,6 +8,7 @@ import msgspec
 from wakeline.kernel import strategies
 from wakeline.kernel.branches import ROUTERS
 from wakeline.kernel.definition import Definition, SkillSpec, StateSpec, ToolSpec, Variant, is_harmless
+from wakeline.kernel.effects import Caller
 from wakeline.kernel.estimates import frame_tokens
 from wakeline.kernel.plans import Overrides
 from wakeline.kernel.request import ModelRequest
@@ -25,6 +26,23 @@ def allowed_slot(model: str) -> str:
     return f"allowed:{model}"
 
 
+def fallback_slot(slot: str, place: int) -> str:
+    """The first model of a `Fallback`, at place 0, has the slot itself."""
+    return f"fallback{place}:{slot}" if place else slot
+
+
+def base_slot(slot: str) -> str:
+    return slot.partition(":")[2] if slot.startswith("fallback") else slot
+
+
+def fallback_chains(definition: Definition) -> dict[str, list[str]]:
+    """For each `Fallback`, the slots of its models."""
+    return {
+        slot: [fallback_slot(slot, place) for place in range(len(names) + 1)]
+        for slot, names in definition.fallbacks.items()
+    }
+
+
 def models_of(definition: Definition) -> dict[str, str]:
     """Their names, by slot."""
     named = {
@@ -35,6 +53,8 @@ def models_of(definition: Definition) -> dict[str, str]:
         **{state_slot(state.name): state.model for state in definition.states},
         **{allowed_slot(name): name for name in definition.allowed_models},
     }
+    for slot, names in definition.fallbacks.items():
+        named |= {fallback_slot(slot, place): name for place, name in enumerate(names, 1)}
     return {slot: name for slot, name in named.items() if name}
 
 
@@ -91,6 +111,7 @@ def footing_of(definition: Definition, state: State) -> Footing:
         tuple(tools.values()),
         definition.temperature if variant.temperature is None else variant.temperature,
         overrides.max_output_tokens or definition.max_output_tokens,
+        overrides.reasoning_effort or definition.reasoning_effort,
     )
     is_written = definition.instructions_function is not None and variant.instructions is None
     return Footing(
@@ -107,6 +128,13 @@ def current_state(definition: Definition, state: State) -> StateSpec | None:
     return next(
         (each for each in definition.states if each.name == name), next(iter(definition.states), None)
     )
+
+
+def caller_of(definition: Definition, state: State) -> Caller:
+    run = state.run
+    assert run is not None
+    stage = current_state(definition, state) if definition.states and run.agent == definition.name else None
+    return Caller(run.agent, run.tenant, stage.name if stage else None)
 
 
 def joined(*parts: str) -> str:

@@ -6,6 +6,7 @@ from wakeline.kernel.commands import Prompt, Signal
 from wakeline.kernel.events import HookActed
 from wakeline.kernel.failures import Failure, FailureKind
 from wakeline.kernel.messages import Reply, Usage, Value
+from wakeline.kernel.repairs import Refusal
 from wakeline.kernel.request import ModelRequest
 from wakeline.kernel.resolution import Candidate
 
@@ -78,9 +79,12 @@ class Draining(Value, frozen=True):
 
 
 class Composed(Value, frozen=True):
+    """`switched`: a hook has put another model in the request."""
+
     key: str
     request: ModelRequest
     acts: tuple[HookActed, ...] = ()
+    switched: bool = False
 
 
 class ModelReplied(Value, frozen=True, kw_only=True):
@@ -96,7 +100,7 @@ class ModelReplied(Value, frozen=True, kw_only=True):
 
 
 class ModelFailed(Value, frozen=True, kw_only=True):
-    """`jitter` is a fresh random number from 0 to 1."""
+    """`jitter` is a fresh random number from 0 to 1. `is_outage`: the failure may last, and then pass."""
 
     key: str
     kind: FailureKind
@@ -104,8 +108,8 @@ class ModelFailed(Value, frozen=True, kw_only=True):
     jitter: float = 0
     duration_ms: int = 0
     retry_after_ms: int | None = None
-    image_refused: bool = False
-    too_long: bool = False
+    is_outage: bool = False
+    refusal: Refusal = Refusal()
     usage: Usage | None = None
     acts: tuple[HookActed, ...] = ()
 

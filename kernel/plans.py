@@ -15,6 +15,7 @@ class Overrides(Value, frozen=True, forbid_unknown_fields=True):
     model: str | None = None
     temperature: float | None = None
     max_output_tokens: int | None = None
+    reasoning_effort: str | None = None
 
 
 class Parent(Value, frozen=True):

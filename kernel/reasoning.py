@@ -1,13 +1,17 @@
-"""Model calls: the request, the reply, and the retries."""
+"""Model calls: the request, the reply, and what follows a failure."""
+
+from datetime import datetime
 
 from wakeline.kernel import (
     answers,
     branching,
     budgets,
+    compaction,
     deferrals,
-    images,
     questions,
+    refusals,
     remotes,
+    retries,
     runs,
     shadows,
     strategies,
@@ -18,26 +22,26 @@ from wakeline.kernel.edits import Edited, difference
 from wakeline.kernel.effects import CallModel, Compose
 from wakeline.kernel.events import (
     AssistantMessage,
-    ImageWithheld,
     ReasoningFailed,
     ReasoningStarted,
     UserMessage,
 )
-from wakeline.kernel.failures import RETRIED, Failure, backoff_ms
-from wakeline.kernel.footing import Footing
+from wakeline.kernel.failures import Failure
+from wakeline.kernel.footing import OWN_SLOT, allowed_slot
 from wakeline.kernel.inputs import Composed, ModelFailed, ModelReplied
-from wakeline.kernel.messages import Block, Reply, StopReason, Text, ToolResult, ToolUse
+from wakeline.kernel.messages import Block, Reply, StopReason, Text, Thinking, ToolResult, ToolUse
 from wakeline.kernel.pairing import call_id, paired
+from wakeline.kernel.repairs import Refusal
 from wakeline.kernel.request import ModelRequest
 from wakeline.kernel.sent import billed
-from wakeline.kernel.state import without_failed_reply
+from wakeline.kernel.state import awaits_summary, history_to_send
 from wakeline.kernel.step import Lane, Rules, Step
-from wakeline.kernel.times import time_of
 
 MAX_PAUSES = 10
 MAX_CORRECTIONS = 3
-LONGEST_RETRY_AFTER_MS = 3_600_000
 _NO_ANSWER = ROUTERS | NOTES | {"shadow", "summary"}
+_EMPTY = "The model's reply was empty. Resume the run, or use another model."
+_FILTERED_AGAIN = "The provider's filter stopped the reply, as it did an earlier one."
 
 
 def advance(step: Step) -> None:
@@ -58,22 +62,23 @@ def advance(step: Step) -> None:
     if run.retry_ms > step.now_ms or deferrals.must_wait(step):
         return None
     runs.steer(step)
-    history = without_failed_reply(step.state).history
+    history = history_to_send(step.state)
     if not history:
         return runs.fail(step, "invalid_prompt", "There is no message to answer. Send a prompt.")
     if not run.purpose:
         shadows.start(step)
     footing = rules.footing(step.state)
-    request = footing.request.replace(messages=history)
-    if run.budget and not _may_spend(step, footing, request):
+    slot = retries.choose(step, footing.slot)
+    request = footing.request.replace(messages=history, model=rules.models[slot])
+    if run.budget and not _may_spend(step, slot, request):
         return None
     if rules.edits_requests or footing.framing is not None:
         return step.ask(Compose(run.key, *step.origin, request, footing.framing))
-    return _call(step, footing, request, Edited())
+    return _call(step, slot, request, Edited())
 
 
-def _may_spend(step: Step, footing: Footing, request: ModelRequest) -> bool:
-    if budgets.has_room(step, questions.posed(step.rules.definition, step.state, request), footing.slot):
+def _may_spend(step: Step, slot: str, request: ModelRequest) -> bool:
+    if budgets.has_room(step, questions.posed(step.rules.definition, step.state, request), slot):
         return True
     if isinstance(step, Lane) and step.run.purpose == "shadow":
         branching.drop(step.root, step.branch, "budget")
@@ -89,36 +94,45 @@ def on_composed(step: Step, composed: Composed) -> None:
         return
     footing = step.rules.footing(step.state)
     own, request = footing.request, composed.request
-    history = without_failed_reply(step.state).history
+    history = history_to_send(step.state)
     unchanged = history == request.messages
     edited = Edited(
         None if request.instructions == own.instructions else request.instructions,
         None if request.tools == own.tools else tuple(_by_name(step.rules, tool) for tool in request.tools),
         None if unchanged else tuple(paired(request.messages)),
     )
-    request = request.replace(messages=history if edited.messages is None else edited.messages)
-    _call(step, footing, request, edited)
+    slot = footing.slot
+    if composed.switched:
+        slot = OWN_SLOT if request.model == step.rules.definition.model else allowed_slot(request.model)
+    slot = retries.choose(step, slot)
+    messages = history if edited.messages is None else edited.messages
+    _call(step, slot, request.replace(messages=messages, model=step.rules.models[slot]), edited)
 
 
 def _by_name(rules: Rules, tool: ToolSpec) -> ToolSpec | str:
     return tool.name if rules.tools.get(tool.name) == tool else tool
 
 
-def _call(step: Step, footing: Footing, request: ModelRequest, edited: Edited) -> None:
+def _call(step: Step, slot: str, request: ModelRequest, edited: Edited) -> None:
     state, run = step.state, step.run
     changes = None
     if edited != state.edited or edited.messages is not None:
-        changes = difference(state.edited, edited, without_failed_reply(state).history)
+        changes = difference(state.edited, edited, history_to_send(state))
     request = questions.posed(step.rules.definition, state, request)
-    reservation = budgets.reserve(step, request, footing.slot) if run.budget else None
-    if isinstance(reservation, Failure):
-        return runs.fail(step, reservation.kind, reservation.message)
-    if reservation:
-        request = request.replace(max_output_tokens=reservation.usage.output_tokens)
+    left_out: frozenset[str] = frozenset()
+    if run.trial or state.refused_settings:
+        left_out = refusals.left_out(state, request)
+        request = request.replace(**dict.fromkeys(left_out.intersection(refusals.REQUEST_SETTINGS)))
+    reservation = None
+    if run.budget:
+        reserved = budgets.reserve(step, request, slot, may_raise_cap=budgets.RAISED_CAP not in left_out)
+        if isinstance(reserved, Failure):
+            return runs.fail(step, reserved.kind, reserved.message)
+        reservation, request = reserved, request.replace(max_output_tokens=reserved.cap)
     step.log(
         ReasoningStarted(
             run=run.id,
-            model=footing.model,
+            model=request.model,
             version=step.rules.version,
             attempt=run.failed_attempts + 1,
             message_count=len(request.messages),
@@ -127,43 +141,52 @@ def _call(step: Step, footing: Footing, request: ModelRequest, edited: Edited) -
             changes=changes,
             reserved=reservation.usage if reservation else None,
             capped=bool(reservation and reservation.is_short),
+            reasoning_effort=request.reasoning_effort,
+            slot=slot,
         )
     )
     remote = remotes.call_of(state)
     is_answer = run.purpose not in _NO_ANSWER and not strategies.is_in_plan(state.turn)
-    return step.ask(
-        CallModel(
-            run.key,
-            *step.origin,
-            request,
-            footing.slot,
-            footing.model,
-            is_answer,
-            remote,
-            deferrals.standing(run),
-        )
-    )
+    standing = deferrals.standing(run)
+    return step.ask(CallModel(run.key, *step.origin, request, slot, is_answer, remote, standing, left_out))
 
 
 def on_replied(step: Step, replied: ModelReplied) -> None:
     if not step.settle(replied.key):
-        return
+        return None
     reply, run = replied.reply, step.run.id
     usage = billed(step.state, step.rules, reply.usage, reply.blocks)
     step.log_acts(replied.acts)
-    if failure := step.run.failure:
-        # The hook that raised may be the one that redacts, so the reply is not stored.
+
+    def void(kind: str, message: str, retry_at: datetime | None = None) -> None:
         step.log(
             ReasoningFailed(
                 run=run,
-                kind=failure.kind,
-                message=failure.message,
+                kind=kind,
+                message=message,
                 duration_ms=replied.duration_ms,
                 usage=usage,
+                retry_at=retry_at,
             )
         )
-        return
+
+    if failure := step.run.failure:
+        # The hook that raised may be the one that redacts, so the reply is not stored.
+        return void(failure.kind, failure.message)
     blocks, stop_reason = _as_logged(reply, replied.nonce)
+    if stop_reason == "stop" and _is_empty(step, replied, blocks):
+        retry, last = retries.after_empty_reply(step), step.state.conversation.history.last
+        # After a tool's result, some models mean it: they have nothing to add.
+        if retry.at or not (last and last.role == "tool"):
+            void("empty_reply", _EMPTY, retry.at)
+            return None if retry.at else runs.fail(step, "empty_reply", _EMPTY)
+    if stop_reason != "content_filter":
+        refusals.keep(step)
+    elif refusals.follows_filtered_turn(step) and (
+        repair := refusals.next_repair(step, Refusal(("failed_turns",)), _FILTERED_AGAIN)
+    ):
+        void("content_filter", _FILTERED_AGAIN)
+        return step.log(repair)
     step.log(
         AssistantMessage(
             run=run,
@@ -175,6 +198,7 @@ def on_replied(step: Step, replied: ModelReplied) -> None:
             usage=usage,
             duration_ms=replied.duration_ms,
             output=replied.output if stop_reason == "stop" else None,
+            withheld=stop_reason == "content_filter",
         )
     )
     if stop_reason == "stop" and replied.output_fault is not None:
@@ -186,6 +210,16 @@ def on_replied(step: Step, replied: ModelReplied) -> None:
         runs.fail(step, failure.kind, failure.message)
     elif stop_reason == "stop":
         answers.conclude(step)
+    return None
+
+
+def _is_empty(step: Step, replied: ModelReplied, blocks: tuple[Block, ...]) -> bool:
+    """Only an answer is asked for again. A typed one is corrected instead, and a hook may blank one."""
+    if any(type(each) is not Thinking and (type(each) is not Text or each.text.strip()) for each in blocks):
+        return False
+    run = step.run
+    is_excused = replied.acts or replied.output_fault is not None or (run.pauses and run.answer)
+    return run.purpose not in _NO_ANSWER and run.backend == "local" and not is_excused
 
 
 def _as_logged(reply: Reply, nonce: str) -> tuple[tuple[Block, ...], StopReason]:
@@ -223,16 +257,9 @@ def _correct(step: Step, fault: str) -> None:
 def on_failed(step: Step, failed: ModelFailed) -> None:
     if not step.settle(failed.key):
         return
-    attempt = step.run.failed_attempts + 1
-    retry_at = None
-    if (
-        failed.kind in RETRIED
-        and attempt < step.rules.definition.max_attempts
-        and step.run.purpose != "shadow"
-    ):
-        asked_ms = min(failed.retry_after_ms or 0, LONGEST_RETRY_AFTER_MS)
-        retry_at = time_of(step.now_ms + max(asked_ms, backoff_ms(attempt, failed.jitter)))
-    too_long = failed.too_long and step.rules.definition.compacts
+    retry = retries.after_failure(step, failed)
+    repair = refusals.next_repair(step, failed.refusal, failed.message)
+    too_long = refusals.is_too_long(step, failed.refusal)
     was_taken_up = failed.usage or failed.kind in ("provider_stream", "hook")
     step.log_acts(failed.acts)
     step.log(
@@ -242,19 +269,23 @@ def on_failed(step: Step, failed: ModelFailed) -> None:
             message=failed.message,
             duration_ms=failed.duration_ms,
             usage=billed(step.state, step.rules, failed.usage) if was_taken_up else None,
-            retry_at=retry_at,
+            retry_at=retry.at,
             too_long=too_long,
+            retry_until=retry.until,
+            fallback=retry.fallback,
         )
     )
-    suspect = images.first_suspect(step.state.conversation.history) if failed.image_refused else None
-    if suspect is not None:
-        step.log(ImageWithheld(run=step.run.id, first=suspect))
-    elif too_long and not step.run.purpose:
-        pass  # Compaction takes over.
-    elif retry_at is None and step.run.is_capped and "budget_tokens" in failed.message:
-        # Anthropic refuses a cap that is below the tokens set aside for thinking.
+    if retry.at:
+        return
+    if repair:
+        step.log(repair)
+        if step.run.purpose and awaits_summary(step.run):
+            runs.fail(step, failed.kind, failed.message)
+    elif too_long and not step.run.part and step.run.purpose not in ("variant", "shadow"):
+        runs.fail(step, "compaction", f"{failed.message} {compaction.NOTHING_LEFT}")
+    elif step.run.is_capped and "short_cap" in failed.refusal.named:
         runs.fail(
             step, "budget", "The run's budget leaves too little for a reply. Resume it with a larger one."
         )
-    elif retry_at is None:
+    else:
         runs.fail(step, failed.kind, failed.message)

@@ -1,6 +1,6 @@
 """A remote agent's task: logged as soon as it is known, and cancelled if its run ends first."""
 
-from wakeline.kernel.effects import CancelRemote, RemoteCall
+from wakeline.kernel.effects import Caller, CancelRemote, RemoteCall
 from wakeline.kernel.events import RemoteCancelled, RemoteTask
 from wakeline.kernel.inputs import RemoteNoted, RemoteStopped
 from wakeline.kernel.state import State
@@ -29,7 +29,9 @@ def cancel_abandoned(step: Step) -> None:
     left = step.state.abandoned
     if left and not step.state.pending:
         call = RemoteCall(left.message, True, left.task, step.state.remote_contexts.get(left.agent, ""))
-        step.ask(CancelRemote(f"cancel:{left.run}", left.run, step.state.context, "", call))
+        step.ask(
+            CancelRemote(f"cancel:{left.run}", left.run, step.state.context, "", Caller(left.agent), call)
+        )
 
 
 def on_stopped(step: Step, stopped: RemoteStopped) -> None:

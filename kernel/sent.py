@@ -8,7 +8,7 @@ from wakeline.kernel.estimates import block_tokens, frame_tokens, message_tokens
 from wakeline.kernel.history import History
 from wakeline.kernel.messages import Block, Message, Usage
 from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.state import State, without_failed_reply
+from wakeline.kernel.state import State, history_to_send, without_failed_reply
 from wakeline.kernel.step import Rules
 
 _UNEDITED = State().edited
@@ -19,7 +19,7 @@ def sent_request(state: State, rules: Rules) -> ModelRequest:
     edited, own = state.edited, rules.footing(state).request
     tools = [rules.tools.get(each) if isinstance(each, str) else each for each in edited.tools or ()]
     request = own.replace(
-        messages=state.conversation.history if edited.messages is None else edited.messages,
+        messages=history_to_send(state) if edited.messages is None else edited.messages,
         instructions=own.instructions if edited.instructions is None else edited.instructions,
         tools=own.tools if edited.tools is None else tuple(filter(None, tools)),
     )
@@ -30,13 +30,14 @@ def billed(state: State, rules: Rules, reported: Usage | None, output: Sequence[
     """The usage of the call in progress, with its price. It is estimated if the provider reported none."""
     usage = reported
     if usage is None or not usage.total_tokens:
-        if state.edited == _UNEDITED and state.run and not state.run.purpose:
+        if state.edited == _UNEDITED and state.run and not (state.run.purpose or state.run.trial):
             by_size = rules.footing(state).tokens + state.conversation.history.tokens()
         else:
             by_size = estimated_usage(sent_request(state, rules), "").input_tokens
         usage = Usage(_at_least_measured(state, by_size), block_tokens(output), estimated=True)
-    cost = rules.costs.get(rules.footing(state).slot) if rules.costs else None
-    return usage.replace(usd=round(cost(usage), 12)) if cost else usage
+    cost = rules.costs.get(state.run.announced.slot) if state.run else None
+    # A model that knows more of a call than its tokens, such as its tier, has priced it already.
+    return usage.replace(usd=round(cost(usage), 12)) if cost and usage.usd is None else usage
 
 
 def expected_input(state: State, request: ModelRequest) -> int:
@@ -46,7 +47,7 @@ def expected_input(state: State, request: ModelRequest) -> int:
 def _at_least_measured(state: State, by_size: int) -> int:
     """What the provider counted for the last request, plus what is new, may be more."""
     measure = state.measure
-    if not measure.input_tokens or (state.run and state.run.purpose in RETOLD):
+    if not measure.input_tokens or (state.run and (state.run.purpose in RETOLD or state.run.trial)):
         return by_size
     return max(by_size, measure.input_tokens + without_failed_reply(state).history.tokens(measure.messages))
 

@@ -13,7 +13,8 @@ from wakeline.kernel.failures import Failure
 from wakeline.kernel.history import History
 from wakeline.kernel.messages import JsonObject, ToolResult, Usage, Value
 from wakeline.kernel.plans import Overrides, Parent, Wishes
-from wakeline.kernel.summaries import Part, Progress
+from wakeline.kernel.repairs import Trial, repaired
+from wakeline.kernel.summaries import Part, Progress, compacted
 from wakeline.kernel.turn import Turn
 
 
@@ -34,6 +35,32 @@ class Abandoned(Value, frozen=True):
     task: str
 
 
+class Announced(Value, frozen=True):
+    """The model call that was announced last. `slot` says which of the agent's models it went to."""
+
+    model: str = ""
+    slot: str = ""
+    temperature: float | None = None
+    reasoning_effort: str | None = None
+
+
+class Retries(Value, frozen=True):
+    """The model's failures since its last reply."""
+
+    until_ms: int = 0
+    """When the run stops waiting for an outage to end."""
+    faults: int = 0
+    """The failed attempts that were no sign of an outage."""
+    empty_replies: int = 0
+    failed_slots: tuple[str, ...] = ()
+    """The models of a `Fallback` that have failed in this attempt."""
+    met_outage: bool = False
+    """One of those is in an outage."""
+
+
+NO_RETRIES = Retries()
+
+
 class RunState(Value, frozen=True):
     """The run in progress, or a branch's copy of it."""
 
@@ -47,7 +74,9 @@ class RunState(Value, frozen=True):
     steps: int = 0
     reasoning: bool = False
     """A model call is announced and has no result yet."""
+    announced: Announced = Announced()
     failed_attempts: int = 0
+    retries: Retries = NO_RETRIES
     retry_ms: int = 0
     deferred_on: str = ""
     """The account in whose line the next model call waits."""
@@ -61,6 +90,9 @@ class RunState(Value, frozen=True):
     failure: Failure | None = None
     """What the run will fail with once its running tools have finished."""
 
+    refusal: str = ""
+    """The message of the last failed call."""
+    trial: Trial | None = None
     too_long: str = ""
     """The provider's words, if it has refused the history for its length."""
     summarised: Progress = Progress()
@@ -175,6 +207,8 @@ class State(Value, frozen=True):
     measure: Measure = Measure()
     asked_budget: Budget | None = None
     """That of the last prompt."""
+    refused_settings: dict[str, JsonObject] = {}
+    """By model: the settings that its requests go without, each with the value that it refused."""
 
     newest: dict[str, str] = {}
     given: dict[str, ToolResult] = {}
@@ -220,3 +254,19 @@ def without_failed_reply(state: State) -> Conversation:
         while length and history[length - 1].role == "assistant":
             length -= 1
     return state.conversation if length == len(history) else Conversation(History(history[:length]))
+
+
+def awaits_summary(run: RunState) -> bool:
+    return run.trial is not None and run.trial.repair.summary > run.summarised.stop
+
+
+def history_to_send(state: State) -> History:
+    """The history of the next request, with the repair that is being tried."""
+    history, run = without_failed_reply(state).history, state.run
+    if run is None or run.trial is None:
+        return history
+    repair = run.trial.repair
+    history = repaired(history, repair)
+    if not repair.summary:
+        return history
+    return compacted(history, run.summarised.text, repair.summary, repair.kept_prompt)

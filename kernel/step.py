@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from wakeline.kernel.commands import Letter, Prompt, Signal
 from wakeline.kernel.definition import Definition, version_of
-from wakeline.kernel.effects import Effect
+from wakeline.kernel.effects import Caller, Effect
 from wakeline.kernel.events import Event, HookActed
 from wakeline.kernel.fold import apply
-from wakeline.kernel.footing import Footing, footing_of, models_of
+from wakeline.kernel.footing import Footing, caller_of, fallback_chains, footing_of, models_of
 from wakeline.kernel.inputs import Streamed
 from wakeline.kernel.limits import Limits
 from wakeline.kernel.messages import JsonObject, ToolResult, Usage, Value
@@ -44,13 +44,20 @@ class Rules:
         *,
         is_published: bool = True,
         costs: Mapping[str, Cost] | None = None,
+        reply_caps: Mapping[str, int | None] | None = None,
+        is_down: Callable[[str, str | None], bool] = lambda slot, tenant: False,
     ) -> None:
         """`version` is given where the definition is not, or not exactly, the one published under it.
 
-        `costs` are by slot, for the models whose price is known.
+        `costs` are by slot, for the models whose price is known. `reply_caps` are the output caps that models
+        send when a request has none. `is_down` is what the pool knows of a model, for a tenant.
         """
         self.costs = costs or {}
-        self.unpriced = [name for slot, name in models_of(definition).items() if slot not in self.costs]
+        self.reply_caps = reply_caps or {}
+        self.is_down = is_down
+        self.models = models_of(definition)
+        self.fallback_chains = fallback_chains(definition)
+        self.unpriced = [name for slot, name in self.models.items() if slot not in self.costs]
         self.definition = definition
         self.limits = limits
         self.host = host
@@ -139,9 +146,10 @@ class Step:
             self.log(replace(act, run=run or self.run.id))
 
     @property
-    def origin(self) -> tuple[str, JsonObject, str]:
-        """What every effect says of who asks for it."""
-        return self.run.id, self.state.context, self.run.purpose
+    def origin(self) -> tuple[str, JsonObject, str, Caller]:
+        """The run and the branch that an effect belongs to."""
+        run, state = self.run, self.state
+        return run.id, state.context, run.purpose, caller_of(self.rules.definition, state)
 
     def ask(self, effect: Effect) -> None:
         self.effects.append(effect)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from wakeline.kernel.choices import without_thinking
 from wakeline.kernel.estimates import BYTES_A_TOKEN, text_tokens
 from wakeline.kernel.history import History
 from wakeline.kernel.messages import Artifact, Block, Image, Message, Text, ToolResult, ToolUse, Value
@@ -33,6 +34,10 @@ class Progress(Value, frozen=True):
     stop: int = 0
     summary: str = ""
     part_tokens: int | None = None
+
+    @property
+    def text(self) -> str:
+        return without_thinking(self.summary).strip()
 
 
 def as_message(summary: str) -> Message:

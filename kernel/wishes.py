@@ -9,7 +9,7 @@ import msgspec
 from wakeline.kernel.admission import check_name, check_size, checked_json, converted, invalid, shown
 from wakeline.kernel.amounts import Budget
 from wakeline.kernel.commands import Decision
-from wakeline.kernel.definition import TOOL_NAME, ToolSpec
+from wakeline.kernel.definition import EFFORT, EFFORTS, TOOL_NAME, ToolSpec
 from wakeline.kernel.errors import Refused
 from wakeline.kernel.limits import Limits
 from wakeline.kernel.messages import Content, JsonObject, Value
@@ -52,12 +52,16 @@ def budget_of(given: Any) -> Budget | None:
 
 def overrides_of(settings: Any) -> Overrides | None:
     overrides = converted(
-        settings, Overrides, "`overrides` may hold `model`, `temperature` and `max_output_tokens`"
+        settings,
+        Overrides,
+        "`overrides` may hold `model`, `temperature`, `max_output_tokens` and `reasoning_effort`",
     )
     if overrides.temperature is not None and not 0 <= overrides.temperature < math.inf:
         raise invalid(f"The `temperature` is {overrides.temperature}. Give a number from 0.")
     if overrides.max_output_tokens is not None and not 0 < overrides.max_output_tokens < 2**31:
         raise invalid("`max_output_tokens` must be a whole number from 1.")
+    if overrides.reasoning_effort is not None and not EFFORT.fullmatch(overrides.reasoning_effort):
+        raise invalid(f"The `reasoning_effort` is {shown(overrides.reasoning_effort)}. {EFFORTS}")
     if overrides.model is not None:
         check_name("model", overrides.model)
     return None if overrides == Overrides() else overrides

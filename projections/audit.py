@@ -71,8 +71,11 @@ class Audit:
         self._lanes: dict[str, Audit] = {}
         """Within itself, a branch keeps the same promises as a run."""
 
-    def begin_within(self, run: str, joined: Sequence[str], unknown_calls: Iterable[str]) -> None:
-        """For a log that is read from a compaction on, where no call and no branch is open."""
+    def begin_within(
+        self, run: str, joined: Sequence[str], unknown_calls: Iterable[str], *, is_calling: bool
+    ) -> None:
+        """For a log that is read from a compaction on, where no tool call and no branch is open."""
+        self._announced = is_calling
         self.open_run, self._joined, self.started = run, list(joined), {run, *joined}
         self._calls = {call: _Call(started=True, answered=True, awaits_report=True) for call in unknown_calls}
 

@@ -31,5 +31,7 @@ def request_at(events: Iterable[Event], seq: int, definition: Definition) -> Mod
             messages=tuple(request.messages),
             temperature=event.temperature,
             max_output_tokens=event.max_output_tokens,
+            reasoning_effort=event.reasoning_effort,
+            model=event.model,
         )
     raise NotFound(f"The log has no event {seq}. Give the seq of a reasoning_started event.")

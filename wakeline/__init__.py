@@ -63,11 +63,14 @@ if TYPE_CHECKING:
     from wakeline.workers.agents.teams import ask_user as ask_user
     from wakeline.workers.backends.a2a import A2ABackend as A2ABackend
     from wakeline.workers.backends.text import TextBackend as TextBackend
+    from wakeline.workers.context import ToolContext as ToolContext
     from wakeline.workers.models.anthropic import AnthropicModel as AnthropicModel
     from wakeline.workers.models.base import Model as Model
+    from wakeline.workers.models.fallback import Fallback as Fallback
     from wakeline.workers.models.openai import OpenAIModel as OpenAIModel
     from wakeline.workers.models.prices import Price as Price
-    from wakeline.workers.tools.context import ToolContext as ToolContext
+    from wakeline.workers.models.pydantic_ai import PydanticAIModel as PydanticAIModel
+    from wakeline.workers.models.responses import OpenAIResponsesModel as OpenAIResponsesModel
     from wakeline.workers.tools.declare import Tool as Tool
     from wakeline.workers.tools.declare import tool as tool
     from wakeline.workers.tools.mcp import MCP as MCP
@@ -128,9 +131,12 @@ _NAMES = {
     "workers.backends.text": ["TextBackend"],
     "workers.models.anthropic": ["AnthropicModel"],
     "workers.models.base": ["Model"],
+    "workers.models.fallback": ["Fallback"],
     "workers.models.openai": ["OpenAIModel"],
     "workers.models.prices": ["Price"],
-    "workers.tools.context": ["ToolContext"],
+    "workers.models.pydantic_ai": ["PydanticAIModel"],
+    "workers.models.responses": ["OpenAIResponsesModel"],
+    "workers.context": ["ToolContext"],
     "workers.tools.declare": ["Tool", "tool"],
     "workers.tools.mcp": ["MCP"],
     "workers.worker": ["Worker"],

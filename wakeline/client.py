@@ -119,7 +119,7 @@ class Client:
             tenant: Whose prompt it is. Tenants share the workers' slots equally.
             priority: Among the tenant's waiting sessions, a higher one goes first. The default is 0.
             budget: The most that the run may spend, in the place of the agent's.
-            overrides: For this run: `model`, `temperature` or `max_output_tokens`.
+            overrides: For this run: `model`, `temperature`, `max_output_tokens` or `reasoning_effort`.
             version: The agent's version to run on. The default is the newest.
             resolver: The name of one of the worker's resolvers.
             decisions: For calls that wait in the session, by id: `"approve"`, `"deny"`, or a dict with

@@ -29,6 +29,7 @@ class ModelCall(Value, frozen=True, kw_only=True, omit_defaults=False):
     attempt: int
     temperature: float | None
     max_output_tokens: int | None
+    reasoning_effort: str | None
     instructions: str
     tools: list[OfferedTool]
     messages: list[Message]
@@ -53,6 +54,7 @@ async def model_call(store: Store, session: str, events: Sequence[Event], seq: i
         attempt=started.attempt,
         temperature=asked.temperature,
         max_output_tokens=asked.max_output_tokens,
+        reasoning_effort=asked.reasoning_effort,
         instructions=asked.instructions,
         tools=[OfferedTool(tool.name, tool.description, tool.parameters) for tool in asked.tools],
         messages=list(asked.messages),

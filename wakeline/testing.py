@@ -12,9 +12,9 @@ from wakeline.kernel.plain import storable, storable_text
 from wakeline.kernel.rate_limits import RateLimits, checked_limits
 from wakeline.kernel.request import ModelRequest
 from wakeline.workers.agents.hook_edits import copy_as
-from wakeline.workers.models.base import Complete, Emit, Model, ModelFailure
+from wakeline.workers.models.base import CallOptions, Connection, Emit, Model, ModelFailure
 from wakeline.workers.models.meter import Meter
-from wakeline.workers.models.prices import Price, checked_price
+from wakeline.workers.models.prices import Price, checked_price, own_cost
 
 __all__ = ["FunctionModel", "ScriptedModel", "call"]
 
@@ -49,14 +49,12 @@ class FunctionModel(Model):
         self._limits = checked_limits(limits)
         self._price = checked_price(price)
 
-    def _meter(self) -> Meter | None:
-        return Meter(self._limits.account or self.name, self._limits) if self._limits else None
-
     @contextlib.asynccontextmanager
-    async def _connect(self) -> AsyncIterator[Complete]:
-        yield self._complete
+    async def _connect(self) -> AsyncIterator[Connection]:
+        meter = Meter(self._limits.account or self.name, self._limits) if self._limits else None
+        yield Connection(self._complete, self.name, meter, own_cost(self._price) if self._price else None)
 
-    async def _complete(self, request: ModelRequest, emit: Emit) -> Reply:
+    async def _complete(self, request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
         try:
             answer = self._function(request)
             if type(answer) is str or type(answer) is ToolUse:

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,10 +17,11 @@ from wakeline.store.store import Store
 from wakeline.workers.logs import log
 from wakeline.workers.metrics.of_pool import OTHER
 from wakeline.workers.metrics.of_worker import Metrics
-from wakeline.workers.models.meter import Meter
+from wakeline.workers.models.meter import TENANT_MARK, Meter
 
 _POLL_SECONDS = 1
 _SHORTEST_REST_SECONDS = 0.05
+_TENANT_IDLE_SECONDS = 3600
 
 
 @dataclass(eq=False)
@@ -37,6 +40,9 @@ class Account:
     """This worker's share of the calls at once."""
     bell: Bell = field(default_factory=Bell)
     """Rung when the line may be able to move."""
+    waiting: int = 0
+    used_at: float | None = None
+    """Set for a tenant's own account, which is forgotten when it has long been idle."""
 
 
 class Accounts:
@@ -44,6 +50,7 @@ class Accounts:
         self.by_name: dict[str, Account] = {}
         self._store, self._metrics = store, metrics
         self._bell = Bell()
+        self._waiting = Counter[str]()
 
     def add(self, meters: Iterable[Meter], *, are_own: bool = False) -> None:
         """An account has the first limits that any of its models gives."""
@@ -59,8 +66,17 @@ class Accounts:
                     "Give them the same, or each an `account` of its own."
                 )
 
+    def find(self, name: str) -> Account | None:
+        """A tenant's account has the limits of the one that it is named after."""
+        account = self.by_name.get(name)
+        if account is None and (shared := self.by_name.get(name.rpartition(TENANT_MARK)[0])):
+            account = self.by_name[name] = Account(name, shared.limits, shared.label, used_at=0)
+        if account and account.used_at is not None:
+            account.used_at = time.monotonic()
+        return account
+
     def note_slowed(self, name: str, paused_ms: int = 0) -> None:
-        if account := self.by_name.get(name):
+        if account := self.find(name):
             account.paused_ms = max(account.paused_ms, paused_ms)
             account.bell.ring()
             if not account.is_slowed:
@@ -76,9 +92,13 @@ class Accounts:
         with account_turns.hearing_of_slowed(self._store, self.note_slowed):
             async with asyncio.TaskGroup() as group:
                 while True:
-                    for account in self.by_name.values():
-                        if account.is_slowed and (account not in ushers or ushers[account].done()):
+                    ushers = {account: task for account, task in ushers.items() if not task.done()}
+                    idle_since = time.monotonic() - _TENANT_IDLE_SECONDS
+                    for account in list(self.by_name.values()):
+                        if account.is_slowed and account not in ushers:
                             ushers[account] = group.create_task(self._usher(account))
+                        elif account.used_at and account.used_at < idle_since and not account.calls:
+                            del self.by_name[account.name]
                     if not await self._bell.wait(_POLL_SECONDS):
                         await self.look()
 
@@ -93,7 +113,9 @@ class Accounts:
         """Every worker that knows the account does this, so the line depends on none of them."""
         while True:
             called = await account_turns.call_next(self._store, account.name, account.limits)
-            self._metrics.pool.set_deferred(account.label, called.waiting)
+            self._waiting[account.label] += called.waiting - account.waiting
+            account.waiting = called.waiting
+            self._metrics.pool.set_deferred(account.label, self._waiting[account.label])
             await asyncio.gather(*(self._wake(account, ticket) for ticket in called.tickets))
             if called.rest_ms is not None:
                 await account.bell.wait(max(called.rest_ms / 1000, _SHORTEST_REST_SECONDS))

@@ -48,7 +48,7 @@ class Catalog:
         return [version for (_, version), each in self._bound.items() if isinstance(each, Served)]
 
     def add(self, agent: Agent, definition: Definition, code: Code) -> None:
-        self._services.accounts.add(code.meters.values(), are_own=True)
+        self._services.accounts.add(code.meters, are_own=True)
         self._agents[agent.name] = agent
         self._binders[agent.name] = Binder(agent, definition, code, self._connections)
         self.own[agent.name] = Served(self._services, definition, code)

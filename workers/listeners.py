@@ -9,17 +9,21 @@ from wakeline.kernel.events import (
     Event,
     ReasoningFailed,
     ReasoningStarted,
+    RepairTried,
     RunEnded,
     RunFailed,
     RunStarted,
     RunTakenOver,
     ToolExecuted,
     ToolStarted,
-    UserMessage,
 )
 from wakeline.kernel.failures import Failure
+from wakeline.kernel.fold import apply
+from wakeline.kernel.footing import caller_of
+from wakeline.kernel.repairs import described
 from wakeline.kernel.state import State
 from wakeline.projections.results import result_of, status_of
+from wakeline.workers.context import ToolContext
 from wakeline.workers.jobs.base import Scene
 from wakeline.workers.logs import log, whereabouts
 
@@ -51,29 +55,39 @@ def write_log(events: Sequence[Event]) -> None:
             _say(
                 logging.WARNING, event, "Model call failed (%s), to be retried: %s", event.kind, event.message
             )
+        elif type(event) is RepairTried:
+            _say(
+                logging.WARNING,
+                event,
+                "The request was refused, and is sent again %s.",
+                described(event.repair),
+            )
         elif type(event) is ToolExecuted and event.outcome == "unknown":
             _say(logging.WARNING, event, "The outcome of `%s` (%s) is unknown.", event.tool, event.call)
 
 
 async def tell_hooks(scene: Scene, events: Sequence[Event], before: State) -> None:
-    hooks, session, context = scene.served.hooks, scene.lease.keys.session, before.context
+    hooks, session, state = scene.served.hooks, scene.lease.keys.session, before
     for event in events:
-        run = event.run or ""
-        whereabouts.set((session, run))
-        if type(event) is UserMessage and not (event.prompt or event.correction or event.step):
-            context = event.context or {}
-        elif type(event) is RunStarted:
-            context = context if event.context is None else event.context
-            await hooks.tell("on_run_start", scene.context(run, context))
-        elif type(event) is ReasoningFailed and not event.adopted_from:
-            branch = before.branches.get(event.branch or "")
-            ctx = scene.context(
-                run, branch.state.context if branch else context, branch.purpose if branch else ""
-            )
-            await hooks.tell("on_error", ctx, Failure(event.kind, event.message))
+        earlier, state = state, apply(state, event)
+        if not is_heard(event) or event.adopted_from:
+            continue
+        whereabouts.set((session, event.run or ""))
+        if type(event) is RunStarted:
+            await hooks.tell("on_run_start", _context(scene, state))
+        elif type(event) is ReasoningFailed:
+            asker = state.branches[event.branch].state if event.branch else state
+            await hooks.tell("on_error", _context(scene, asker), Failure(event.kind, event.message))
         elif isinstance(event, RunEnded):
-            result = result_of(event).replace(session=session)
-            await hooks.tell("on_run_end", scene.context(run, context), result)
+            await hooks.tell(
+                "on_run_end", _context(scene, earlier), result_of(event).replace(session=session)
+            )
+
+
+def _context(scene: Scene, state: State) -> ToolContext:
+    assert state.run is not None
+    caller = caller_of(scene.served.rules.definition, state)
+    return scene.context(state.run.id, state.context, caller, state.run.purpose)
 
 
 def is_heard(event: Event) -> bool:

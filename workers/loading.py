@@ -79,7 +79,9 @@ class _Fold:
         """That of the last compaction that was seen."""
         self._session, self._audit = session, Audit()
         if state.run:
-            self._audit.begin_within(state.run.id, state.run.joined, state.unknown_calls)
+            self._audit.begin_within(
+                state.run.id, state.run.joined, state.unknown_calls, is_calling=state.run.reasoning
+            )
 
     def see(self, events: list[Event]) -> None:
         self._audit.see(events)

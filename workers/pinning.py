@@ -16,7 +16,7 @@ from wakeline.workers.agents.states import Transition
 from wakeline.workers.models.base import Model
 from wakeline.workers.models.names import model_from
 from wakeline.workers.models.remote import RemoteModel
-from wakeline.workers.served import Code, Connections, costs_of, meters_of
+from wakeline.workers.served import Code, Connections
 from wakeline.workers.tools.declare import Tool
 
 _EFFECTS = ("read", "idempotent", "write")
@@ -51,8 +51,6 @@ class Binder:
             self._code.instructions if pinned.instructions_function else None,
             {state.name: self._guarded(state) for state in pinned.states},
             self._output(pinned),
-            meters=meters_of(models),
-            costs=costs_of(models),
         )
         return _as_safe_as(pinned, tools).replace(hooks=tuple(map(spec_of, hooks))), code
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from wakeline.kernel import budgets
+from wakeline.kernel import budgets, footing
 from wakeline.kernel.definition import Definition
 from wakeline.kernel.errors import SetupError
-from wakeline.kernel.step import Cost, Rules
+from wakeline.kernel.step import Rules
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.hook_chain import HookChain
 from wakeline.workers.agents.hooks import Hook
@@ -16,7 +16,8 @@ from wakeline.workers.agents.output import OutputType
 from wakeline.workers.agents.states import Transition
 from wakeline.workers.backends.base import Remote
 from wakeline.workers.metrics.of_agent import AgentMetrics
-from wakeline.workers.models.base import Complete, Model
+from wakeline.workers.model_health import health_key
+from wakeline.workers.models.base import Connection
 from wakeline.workers.models.meter import Meter
 from wakeline.workers.services import Services
 from wakeline.workers.tools.declare import Tool
@@ -27,17 +28,19 @@ _NAMELESS = Definition(name="", model="")
 
 @dataclass
 class Code:
-    """`models`, `meters` and `costs` are by slot, and `transitions` by state."""
+    """`models` are by slot, and `transitions` by state."""
 
-    models: Mapping[str, Complete] = field(default_factory=dict)
+    models: Mapping[str, Connection] = field(default_factory=dict)
     remote: Remote | None = None
     tools: Mapping[str, Tool[..., Any]] = field(default_factory=dict)
     hooks: Sequence[Hook] = ()
     instructions: Callable[..., Any] | None = None
     transitions: Mapping[str, Sequence[Transition]] = field(default_factory=dict)
     output: OutputType | None = None
-    meters: Mapping[str, Meter] = field(default_factory=dict)
-    costs: Mapping[str, Cost] = field(default_factory=dict)
+
+    @property
+    def meters(self) -> list[Meter]:
+        return [each.meter for each in self.models.values() if each.meter]
 
 
 class Served:
@@ -53,18 +56,37 @@ class Served:
         is_published: bool = True,
     ) -> None:
         self.code = code or Code()
-        services.accounts.add(self.code.meters.values())
+        self._services = services
+        services.accounts.add(self.code.meters)
+        if definition.fallbacks:
+            services.health.start_watching()
         self.rules = Rules(
             definition,
             services.limits,
             services.host,
             version,
             is_published=is_published,
-            costs=self.code.costs,
+            costs={slot: each.cost for slot, each in self.code.models.items() if each.cost},
+            reply_caps={slot: each.reply_cap for slot, each in self.code.models.items()},
+            is_down=self._is_down,
         )
         self.hooks = HookChain(self.code.hooks, services.limits)
         # A resolver may make names up, and labels must stay bounded.
         self.metrics = AgentMetrics(services.metrics, definition if is_published else _NAMELESS)
+
+    def health_key(self, slot: str, tenant: str | None) -> str:
+        connection = self.code.models[slot]
+        # A model with no account is known only by its place.
+        return health_key(
+            connection, self.rules.models[slot] if connection.meter else self.rules.version + slot, tenant
+        )
+
+    def _is_down(self, slot: str, tenant: str | None) -> bool:
+        """After a 429 too, for as long as the account is paused."""
+        services, meter = self._services, self.code.models[slot].meter
+        account = services.accounts.by_name.get(meter.account_of(tenant)) if meter else None
+        is_paused = account is not None and account.paused_ms > services.store.clock.now_ms()
+        return is_paused or services.health.is_down(self.health_key(slot, tenant))
 
 
 class Connections:
@@ -95,26 +117,26 @@ async def open_agent(agent: Agent, connections: Connections) -> tuple[Definition
                 definition.replace(tools=(*definition.tools, tool._spec)),
                 tool,
             )
-    costs = costs_of(agent._models)
-    unpriced = [model.name for slot, model in agent._models.items() if slot not in costs]
+    for slot, model in agent._models.items():
+        if footing.base_slot(slot) not in (footing.ROUTER_SLOT, footing.SUMMARY_SLOT):
+            model._check_tools(f"Agent `{agent.name}`", _most_tools(definition))
+    models = {slot: await connections.to(model._connect) for slot, model in agent._models.items()}
+    unpriced = [agent._models[slot].name for slot, each in models.items() if each.cost is None]
     if unpriced and definition.budget and definition.budget.usd is not None:
         raise SetupError(f"Agent `{agent.name}`: {budgets.unpriced(unpriced[0])}")
     return definition, Code(
-        {slot: await connections.to(model._connect) for slot, model in agent._models.items()},
+        models,
         await connections.to(agent._backend._connect) if agent._backend else None,
         tools,
         agent._hooks,
         agent._instructions,
         agent._transitions,
         agent._output,
-        meters=meters_of(agent._models),
-        costs=costs,
     )
 
 
-def meters_of(models: Mapping[str, Model]) -> dict[str, Meter]:
-    return {slot: meter for slot, model in models.items() if (meter := model._meter())}
-
-
-def costs_of(models: Mapping[str, Model]) -> dict[str, Cost]:
-    return {slot: cost for slot, model in models.items() if (cost := model._cost())}
+def _most_tools(definition: Definition) -> int:
+    """A request has the tools of one state at most, and of one routed skill."""
+    always = len(definition.tools) + sum(len(each.tools) for each in definition.skills if not each.routed)
+    of_skill = max((len(each.tools) for each in definition.skills if each.routed), default=0)
+    return always + of_skill + max((len(each.tools) for each in definition.states), default=0)

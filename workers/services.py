@@ -14,6 +14,7 @@ from wakeline.store.store import Store
 from wakeline.workers.accounts import Accounts
 from wakeline.workers.logs import log
 from wakeline.workers.metrics.of_worker import Metrics
+from wakeline.workers.model_health import ModelHealth
 from wakeline.workers.tools.threads import Threads
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Services:
     threads: Threads
     host: Host
     accounts: Accounts
+    health: ModelHealth
     deps: Any = field(repr=False)
     new_trace: "Callable[[str], SessionTrace] | None" = None
     tasks: set[asyncio.Task[None]] = field(default_factory=set)

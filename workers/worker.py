@@ -27,6 +27,7 @@ from wakeline.workers.deps import open_deps
 from wakeline.workers.intake import forward_prompts
 from wakeline.workers.logs import log
 from wakeline.workers.metrics.of_worker import Metrics
+from wakeline.workers.model_health import ModelHealth
 from wakeline.workers.pool import Pool
 from wakeline.workers.renewal import renewing
 from wakeline.workers.served import Connections, open_agent
@@ -139,6 +140,7 @@ class Worker:
             for each in opened:
                 catalog.add(*each)
             await services.accounts.look()
+            await services.health.look()
             pool = Pool(services, catalog, self._concurrency)
             stamp = await published.next_stamp(services.store)
             await published.publish(services.store, catalog.definitions, stamp)
@@ -173,6 +175,7 @@ class Worker:
         duties: dict[str, Callable[[Services], Awaitable[None]]] = {
             "Measuring": upkeep.keep_measuring,
             "Keeping limits": lambda services: services.accounts.watch(),
+            "Watching models": lambda services: services.health.watch(),
         }
         if self._intake:
             duties["Intake"] = forward_prompts
@@ -205,6 +208,7 @@ class Worker:
             threads,
             self._host,
             Accounts(store, self._metrics),
+            ModelHealth(store),
             deps,
             tracing.session_traces(),
         )

@@ -156,6 +156,13 @@ _MODELS = [
         is_sparse=True,
     ),
     Chart(
+        "Calls by model",
+        "ops",
+        "Which models answer. A fallback's line rises while the model before it fails.",
+        {"{{model}} {{outcome}}": rate(of_agent("model_calls_total"), "model, outcome")},
+        is_sparse=True,
+    ),
+    Chart(
         "Model failures",
         "ops",
         "Attempts with no reply. Some kinds are retried, so the run may still succeed.",

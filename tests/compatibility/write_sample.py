@@ -21,6 +21,7 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import entries, outcome, until, until_logged
 from wakeline import A2ABackend, Agent, Client, Image, Limits, RateLimits, Worker
 from wakeline.cli import main
+from wakeline.kernel.repairs import Refusal
 from wakeline.store.agents import ABSENT_AFTER_MS
 from wakeline.testing import FunctionModel
 from wakeline.workers.models.base import ModelFailure
@@ -45,7 +46,7 @@ class Odd:
     async def reply(self, request):
         last = request.messages[-1]
         if any(isinstance(block, Image) for block in last.blocks):
-            raise ModelFailure("provider_permanent", "No images.", image_refused=True)
+            raise ModelFailure("provider_permanent", "No images.", refusal=Refusal(("new_images",)))
         if "fail" in (last.text, request.instructions):
             raise ModelFailure("provider_permanent", "Refused.")
         if last.text == "hold":

@@ -33,6 +33,8 @@ from wakeline.kernel.inputs import (
 )
 from wakeline.kernel.limits import Limits
 from wakeline.kernel.messages import Image, ToolUse, Usage
+from wakeline.kernel.repairs import Refusal
+from wakeline.workers.models.suspects import FILTERED, TOO_LONG, refusal_of
 
 _PICTURE = Image(b"pixels", "image/png")
 _WAITING_TOOLS = (
@@ -48,6 +50,8 @@ _HISTORY = (
     assistant("Paid."),
     assistant("Pa", incomplete=True),
 )
+
+REFUSALS = [Refusal(), TOO_LONG, FILTERED, refusal_of(400, "No."), refusal_of(413, "No.")]
 
 
 class Chaos:
@@ -222,10 +226,11 @@ class Chaos:
                 return ModelDeferred(effect.key, "account", "provider", 0)
             case CallModel() if self.chance(0.2):
                 kind = random.choice(["provider", "provider_stream", "provider_permanent"])
-                cause = random.choice(
-                    [{}, {"image_refused": True}, {"too_long": kind == "provider_permanent"}]
+                refusal = random.choice(REFUSALS) if kind == "provider_permanent" else Refusal()
+                message, is_outage = random.choice(["No.", "Never."]), self.chance(0.5)
+                return ModelFailed(
+                    key=effect.key, kind=kind, message=message, refusal=refusal, is_outage=is_outage
                 )
-                return ModelFailed(key=effect.key, kind=kind, message="No.", **cause)
             case CallModel():
                 tools = random.choices(
                     [

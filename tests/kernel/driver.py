@@ -8,7 +8,7 @@ from wakeline.kernel.commits import Position, seal, unseal
 from wakeline.kernel.decide import decide
 from wakeline.kernel.definition import Definition, HookSpec, ToolSpec
 from wakeline.kernel.effects import CallModel, ShowTokens
-from wakeline.kernel.events import HookActed, ReasoningStarted, RunEnded
+from wakeline.kernel.events import AssistantMessage, HookActed, ReasoningStarted, RunEnded
 from wakeline.kernel.fold import apply
 from wakeline.kernel.inputs import Composed, ModelFailed, ModelReplied, Newest, Queued, TakenOver
 from wakeline.kernel.limits import Limits
@@ -174,10 +174,10 @@ class Session:
     def call(self, *tools):
         """Reply with a call of each tool, and return the calls' ids."""
         self.reply(*(ToolUse(tool) for tool in tools), stop="tool_calls")
-        return [block.call for block in self.step.events[0].blocks]
+        return [block.call for block in self.last(AssistantMessage).blocks]
 
-    def fail(self, kind="provider", key=None, **fields):
-        return self.feed(ModelFailed(key=key or self.state.run.key, kind=kind, message="It broke.", **fields))
+    def fail(self, kind="provider", key=None, message="It broke.", **fields):
+        return self.feed(ModelFailed(key=key or self.state.run.key, kind=kind, message=message, **fields))
 
     def reported(self, call, content="done", outcome="ok", run="r1", **fields):
         content = _blocks([content])

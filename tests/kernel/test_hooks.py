@@ -26,7 +26,7 @@ def test_before_model_edits_this_request_only():
     session.report(*session.call("look"))
     session.compose()
     assert session.texts[0] == "Hello"
-    assert session.request.replace(messages=()) == session.rules.footing(session.state).request
+    assert session.request.replace(messages=(), model="") == session.rules.footing(session.state).request
 
 
 def test_a_hook_that_changes_nothing_costs_the_log_nothing():

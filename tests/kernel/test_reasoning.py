@@ -6,7 +6,8 @@ from wakeline.kernel.events import AssistantMessage, ReasoningFailed, ReasoningS
 from wakeline.kernel.failures import RETRIED, backoff_ms
 from wakeline.kernel.messages import Image, Native, Thinking, ToolResult, ToolUse, Usage
 from wakeline.kernel.needs import Due
-from wakeline.kernel.reasoning import LONGEST_RETRY_AFTER_MS, MAX_CORRECTIONS, MAX_PAUSES
+from wakeline.kernel.reasoning import MAX_CORRECTIONS, MAX_PAUSES
+from wakeline.kernel.retries import LONGEST_RETRY_AFTER_MS
 
 PICTURE = Image(b"pixels", "image/png")
 
@@ -157,40 +158,3 @@ def test_corrections_are_bounded_across_crashes():
         session.crash()
         session.reply("seven", output_fault="Expected `int`")
     assert session.outcome.kind == "invalid_output"
-
-
-def pictured(session):
-    return [at for at, message in enumerate(session.request.messages) if "Image(" in repr(message)]
-
-
-def test_refused_images_are_withheld_newest_first_and_then_the_run_fails():
-    session = Session()
-    session.send("r1", PICTURE)
-    session.report(*session.call("look"), PICTURE)
-    assert pictured(session) == [0, 2]
-    types = session.fail("provider_permanent", image_refused=True)
-    assert types == ["reasoning_failed", "image_withheld", "reasoning_started"]
-    assert pictured(session) == [0]
-    assert "refused" in session.texts[2]
-    session.fail("provider_permanent", image_refused=True)
-    assert pictured(session) == []
-    assert session.fail("provider_permanent", image_refused=True) == ["reasoning_failed", "run_failed"]
-
-
-def test_images_that_no_reply_has_followed_are_withheld_together():
-    session = Session()
-    session.send("r1", PICTURE)
-    session.cancel()
-    session.send("r2", PICTURE)
-    session.fail("provider_permanent", image_refused=True)
-    assert pictured(session) == []
-
-
-def test_a_withheld_image_stays_out_and_a_later_one_is_sent():
-    session = Session()
-    session.send("r1", PICTURE)
-    session.fail("provider_permanent", image_refused=True)
-    session.reply("I see no image.")
-    session.reload()
-    session.send("r2", PICTURE)
-    assert pictured(session) == [2]

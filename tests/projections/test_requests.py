@@ -4,6 +4,7 @@ from tests.kernel.driver import TOOLS, Session, hooked, user
 from wakeline.kernel.errors import NotFound
 from wakeline.kernel.events import ReasoningStarted
 from wakeline.kernel.messages import Image
+from wakeline.kernel.repairs import Refusal
 from wakeline.projections.requests import request_at
 
 
@@ -15,7 +16,7 @@ def test_earlier_requests_are_rebuilt_as_they_were_sent():
         session.compose(**changes)
         sent.append(session.request)
         if len(sent) == 2:
-            session.fail("provider_permanent", image_refused=True)
+            session.fail("provider_permanent", refusal=Refusal(("old_images",)))
         else:
             session.report(*session.call("look"))
     seqs = [event.seq for event in session.all(ReasoningStarted)]

@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from tests.simulation.record import ModelCall, Span
 from wakeline import Reply, Text, ToolUse
 from wakeline.workers.logs import whereabouts
-from wakeline.workers.models.base import Model, ModelFailure
+from wakeline.workers.models import suspects
+from wakeline.workers.models.base import Connection, Model, ModelFailure
 from wakeline.workers.models.meter import Meter
 
 the_world = ContextVar("world")
@@ -18,7 +19,7 @@ _FAILURES = (
     ModelFailure("provider_stream", "The stream broke."),
     ModelFailure("provider_rate_limited", "Slow down.", retry_after_ms=700),
 )
-TOO_LONG = ModelFailure("provider_permanent", "Too long.", too_long=True)
+TOO_LONG = ModelFailure("provider_permanent", "Too long.", refusal=suspects.TOO_LONG)
 _QUESTIONS = {
     "Summarise the conversation": "summary",
     "Which state": "transition",
@@ -35,13 +36,10 @@ class Dice(Model):
 
     @contextlib.asynccontextmanager
     async def _connect(self):
-        yield self._timed
-
-    def _meter(self):
         limits = the_world.get().rate_limits
-        return Meter("dice", limits) if limits else None
+        yield Connection(self._timed, "dice", Meter("dice", limits) if limits else None)
 
-    async def _timed(self, request, emit):
+    async def _timed(self, request, emit, options):
         world = the_world.get()
         # A failover may lose bookings, which are up to 3 s ahead.
         span = Span(world.loop.now, world.is_rough or world.loop.now < world.record.rewound_at + 3)

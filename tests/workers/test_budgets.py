@@ -191,7 +191,8 @@ async def test_the_provider_gets_the_cap_and_a_reply_cut_by_it_fails_as_budget(s
         "truncated",
         "truncated",
     ]
-    assert [each.body["max_tokens"] for each in provider.requests] == [94, 500, 94]
+    field = "max_output_tokens" if protocol == "responses" else "max_tokens"
+    assert [each.body[field] for each in provider.requests] == [94, 500, 94]
 
 
 async def test_a_reply_that_was_cut_off_takes_no_room_from_the_resumed_run(serve, client):
@@ -223,15 +224,20 @@ async def test_dollars_on_a_model_with_no_price_are_refused_before_any_call(serv
     assert await logged(client, "s", "reasoning_started") == []
 
 
-def test_prices_come_from_the_model_or_else_the_tables():
+async def cost_of(model):
+    async with model._connect() as connection:
+        return connection.cost
+
+
+async def test_prices_come_from_the_model_or_else_the_tables():
     usage = Usage(1_000_000, 100_000, cached_tokens=400_000)
     own = Price(input=2, output=10, cached=1)
 
-    assert OpenAIModel("gpt-5", api_key="k")._cost()(usage) == 0.75 + 0.05 + 1
-    assert OpenAIModel("gpt-5", base_url="http://127.0.0.1:1/v1")._cost()(usage) == 1.8
-    assert OpenAIModel("gpt-5", api_key="k", price=own)._cost()(usage) == 2.6
-    assert OpenAIModel("gpt-5", api_key="k", price=own)._renamed("my-own")._cost() is None
-    assert AnthropicModel("claude-sonnet-4", api_key="k")._cost()(Usage(0, 0, 0, 1_000_000)) == 3.75
+    assert (await cost_of(OpenAIModel("gpt-5", api_key="k")))(usage) == 0.75 + 0.05 + 1
+    assert (await cost_of(OpenAIModel("gpt-5", base_url="http://127.0.0.1:1/v1")))(usage) == 1.8
+    assert (await cost_of(OpenAIModel("gpt-5", api_key="k", price=own)))(usage) == 2.6
+    assert (await cost_of(OpenAIModel("gpt-5", api_key="k", price=own)._renamed("my-own"))) is None
+    assert (await cost_of(AnthropicModel("claude-sonnet-4", api_key="k")))(Usage(0, 0, 0, 1_000_000)) == 3.75
 
 
 async def test_the_prompts_stream_takes_a_budget(serve, raw, namespace):

@@ -256,8 +256,12 @@ async def test_a_long_session_is_loaded_from_its_last_compaction(
     ],
 )
 def test_providers_words_for_too_long_are_known(said):
-    assert [http_failure(status, {}, said, 0).too_long for status in (400, 500, 429)] == [True, True, False]
-    assert not http_failure(400, {}, "max_tokens is too large", 0).too_long
+    assert ["length" in http_failure(status, {}, said, 0).refusal.named for status in (400, 500, 429)] == [
+        True,
+        True,
+        False,
+    ]
+    assert "length" not in http_failure(400, {}, "max_tokens is too large", 0).refusal.named
 
 
 def test_wrong_settings_name_the_way_out():

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.support.mock_provider import PROTOCOLS, Answer, Call, Gate, HttpError, MockProvider
+from tests.support.mock_provider import (
+    PREFIXES,
+    PROTOCOLS,
+    VENDORS,
+    Answer,
+    Call,
+    Gate,
+    HttpError,
+    MockProvider,
+)
 from tests.support.waiting import logged, metric, outcome, until, until_logged
 from wakeline import Agent, Image, SetupError, Usage, Worker, tool
 
@@ -173,7 +182,7 @@ async def test_signed_thinking_goes_back_from_another_worker(serve, client, prov
 
 
 async def test_an_empty_turn_does_not_spoil_the_session(serve, client, provider, protocol):
-    provider.script += [Answer([""], calls=[Call("add", {"a": 0, "b": 0})]), Answer(""), "Here."]
+    provider.script += [Answer([""], calls=[Call("add", {"a": 0, "b": 0})]), *[Answer("")] * 3, "Here."]
     await serve(Agent("a", model=provider.model(protocol), tools=[add]))
 
     first = await outcome(client, "a", "go", session="s")
@@ -225,7 +234,7 @@ async def test_a_typed_answer_is_corrected(serve, client, provider, protocol):
 
 async def test_a_missing_key_stops_the_worker_before_it_takes_a_prompt(url, namespace, client, protocol):
     await client.send("a", "go", session="s")
-    with pytest.raises(SetupError, match=f"{protocol.upper()}_API_KEY"):
-        async with Worker([Agent("a", model=f"{protocol}:any")], url, namespace=namespace):
+    with pytest.raises(SetupError, match=f"{VENDORS[protocol]}_API_KEY"):
+        async with Worker([Agent("a", model=f"{PREFIXES[protocol]}:any")], url, namespace=namespace):
             pass
     assert [session.status for session in await client.sessions()] == ["queued"]

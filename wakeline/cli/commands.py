@@ -38,7 +38,7 @@ _COMMANDS = {
     },
     "Operate": {
         "verify": ("verify", "Check that the logs are whole and keep their promises."),
-        "doctor": ("doctor.command", "Check the server, the workers and the queues."),
+        "doctor": ("doctor.command", "Check the server, the workers, the queues and an app's models."),
         "rebuild": ("rebuild", "Drop the stored views and fold them again from the logs."),
         "export": ("backups.exporting", "Write sessions to a file, for a backup or a move."),
         "import": ("backups.importing", "Bring in the sessions of such a file."),

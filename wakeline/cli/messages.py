@@ -72,6 +72,7 @@ def _print_request(console: Console, asked: ModelCall) -> None:
         "attempt": asked.attempt,
         "temperature": asked.temperature,
         "max_output_tokens": asked.max_output_tokens,
+        "reasoning_effort": asked.reasoning_effort,
     }
     console.print(Text("model", "bold"))
     print_indented(console, asked.model)

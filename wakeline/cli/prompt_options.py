@@ -64,6 +64,7 @@ class Wishes:
     model: Annotated[str | None, Parameter(help="Run on another of the agent's allowed_models.")] = None
     temperature: Annotated[float | None, Parameter(help="In the place of the agent's own.")] = None
     max_output_tokens: Annotated[int | None, Parameter(help="In the place of the agent's own.")] = None
+    reasoning_effort: Annotated[str | None, Parameter(help="In the place of the agent's own.")] = None
     budget_tokens: Annotated[int | None, Parameter(help="The most tokens that the run may use.")] = None
     budget_usd: Annotated[float | None, Parameter(help="The most dollars that it may spend.")] = None
 

@@ -11,6 +11,7 @@ from wakeline.kernel import messages
 from wakeline.kernel.amounts import dollars
 from wakeline.kernel.branches import ROUTERS
 from wakeline.kernel.messages import Block, Image, JsonObject, Thinking, ToolUse, Usage
+from wakeline.kernel.repairs import described
 
 OUTCOME_STYLES = {"ok": "green", "error": "red", "unknown": "yellow"}
 EXCERPT = 200
@@ -132,12 +133,20 @@ def details(event: ev.Event) -> str:
             stop = "" if event.stop_reason in ("stop", "tool_calls") else f" [{event.stop_reason}]"
             return _blocks(event.blocks) + stop
         case ev.ReasoningFailed():
-            wait = event.retry_at and event.at and max((event.retry_at - event.at).total_seconds(), 0)
-            again = "" if wait is None else f" Next attempt in {wait:.1f} s."
-            return f"{event.kind}: {one_line(event.message, EXCERPT).removesuffix('.')}.{again}"
+            return (
+                f"{event.kind}: {one_line(event.message, EXCERPT).removesuffix('.')}.{_what_follows(event)}"
+            )
+        case ev.RepairTried():
+            return f"The request is sent again {described(event.repair)}."
+        case ev.RepairKept():
+            return f"Later requests go {described(event.repair)} too."
         case ev.ReasoningDeferred():
             cause = "the provider said 429" if event.reason == "provider" else one_line(event.reason, EXCERPT)
             return f"in line for {one_line(event.account, EXCERPT)} ({cause}), with {event.ahead} ahead"
+        case ev.ImageWithheld() if event.images:
+            return (
+                f"Later requests go without {counted(len(event.images), 'image')} that the provider refused."
+            )
         case ev.ImageWithheld():
             return f"The provider refused an image. Those from message {event.first} on are left out."
         case ev.ToolStarted():
@@ -177,6 +186,17 @@ def details(event: ev.Event) -> str:
         case ev.Commit():
             return event.id
     return _with_others(event)
+
+
+def _what_follows(event: ev.ReasoningFailed) -> str:
+    if event.fallback:
+        return f" {one_line(event.fallback, EXCERPT)} is asked instead."
+    if not (event.retry_at and event.at):
+        return ""
+    until = (
+        f"; the run keeps trying until {event.retry_until.astimezone():%H:%M:%S}" if event.retry_until else ""
+    )
+    return f" Next attempt in {max((event.retry_at - event.at).total_seconds(), 0):.1f} s{until}."
 
 
 def _with_others(event: ev.Event) -> str:

@@ -45,7 +45,7 @@ class RunView:
         self._cursor: str | None = None
         # The console and kind of the tokens whose line is not ended yet.
         self._open: tuple[Console, str] | None = None
-        self._words = ""
+        self._words = self._last_failure = ""
         self._has_voided = False
         self._picks: dict[str | None, str] = {}
         self._plan: tuple[str, ...] = ()
@@ -120,7 +120,10 @@ class RunView:
                 self._note(f"✗ {details(event)}", "yellow")
             case ev.HookActed() if event.action not in ("blocked", "asked"):
                 self._note(f"· {details(event)}", "magenta")
+            case ev.RepairTried():
+                self._note(f"↻ Refused: {self._last_failure.removesuffix('.')}. {details(event)}", "yellow")
             case ev.ReasoningFailed():
+                self._last_failure = one_line(event.message, EXCERPT)
                 void = " The reply above is void." if self._has_voided else ""
                 self._has_voided = False
                 if event.retry_at:

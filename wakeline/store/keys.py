@@ -78,6 +78,7 @@ class Keys:
         self.rebuilt_views = prefix + b"{meta}:rebuilt-views"
         self.reply_names = prefix + b"{meta}:reply-names"
         self.slowed = prefix + b"{meta}:slowed"
+        self.down = prefix + b"{meta}:down"
 
     def of_account(self, kind: str, name: str) -> bytes:
         return self.prefix + f"{{meta}}:account-{kind}:{name}".encode()
@@ -95,7 +96,7 @@ class Keys:
         return SessionKeys(self.partitions[zlib.crc32(session.encode()) % len(self.partitions)], session)
 
     def topic(self, kind: str, name: str = "") -> bytes:
-        """Scripts publish to `due:AGENT`, `worker:ID`, `session:ID`, `run:ID`, `outbox:` and `slowed:`."""
+        """Topics: `due:AGENT`, `worker:ID`, `session:ID`, `run:ID`, `outbox:`, `slowed:` and `down:`."""
         return self.prefix + f"{kind}:{name}".encode()
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from wakeline.kernel import footing
 from wakeline.kernel.admission import check_agent, check_name
 from wakeline.kernel.amounts import Budget
-from wakeline.kernel.definition import Definition, Strategy
+from wakeline.kernel.definition import EFFORT, EFFORTS, Definition, Strategy
 from wakeline.kernel.errors import Refused, SetupError
 from wakeline.kernel.plain import storable_text
 from wakeline.kernel.profiles import BackendProfile
@@ -25,9 +25,9 @@ from wakeline.workers.agents.speculation import Speculation, check_routing, shad
 from wakeline.workers.agents.states import State
 from wakeline.workers.agents.teams import Delegate, delegate_spec, handoff_spec
 from wakeline.workers.backends.base import Backend
-from wakeline.workers.models.base import Model
-from wakeline.workers.models.names import model_from
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
+from wakeline.workers.models.fallback import members_of
+from wakeline.workers.models.names import ModelLike, model_from
 from wakeline.workers.tools.declare import Tool
 from wakeline.workers.tools.signature import name_of
 from wakeline.workers.tools.sources import ToolSource
@@ -38,7 +38,7 @@ class Agent:
 
     Args:
         name: What senders call it.
-        model: `"openai:NAME"`, `"anthropic:NAME"`, or a model object.
+        model: A string such as `"openai:NAME"`, `"anthropic:NAME"` or `"google:NAME"`, or a model object.
         instructions: The system prompt, or a function of the `ToolContext` that writes it for each request.
         description: What the agent is for.
         tools: Made with `@tool`, or `MCP` servers. A bare function is taken as a `write` tool.
@@ -58,14 +58,15 @@ class Agent:
         compaction: When old messages are summarised. By default, when a provider asks; with None, never.
         retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
         max_steps: The model replies that one run may take.
-        max_attempts: The failed model calls in a row that end a run.
+        max_attempts: The failed attempts in a row that end a run. By default, ten minutes of them.
+        reasoning_effort: `"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own.
     """
 
     def __init__(
         self,
         name: str,
         *,
-        model: str | Model | None = None,
+        model: ModelLike | None = None,
         instructions: str | Callable[[ToolContext], str | Awaitable[str]] = "",
         description: str = "",
         tools: Iterable[Callable[..., Any] | ToolSource] = (),
@@ -73,10 +74,10 @@ class Agent:
         skills: SkillSource | Iterable[SkillSource] = (),
         states: Iterable[State] = (),
         strategy: Strategy = "none",
-        router: str | Model | None = None,
+        router: ModelLike | None = None,
         speculation: Speculation | None = None,
-        shadow: str | Model | Mapping[str, Any] | None = None,
-        allowed_models: Iterable[str | Model] = (),
+        shadow: ModelLike | Mapping[str, Any] | None = None,
+        allowed_models: Iterable[ModelLike] = (),
         delegates: "Iterable[Agent | Delegate | str]" = (),
         handoffs: "Iterable[Agent | str]" = (),
         backend: Backend | BackendProfile | None = None,
@@ -85,16 +86,17 @@ class Agent:
         compaction: Compaction | None = WHEN_TOO_LONG,
         retention: timedelta | float | None = None,
         max_steps: int = 50,
-        max_attempts: int = 5,
+        max_attempts: int | None = None,
         temperature: float | None = None,
         max_output_tokens: int | None = None,
+        reasoning_effort: str | None = None,
     ) -> None:
         try:
             self.name = check_agent(check_name("name", name))
         except Refused as refusal:
             raise SetupError(f"An agent's {refusal}") from None
         self._check_numbers(max_steps, max_attempts, temperature, max_output_tokens)
-        self._check_texts(instructions, description)
+        self._check_texts(instructions, description, reasoning_effort)
         owner, loaded = f"Agent `{name}`", load_skills(skills)
         if not isinstance(speculation, Speculation | None):
             raise SetupError(f"{owner}: `speculation` takes `Speculation()`, not {speculation!r}.")
@@ -126,7 +128,12 @@ class Agent:
             **{footing.allowed_slot(each.name): each for each in allowed},
         }
 
-        self._models = {slot: each for slot, each in by_slot.items() if each}
+        chains = {slot: members_of(each) for slot, each in by_slot.items() if each}
+        self._models = {
+            footing.fallback_slot(slot, place): each
+            for slot, members in chains.items()
+            for place, each in enumerate(members)
+        }
         self._backend = backend if isinstance(backend, Backend) else None
         self._tool_sources = [each for each in given if isinstance(each, ToolSource)]
         self._skills = loaded
@@ -162,6 +169,10 @@ class Agent:
             max_calls=speculation.max_calls if speculation else 1,
             shadow=trial,
             allowed_models=tuple(each.name for each in allowed),
+            reasoning_effort=reasoning_effort,
+            fallbacks={
+                slot: tuple(each.name for each in rest) for slot, (_, *rest) in chains.items() if rest
+            },
         )
         if twice := repeated([*self._tools, *(each.name for each in team)]):
             raise SetupError(f"{owner} has two tools, delegates or handoffs named `{twice}`. Rename one.")
@@ -173,8 +184,8 @@ class Agent:
         return f"<Agent {self.name} on {self._definition.model}>"
 
     def _check_numbers(self, steps: Any, attempts: Any, temperature: Any, output_tokens: Any) -> None:
-        counts = {"max_steps": steps, "max_attempts": attempts}
-        counts |= {} if output_tokens is None else {"max_output_tokens": output_tokens}
+        optional = {"max_attempts": attempts, "max_output_tokens": output_tokens}
+        counts = {"max_steps": steps} | {name: value for name, value in optional.items() if value is not None}
         for setting, value in counts.items():
             if type(value) is not int or value < 1:
                 raise SetupError(
@@ -185,7 +196,9 @@ class Agent:
         ):
             raise SetupError(f"Agent `{self.name}`: `temperature` is {temperature!r}. Give a number from 0.")
 
-    def _check_texts(self, instructions: Any, description: Any) -> None:
+    def _check_texts(self, instructions: Any, description: Any, effort: Any) -> None:
+        if effort is not None and not (isinstance(effort, str) and EFFORT.fullmatch(effort)):
+            raise SetupError(f"Agent `{self.name}`: `reasoning_effort` is {effort!r}. {EFFORTS}")
         if not isinstance(description, str):
             raise SetupError(f"Agent `{self.name}`: `description` must be a string.")
         try:

@@ -6,7 +6,7 @@ from typing import Any
 from wakeline.kernel.definition import KEEP_TOKENS, Definition
 from wakeline.kernel.errors import SetupError
 from wakeline.workers.models.base import Model
-from wakeline.workers.models.names import model_from
+from wakeline.workers.models.names import ModelLike, model_from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +21,7 @@ class Compaction:
 
     at_tokens: int | None = None
     keep_tokens: int = KEEP_TOKENS
-    model: str | Model | None = None
+    model: ModelLike | None = None
 
     def __post_init__(self) -> None:
         counts = {

@@ -17,8 +17,8 @@ from wakeline.kernel.request import ModelRequest
 from wakeline.workers.agents import hook_edits
 from wakeline.workers.agents.hook_edits import BadAnswer, copy_as
 from wakeline.workers.agents.hooks import Asked, Blocked, Hook, Supplied
+from wakeline.workers.context import ToolContext
 from wakeline.workers.logs import log
-from wakeline.workers.tools.context import ToolContext
 from wakeline.workers.user_code import USER_FAULTS, is_closing
 
 Edited = TypeVar("Edited", bound=msgspec.Struct)
@@ -69,13 +69,16 @@ class HookChain:
         self.at["after_tool"].reverse()
         self.listens = bool(self.at["on_error"] or self.at["on_run_start"] or self.at["on_run_end"])
 
-    async def before_model(self, ctx: ToolContext, request: ModelRequest) -> tuple[ModelRequest, Acts]:
+    async def before_model(
+        self, ctx: ToolContext, request: ModelRequest, models: Sequence[str]
+    ) -> tuple[ModelRequest, Acts]:
+        """`models` are those that a hook may switch to."""
         return await self._edit(
             "before_model",
             ctx,
             request.replace(messages=list(request.messages)),
             lambda value: (value.replace(messages=list(value.messages)),),
-            hook_edits.edited_request,
+            lambda value, answer: hook_edits.edited_request(value, answer, models),
         )
 
     async def after_model(self, ctx: ToolContext, reply: Reply) -> tuple[Reply, Acts]:

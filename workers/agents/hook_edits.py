@@ -1,5 +1,6 @@
 """What a hook returned, checked and made safe to store. A wrong value raises `BadAnswer`."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -26,14 +27,20 @@ def copy_as(value: Any, kind: type[T]) -> T:
         raise BadAnswer(f"returned a malformed {kind.__name__} {where}".strip()) from None
 
 
-def edited_request(before: ModelRequest, answer: Any) -> ModelRequest:
+def edited_request(before: ModelRequest, answer: Any, models: Sequence[str]) -> ModelRequest:
     _expect(answer, ModelRequest, "a ModelRequest")
     if not isinstance(answer.messages, list | tuple) or not answer.messages:
         raise BadAnswer("returned a request whose messages are not a list of at least one")
     if not isinstance(answer.tools, list | tuple):
         raise BadAnswer("returned a request whose tools are not a list")
+    if answer.model not in ("", before.model, *models):
+        raise BadAnswer(
+            f"named a model that is not the agent's own or in its `allowed_models` ({', '.join(models)})"
+        )
     known = set(map(id, (*before.messages, *before.tools)))
-    return copy_as(answer.replace(messages=(), tools=()), ModelRequest).replace(
+    return copy_as(
+        answer.replace(messages=(), tools=(), model=answer.model or before.model), ModelRequest
+    ).replace(
         messages=[each if id(each) in known else copy_as(each, Message) for each in answer.messages],
         tools=tuple(each if id(each) in known else copy_as(each, ToolSpec) for each in answer.tools),
     )

@@ -8,7 +8,7 @@ from wakeline.kernel.failures import Failure
 from wakeline.kernel.messages import Reply, ToolResult, ToolUse
 from wakeline.kernel.request import ModelRequest
 from wakeline.projections.results import Result
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
 
 T = TypeVar("T")
 Answer: TypeAlias = T | Awaitable[T | None] | None
@@ -39,7 +39,10 @@ class Hook:
     name: str = ""
 
     def before_model(self, ctx: ToolContext, request: ModelRequest, /) -> Answer[ModelRequest]:
-        """Return `request.replace(...)` to change this one request. The history stays as it is."""
+        """Return `request.replace(...)` to change this one request. The history stays as it is.
+
+        Its `model` may become the agent's own, or one of its `allowed_models`.
+        """
         return None
 
     def after_model(self, ctx: ToolContext, reply: Reply, /) -> Answer[Reply | str]:

@@ -9,6 +9,7 @@ from wakeline.kernel.definition import Definition
 from wakeline.kernel.errors import SetupError
 from wakeline.workers.agents.teams import ask_user
 from wakeline.workers.backends.base import Backend
+from wakeline.workers.models import current
 
 _KEPT_ON_A_REMOTE = {
     "name",
@@ -43,7 +44,7 @@ def on_backend(owner: str, definition: Definition, backend: Any, *, has_tools: b
     if not isinstance(backend, profiles.BackendProfile | None):
         raise SetupError(f"{owner}: `backend` takes an A2ABackend, a TextBackend or a BackendProfile.")
     if not definition.model:
-        raise SetupError(f'{owner} needs a `model`, such as "openai:gpt-5", or a remote `backend`.')
+        raise SetupError(f'{owner} needs a `model`, such as "{current.OPENAI}", or a remote `backend`.')
     profile = backend or profiles.LOCAL
     for dimension, wanted, actual in map(
         msgspec.structs.astuple, profiles.mismatches(msgspec.structs.asdict(profile), profiles.LOCAL)

@@ -7,7 +7,7 @@ from typing import Any
 from wakeline.kernel.errors import SetupError
 from wakeline.kernel.plans import Overrides, Target
 from wakeline.workers.agents.agent import Agent
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,8 @@ from wakeline.kernel.errors import SetupError
 from wakeline.kernel.messages import Message
 from wakeline.kernel.plain import storable_text
 from wakeline.workers.agents.declaring import check_label, listed, tools_from
-from wakeline.workers.models.base import Model
-from wakeline.workers.models.names import model_from
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
+from wakeline.workers.models.names import ModelLike, model_from
 from wakeline.workers.tools.signature import name_of
 
 
@@ -70,7 +69,7 @@ class State:
         *,
         instructions: str = "",
         tools: Iterable[Callable[..., Any]] = (),
-        model: str | Model | None = None,
+        model: ModelLike | None = None,
         transitions: Iterable[Transition] = (),
     ) -> None:
         self.name = check_label("state", name)

@@ -1,17 +1,18 @@
 """What the backends behind a URL have in common."""
 
-import math
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from wakeline.kernel.errors import SetupError
 from wakeline.kernel.messages import Reply
+from wakeline.kernel.repairs import Refusal
 from wakeline.workers.backends.base import Backend, Remember, Remote, RemoteTurn
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.endpoint import Endpoint, plain_endpoint
-from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S
+from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, checked_timeout
 
 T = TypeVar("T")
 
@@ -20,12 +21,10 @@ class HttpBackend(Backend):
     def __init__(
         self, url: str, *, headers: Mapping[str, str] | None = None, timeout: float = DEFAULT_TIMEOUT_S
     ) -> None:
-        if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-            raise SetupError(f"`timeout` must be a positive number of seconds, not {timeout!r}")
         if not isinstance(headers, Mapping | None):
             raise SetupError("`headers` must map the names of headers to their values")
         self._endpoint = plain_endpoint(self._kind, url, headers or {})
-        self._timeout_s = timeout
+        self._timeout_s = checked_timeout(timeout)
         self.name = f"{self._kind}:{self._endpoint.host}"
 
     def __repr__(self) -> str:
@@ -57,8 +56,6 @@ class _Redacted:
         except ModelFailure as error:
             failure = error
         # Raised outside the handler, so that no traceback leads to the unredacted error.
-        raise ModelFailure(
-            failure.kind,
-            f"{self._endpoint.host}: {self._endpoint.secrets.hide(failure.message)}",
-            retry_after_ms=failure.retry_after_ms,
-        )
+        message = f"{self._endpoint.host}: {self._endpoint.secrets.hide(failure.message)}"
+        # A remote agent keeps its own history, so there is nothing here to repair.
+        raise replace(failure, message=message, refusal=Refusal())

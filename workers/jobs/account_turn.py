@@ -5,11 +5,13 @@ import secrets
 import time
 from collections.abc import Sequence
 
+from wakeline.kernel.budgets import RAISED_CAP
 from wakeline.kernel.effects import CallModel, CheckTurn, Standing
 from wakeline.kernel.errors import StorageError
 from wakeline.kernel.events import BranchCommitted, BranchEnded, Event, ReasoningDeferred, RunEnded
 from wakeline.kernel.inputs import ModelDeferred, TurnChecked
 from wakeline.kernel.messages import Reply, Usage
+from wakeline.kernel.repairs import Refusal
 from wakeline.kernel.sent import estimated_usage
 from wakeline.kernel.state import State
 from wakeline.store import account_turns
@@ -30,7 +32,9 @@ _LONGEST_PAUSE_MS = 60_000
 class AccountTurn:
     def __init__(self, scene: Scene, effect: CallModel, meter: Meter) -> None:
         self._scene, self._effect, self._meter = scene, effect, meter
-        self._account = scene.services.accounts.by_name[meter.account]
+        account = scene.services.accounts.find(meter.account_of(effect.caller.tenant))
+        assert account is not None
+        self._account = account
         self._call = ""
         self._input = self._reserved = 0
         self._used = 0
@@ -99,6 +103,7 @@ class AccountTurn:
                 "limit",
                 f"The request counts as about {least:,} tokens, and the account {account.name!r} allows "
                 f"{most:,} a minute (tokens_per_minute). {cure}, or raise the limit, and resume.",
+                refusal=Refusal() if self._input > most else Refusal((RAISED_CAP,)),
             )
         output = min(int(account.usual_output), request.max_output_tokens or most)
         self._reserved = min(max(self._meter.counted(request, Usage(self._input, output)), 1), most)
@@ -140,7 +145,7 @@ class CheckingTurn(Job):
 
     async def _work(self) -> None:
         services, ticket = self._scene.services, account_turns.Ticket(self._ctx.session, self._key)
-        if all(meter.account != self._account for meter in self._scene.served.code.meters.values()):
+        if all(each.account_of(self._ctx.tenant) != self._account for each in self._scene.served.code.meters):
             # A deploy has moved the model to another account, and nobody may be calling this line.
             await account_turns.leave(services.store, self._account, ticket)
         self._tell(TurnChecked(self._key, await account_turns.place(services.store, self._account, ticket)))

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from wakeline.kernel.effects import Effect
+from wakeline.kernel.effects import Caller, Effect
 from wakeline.kernel.inputs import Input, Streamed
 from wakeline.kernel.messages import JsonObject
 from wakeline.kernel.plain import storable
 from wakeline.store.leases import Lease
 from wakeline.workers.catalog import Catalog
+from wakeline.workers.context import ToolContext
 from wakeline.workers.logs import whereabouts
 from wakeline.workers.served import Served
 from wakeline.workers.services import Services
-from wakeline.workers.tools.context import ToolContext
 
 if TYPE_CHECKING:
     from wakeline.workers.tracing.spans import SessionTrace
@@ -38,12 +38,21 @@ class Scene:
     give_up: Callable[[], None]
     trace: "SessionTrace | None"
 
-    def context(self, run: str, context: JsonObject, purpose: str = "", call: str = "") -> ToolContext:
+    def context(
+        self, run: str, context: JsonObject, caller: Caller, purpose: str = "", call: str = ""
+    ) -> ToolContext:
         # A copy, so that what one tool changes is not seen by the next, on this worker only.
         own = storable(context) if context else {}
-        session = self.lease.keys.session
         return ToolContext(
-            session=session, run=run, call=call, purpose=purpose, context=own, deps=self.services.deps
+            session=self.lease.keys.session,
+            run=run,
+            call=call,
+            purpose=purpose,
+            agent=caller.agent,
+            tenant=caller.tenant,
+            state_name=caller.state_name,
+            context=own,
+            deps=self.services.deps,
         )
 
 
@@ -51,7 +60,7 @@ class Job(ABC):
     def __init__(self, scene: Scene, effect: Effect, call: str = "") -> None:
         self._scene = scene
         self._key = effect.key
-        self._ctx = scene.context(effect.run, effect.context, effect.purpose, call)
+        self._ctx = scene.context(effect.run, effect.context, effect.caller, effect.purpose, call)
         self._wanted = True
         self._started = time.monotonic()
         whereabouts.set((self._ctx.session, effect.run))

@@ -8,7 +8,8 @@ from itertools import takewhile
 from typing import Any
 
 from wakeline.kernel.effects import CallModel, Compose
-from wakeline.kernel.footing import joined
+from wakeline.kernel.failures import RETRIED
+from wakeline.kernel.footing import base_slot, joined
 from wakeline.kernel.inputs import Composed, ModelDeferred, ModelFailed, ModelReplied, RemoteNoted, Streamed
 from wakeline.kernel.messages import Reply, ToolUse
 from wakeline.kernel.plain import storable_text
@@ -20,7 +21,7 @@ from wakeline.workers.jobs.base import Job, Scene
 from wakeline.workers.jobs.remote import turn_of
 from wakeline.workers.jobs.tokens import TokenWriter
 from wakeline.workers.logs import log
-from wakeline.workers.models.base import Emit, ModelFailure
+from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
 from wakeline.workers.user_code import USER_FAULTS, is_closing
 
 
@@ -39,18 +40,28 @@ class Composing(Job):
             except HookFailed as failed:
                 return self._tell(Composed(self._key, request, (failed.act,)))
             request = request.replace(instructions=joined(own, self._framing))
-        return self._tell(Composed(self._key, *await served.hooks.before_model(ctx, request)))
+        definition = served.rules.definition
+        edited, acts = await served.hooks.before_model(
+            ctx, request, (definition.model, *definition.allowed_models)
+        )
+        return self._tell(Composed(self._key, edited, acts, edited.model != request.model))
 
 
 class ModelCall(Job):
     def __init__(self, scene: Scene, effect: CallModel, attempt: int) -> None:
         """`attempt` is the seq of the call's `reasoning_started` event; 0 for a branch's call."""
         self._effect = effect
-        self._request, self._slot, self._remote_call = effect.request, effect.slot, effect.remote
+        self._request, self._remote_call = effect.request, effect.remote
         self._output_type = scene.served.code.output if effect.is_answer else None
         # What an `after_model` hook removes must not have been shown.
         self._tokens = None if scene.served.hooks.at["after_model"] else TokenWriter(scene, attempt)
         self._has_emitted = False
+        self._connection = scene.served.code.models.get(effect.slot)
+        self._host = self._connection.host if self._connection else effect.request.model
+        is_in_chain = base_slot(effect.slot) in scene.served.rules.fallback_chains
+        self._health_key = scene.served.health_key(effect.slot, effect.caller.tenant) if is_in_chain else None
+        if self._health_key:
+            scene.services.health.note_call(self._health_key)
         super().__init__(scene, effect)
 
     def streamed(self) -> Streamed | None:
@@ -65,7 +76,8 @@ class ModelCall(Job):
         try:
             reply = await self._in_turn(self._emit)
         except ModelFailure as failure:
-            return self._fail(failure)
+            self._note_answer(failure)
+            return self._fail(failure, is_outage=await self._is_outage(failure))
         except USER_FAULTS as error:
             if not self._wanted or is_closing(error):
                 raise
@@ -77,6 +89,7 @@ class ModelCall(Job):
                 tokens.close()
         if isinstance(reply, ModelDeferred):
             return self._tell(reply)
+        self._note_answer(None)
         duration_ms = self._elapsed_ms()
         acts: Acts = ()
         if not tokens:
@@ -104,7 +117,7 @@ class ModelCall(Job):
             self._tokens.emit(kind, piece)
 
     async def _in_turn(self, emit: Emit) -> Reply | ModelDeferred:
-        meter = self._scene.served.code.meters.get(self._slot)
+        meter = self._connection.meter if self._connection else None
         if meter is None:
             return await self._complete(self._request, emit)
         turn = AccountTurn(self._scene, self._effect, meter)
@@ -127,7 +140,24 @@ class ModelCall(Job):
         code = self._scene.served.code
         if code.remote and self._remote_call:
             return code.remote.call(turn_of(self._scene, self._remote_call, request), emit, self._remember)
-        return code.models[self._slot](request, emit)
+        assert self._connection is not None
+        schema = self._output_type.schema if self._output_type else None
+        return self._connection.call(request, emit, CallOptions(self._ctx, schema, self._effect.left_out))
+
+    def _note_answer(self, failure: ModelFailure | None) -> None:
+        services = self._scene.services
+        self._scene.served.metrics.count_call(self._request.model, has_reply=failure is None)
+        if failure is None and self._health_key:
+            services.health.note_reply(self._health_key)
+        has_answered = failure is None or failure.has_status or failure.kind == "provider_stream"
+        if has_answered and services.health.is_new_answer(self._host):
+            services.spawn(services.health.share_answer(self._host))
+
+    async def _is_outage(self, failure: ModelFailure) -> bool:
+        services = self._scene.services
+        if self._health_key and failure.kind in RETRIED and not failure.is_fault:
+            services.spawn(services.health.note_failure(self._health_key, self._request.model))
+        return await services.health.is_outage(self._host, failure)
 
     def _remember(self, task: str, context: str) -> None:
         if self._wanted:
@@ -147,7 +177,7 @@ class ModelCall(Job):
             log.error("The output type's own check raised an exception.", exc_info=error)
             return None, f"Checking it raised {type(error).__name__}."
 
-    def _fail(self, failure: ModelFailure, acts: Acts = ()) -> None:
+    def _fail(self, failure: ModelFailure, acts: Acts = (), *, is_outage: bool = False) -> None:
         self._tell(
             ModelFailed(
                 key=self._key,
@@ -156,8 +186,8 @@ class ModelCall(Job):
                 jitter=random.random(),
                 duration_ms=self._elapsed_ms(),
                 retry_after_ms=failure.retry_after_ms,
-                image_refused=failure.image_refused,
-                too_long=failure.too_long,
+                is_outage=is_outage,
+                refusal=failure.refusal,
                 usage=failure.usage,
                 acts=acts,
             )

@@ -24,6 +24,7 @@ from wakeline.kernel.events import (
     ToolStarted,
 )
 from wakeline.kernel.failures import FailureKind
+from wakeline.kernel.footing import models_of
 from wakeline.kernel.messages import Outcome, Usage
 from wakeline.projections.results import status_of
 from wakeline.workers.metrics.of_pool import OTHER
@@ -54,7 +55,14 @@ class AgentMetrics:
             tool: (metrics.tool_seconds.labels(agent, tool), metrics.tool_calls.labels(agent, tool, "ok"))
             for tool in (*definition.all_tools, OTHER)
         }
+        self._calls = {
+            (model, has_reply): metrics.model_calls.labels(agent, model, "reply" if has_reply else "failure")
+            for model, has_reply in product(list(models_of(definition).values()) or [OTHER], (True, False))
+        }
         self._start_at_zero()
+
+    def count_call(self, model: str, *, has_reply: bool) -> None:
+        (self._calls.get((model, has_reply)) or self._calls[OTHER, has_reply]).inc()
 
     def count_waits(self, waits_ms: Iterable[int]) -> None:
         for wait_ms in waits_ms:

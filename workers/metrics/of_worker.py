@@ -32,6 +32,7 @@ class Metrics:
             "first_token", "Time from a model call's start to its first token.", _CALL_BUCKETS, "agent"
         )
         self.model_seconds = seconds("model", "Time of a model call.", _CALL_BUCKETS, "agent")
+        self.model_calls = counter("model_calls", "Model calls that ended.", "agent", "model", "outcome")
         self.model_failures = counter("model_failures", "Model calls with no reply.", "agent", "failure_kind")
         self.deferrals = counter("deferrals", "Model calls put in line by a limit.", "agent", "reason")
         self.tokens = counter("tokens", "Tokens; `input` includes both cache kinds.", "agent", "kind")

@@ -1,4 +1,4 @@
-"""The parts that both stream parsers build a reply from."""
+"""The parts that the stream parsers build a reply from."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -19,12 +19,12 @@ class ReplySize:
     """Counts what a parser keeps."""
 
     def __init__(self, advice: str = "set `max_output_tokens`") -> None:
-        self._chars = 0
+        self.chars = 0
         self._advice = advice
 
     def add(self, chars: int) -> None:
-        self._chars += chars
-        if self._chars > MAX_REPLY_CHARS:
+        self.chars += chars
+        if self.chars > MAX_REPLY_CHARS:
             raise ModelFailure("limit", f"the reply is over {MAX_REPLY_CHARS:,} characters; {self._advice}")
 
     def add_value(self, value: Any) -> None:
@@ -89,13 +89,21 @@ def tool_use(name: str, provider_id: str, arguments: str, native: JsonObject) ->
     )
 
 
+def calls_in_order(blocks: Sequence[tuple[int | None, Block]]) -> tuple[Block, ...]:
+    """Each block comes with its index. Calls may have been streamed in another order than they are to run."""
+    calls = iter(sorted((each for each in blocks if type(each[1]) is ToolUse), key=lambda each: each[0] or 0))
+    return tuple(next(calls)[1] if type(block) is ToolUse else block for _, block in blocks)
+
+
 def stop_reason(
     reason: str, known: Mapping[str, StopReason], *, ended: bool, blocks: Sequence[Block]
 ) -> StopReason:
     if not reason and not ended:
         raise ModelFailure("provider_stream", "the stream ended before the reply was finished")
     if reason and reason not in known:
-        raise ModelFailure("provider_stream", f"the reply ended with the finish reason {reason!r}")
+        raise ModelFailure(
+            "provider_stream", f"the reply ended with the finish reason {reason!r}", is_fault=True
+        )
     stop = known.get(reason, "stop")
     # Servers say "stop" after calls and "tool_calls" after none, so the blocks decide.
     if stop in ("stop", "pause") and any(isinstance(block, ToolUse) for block in blocks):

@@ -3,62 +3,96 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+from wakeline.kernel.budgets import USUAL_CAP
 from wakeline.kernel.failures import FailureKind
-from wakeline.kernel.messages import Reply, Usage
+from wakeline.kernel.messages import JsonObject, Reply, Usage
+from wakeline.kernel.repairs import Refusal
 from wakeline.kernel.request import ModelRequest
 from wakeline.kernel.step import Cost
+from wakeline.workers.context import ToolContext
 from wakeline.workers.models.meter import Meter
-from wakeline.workers.models.prices import Price, own_cost
 
 # The pieces of each kind, joined, must be a prefix of the reply's text or thinking: viewers get
 # whatever they have not seen from the logged reply, by offset.
 Emit: TypeAlias = Callable[[Literal["text", "thinking"], str], None]
-Complete: TypeAlias = Callable[[ModelRequest, Emit], Awaitable[Reply]]
+
+
+@dataclass(slots=True)
+class CallOptions:
+    """`output_schema` is for the provider's structured output. `left_out` are settings that it refused."""
+
+    ctx: ToolContext
+    output_schema: JsonObject | None = None
+    left_out: frozenset[str] = frozenset()
+
+
+@dataclass(eq=False)
+class ModelFailure(Exception):
+    """One failed attempt. The message is stored, so it must hold no secret.
+
+    `is_fault`: the provider is up, and this one call went wrong, so it is no sign of an outage.
+    `has_status`: the host sent an HTTP status.
+    """
+
+    kind: FailureKind
+    message: str
+    retry_after_ms: int | None = None
+    refusal: Refusal = field(default_factory=Refusal)
+    usage: Usage | None = None
+    is_fault: bool = False
+    has_status: bool = False
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(eq=False)
+class Connection:
+    """A model as one worker has opened it.
+
+    `complete` makes one attempt and raises `ModelFailure`; the core decides on retries. A reply that was cut
+    off or filtered is returned, with its stop reason.
+
+    With no `meter`, calls count against no account. With no `cost`, the price is not known. `reply_cap` is
+    the output cap that is sent when a request has none.
+    """
+
+    complete: Callable[[ModelRequest, Emit, CallOptions], Awaitable[Reply]]
+    host: str
+    meter: Meter | None = None
+    cost: Cost | None = None
+    reply_cap: int | None = USUAL_CAP
+    _blamed: frozenset[str] = frozenset()
+    _refused: frozenset[str] = frozenset()
+
+    async def call(self, request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
+        """Later sessions go without a setting that an error named, once a call has succeeded without it."""
+        if self._refused:
+            options = replace(options, left_out=options.left_out | self._refused)
+        try:
+            reply = await self.complete(request, emit, options)
+        except ModelFailure as failure:
+            if not (self.meter and self.meter.is_per_tenant):
+                self._blamed |= set(failure.refusal.named)
+            raise
+        if options.left_out:
+            self._refused |= options.left_out & self._blamed
+        return reply
 
 
 class Model(ABC):
     """A model's settings. It holds no connection, so any number of workers and loops can share it."""
 
     name: str
-    """As logged and published, such as `openai:gpt-5`."""
-    _price: Price | None = None
-
-    def _cost(self) -> Cost | None:
-        """None if its price is not known."""
-        return own_cost(self._price) if self._price else None
+    """As logged and published: `PROVIDER:NAME`."""
 
     @abstractmethod
-    def _connect(self) -> AbstractAsyncContextManager[Complete]:
-        """Open what calls need, for the life of a worker. Raises `SetupError` if, say, the key is missing.
+    def _connect(self) -> AbstractAsyncContextManager[Connection]:
+        """Open what calls need, for the life of a worker. Raises `SetupError` if, say, the key is missing."""
 
-        A call makes one attempt and raises `ModelFailure`; the core decides on retries. A reply that was
-        cut off or filtered is returned, with its stop reason.
-        """
-
-    def _meter(self) -> Meter | None:
-        """None if its calls count against no account."""
-        return None
-
-
-class ModelFailure(Exception):
-    """One failed attempt. The message is stored, so it must hold no secret."""
-
-    def __init__(
-        self,
-        kind: FailureKind,
-        message: str,
-        *,
-        retry_after_ms: int | None = None,
-        image_refused: bool = False,
-        too_long: bool = False,
-        usage: Usage | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.kind = kind
-        self.message = message
-        self.retry_after_ms = retry_after_ms
-        self.image_refused = image_refused
-        self.too_long = too_long
-        self.usage = usage
+    def _check_tools(self, owner: str, count: int) -> None:
+        """At start-up, with the most tools that a request may offer."""
+        return

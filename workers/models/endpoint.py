@@ -22,7 +22,6 @@ class Vendor:
 
     name: str
     base_url: str
-    path: str
     key_variables: Mapping[str, str]
     """Each variable with the header that carries it. The first that is set wins."""
     header_variables: Mapping[str, str] = field(default_factory=dict)
@@ -51,28 +50,32 @@ def find_endpoint(
         _variable_headers(vendor)
         | _key_and_custom_headers(vendor, api_key)
         | _basic_header(user, password)
-        | _checked(headers, "`headers`")
+        | checked_headers(headers, "`headers`")
     )
-    if host == urlsplit(vendor.base_url).netloc and private.keys().isdisjoint(vendor.key_variables.values()):
-        raise SetupError(
-            f"no API key for {host}: set {' or '.join(vendor.key_variables)}, or pass `api_key=`. "
-            f"For a server of your own, set {url_variable}"
-        )
     query_values = [value for _, value in parse_qsl(url.query)]
     return Endpoint(
         provider=f"{vendor.name}:{host}",
         host=host,
-        url=url._replace(netloc=host, path=url.path.rstrip("/") + vendor.path, fragment="").geturl(),
+        url=url._replace(netloc=host, path=url.path.rstrip("/"), fragment="").geturl(),
         headers={**vendor.fixed_headers, **private},
         secrets=Secrets([*private.values(), user, password, url.query, *query_values]),
     )
+
+
+def check_has_key(vendor: Vendor, endpoint: Endpoint) -> None:
+    is_vendors = endpoint.host == urlsplit(vendor.base_url).netloc
+    if is_vendors and endpoint.headers.keys().isdisjoint(vendor.key_variables.values()):
+        raise SetupError(
+            f"no API key for {endpoint.host}: set {' or '.join(vendor.key_variables)}, or pass `api_key=`. "
+            f"For a server of your own, set {vendor.name.upper()}_BASE_URL"
+        )
 
 
 def plain_endpoint(kind: str, address: str, headers: Mapping[str, str]) -> Endpoint:
     """For a URL that is used as given. Nothing comes from the environment."""
     url, host = _split_url(address, "`url`")
     user, password = unquote(url.username or ""), unquote(url.password or "")
-    private = _basic_header(user, password) | _checked(headers, "`headers`")
+    private = _basic_header(user, password) | checked_headers(headers, "`headers`")
     query_values = [value for _, value in parse_qsl(url.query)]
     # Webhooks carry their key in the path.
     segments = [segment for segment in url.path.split("/") if len(segment) >= TELLING_PREFIX_CHARS]
@@ -108,7 +111,7 @@ def _variable_headers(vendor: Vendor) -> dict[str, str]:
     headers: dict[str, str] = {}
     for variable, header in vendor.header_variables.items():
         if value := _variable(variable):
-            headers |= _checked({header: value}, variable)
+            headers |= checked_headers({header: value}, variable)
     return headers
 
 
@@ -116,7 +119,7 @@ def _key_and_custom_headers(vendor: Vendor, api_key: str | None) -> dict[str, st
     """A custom header from the environment beats a key from there, but not one given as an argument."""
     custom_variable = f"{vendor.name.upper()}_CUSTOM_HEADERS"
     lines = [line.partition(":") for line in _variable(custom_variable).split("\n")]
-    custom = _checked({name.strip(): value for name, colon, value in lines if colon}, custom_variable)
+    custom = checked_headers({name.strip(): value for name, colon, value in lines if colon}, custom_variable)
     if api_key is not None:
         return custom | _carrying(api_key, next(iter(vendor.key_variables.values())), "`api_key`")
     for variable, header in vendor.key_variables.items():
@@ -130,7 +133,7 @@ def _carrying(key: str, header: str, source: str) -> dict[str, str]:
         raise SetupError(f"{source} must be a string, not a {type(key).__name__}")
     if not key.strip():
         return {}
-    return _checked({header: f"Bearer {key.strip()}" if header == "authorization" else key}, source)
+    return checked_headers({header: f"Bearer {key.strip()}" if header == "authorization" else key}, source)
 
 
 def _basic_header(user: str, password: str) -> dict[str, str]:
@@ -139,7 +142,7 @@ def _basic_header(user: str, password: str) -> dict[str, str]:
     return {"authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
 
 
-def _checked(headers: Mapping[str, str], source: str) -> dict[str, str]:
+def checked_headers(headers: Mapping[str, str], source: str) -> dict[str, str]:
     for name, value in headers.items():
         if not isinstance(name, str) or not HEADER_NAME.fullmatch(name):
             raise SetupError(f"{source} holds a name that an HTTP header cannot have")

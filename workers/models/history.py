@@ -1,5 +1,6 @@
 """Shape a history into turns that a strict provider accepts. The log itself is never changed."""
 
+import base64
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
@@ -93,10 +94,5 @@ def from_user_to_user(messages: Sequence[Message], *, paused: bool = False) -> l
     return turns
 
 
-def has_images(messages: Iterable[Message]) -> bool:
-    return any(
-        isinstance(part, Image)
-        for message in messages
-        for block in message.blocks
-        for part in (block.content if isinstance(block, ToolResult) else (block,))
-    )
+def url_of(image: Image) -> str:
+    return image.url or f"data:{image.media_type};base64,{base64.b64encode(image.data or b'').decode()}"

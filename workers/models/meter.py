@@ -1,5 +1,6 @@
 """How a model's calls count against its provider's limits."""
 
+import hashlib
 from dataclasses import dataclass
 
 from wakeline.kernel.messages import Usage
@@ -7,19 +8,29 @@ from wakeline.kernel.rate_limits import RateLimits
 from wakeline.kernel.request import ModelRequest
 from wakeline.kernel.sent import estimated_usage
 
+TENANT_MARK = "#"
+
 
 @dataclass(frozen=True)
 class Meter:
     """`account` is stored, so it holds nothing of a key.
 
     `counts_cap`: a call takes at least its output cap, as with OpenAI. `spares_cached`: tokens read from the
-    prompt cache are free, as with Anthropic.
+    prompt cache are free, as with Anthropic. `is_per_tenant`: a function gives the credentials, so each
+    tenant has an account of its own.
     """
 
     account: str
     limits: RateLimits | None
     counts_cap: bool = False
     spares_cached: bool = False
+    is_per_tenant: bool = False
+
+    def account_of(self, tenant: str | None) -> str:
+        if not (self.is_per_tenant and tenant):
+            return self.account
+        # Limited tokens see accounts, and must not learn their tenant's name.
+        return f"{self.account}{TENANT_MARK}{hashlib.sha256(tenant.encode()).hexdigest()[:16]}"
 
     def expected_input(self, request: ModelRequest) -> int:
         if self.spares_cached:

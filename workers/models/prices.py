@@ -1,8 +1,10 @@
 """What a model's tokens cost: by a price of its own, or by the tables of `genai-prices`."""
 
 import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -26,6 +28,25 @@ class Price(Value, frozen=True, kw_only=True):
                 raise SetupError(f"A price's `{name}` is {value!r}. Give dollars a million tokens, from 0.")
 
 
+@dataclass
+class Billing:
+    """What decides a call's price besides its tokens. `hour_writes` are cache writes that last an hour."""
+
+    service_tier: str = ""
+    speed: str = ""
+    hour_writes: int = 0
+    web_searches: int = 0
+
+    def cost(self, pricing: "Pricing") -> Cost:
+        """For estimates. Any `hour_writes` stand for all of a call's cache writes."""
+        return lambda usage: pricing(
+            usage, replace(self, hour_writes=self.hour_writes and usage.cache_write_tokens)
+        )
+
+
+Pricing: TypeAlias = Callable[[Usage, Billing], float]
+
+
 def checked_price(price: Any) -> Price | None:
     if not isinstance(price, Price | None):
         raise SetupError(f"`price` takes `Price(input=, output=)`, not {price!r}.")
@@ -44,8 +65,11 @@ def own_cost(price: Price) -> Cost:
     return cost
 
 
-def listed_cost(vendor: str, model: str, url: str) -> Cost | None:
-    """By the provider at `url`. A server that is not listed is taken for a proxy of the vendor's."""
+def pricing_of(price: Price | None, vendor: str, model: str, url: str) -> Pricing | None:
+    """`price`, or else that of the provider at `url`. An unlisted server is taken for the vendor's proxy."""
+    if price:
+        cost = own_cost(price)
+        return lambda usage, _: round(cost(usage), 12)
     if find_spec("genai_prices") is None:
         return None
     import genai_prices
@@ -57,14 +81,19 @@ def listed_cost(vendor: str, model: str, url: str) -> Cost | None:
     else:
         return None
 
-    def cost(usage: Usage) -> float:
+    def listed(usage: Usage, billing: Billing) -> float:
         counts = genai_prices.Usage(
             # The library refuses parts that exceed their whole, and some servers report such.
             input_tokens=max(usage.input_tokens, usage.cached_tokens + usage.cache_write_tokens),
             cache_read_tokens=usage.cached_tokens,
             cache_write_tokens=usage.cache_write_tokens,
+            cache_write_1h_tokens=min(billing.hour_writes, usage.cache_write_tokens),
             output_tokens=usage.output_tokens,
+            web_searches=billing.web_searches,
         )
-        return float(found.model.calc_price(counts, found.provider).total_price)
+        context = {"service_tier": billing.service_tier, "speed": billing.speed}
+        return round(
+            float(found.model.calc_price(counts, found.provider, price_context=context).total_price), 12
+        )
 
-    return cost
+    return listed

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from wakeline.kernel.plain import storable_text
 
@@ -14,13 +15,17 @@ STARRED_KEY = r"(?<![\w*-])[\w-]*+\*{3,}+[\w-]*"
 
 class Secrets:
     def __init__(self, values: Iterable[str]) -> None:
-        whole = {value for value in values if value}
+        self._values = {value for value in values if value}
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        whole = self._values
         # The token of "Bearer TOKEN", or one cookie of several, may be echoed alone.
         parts = {part for value in whole for part in re.split(r"[\s;,=]+", value)}
         secrets = whole | {part for part in parts if len(part) >= DISTINCTIVE_CHARS}
         secrets |= {value.removeprefix("Bearer ") for value in whole}
         patterns = [_pattern(secret) for secret in sorted(secrets, key=len, reverse=True)]
-        self._pattern = re.compile("|".join([STARRED_KEY, *patterns]))
+        return re.compile("|".join([STARRED_KEY, *patterns]))
 
     def hide(self, message: str) -> str:
         """The message as one short, storable line. It is cut last, so that no cut splits a secret."""

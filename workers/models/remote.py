@@ -1,42 +1,44 @@
-"""What the models behind an HTTP API have in common."""
+"""What the models that speak one of the three native protocols have in common."""
 
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import msgspec
 
 from wakeline.kernel.errors import SetupError
-from wakeline.kernel.messages import JsonObject, Reply
+from wakeline.kernel.messages import JsonObject, Reply, Usage
 from wakeline.kernel.rate_limits import RateLimits, checked_limits
 from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.step import Cost
-from wakeline.workers.models.base import Complete, Emit, Model, ModelFailure
-from wakeline.workers.models.endpoint import Endpoint, Vendor, find_endpoint
-from wakeline.workers.models.history import has_images
+from wakeline.workers.context import ToolContext
+from wakeline.workers.credentials import ApiKey, Headers, NoCredentials, check_function, credential
+from wakeline.workers.models.base import CallOptions, Connection, Emit, Model, ModelFailure
+from wakeline.workers.models.endpoint import Endpoint, Vendor, check_has_key, find_endpoint
 from wakeline.workers.models.meter import Meter
-from wakeline.workers.models.prices import Price, checked_price, listed_cost
+from wakeline.workers.models.prices import Price, checked_price, pricing_of
 from wakeline.workers.models.protocol import WireProtocol
+from wakeline.workers.models.suspects import with_settings
 from wakeline.workers.models.tool_names import with_declared_names
 from wakeline.workers.models.wire_json import encode_json
 
 # Reasoning models can be silent for minutes; the official SDKs wait this long too.
 DEFAULT_TIMEOUT_S = 600.0
-RESERVED_FIELDS = ("model", "messages", "system", "stream")
 
 
 class RemoteModel(Model):
     _vendor: ClassVar[Vendor]
+    _reserved_fields: ClassVar[tuple[str, ...]] = ("model", "messages", "system", "stream")
 
     def __init__(
         self,
         name: str,
         base_url: str | None,
-        api_key: str | None,
-        headers: Mapping[str, str] | None,
+        api_key: ApiKey | None,
+        headers: Headers | None,
         extra_body: Mapping[str, Any] | None,
         limits: RateLimits | None,
         timeout: float,
@@ -44,16 +46,16 @@ class RemoteModel(Model):
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise SetupError(f"{type(self).__name__} needs the name of a model as its first argument")
-        if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-            raise SetupError(f"`timeout` must be a positive number of seconds, not {timeout!r}")
+        check_function("api_key", api_key)
+        check_function("headers", headers)
         self.name = f"{self._vendor.name}:{name}"
         self._model = name
         self._limits = checked_limits(limits)
         self._base_url = base_url
         self._api_key = api_key
-        self._headers = dict(headers or {})
-        self._extra_body = _checked_extra_body(extra_body or {})
-        self._timeout_s = timeout
+        self._headers = headers if callable(headers) else dict(headers or {})
+        self._extra_body = _checked_extra_body(extra_body or {}, self._reserved_fields)
+        self._timeout_s = checked_timeout(timeout)
         self._price = checked_price(price)
 
     def __repr__(self) -> str:
@@ -65,53 +67,83 @@ class RemoteModel(Model):
         other.name, other._model, other._price = f"{self._vendor.name}:{model}", model, None
         return other
 
-    def _cost(self) -> Cost | None:
-        url = find_endpoint(self._vendor, self._base_url, self._api_key, self._headers).url
-        return super()._cost() or listed_cost(self._vendor.name, self._model, url)
-
     @abstractmethod
     def _protocol(self, endpoint: Endpoint) -> WireProtocol: ...
 
-    def _meter(self) -> Meter:
-        provider = find_endpoint(self._vendor, self._base_url, self._api_key, self._headers).provider
-        return Meter((self._limits and self._limits.account) or f"{provider}/{self._model}", self._limits)
+    def _endpoint(self) -> Endpoint:
+        """Without the credentials that functions give."""
+        key = "" if callable(self._api_key) else self._api_key
+        return find_endpoint(
+            self._vendor, self._base_url, key, {} if callable(self._headers) else self._headers
+        )
+
+    async def _endpoint_for(self, ctx: ToolContext) -> Endpoint:
+        with credentials_as_failures():
+            key = await credential("api_key", self._api_key, ctx, str)
+            headers = await credential("headers", self._headers, ctx, Mapping)
+            return find_endpoint(self._vendor, self._base_url, key, headers)
 
     @asynccontextmanager
-    async def _connect(self) -> AsyncIterator[Complete]:
+    async def _connect(self) -> AsyncIterator[Connection]:
         # httpx and aiohttp are slow to import, and a process that only sends prompts needs neither.
         from wakeline.workers.models.transport import open_transport
 
-        endpoint = find_endpoint(self._vendor, self._base_url, self._api_key, self._headers)
-        protocol = self._protocol(endpoint)
-        async with open_transport(endpoint, self._timeout_s) as transport:
+        shared, is_per_call = self._endpoint(), callable(self._api_key) or callable(self._headers)
+        if not is_per_call:
+            check_has_key(self._vendor, shared)
+        protocol = self._protocol(shared)
+        pricing = pricing_of(self._price, self._vendor.name, self._model, shared.url)
+        async with open_transport(
+            shared, protocol.path, self._timeout_s, keeps_cookies=not is_per_call
+        ) as transport:
 
-            async def complete(request: ModelRequest, emit: Emit) -> Reply:
-                parser = protocol.parser(emit)
+            async def complete(request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
+                endpoint = await self._endpoint_for(options.ctx) if is_per_call else shared
+                parser, body = protocol.parser(emit), protocol.body(request, options)
+
+                def usage() -> Usage | None:
+                    if not (pricing and parser.usage):
+                        return parser.usage
+                    return parser.usage.replace(usd=pricing(parser.usage, parser.billing))
+
                 try:
-                    await transport.post(encode_json(protocol.body(request)), parser)
-                    return with_declared_names(parser.reply(), request.tools)
+                    await transport.post(encode_json(body), protocol.headers(endpoint.headers, body), parser)
+                    return with_declared_names(parser.reply(), request.tools).replace(usage=usage())
                 except ModelFailure as error:
-                    failure = protocol.reconsider(error)
+                    failure = with_settings(protocol.reconsider(error), protocol.refusable(body))
                 # Raised outside the handler, so that no traceback leads to the unredacted error.
-                raise ModelFailure(
-                    failure.kind,
-                    f"{endpoint.host}: {endpoint.secrets.hide(failure.message)}",
-                    retry_after_ms=failure.retry_after_ms,
-                    image_refused=failure.image_refused and has_images(request.messages),
-                    too_long=failure.too_long
-                    and not (failure.image_refused and has_images(request.messages)),
-                    usage=parser.usage,
-                )
+                message = f"{endpoint.host}: {endpoint.secrets.hide(failure.message)}"
+                raise replace(failure, message=message, usage=usage())
 
-            yield complete
+            account = (self._limits and self._limits.account) or f"{shared.provider}/{self._model}"
+            meter = Meter(account, self._limits, protocol.counts_cap, protocol.spares_cached, is_per_call)
+            cost = pricing and protocol.expected_billing().cost(pricing)
+            yield Connection(complete, shared.host, meter, cost, protocol.reply_cap())
 
 
-def _checked_extra_body(extra_body: Mapping[str, Any]) -> JsonObject:
+@contextmanager
+def credentials_as_failures() -> Iterator[None]:
+    try:
+        yield
+    except (NoCredentials, SetupError) as error:
+        may_pass = isinstance(error, NoCredentials) and error.may_pass
+        raise ModelFailure(
+            "provider" if may_pass else "provider_permanent", f"The call was not made: {error}", is_fault=True
+        ) from None
+
+
+def checked_timeout(timeout: float) -> float:
+    if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise SetupError(f"`timeout` must be a positive number of seconds, not {timeout!r}")
+    return timeout
+
+
+def _checked_extra_body(extra_body: Mapping[str, Any], reserved: tuple[str, ...]) -> JsonObject:
     try:
         body = msgspec.json.decode(msgspec.json.encode(dict(extra_body)), type=JsonObject)
     except (TypeError, ValueError, RecursionError):
         raise SetupError("`extra_body` must be a mapping that can be written as JSON") from None
-    for field in RESERVED_FIELDS:
+    for field in reserved:
         if field in body:
             raise SetupError(f"`extra_body` cannot set {field!r}: Wakeline writes that field itself")
     if not isinstance(body.get("tools", []), list):

@@ -7,6 +7,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import aiohttp
 import httpx
@@ -19,7 +20,9 @@ from wakeline.workers.models.base import ModelFailure
 from wakeline.workers.models.classify import http_failure
 from wakeline.workers.models.endpoint import Endpoint
 from wakeline.workers.models.protocol import StreamParser
+from wakeline.workers.models.proxies import proxy_for
 from wakeline.workers.models.sse import read_events
+from wakeline.workers.models.timeouts import Watchdog
 
 CONNECT_TIMEOUT_S = 10.0
 IDLE_CONNECTION_S = 15.0
@@ -45,23 +48,26 @@ class Transport:
         self._url = url
         self._timeout_s = timeout_s
 
-    async def post(self, body: bytes, parser: StreamParser) -> None:
+    async def post(self, body: bytes, headers: Mapping[str, str], parser: StreamParser) -> None:
         kind: FailureKind = "provider"
-        silence = asyncio.timeout(self._timeout_s)
+        watchdog = Watchdog(self._timeout_s)
         try:
-            async with silence, self._client.stream("POST", self._url, content=body) as response:
+            async with (
+                watchdog.timeout,
+                self._client.stream("POST", self._url, content=body, headers=headers) as response,
+            ):
                 # llama.cpp promises to keep a connection and then drops it, under the next request's feet.
                 if response.headers.get("server") == "llama.cpp":
                     self._client = self._closing
                 if not _is_stream(response):
-                    raise await refusal(response, silence)
+                    raise await refusal(response, watchdog.timeout)
                 kind = "provider_stream"
-                await self._read(response, parser, silence)
+                await self._read(response, parser, watchdog)
         except NETWORK_ERRORS as error:
             if parser.ended:
                 return
-            if silence.expired():
-                raise ModelFailure(kind, f"the model sent nothing for {self._timeout_s:g} s") from None
+            if watchdog.timeout.expired():
+                raise watchdog.failure(kind) from None
             if refused := connect_error(error):
                 raise ModelFailure(
                     kind, f"{refused}. Check that the model's server runs, and its base URL"
@@ -69,7 +75,7 @@ class Transport:
             what = "the request failed" if kind == "provider" else "the stream broke"
             raise ModelFailure(kind, f"{what}: {str(error) or type(error).__name__}") from None
 
-    async def _read(self, response: httpx.Response, parser: StreamParser, silence: asyncio.Timeout) -> None:
+    async def _read(self, response: httpx.Response, parser: StreamParser, watchdog: Watchdog) -> None:
         now = asyncio.get_running_loop().time
         async with aclosing(read_events(response.aiter_bytes())) as events:
             async for event, data in events:
@@ -78,19 +84,23 @@ class Transport:
                 parser.feed(event, data)
                 # A connection is reused only if its body was read to the end, so that gets a moment.
                 if parser.ended:
-                    silence.reschedule(now() + LAST_BYTES_WAIT_S)
-                # Keep-alives show that a proxy is there, not that the model is.
-                elif data and event != "ping":
-                    silence.reschedule(now() + self._timeout_s)
+                    watchdog.timeout.reschedule(now() + LAST_BYTES_WAIT_S)
+                else:
+                    watchdog.see(parser.size.chars)
 
 
 @asynccontextmanager
-async def open_transport(endpoint: Endpoint, timeout_s: float) -> AsyncIterator[Transport]:
+async def open_transport(
+    endpoint: Endpoint, path: str, timeout_s: float, *, keeps_cookies: bool
+) -> AsyncIterator[Transport]:
+    """A cookie may stand for a login, so callers with credentials of their own must share none."""
+    cookies = CookieJar(DefaultCookiePolicy(allowed_domains=None if keeps_cookies else []))
     with _checking_settings(endpoint):
-        url = httpx.URL(endpoint.url)
+        base, mark, query = endpoint.url.partition("?")
+        url = httpx.URL(base + path + mark + query)
         certificates = httpx.create_ssl_context()
-        reusing = _client(endpoint.headers, certificates)
-        closing = _client({**endpoint.headers, "connection": "close"}, certificates)
+        reusing = _client(url, {}, certificates, cookies)
+        closing = _client(url, {"connection": "close"}, certificates, cookies)
     with _unlogged(lambda other: other == url):
         async with reusing, closing:
             yield Transport(reusing, closing, url, timeout_s)
@@ -101,7 +111,7 @@ async def open_client(endpoint: Endpoint) -> AsyncIterator[httpx.AsyncClient]:
     """For any path of the endpoint's server. It follows no redirect."""
     with _checking_settings(endpoint):
         url = httpx.URL(endpoint.url)
-        client = _client(endpoint.headers, httpx.create_ssl_context())
+        client = _client(url, endpoint.headers, httpx.create_ssl_context())
     with _unlogged(lambda other: other.netloc == url.netloc):
         async with client:
             yield client
@@ -115,15 +125,18 @@ def _checking_settings(endpoint: Endpoint) -> Iterator[None]:
         raise SetupError(f"cannot load certificates; check SSL_CERT_FILE and SSL_CERT_DIR: {error}") from None
     except (ValueError, httpx.InvalidURL):
         raise SetupError(
-            f"the base URL of {endpoint.host}, or one of HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, "
-            "is not valid"
+            f"the base URL of {endpoint.host}, or one of HTTP_PROXY, HTTPS_PROXY and ALL_PROXY, is not valid"
         ) from None
 
 
-def _client(headers: Mapping[str, str], certificates: ssl.SSLContext) -> httpx.AsyncClient:
-    # Unlike a client that is handed a transport, this one still reads the proxy variables.
+def _client(
+    url: httpx.URL, headers: Mapping[str, str], certificates: ssl.SSLContext, cookies: CookieJar | None = None
+) -> httpx.AsyncClient:
     return HttpxAiohttpClient(
         headers={**HEADERS, **headers},
+        cookies=cookies,
+        proxy=proxy_for(url),
+        trust_env=False,
         verify=certificates,
         timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT_S),
         limits=httpx.Limits(max_connections=None, keepalive_expiry=IDLE_CONNECTION_S),

@@ -11,7 +11,7 @@ from wakeline.kernel.definition import ToolSpec
 from wakeline.kernel.errors import ToolError
 from wakeline.kernel.messages import JsonObject
 from wakeline.kernel.plain import storable_text
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
 from wakeline.workers.tools.declare import Tool
 
 _MOST_SAID = 500

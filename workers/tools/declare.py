@@ -10,8 +10,8 @@ from wakeline.kernel.definition import TOOL_NAME, EffectClass, ToolSpec
 from wakeline.kernel.errors import SetupError
 from wakeline.kernel.messages import JsonObject
 from wakeline.kernel.plain import storable_text
+from wakeline.workers.context import ToolContext
 from wakeline.workers.tools.arguments import Arguments
-from wakeline.workers.tools.context import ToolContext
 from wakeline.workers.tools.signature import Signature, name_of
 
 P = ParamSpec("P")

@@ -9,7 +9,7 @@ from typing import Any, get_type_hints
 import docstring_parser
 
 from wakeline.kernel.errors import SetupError
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
 
 
 class Signature:

@@ -20,6 +20,7 @@ Facts: TypeAlias = dict[str, Any]
 _MILESTONES: dict[type[events.Event], tuple[str, ...]] = {
     events.RunTakenOver: ("crashes",),
     events.ReasoningDeferred: ("account", "reason"),
+    events.RepairTried: ("suspect",),
     events.ContextCompacted: ("cause", "message_count"),
     events.HandedOff: ("agent",),
     events.StateChanged: ("state",),
@@ -55,7 +56,7 @@ def of_milestone(event: events.Event) -> Facts | None:
 
 
 def of_model_call(effect: CallModel, with_text: bool) -> tuple[str, Facts]:
-    provider, _, model = effect.model.partition(":")
+    provider, _, model = effect.request.model.partition(":")
     request, operation = effect.request, "invoke_agent" if effect.remote else "chat"
     facts = {
         "gen_ai.operation.name": operation,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ops.benchmarks import BenchmarkError
 from wakeline import Agent, Client, ModelRequest, Reply, Skill, Speculation, State, Text, Transition, Usage
 from wakeline.kernel.sent import estimated_usage
-from wakeline.workers.models.base import Complete, Emit, Model
+from wakeline.workers.models.base import CallOptions, Connection, Emit, Model
 
 FORMS = ("serial", "speculative")
 ALL_MISS = "All three miss"
@@ -41,10 +41,10 @@ class _SlowModel(Model):
         self._call_seconds = call_seconds
 
     @contextlib.asynccontextmanager
-    async def _connect(self) -> AsyncIterator[Complete]:
-        yield self._complete
+    async def _connect(self) -> AsyncIterator[Connection]:
+        yield Connection(self._complete, self.name)
 
-    async def _complete(self, request: ModelRequest, emit: Emit) -> Reply:
+    async def _complete(self, request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
         began, asked = time.monotonic(), request.messages[-1].text
         if "</conversation>" in asked:
             wanted = asked.partition("[")[2].partition("]")[0]

@@ -8,6 +8,17 @@ with MockProvider([Call("add", {"a": 1, "b": 2}), "It is 3."]) as provider:
 
 from tests.support.mock_provider.script import Answer, Call, Gate, HttpError, Raw
 from tests.support.mock_provider.seen import Seen
-from tests.support.mock_provider.server import PROTOCOLS, MockProvider
+from tests.support.mock_provider.server import PREFIXES, PROTOCOLS, VENDORS, MockProvider
 
-__all__ = ["PROTOCOLS", "Answer", "Call", "Gate", "HttpError", "MockProvider", "Raw", "Seen"]
+__all__ = [
+    "PREFIXES",
+    "PROTOCOLS",
+    "VENDORS",
+    "Answer",
+    "Call",
+    "Gate",
+    "HttpError",
+    "MockProvider",
+    "Raw",
+    "Seen",
+]

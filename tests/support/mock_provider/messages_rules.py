@@ -30,8 +30,8 @@ def check_messages(seen, issued):
         "block_binding" not in thinking or has_beta(seen),
         f"thinking.block_binding: Extra inputs are not permitted without the beta {BETA}",
     )
-    # Adaptive models take a history with no thinking at all.
-    needs_thinking = thinking.get("type") == "enabled" or any(part["type"] in THOUGHTS for part in seen.parts)
+    # Adaptive models take a history whose thinking is left out from its start, but not one with gaps.
+    needs_thinking = thinking.get("type") == "enabled"
     used, calls = set(), []
     for message in body["messages"]:
         parts = parts_of(message["content"])
@@ -42,6 +42,7 @@ def check_messages(seen, issued):
         require(answered == sorted(calls), f"the calls {calls} are followed by results for {answered}")
         for result in results:
             check_parts(result["content"], {"text"} if result.get("is_error") else {"text", "image"})
+        needs_thinking |= any(part["type"] in THOUGHTS for part in parts)
         calls = _check_reply(parts, issued, used, needs_thinking) if message["role"] == "assistant" else []
     require(not calls, f"calls have no tool_result: {calls}")
     require(not used or "tools" in body, "requests with tool_use blocks must define tools")

@@ -21,6 +21,8 @@ from tests.support.mock_provider.seen import Seen
 from tests.support.mock_provider.streams import error_body
 
 PROTOCOLS = ("openai", "anthropic", "responses")
+PREFIXES = {"openai": "openai-chat", "anthropic": "anthropic", "responses": "openai-responses"}
+VENDORS = {"openai": "OPENAI", "anthropic": "ANTHROPIC", "responses": "OPENAI"}
 PATHS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/v1/responses": "responses"}
 CHECKS = {"openai": check_chat, "anthropic": check_messages, "responses": check_responses}
 STREAMS = {"openai": chat_stream, "anthropic": messages_stream, "responses": responses_stream}

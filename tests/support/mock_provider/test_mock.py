@@ -194,14 +194,15 @@ def test_formats_of_chat_and_messages_are_checked(provider, gpt, claude):
     refused(provider, "recursive", message, linked | {"$defs": {"A": linked}})
 
 
-def test_thinking_may_be_stripped_only_all_at_once(provider, claude):
+def test_thinking_may_be_stripped_only_from_the_start(provider, claude):
     reply, results = claude_turn(claude, HI)
     stripped = [HI, reply | {"content": reply["content"][1:]}, results]
     claude(*stripped)
     refused(
         provider, "must come back", claude, *stripped, thinking={"type": "enabled", "budget_tokens": 1024}
     )
-    refused(provider, "must come back", claude, *stripped, *claude_turn(claude, HI))
+    claude(*stripped, *claude_turn(claude, HI))
+    refused(provider, "must come back", claude, HI, *claude_turn(claude, HI), *stripped[1:])
 
 
 def test_thinking_is_bound_to_what_came_before_it(provider, claude):

@@ -1,6 +1,8 @@
 """Short ways to build histories, call models and feed parsers."""
 
 import json
+from contextlib import asynccontextmanager
+from functools import partial
 
 import msgspec
 import pytest
@@ -8,11 +10,13 @@ import pytest
 from wakeline.kernel.definition import ToolSpec
 from wakeline.kernel.messages import Image, Message, Text, ToolResult, ToolUse, thinking_of
 from wakeline.kernel.request import ModelRequest
+from wakeline.workers.context import ToolContext
 from wakeline.workers.models.anthropic.stream import EventParser
-from wakeline.workers.models.base import ModelFailure
+from wakeline.workers.models.base import CallOptions, ModelFailure
 from wakeline.workers.models.openai.stream import ChunkParser
+from wakeline.workers.models.responses.stream import ResponseParser
 
-PARSERS = {"openai": ChunkParser, "anthropic": EventParser}
+PARSERS = {"openai": ChunkParser, "anthropic": EventParser, "responses": ResponseParser}
 PICTURE = Image(b"not really a PNG", "image/png")
 ADD = ToolSpec("add", "Add numbers.", {"type": "object", "properties": {"a": {"type": "integer"}}})
 
@@ -63,9 +67,18 @@ class Viewer:
 HELLO = ModelRequest([user("Hello")])
 
 
-async def ask(model, *messages, **fields):
+CALLER = ToolContext(session="s", run="r")
+
+
+@asynccontextmanager
+async def connected(model, **options):
+    async with model._connect() as connection:
+        yield partial(connection.call, options=CallOptions(CALLER, **options))
+
+
+async def ask(model, *messages, output_schema=None, **fields):
     viewer = Viewer()
-    async with model._connect() as complete:
+    async with connected(model, output_schema=output_schema) as complete:
         reply = await complete(ModelRequest(messages or HELLO.messages, **fields), viewer)
     assert viewer.saw_all_of(reply)
     return reply
@@ -97,6 +110,22 @@ def block(index, start, *deltas):
         {"type": "content_block_start", "index": index, "content_block": start},
         *({"type": "content_block_delta", "index": index, "delta": each} for each in deltas),
     ]
+
+
+def item(index, fields, *deltas, kind="output_text"):
+    """A Responses item that is added, and then streams these pieces."""
+    return [
+        {"type": "response.output_item.added", "output_index": index, "item": fields},
+        *({"type": f"response.{kind}.delta", "output_index": index, "delta": each} for each in deltas),
+    ]
+
+
+def done(index, **fields):
+    return {"type": "response.output_item.done", "output_index": index, "item": fields}
+
+
+def completed(kind="completed", **response):
+    return {"type": f"response.{kind}", "response": {"status": kind, **response}}
 
 
 def stop(reason="end_turn"):

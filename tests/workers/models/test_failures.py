@@ -6,7 +6,8 @@ import traceback
 import pytest
 
 from tests.support.mock_provider import Answer, HttpError, Raw
-from tests.workers.models.aids import PICTURE, ask, failure_of, user
+from tests.workers.models.aids import ask, failure_of
+from wakeline.kernel.repairs import Refusal
 from wakeline.workers.models.classify import MAX_RETRY_AFTER_MS, http_failure, retry_after_ms, stream_failure
 from wakeline.workers.models.openai import OpenAIModel
 
@@ -77,7 +78,7 @@ async def test_one_attempt_fails_with_the_right_kind(provider, protocol, step, k
 )
 def test_error_bodies(status, body, kind, about_image):
     failure = http_failure(status, {}, json.dumps(body), now_s=0)
-    assert (failure.kind, failure.image_refused) == (kind, about_image)
+    assert (failure.kind, "old_images" in failure.refusal.named) == (kind, about_image)
 
 
 @pytest.mark.parametrize(
@@ -132,13 +133,6 @@ async def test_a_failed_attempt_reports_the_tokens_that_it_used(provider):
     assert (await failure_of(provider.model("anthropic"))).usage.input_tokens == 77
 
 
-async def test_an_image_is_blamed_only_if_the_request_has_one(provider, protocol):
-    provider.refuse_images = True
-    provider.script = [HttpError(400, "The tool image has a bad schema")]
-    assert (await failure_of(provider.model(protocol), user(PICTURE))).image_refused
-    assert not (await failure_of(provider.model(protocol))).image_refused
-
-
 async def test_a_server_that_is_not_listening_is_named():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
@@ -152,11 +146,11 @@ async def test_no_secret_reaches_a_message_a_traceback_or_a_log(provider, protoc
     caplog.set_level(logging.DEBUG)
     secrets = ["sk-0123456789abcdefghij", "team-secret", "p4ss", "query-secret"]
     key, header, password, query = secrets
-    base_url = provider.url.replace("//", f"//me:{password}@") + ("/v1" if protocol == "openai" else "")
+    base_url = provider.url.replace("//", f"//me:{password}@") + ("/v1" if protocol != "anthropic" else "")
     model = provider.model(
         protocol, base_url=f"{base_url}?key={query}", api_key=key, headers={"X-Team": header}
     )
-    if protocol == "openai":
+    if protocol != "anthropic":
         # The URL's credentials take this protocol's one header for keys.
         secrets.remove(key)
     echo = f"{' '.join(secrets)} sk-012***ghij"
@@ -176,3 +170,52 @@ async def test_an_echoed_key_is_hidden_even_in_part(provider, protocol):
     provider.script = [HttpError(401, f"Bad key {provider.key}, or {provider.key[:15]}... \ud83d")]
     failure = await failure_of(provider.model(protocol))
     assert "Bad key [hidden], or [hidden]... \ufffd" in failure.message
+
+
+RETRY_INFO = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "40s"}
+DAILY_QUOTA = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "error", "kind", "wait_ms"),
+    [
+        (409, {}, {}, "provider", None),
+        (498, {}, {}, "provider", None),
+        (400, {}, {"code": "tool_use_failed"}, "provider", None),
+        (400, {"x-should-retry": "true"}, {}, "provider", None),
+        (500, {"x-should-retry": "false"}, {}, "provider_permanent", None),
+        (429, {}, {"details": [RETRY_INFO]}, "provider_rate_limited", 40_000),
+        (429, {"retry-after": "3"}, {"details": [RETRY_INFO]}, "provider_rate_limited", 3000),
+        (429, {}, {"message": "Please try again in 1m2.5s."}, "provider_rate_limited", 62_500),
+        (429, {}, {"message": "Please try again in 250ms."}, "provider_rate_limited", 250),
+        (429, {}, {"message": "Please retry after 20 seconds."}, "provider_rate_limited", 20_000),
+        (429, {}, {"details": [DAILY_QUOTA]}, "provider_permanent", None),
+        (429, {}, {"code": "project_spend_limit_exceeded"}, "provider_permanent", None),
+    ],
+)
+def test_an_error_has_the_class_and_the_wait_that_its_sdk_gives_it(status, headers, error, kind, wait_ms):
+    failure = http_failure(status, headers, json.dumps([{"error": {"message": "No.", **error}}]), 0)
+    assert (failure.kind, failure.retry_after_ms) == (kind, wait_ms)
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (401, "Thinking is not for you."),
+        (404, "The model `gpt-reasoning` does not exist or you do not have access to it."),
+        (404, "model: claude-nonesuch"),
+        (400, "API key not valid. Please pass a valid API key."),
+        (400, "nonesuch is not a valid model ID"),
+        (400, "The provided model identifier is invalid."),
+        (400, "Model Not Exist"),
+    ],
+)
+def test_a_wrong_key_or_model_has_no_repair(status, words):
+    assert http_failure(status, {}, json.dumps({"error": {"message": words}}), 0).refusal == Refusal()
+
+
+async def test_a_model_that_takes_no_tools_over_chat_completions_names_the_way_out(provider):
+    words = "Function tools with reasoning_effort are not supported for m. Please use /v1/responses instead."
+    provider.script = [HttpError(400, words)]
+    failure = await failure_of(provider.model(name="m"))
+    assert ('"openai-responses:m"' in failure.message, failure.refusal) == (True, Refusal())

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.arbitrary import places
-from tests.workers.models.aids import block, delta, parse, stop
+from tests.workers.models.aids import block, completed, delta, done, item, parse, stop
 from wakeline.kernel.messages import Native, Text, Thinking, Usage
 from wakeline.workers.models.assembly import MAX_REPLY_CHARS
 from wakeline.workers.models.base import ModelFailure
@@ -18,6 +18,9 @@ def fragment(index=None, id=None, name=None, arguments=None):
 def call_events(protocol, *pieces):
     if protocol == "openai":
         return [fragment(0, "a", "f"), *(fragment(0, arguments=piece) for piece in pieces), "[DONE]"]
+    if protocol == "responses":
+        call = {"type": "function_call", "call_id": "a", "name": "f"}
+        return [*item(0, call, *pieces, kind="function_call_arguments"), completed()]
     start = {"type": "tool_use", "id": "a", "name": "f", "input": {}}
     return [*block(0, start, *({"partial_json": piece} for piece in pieces)), stop()]
 
@@ -25,6 +28,8 @@ def call_events(protocol, *pieces):
 def text_events(protocol, *pieces):
     if protocol == "openai":
         return [*(delta(content=piece) for piece in pieces), delta("stop")]
+    if protocol == "responses":
+        return [*item(0, {"type": "message"}, *pieces), completed()]
     return [*block(0, {"type": "text"}, *({"text": piece} for piece in pieces)), stop()]
 
 
@@ -127,6 +132,17 @@ def test_a_reply_is_bounded(protocol):
         ("openai", [delta("error"), delta("stop"), "[DONE]"]),
         ("openai", [delta(content="Hi"), '{"choices": [', "[DONE]"]),
         ("openai", ["[" * 100_000]),
+        ("responses", [*item(0, {"type": "message"}, "Hi"), "[DONE]"]),
+        (
+            "responses",
+            [
+                *item(0, {"type": "message"}),
+                *item(1, {"type": "message"}, "b"),
+                *item(0, {}, "a"),
+                completed(),
+            ],
+        ),
+        ("responses", [completed("incomplete", incomplete_details={"reason": "unheard_of"})]),
         ("anthropic", block(0, {"type": "text", "text": "Hi"})),
         ("anthropic", [*block(0, {"type": "text"}, {"text": "Hi"})[1:], stop()]),
         ("anthropic", [*block(0, {"type": "text", "text": "Hi"}), {"type": "message_start"}, stop()]),
@@ -193,6 +209,18 @@ SOUND_STREAMS = {
         *block(5, {"type": "redacted_thinking", "data": "x"}),
         stop() | {"error": None},
     ],
+    "responses": [
+        {"type": "response.created", "response": {"id": "r", "model": "m", "error": None}},
+        *item(0, {"type": "reasoning", "id": "rs"}, "a", kind="reasoning_summary_text"),
+        done(0, type="reasoning", id="rs", summary=[{"text": "a"}, {"text": "b"}], encrypted_content="x"),
+        *item(1, {"type": "message", "id": "msg", "phase": "commentary"}, "c", "d"),
+        done(1, type="message", id="msg", content=[{"type": "output_text", "text": "cd"}]),
+        *item(2, {"type": "function_call", "call_id": "a", "name": "f"}, X1, kind="function_call_arguments"),
+        done(3, type="web_search_call", id="ws"),
+        completed(
+            usage={"input_tokens": 1}, output=[{"type": "message", "id": "msg", "content": [{"text": "cd"}]}]
+        ),
+    ],
 }
 WORDS = st.sampled_from(
     [
@@ -232,3 +260,38 @@ def test_a_damaged_stream_gives_a_storable_reply_or_a_model_failure(protocol, da
     except ModelFailure as failure:
         outcome = failure.kind
     assert outcome in ("stop", "tool_calls", "content_filter") or outcome.startswith("provider_")
+
+
+def test_calls_are_in_the_order_of_their_indexes_and_not_of_their_arrival(protocol):
+    streams = {
+        "openai": [fragment(1, "b", "second", "{}"), fragment(0, "a", "first", "{}"), "[DONE]"],
+        "anthropic": [
+            *block(1, {"type": "tool_use", "name": "second"}),
+            *block(0, {"type": "tool_use", "name": "first"}),
+            stop(),
+        ],
+        "responses": [
+            done(1, type="function_call", name="second"),
+            done(0, type="function_call", name="first"),
+            completed(),
+        ],
+    }
+    assert [each.tool for each in parse(protocol, streams[protocol]).blocks] == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "events", "reason"),
+    [
+        ("openai", [delta("content_filter: PROHIBITED_CONTENT")], "content_filter"),
+        ("anthropic", [*block(0, {"type": "compaction", "content": "So far."}), stop("compaction")], "pause"),
+        (
+            "responses",
+            [completed("incomplete", incomplete_details={"reason": "max_output_tokens"})],
+            "length",
+        ),
+        ("responses", [completed("incomplete")], "length"),
+        ("responses", [*item(0, {"type": "message"}, "No.", kind="refusal"), completed()], "content_filter"),
+    ],
+)
+def test_each_providers_ways_to_end_a_reply(protocol, events, reason):
+    assert parse(protocol, events).stop_reason == reason

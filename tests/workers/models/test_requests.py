@@ -11,11 +11,13 @@ import pytest
 from tests.support.mock_provider import Answer, Call, HttpError, MockProvider
 from tests.workers.models.aids import (
     ADD,
+    CALLER,
     HELLO,
     PICTURE,
     Viewer,
     ask,
     assistant,
+    connected,
     failure_of,
     logged,
     result,
@@ -25,7 +27,7 @@ from tests.workers.models.aids import (
 from wakeline.kernel.messages import Image, Native, Text, Thinking, ToolUse, Usage
 from wakeline.kernel.request import ModelRequest
 from wakeline.workers.models.anthropic.request import encode_messages
-from wakeline.workers.models.base import ModelFailure
+from wakeline.workers.models.base import CallOptions, ModelFailure
 from wakeline.workers.models.endpoint import find_endpoint
 from wakeline.workers.models.openai import OpenAIModel
 from wakeline.workers.models.openai.model import ChatCompletions
@@ -113,7 +115,7 @@ def unrolled(value):
 @pytest.mark.parametrize("tools", [(), (ADD,)], ids=["no tools", "tools"])
 async def test_every_history_is_accepted_and_fits_the_official_types(provider, protocol, name, tools):
     provider.script = lambda seen: "ok"
-    async with provider.model(protocol, name)._connect() as complete:
+    async with connected(provider.model(protocol, name)) as complete:
         own = (await complete(HELLO, Viewer())).provider
         for title, history in histories(own).items():
             reply = await complete(ModelRequest(history, "Be brief.", tools), Viewer())
@@ -130,7 +132,7 @@ async def test_a_tool_loop_with_thinking_goes_on_from_another_connection(provide
     first = await ask(provider.model(protocol), tools=(ADD,), instructions="Add.", temperature=0)
     assert [type(block) for block in first.blocks] == [Thinking, Text, ToolUse, ToolUse]
     assert (first.stop_reason, first.usage, first.model) == ("tool_calls", Usage(10, 5, 4), "mock")
-    assert first.provider == f"{protocol}:{provider.url.removeprefix('http://')}"
+    assert first.provider.endswith(f"{protocol}:{provider.url.removeprefix('http://')}")
     assert (provider.requests[0].instructions, provider.requests[0].body["temperature"]) == ("Add.", 0)
 
     second = await ask(provider.model(protocol), user("Hello"), *logged(first), tools=(ADD,))
@@ -147,11 +149,13 @@ async def test_thinking_is_not_sent_to_another_host(provider, protocol):
     assert "Private." not in json.dumps(other.requests[0].body)
 
 
+@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
 async def test_the_mock_refuses_lost_thinking_and_unanswered_calls(provider, protocol):
+    model = provider.model(protocol, extra_body={"thinking": {"type": "enabled", "budget_tokens": 1024}})
     provider.script = [Answer(calls=[Call("add")], thinking="Needed.")]
     reply, answers = logged(await ask(provider.model(protocol)))
     for rest in ([reply.replace(blocks=reply.blocks[1:]), answers], [reply, user("And?")]):
-        assert (await failure_of(provider.model(protocol), user("Hello"), *rest)).kind == "provider_permanent"
+        assert (await failure_of(model, user("Hello"), *rest)).kind == "provider_permanent"
     assert len(provider.complaints) == 2
     provider.complaints.clear()
 
@@ -162,8 +166,8 @@ async def test_images_and_errors_in_results_reach_the_model(provider, protocol):
     [seen] = provider.requests
     assert len(seen.images) == 1
     assert "bm90IHJlYWxseSBhIFBORw==" in json.dumps(seen.images)
-    if protocol == "openai":
-        assert seen.results[0].startswith("Error: No such page")
+    if protocol != "anthropic":
+        assert seen.results[0].split()[:4] == ["Error:", "No", "such", "page"]
     else:
         assert seen.messages[-1]["content"][0]["is_error"] is True
 
@@ -236,7 +240,7 @@ async def test_extra_body_adds_fields_and_tools_but_yields_to_the_agent(provider
 
 def body_for(base_url, request, name="m", field=None):
     endpoint = find_endpoint(OpenAIModel._vendor, base_url, "key", {})
-    return ChatCompletions(name, endpoint, {}, field).body(request)
+    return ChatCompletions(name, endpoint, {}, field).body(request, CallOptions(CALLER))
 
 
 @pytest.mark.parametrize(
@@ -260,7 +264,7 @@ async def test_a_server_that_asks_for_the_newer_field_gets_it_on_the_next_attemp
     )
     provider.script = lambda seen: refusal if "max_tokens" in seen.body else "ok"
     request = HELLO.replace(max_output_tokens=7)
-    async with provider.model()._connect() as complete:
+    async with connected(provider.model()) as complete:
         with pytest.raises(ModelFailure) as raised:
             await complete(request, Viewer())
         await complete(request, Viewer())

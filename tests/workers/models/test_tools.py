@@ -54,7 +54,7 @@ async def test_rewritten_schemas_are_accepted_and_still_tell_good_from_bad(provi
     await ask(provider.model(protocol), tools=tools)
     assert tools == untouched
     for tool, (_, good, bad) in zip(provider.requests[0].body["tools"], SCHEMAS, strict=True):
-        schema = tool["function"]["parameters"] if protocol == "openai" else tool["input_schema"]
+        schema = tool["input_schema"] if protocol == "anthropic" else tool.get("function", tool)["parameters"]
         jsonschema.Draft202012Validator.check_schema(schema)
         assert jsonschema.Draft202012Validator(schema).is_valid(good)
         assert not jsonschema.Draft202012Validator(schema).is_valid(bad)

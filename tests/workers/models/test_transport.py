@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.mock_provider import Answer, Gate, Raw
 from tests.support.servers import free_port
-from tests.workers.models.aids import HELLO, Viewer, ask, delta, failure_of
+from tests.workers.models.aids import HELLO, Viewer, ask, connected, delta, failure_of
 from wakeline import OpenAIModel
 from wakeline.kernel.failures import RETRIED
 from wakeline.workers.models.base import ModelFailure
@@ -22,7 +22,7 @@ def event(payload):
 async def test_text_is_emitted_as_it_comes_and_cancelling_closes_the_stream(provider, protocol):
     gate, pieces = Gate(), asyncio.Queue()
     provider.script = [Answer(["First", gate, " second"]), "Next"]
-    async with provider.model(protocol)._connect() as complete:
+    async with connected(provider.model(protocol)) as complete:
         call = asyncio.create_task(complete(HELLO, lambda kind, piece: pieces.put_nowait(piece)))
         assert await pieces.get() == "First"
         await gate.reached()
@@ -73,7 +73,7 @@ async def test_an_endless_body_is_cut_short(provider, status, kind):
 
 async def test_a_connection_is_reused(provider, protocol):
     provider.script = lambda seen: "ok"
-    async with provider.model(protocol)._connect() as complete:
+    async with connected(provider.model(protocol)) as complete:
         for _ in range(3):
             await complete(HELLO, Viewer())
     assert len({seen.client_port for seen in provider.requests}) == 1
@@ -81,7 +81,7 @@ async def test_a_connection_is_reused(provider, protocol):
 
 async def test_a_connection_to_llama_cpp_is_never_reused(provider):
     provider.script = lambda seen: Raw(DONE, headers={"server": "llama.cpp"})
-    async with provider.model()._connect() as complete:
+    async with connected(provider.model()) as complete:
         for _ in range(3):
             await complete(HELLO, Viewer())
     assert len({seen.client_port for seen in provider.requests}) == 3
@@ -98,7 +98,7 @@ def many_open_files():
 async def test_a_thousand_streams_are_open_at_once(provider, many_open_files):
     gate = Gate()
     provider.script = lambda seen: Answer([gate, "ok"])
-    async with provider.model()._connect() as complete:
+    async with connected(provider.model()) as complete:
         calls = asyncio.gather(*(complete(HELLO, Viewer()) for _ in range(1000)))
         await gate.reached(1000)
         gate.open()
@@ -107,7 +107,7 @@ async def test_a_thousand_streams_are_open_at_once(provider, many_open_files):
 
 async def test_a_server_that_does_not_run_is_named_plainly():
     port = free_port()
-    async with OpenAIModel("m", base_url=f"http://127.0.0.1:{port}/v1")._connect() as complete:
+    async with connected(OpenAIModel("m", base_url=f"http://127.0.0.1:{port}/v1")) as complete:
         with pytest.raises(ModelFailure) as failure:
             await complete(HELLO, Viewer())
 

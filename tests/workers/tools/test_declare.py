@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from wakeline.kernel.errors import SetupError
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
 from wakeline.workers.tools.declare import tool
 
 if TYPE_CHECKING:

@@ -5,12 +5,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from wakeline.cli.options import Namespace, Url
+from wakeline.workers.models import current
 
 
 def demo(
     *,
     model: Annotated[
-        str | None, Parameter(help="A real model, such as openai:gpt-5. Default: a scripted one.")
+        str | None, Parameter(help=f"A real model, such as {current.OPENAI}. Default: a scripted one.")
     ] = None,
     url: Annotated[
         Url, Parameter(help="A Redis URL to use instead of a private server. Default: WAKELINE_URL.")

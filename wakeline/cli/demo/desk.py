@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from wakeline import Agent, ModelRequest, Reply, Skill, Speculation, State, Text, Transition
 from wakeline.kernel.sent import estimated_usage
-from wakeline.workers.models.base import Complete, Emit, Model
+from wakeline.workers.models.base import CallOptions, Connection, Emit, Model
 
 _FIRST_WORD_SECONDS = 0.25
 _WORD_SECONDS = 0.035
@@ -21,10 +21,10 @@ class _ScriptedDesk(Model):
     name = "test:scripted"
 
     @contextlib.asynccontextmanager
-    async def _connect(self) -> AsyncIterator[Complete]:
-        yield self._complete
+    async def _connect(self) -> AsyncIterator[Connection]:
+        yield Connection(self._complete, self.name)
 
-    async def _complete(self, request: ModelRequest, emit: Emit) -> Reply:
+    async def _complete(self, request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
         conversation, is_routing, question = request.messages[-1].text.partition("</conversation>")
         is_about_gifts = "gift" in conversation.lower()
         if is_routing:

@@ -10,6 +10,7 @@ from wakeline.cli.demo.server import Server
 from wakeline.cli.demo.stage import Stage
 from wakeline.cli.target import flags_for
 from wakeline.private_server import DEFAULT_FOLDER, find_server, install_line
+from wakeline.workers.models import current
 
 
 def say_what_next(
@@ -43,7 +44,10 @@ def say_what_next(
     elif find_server() is None:
         step("The logs went with fakeredis. To keep them, install a real server:", install_line())
     if not model:
-        step("Take this tour on a real model, with OPENAI_API_KEY set:", "wakeline demo --model openai:gpt-5")
+        step(
+            "Take this tour on a real model, with OPENAI_API_KEY set:",
+            f"wakeline demo --model {current.OPENAI}",
+        )
     step("Write an Agent of your own in app.py, and run it:", "wakeline dev app.py")
 
 

@@ -1,8 +1,11 @@
 """The `doctor` command."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
+from typing import Annotated
 
+from cyclopts import CycloptsError, Parameter
 from rich.console import Console
 from rich.text import Text
 
@@ -19,10 +22,21 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "broken": ("✗", 
 
 
 async def doctor(
-    *, json: Json = False, url: Url = None, namespace: Namespace = None, durability: Durability = None
+    app: Annotated[
+        str | None, Parameter(help="Also make one tiny, paid call with a tool to each model of this app.")
+    ] = None,
+    /,
+    *,
+    tenant: Annotated[str | None, Parameter(help="With APP: the tenant whose credentials are used.")] = None,
+    json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+    durability: Durability = None,
 ) -> int:
+    if tenant is not None and app is None:
+        raise CycloptsError(msg="--tenant is for the calls to an app's models. Give an APP too.")
     console, seen = terminal.stdout(), Counter[str]()
-    async for check in _checks(url, namespace, settings.is_replicated(durability)):
+    async for check in _checks(app, tenant, url, namespace, settings.is_replicated(durability)):
         seen[check.status] += 1
         if json:
             terminal.print_json(check._asdict())
@@ -35,7 +49,17 @@ async def doctor(
     return FAILED if seen["broken"] else 0
 
 
-async def _checks(url: str | None, namespace: str | None, replicated: bool) -> AsyncIterator[Check]:
+async def _checks(
+    app: str | None, tenant: str | None, url: str | None, namespace: str | None, replicated: bool
+) -> AsyncIterator[Check]:
+    if app is not None:
+        # These load all that a worker does.
+        from wakeline.cli.apps import load_app
+        from wakeline.cli.doctor.model_checks import model_checks
+
+        # In a thread, as an app may run an event loop of its own while it is imported.
+        async for check in model_checks(await asyncio.to_thread(load_app, app), tenant):
+            yield check
     try:
         target = Target.of(url, namespace)
         async with inspection.connected(target.url) as link:

@@ -2,7 +2,7 @@
 
 import { joined, words } from "./format.js";
 
-const UNDRAWN = new Set(["user_message", "run_resolved", "guards_checked"]);
+const UNDRAWN = new Set(["user_message", "run_resolved", "guards_checked", "repair_kept"]);
 const OUTCOMES = new Set(["run_succeeded", "run_failed", "run_cancelled"]);
 const MOVES = new Set(
   ["scheduled", "completed", "committed", "discarded", "failed", "cancelled"].map((each) => `branch_${each}`),

@@ -1,7 +1,7 @@
 // Folds a session's stream into the items of its transcript.
 // An item's `stamp` grows with each change but a token.
 
-import { words } from "./format.js";
+import { clock, words } from "./format.js";
 
 const NOTES = {
   context_compacted: (event) => [
@@ -15,6 +15,7 @@ const NOTES = {
     "idle",
     ["Plan:", ...event.steps.map((step, at) => `${at + 1}. ${step}`)].join("\n"),
   ],
+  repair_tried: (event) => ["unknown", `The request is sent again ${repairText(event.repair)}.`],
   run_taken_over: () => ["unknown", "The worker was lost, and another took the run over."],
   session_forked: (event) => ["idle", `Forked at event ${event.source_seq} of `, event.source],
   state_changed: (event) => ["idle", `The state moved from ${event.previous} to ${event.state}.`],
@@ -28,7 +29,27 @@ const UNSAID = new Set([
   "remote_task",
   "remote_cancelled",
   "child_ended",
+  "repair_kept",
 ]);
+
+function repairText({ settings = {}, native, images, messages, summary }) {
+  const without = [
+    ...Object.keys(settings),
+    native && "earlier thinking",
+    images && `${images.length} of its images`,
+    messages && "the turns that failed",
+  ].filter(Boolean);
+  return [without.length && `without ${without.join(" and ")}`, summary && "with a summary of older messages"]
+    .filter(Boolean)
+    .join(", and ");
+}
+
+function whatFollows({ fallback, retry_at, retry_until }) {
+  if (fallback) return ` ${fallback} is asked instead.`;
+  if (!retry_at) return "";
+  const until = retry_until ? `; the run keeps trying until ${clock(retry_until)}` : "";
+  return ` It is tried again at ${clock(retry_at)}${until}.`;
+}
 
 export class Transcript {
   items = [];
@@ -62,11 +83,10 @@ export class Transcript {
         );
       case "reasoning_failed": {
         this.#void();
-        const next = event.retry_at ? " It is tried again." : "";
         return this.#note(
           event,
           "unknown",
-          `A model call failed (${words(event.kind)}). ${event.message}${next}`,
+          `A model call failed (${words(event.kind)}). ${event.message.replace(/\.?$/, ".")}${whatFollows(event)}`,
         );
       }
       case "assistant_message":

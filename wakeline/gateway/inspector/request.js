@@ -29,6 +29,7 @@ function parts(asked) {
       Version: version,
       Attempt: attempt,
       Temperature: temperature,
+      "Reasoning effort": asked.reasoning_effort,
       "Most output tokens": max_output_tokens,
     }),
     instructions && [h("h3", {}, "Instructions"), longText("pre.code", instructions)],

@@ -9,11 +9,11 @@ import httpx
 
 from wakeline.kernel.failures import FailureKind
 from wakeline.kernel.messages import Message, Reply, Text
+from wakeline.kernel.repairs import images_in
 from wakeline.workers.backends.base import Remember, Remote, RemoteTurn
 from wakeline.workers.models.assembly import ReplySize, StreamedText
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.endpoint import Endpoint
-from wakeline.workers.models.history import has_images
 from wakeline.workers.models.transport import NETWORK_ERRORS, connect_error, open_client, refusal
 
 _HEADERS = {"accept": "text/plain", "content-type": "text/plain; charset=utf-8"}
@@ -62,7 +62,7 @@ def _prompt(messages: Sequence[Message]) -> str:
     """The user's last messages: there are several when a prompt was steered."""
     before_reply = dropwhile(lambda message: message.role != "user", reversed(messages))
     prompt = list(takewhile(lambda message: message.role == "user", before_reply))[::-1]
-    if has_images(prompt):
+    if any(images_in(prompt)):
         raise ModelFailure("provider_permanent", "a text endpoint takes no images. Send only text")
     return "\n\n".join(message.text for message in prompt)
 

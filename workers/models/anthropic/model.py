@@ -2,36 +2,44 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from wakeline.kernel.messages import JsonObject
 from wakeline.kernel.rate_limits import RateLimits
 from wakeline.kernel.request import ModelRequest
+from wakeline.workers.credentials import ApiKey, Headers
 from wakeline.workers.models.anthropic.caching import mark_breakpoints
 from wakeline.workers.models.anthropic.request import encode_messages, encode_tool, stand_in_tools
+from wakeline.workers.models.anthropic.server_tools import last_container
 from wakeline.workers.models.anthropic.stream import EventParser
-from wakeline.workers.models.base import Emit
+from wakeline.workers.models.base import CallOptions, Emit
 from wakeline.workers.models.endpoint import Endpoint, Vendor
-from wakeline.workers.models.meter import Meter
-from wakeline.workers.models.prices import Price
-from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body
+from wakeline.workers.models.output_schemas import ABOUT_STRUCTURED_OUTPUT, STRUCTURED_OUTPUT, strict_schema
+from wakeline.workers.models.prices import Billing, Price
+from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body, layered_field
 from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
+from wakeline.workers.models.wire_json import as_count, as_object, as_text
 
 # The API requires a cap, and refuses one above the model's own. Every Claude from 4 on allows the first.
 CLAUDE_MAX_TOKENS = 32_000
 OTHER_MAX_TOKENS = 4096
 CLAUDE_4_OR_LATER = re.compile(r"claude-(?!3)")
+# Newer models refuse thinking from before a change to the instructions, the tools or the history. Where that
+# check is left out, the provider drops such thinking instead. Older models refuse the request for that.
+THINKING_CHECK = "thinking_check"
+DROP_STALE_THINKING = {"prefix_mismatch_behavior": "drop_block"}
+BLOCK_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 
 class AnthropicModel(RemoteModel):
     """A model on Anthropic or on any other Messages server.
 
     Args:
-        name: The server's name for the model, such as `claude-sonnet-4-6`.
+        name: The server's name for the model.
         base_url: Without `/v1`. By default `ANTHROPIC_BASE_URL`, or else Anthropic's.
-        api_key: By default `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN`. An empty string sends no key.
-        headers: Added to each request, such as `anthropic-beta`.
+        api_key: A string, or a function of the `ToolContext` that gives one for each call. By default
+            `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN`. An empty string sends no key.
+        headers: Added to each request, such as `anthropic-beta`. They may be a function too.
         extra_body: Fields added to each request, such as `thinking`.
         limits: What the provider allows. All workers keep to it together.
         timeout: Seconds to wait for the reply's first piece, and then for each next one.
@@ -42,7 +50,6 @@ class AnthropicModel(RemoteModel):
     _vendor = Vendor(
         "anthropic",
         base_url="https://api.anthropic.com",
-        path="/v1/messages",
         key_variables={"ANTHROPIC_API_KEY": "x-api-key", "ANTHROPIC_AUTH_TOKEN": "authorization"},
         # The version after this one has no `temperature`.
         fixed_headers={"anthropic-version": "2023-06-01"},
@@ -53,8 +60,8 @@ class AnthropicModel(RemoteModel):
         name: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
-        headers: Mapping[str, str] | None = None,
+        api_key: ApiKey | None = None,
+        headers: Headers | None = None,
         extra_body: Mapping[str, Any] | None = None,
         limits: RateLimits | None = None,
         timeout: float = DEFAULT_TIMEOUT_S,
@@ -64,23 +71,23 @@ class AnthropicModel(RemoteModel):
         super().__init__(name, base_url, api_key, headers, extra_body, limits, timeout, price)
         self._prompt_caching = prompt_caching
 
-    def _meter(self) -> Meter:
-        return replace(super()._meter(), spares_cached=self._prompt_caching)
-
     def _protocol(self, endpoint: Endpoint) -> WireProtocol:
         return Messages(self._model, endpoint.provider, self._extra_body, self._prompt_caching)
 
 
 class Messages(WireProtocol):
+    path = "/v1/messages"
+
     def __init__(self, model: str, provider: str, extra_body: JsonObject, prompt_caching: bool) -> None:
         self._provider = provider
         self._extra_body = extra_body
         # Breakpoints of ours could clash with the lifetime that the user's own setting asks for.
         self._prompt_caching = prompt_caching and not extra_body.get("cache_control")
+        self.spares_cached = prompt_caching
         max_tokens = CLAUDE_MAX_TOKENS if CLAUDE_4_OR_LATER.search(model) else OTHER_MAX_TOKENS
         self._defaults = {"model": model, "stream": True, "max_tokens": max_tokens}
 
-    def body(self, request: ModelRequest) -> JsonObject:
+    def body(self, request: ModelRequest, options: CallOptions) -> JsonObject:
         messages = encode_messages(request.messages, self._provider)
         tools = [encode_tool(tool) for tool in request.tools]
         system = [{"type": "text", "text": request.instructions}] if request.instructions.strip() else []
@@ -93,13 +100,50 @@ class Messages(WireProtocol):
             "temperature": request.temperature,
             "max_tokens": request.max_output_tokens,
         }
-        body = layered_body(self._defaults, self._extra_body, asked)
-        if "tools" not in body:
-            body.pop("tool_choice", None)
-            # A history with calls is refused unless tools are declared.
-            if stand_ins := stand_in_tools(messages):
-                body |= {"tools": stand_ins, "tool_choice": {"type": "none"}}
+        extra, effort = self._extra_body, request.reasoning_effort
+        schema = None if STRUCTURED_OUTPUT in options.left_out else options.output_schema
+        schema = schema and strict_schema(schema, all_required=False)
+        output = {"format": schema and {"type": "json_schema", "schema": schema}}
+        merged = {
+            "thinking": self._thinking(effort, options.left_out),
+            "output_config": layered_field(
+                "output_config", output, extra, {"effort": None if effort == "none" else effort}
+            ),
+        }
+        container = last_container(request.messages, self._provider) if extra.get("tools") else None
+        body = layered_body(self._defaults | {"container": container}, extra | merged, asked)
+        # A history with calls is refused unless tools are declared.
+        if "tools" not in body and (stand_ins := stand_in_tools(messages)):
+            body |= {"tools": stand_ins, "tool_choice": {"type": "none"}}
         return body
+
+    def _thinking(self, effort: str | None, left_out: frozenset[str]) -> JsonObject | None:
+        if effort == "none":
+            return {"type": "disabled"}
+        thinking = as_object(self._extra_body.get("thinking", effort and {"type": "adaptive"}))
+        if THINKING_CHECK in left_out and thinking.get("type", "adaptive") == "adaptive":
+            return {"type": "adaptive", "block_binding": DROP_STALE_THINKING} | thinking
+        return thinking or None
+
+    def headers(self, given: Mapping[str, str], body: JsonObject) -> Mapping[str, str]:
+        betas = given.get("anthropic-beta", "")
+        if "block_binding" not in as_object(body.get("thinking")) or BLOCK_BINDING_BETA in betas:
+            return given
+        return {**given, "anthropic-beta": f"{betas},{BLOCK_BINDING_BETA}".lstrip(",")}
+
+    def refusable(self, body: JsonObject) -> dict[str, str]:
+        # The last two are for a gateway that knows neither the field nor the header.
+        settings = {THINKING_CHECK: r"bound to a different|block_binding|thinking-binding"}
+        if "format" in as_object(body.get("output_config")):
+            settings[STRUCTURED_OUTPUT] = f"{ABOUT_STRUCTURED_OUTPUT}|output_config"
+        return settings
+
+    def reply_cap(self) -> int | None:
+        return as_count((self._defaults | self._extra_body)["max_tokens"]) or None
+
+    def expected_billing(self) -> Billing:
+        is_hourly = as_object(self._extra_body.get("cache_control")).get("ttl") == "1h"
+        return Billing(speed=as_text(self._extra_body.get("speed")), hour_writes=int(is_hourly))
 
     def parser(self, emit: Emit) -> StreamParser:
         return EventParser(self._provider, emit)

@@ -1,12 +1,26 @@
-"""Keep the calls and results of server-side tools in pairs, since half a pair fails every later request."""
+"""What server-side tools need back: their calls and results in pairs, and the container that code runs in."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from wakeline.kernel.messages import Block, Message, Native
 from wakeline.workers.models.wire_json import as_text
 
+# The one field of the native block that holds a reply's container. It is never sent as content.
+CONTAINER = "container"
+
+
+def last_container(messages: Sequence[Message], provider: str) -> str | None:
+    blocks = (block for each in reversed(messages) if each.provider == provider for block in each.blocks)
+    return next((as_text(block.native[CONTAINER]) for block in blocks if _is_container(block)), None)
+
+
+def _is_container(block: Block) -> TypeGuard[Native]:
+    return isinstance(block, Native) and block.native.keys() == {CONTAINER}
+
 
 def without_broken_pairs(messages: Sequence[Message], *, paused: bool) -> list[Message]:
+    """Half a pair would fail every later request."""
     natives = [block.native for message in messages for block in message.blocks if isinstance(block, Native)]
     if not natives:
         return list(messages)
@@ -20,6 +34,8 @@ def without_broken_pairs(messages: Sequence[Message], *, paused: bool) -> list[M
     def keep(block: Block, position: int) -> bool:
         if not isinstance(block, Native):
             return True
+        if block.native.keys() == {CONTAINER}:
+            return False
         if "tool_use_id" in block.native:
             return as_text(block.native["tool_use_id"]) in called
         is_call = as_text(block.native.get("type")).endswith("tool_use")

@@ -1,18 +1,27 @@
 """Build a reply from the events of a Messages stream."""
 
-from wakeline.kernel.messages import JsonObject, Reply, StopReason, Usage
+from wakeline.kernel.messages import JsonObject, Native, Reply, StopReason, Usage
 from wakeline.workers.models.anthropic.blocks import InputBlock, OpenBlock, TextBlock, ThinkingBlock
-from wakeline.workers.models.assembly import PART_OVERHEAD_CHARS, ReplySize, event_object, label, stop_reason
+from wakeline.workers.models.anthropic.server_tools import CONTAINER
+from wakeline.workers.models.assembly import (
+    PART_OVERHEAD_CHARS,
+    calls_in_order,
+    event_object,
+    label,
+    stop_reason,
+)
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.classify import stream_failure
 from wakeline.workers.models.protocol import StreamParser
-from wakeline.workers.models.wire_json import as_count, as_index, as_object, as_text
+from wakeline.workers.models.wire_json import as_count, as_index, as_object, as_objects, as_text
 
 STOP_REASONS: dict[str, StopReason] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "stop",
     "pause_turn": "pause",
+    # The server has compacted the history, and goes on when it is asked again.
+    "compaction": "pause",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
@@ -22,14 +31,12 @@ COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cre
 
 class EventParser(StreamParser):
     def __init__(self, provider: str, emit: Emit) -> None:
-        self._provider = provider
-        self._emit = emit
-        self._size = ReplySize()
-        self._blocks: list[OpenBlock] = []
+        super().__init__(provider, emit)
+        self._blocks: list[tuple[int | None, OpenBlock]] = []
         self._by_index: dict[int | None, OpenBlock] = {}
         self._speaking: dict[type[OpenBlock], TextBlock | ThinkingBlock] = {}
         self._counts = dict.fromkeys(COUNTS, 0)
-        self._reason = self._model = self._response_id = ""
+        self._reason = self._model = self._response_id = self._container = ""
 
     def feed(self, event: str, data: str) -> None:
         # Some gateways close every stream in OpenAI's way.
@@ -48,6 +55,7 @@ class EventParser(StreamParser):
                 self._open_block(as_index(fields.get("index"))).add(as_object(fields.get("delta")))
             case "message_delta":
                 self._reason = as_text(as_object(fields.get("delta")).get("stop_reason")) or self._reason
+                self._note_container(as_object(fields.get("delta")))
                 self._add_usage(as_object(fields.get("usage")))
             case "message_stop":
                 self.ended = True
@@ -56,21 +64,25 @@ class EventParser(StreamParser):
         if self._blocks:
             raise ModelFailure("provider_stream", "the stream started a second reply inside the first")
         self._model, self._response_id = label(message.get("model")), label(message.get("id"))
+        self._note_container(message)
         self._add_usage(as_object(message.get("usage")))
 
+    def _note_container(self, fields: JsonObject) -> None:
+        self._container = label(as_object(fields.get("container")).get("id")) or self._container
+
     def _start_block(self, index: int | None, start: JsonObject) -> None:
-        self._size.add(PART_OVERHEAD_CHARS)
-        self._size.add_value(start)
+        self.size.add(PART_OVERHEAD_CHARS)
+        self.size.add_value(start)
         block: OpenBlock
         if start.get("type") in ("text", "thinking"):
-            block = (TextBlock if start["type"] == "text" else ThinkingBlock)(start, self._size, self._emit)
+            block = (TextBlock if start["type"] == "text" else ThinkingBlock)(start, self.size, self._emit)
             if earlier := self._speaking.get(type(block)):
                 earlier.words.finish()
             self._speaking[type(block)] = block
             block.add(start)
         else:
-            block = InputBlock(start, self._size)
-        self._blocks.append(block)
+            block = InputBlock(start, self.size)
+        self._blocks.append((index, block))
         self._by_index[index] = block
 
     def _open_block(self, index: int | None) -> OpenBlock:
@@ -83,13 +95,30 @@ class EventParser(StreamParser):
     def _add_usage(self, usage: JsonObject) -> None:
         # Counts are totals so far, and a later event may leave some out.
         self._counts |= {name: count for name in COUNTS if (count := as_count(usage.get(name)))}
-        fresh, output, read, written = self._counts.values()
+        # The server's own compaction is billed, and is not in those counts.
+        compactions = [
+            each for each in as_objects(usage.get("iterations")) if each.get("type") == "compaction"
+        ]
+        fresh, output, read, written = (
+            count + sum(as_count(each.get(name)) for each in compactions)
+            for name, count in self._counts.items()
+        )
         if any(self._counts.values()):
             self.usage = Usage(fresh + read + written, output, read, written)
+        billing = self.billing
+        billing.speed = as_text(usage.get("speed")) or billing.speed
+        hour_writes = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+        searches = as_count(as_object(usage.get("server_tool_use")).get("web_search_requests"))
+        billing.hour_writes, billing.web_searches = (
+            hour_writes or billing.hour_writes,
+            searches or billing.web_searches,
+        )
 
     def reply(self) -> Reply:
         cut_off = STOP_REASONS.get(self._reason) in ("length", "content_filter")
-        finished = [block.finish(cut_off=cut_off) for block in self._blocks]
-        blocks = tuple(block for block in finished if block is not None)
+        finished = [(index, block.finish(cut_off=cut_off)) for index, block in self._blocks]
+        blocks = calls_in_order([(index, block) for index, block in finished if block is not None])
+        if self._container and blocks:
+            blocks += (Native({CONTAINER: self._container}),)
         stop = stop_reason(self._reason, STOP_REASONS, ended=self.ended, blocks=blocks)
         return Reply(blocks, stop, self._provider, self._model, self._response_id, self.usage)

@@ -13,7 +13,8 @@ MAX_WHOLENESS_CHECKS = 16
 
 
 class _Call:
-    def __init__(self, call_id: str = "", name: str = "") -> None:
+    def __init__(self, index: int | None, call_id: str = "", name: str = "") -> None:
+        self.index = index
         self.id = call_id
         self.name = name
         self.pieces: list[str] = []
@@ -53,13 +54,13 @@ class Calls:
 
         call = self._latest.get((index, call_id)) or self._latest.get((index, ""))
         if call is None or call.is_other_than(call_id, name):
-            call = self._start(_Call())
+            call = self._start(_Call(index))
         elif (name or call.named_again) and call.is_whole_before(arguments):
             # A server that sums a call up once more has not made a second call.
             if call_id and call_id == call.id and arguments == "".join(call.pieces):
                 arguments = ""
             else:
-                call = self._start(_Call(call_id or call.id, call.name))
+                call = self._start(_Call(index, call_id or call.id, call.name))
 
         self._size.add(len(arguments))
         if name != call.name:
@@ -85,4 +86,5 @@ class Calls:
 
     def blocks(self) -> list[ToolUse]:
         named = [call for call in self._calls if call.name.strip()]
+        named.sort(key=lambda call: call.index or 0)
         return [tool_use(call.name, call.id, "".join(call.pieces), call.native) for call in named]

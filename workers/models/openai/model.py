@@ -1,54 +1,69 @@
 """The settings of a Chat Completions model, and its protocol."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, get_args
 
 from wakeline.kernel.errors import SetupError
 from wakeline.kernel.messages import JsonObject
 from wakeline.kernel.rate_limits import RateLimits
 from wakeline.kernel.request import ModelRequest
-from wakeline.workers.models.base import Emit, ModelFailure
+from wakeline.workers.credentials import ApiKey, Headers
+from wakeline.workers.logs import log
+from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
 from wakeline.workers.models.endpoint import Endpoint, Vendor
-from wakeline.workers.models.meter import Meter
 from wakeline.workers.models.openai.quirks import MaxTokensField, quirks_of
 from wakeline.workers.models.openai.request import encode_messages, encode_tool
 from wakeline.workers.models.openai.stream import ChunkParser
-from wakeline.workers.models.prices import Price
+from wakeline.workers.models.output_schemas import ABOUT_STRUCTURED_OUTPUT, STRUCTURED_OUTPUT, openai_format
+from wakeline.workers.models.prices import Billing, Price
 from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body
 from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
+from wakeline.workers.models.wire_json import as_count, as_text
+
+OPENAI = Vendor(
+    "openai",
+    base_url="https://api.openai.com/v1",
+    key_variables={"OPENAI_API_KEY": "authorization"},
+    header_variables={"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"},
+)
+MAX_TOOLS = 128
+
+
+def warn_of_tools(owner: str, model: str, count: int) -> None:
+    """Only a warning, since other servers of these protocols take more."""
+    if count > MAX_TOOLS:
+        log.warning(
+            "%s offers %d tools to %s, and OpenAI refuses a request with over %d. Choose among a "
+            "server's tools with `MCP(tools=[...])`, or divide them among states or delegates.",
+            *(owner, count, model, MAX_TOOLS),
+        )
 
 
 class OpenAIModel(RemoteModel):
     """A model on OpenAI or on any other Chat Completions server.
 
     Args:
-        name: The server's name for the model, such as `gpt-5`.
+        name: The server's name for the model.
         base_url: Up to and including `/v1`. By default `OPENAI_BASE_URL`, or else OpenAI's.
-        api_key: By default `OPENAI_API_KEY`. An empty string sends no key.
-        headers: Added to each request.
-        extra_body: Fields added to each request, such as `reasoning_effort`.
+        api_key: A string, or a function of the `ToolContext` that gives one for each call. By default
+            `OPENAI_API_KEY`. An empty string sends no key.
+        headers: Added to each request. They may be a function too.
+        extra_body: Fields added to each request, such as `service_tier`.
         limits: What the provider allows. All workers keep to it together.
         timeout: Seconds to wait for the reply's first piece, and then for each next one.
         price: What its tokens cost. By default as `genai-prices` lists it.
         max_tokens_field: The field that carries the agent's `max_output_tokens`. By default the server's.
     """
 
-    _vendor = Vendor(
-        "openai",
-        base_url="https://api.openai.com/v1",
-        path="/chat/completions",
-        key_variables={"OPENAI_API_KEY": "authorization"},
-        header_variables={"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"},
-    )
+    _vendor = OPENAI
 
     def __init__(
         self,
         name: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
-        headers: Mapping[str, str] | None = None,
+        api_key: ApiKey | None = None,
+        headers: Headers | None = None,
         extra_body: Mapping[str, Any] | None = None,
         limits: RateLimits | None = None,
         timeout: float = DEFAULT_TIMEOUT_S,
@@ -60,14 +75,17 @@ class OpenAIModel(RemoteModel):
             raise SetupError('`max_tokens_field` must be "max_tokens" or "max_completion_tokens"')
         self._max_tokens_field = max_tokens_field
 
-    def _meter(self) -> Meter:
-        return replace(super()._meter(), counts_cap=True)
+    def _check_tools(self, owner: str, count: int) -> None:
+        warn_of_tools(owner, self.name, count)
 
     def _protocol(self, endpoint: Endpoint) -> WireProtocol:
         return ChatCompletions(self._model, endpoint, self._extra_body, self._max_tokens_field)
 
 
 class ChatCompletions(WireProtocol):
+    path = "/chat/completions"
+    counts_cap = True
+
     def __init__(
         self, model: str, endpoint: Endpoint, extra_body: JsonObject, max_tokens_field: MaxTokensField | None
     ) -> None:
@@ -82,34 +100,51 @@ class ChatCompletions(WireProtocol):
             and "max_tokens" not in extra_body
         )
 
-    def body(self, request: ModelRequest) -> JsonObject:
+    def body(self, request: ModelRequest, options: CallOptions) -> JsonObject:
+        may_send = STRUCTURED_OUTPUT not in options.left_out and (
+            self._quirks.schema_allows_calls or not request.tools
+        )
+        schema = openai_format(options.output_schema) if may_send else None
         defaults = {
             "model": self._model,
             "stream": True,
             "stream_options": {"include_usage": True} if self._quirks.asks_for_usage else None,
+            "response_format": schema and {"type": "json_schema", "json_schema": schema},
         }
         asked = {
             "messages": encode_messages(request, self._provider, self._quirks),
             "tools": [encode_tool(tool) for tool in request.tools],
             "temperature": request.temperature,
+            "reasoning_effort": request.reasoning_effort,
             self._max_tokens_field: request.max_output_tokens,
         }
-        body = layered_body(defaults, self._extra_body, asked)
-        if "tools" not in body:
-            # OpenAI refuses these in a request without tools.
-            body.pop("tool_choice", None)
-            body.pop("parallel_tool_calls", None)
-        return body
+        return layered_body(defaults, self._extra_body, asked)
+
+    def refusable(self, body: JsonObject) -> dict[str, str]:
+        return {STRUCTURED_OUTPUT: ABOUT_STRUCTURED_OUTPUT} if "response_format" in body else {}
+
+    def reply_cap(self) -> int | None:
+        return max(as_count(self._extra_body.get(field)) for field in get_args(MaxTokensField)) or None
+
+    def expected_billing(self) -> Billing:
+        return Billing(service_tier=as_text(self._extra_body.get("service_tier")))
 
     def parser(self, emit: Emit) -> StreamParser:
         return ChunkParser(self._provider, emit)
 
     def reconsider(self, failure: ModelFailure) -> ModelFailure:
-        """An unknown host may be a gateway to OpenAI, whose refusal of `max_tokens` names the other field."""
         said = failure.message
+        if failure.kind == "provider_permanent" and "/v1/responses" in said:
+            way_out = (
+                f'Use the Responses API: write "openai-responses:{self._model}", or OpenAIResponsesModel.'
+            )
+            return ModelFailure("provider_permanent", f"{way_out} {said}")
+        # An unknown host may be a gateway to OpenAI, whose refusal of `max_tokens` names the other field.
         names_both = "max_tokens" in said and "max_completion_tokens" in said
         refuses_field = names_both and ("instead" in said or "support" in said)
         if failure.kind != "provider_permanent" or not (self._field_is_a_guess and refuses_field):
             return failure
         self._max_tokens_field = "max_completion_tokens"
-        return ModelFailure("provider", f"{said}. The next attempt sends max_completion_tokens")
+        return ModelFailure(
+            "provider", f"{said}. The next attempt sends max_completion_tokens", is_fault=True
+        )

@@ -17,10 +17,14 @@ class Quirks:
     user_may_follow_tool: bool = True
     calls_need_reasoning: bool = False
     calls_need_signature: bool = False
+    # vLLM and Ollama hold the whole reply to an output schema, and the model can then call no tool.
+    schema_allows_calls: bool = False
 
 
 # OpenAI's reasoning models refuse `max_tokens`, and all its models refuse a longer id.
-OPENAI = Quirks(max_tokens_field="max_completion_tokens", legal_id=re.compile(r"[!-~]{1,40}"))
+OPENAI = Quirks(
+    max_tokens_field="max_completion_tokens", legal_id=re.compile(r"[!-~]{1,40}"), schema_allows_calls=True
+)
 
 BY_DOMAIN = {
     "api.openai.com": OPENAI,
@@ -36,6 +40,8 @@ BY_DOMAIN = {
 # These rules belong to Mistral's chat template, so they hold wherever its models are served.
 MISTRAL_MODEL = re.compile(r"(mi|mini|magi|dev|code)stral|(mi|pi|vo)xtral", re.IGNORECASE)
 MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+# On another host, these are behind a gateway to OpenAI.
+GPT_MODEL = re.compile(r"(^|/)gpt-\d")
 
 
 def quirks_of(host: str, model: str) -> Quirks:
@@ -43,4 +49,4 @@ def quirks_of(host: str, model: str) -> Quirks:
     quirks = known[0] if known else Quirks()
     if MISTRAL_MODEL.search(model) or host.endswith(".mistral.ai"):
         return replace(quirks, legal_id=MISTRAL_ID, user_may_follow_tool=False)
-    return quirks
+    return replace(quirks, schema_allows_calls=True) if GPT_MODEL.search(model) else quirks

@@ -1,6 +1,5 @@
 """A request's messages and tools, as Chat Completions wants them."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -17,7 +16,7 @@ from wakeline.kernel.messages import (
     ToolUse,
 )
 from wakeline.kernel.request import ModelRequest
-from wakeline.workers.models.history import addressed_to, from_user_to_user
+from wakeline.workers.models.history import addressed_to, from_user_to_user, url_of
 from wakeline.workers.models.openai.quirks import Quirks
 from wakeline.workers.models.openai.reasoning import with_reasoning
 from wakeline.workers.models.tool_names import legal_name
@@ -77,8 +76,7 @@ def _user_content(blocks: Sequence[Block]) -> str | list[JsonObject]:
 def _part(block: Text | Image) -> JsonObject:
     if isinstance(block, Text):
         return {"type": "text", "text": block.text}
-    url = block.url or f"data:{block.media_type};base64,{base64.b64encode(block.data or b'').decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "image_url", "image_url": {"url": url_of(block)}}
 
 
 def _assistant(turns: Sequence[Message], blocks: Sequence[Block], quirks: Quirks) -> JsonObject:

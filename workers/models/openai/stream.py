@@ -2,7 +2,7 @@
 
 from wakeline.kernel.messages import Block, JsonObject, Native, Reply, StopReason, Text, Usage
 from wakeline.kernel.plain import storable_text
-from wakeline.workers.models.assembly import ReplySize, StreamedText, event_object, label, stop_reason
+from wakeline.workers.models.assembly import StreamedText, event_object, label, stop_reason
 from wakeline.workers.models.base import Emit
 from wakeline.workers.models.classify import stream_failure
 from wakeline.workers.models.openai.calls import Calls
@@ -32,11 +32,10 @@ STOP_REASONS: dict[str, StopReason] = {
 
 class ChunkParser(StreamParser):
     def __init__(self, provider: str, emit: Emit) -> None:
-        self._provider = provider
-        self._size = ReplySize()
-        self._text = StreamedText("text", emit, self._size)
-        self._reasoning = Reasoning(emit, self._size)
-        self._calls = Calls(self._size)
+        super().__init__(provider, emit)
+        self._text = StreamedText("text", emit, self.size)
+        self._reasoning = Reasoning(emit, self.size)
+        self._calls = Calls(self.size)
         self._refusal: list[str] = []
         self._finish = self._model = self._response_id = ""
 
@@ -47,6 +46,7 @@ class ChunkParser(StreamParser):
         chunk = event_object(event, data)
         self._model = self._model or as_text(chunk.get("model"))
         self._response_id = self._response_id or as_text(chunk.get("id"))
+        self.billing.service_tier = as_text(chunk.get("service_tier")) or self.billing.service_tier
         self._add_usage(as_object(chunk.get("usage") or as_object(chunk.get("x_groq")).get("usage")))
         if event == "error" or chunk.get("error") or chunk.get("object") == "error":
             raise stream_failure(chunk)
@@ -70,11 +70,12 @@ class ChunkParser(StreamParser):
         for fragment in as_objects(delta.get("tool_calls")):
             self._calls.add(fragment)
         if refusal := as_text(delta.get("refusal")):
-            self._size.add(len(refusal))
+            self.size.add(len(refusal))
             self._refusal.append(refusal)
         # A gateway's closing "stop" must not cover up an earlier error or cut.
         if STOP_REASONS.get(self._finish or "stop") == "stop":
-            self._finish = as_text(choice.get("finish_reason")).lower() or self._finish
+            # Gemini adds a cause, as in "content_filter: PROHIBITED_CONTENT".
+            self._finish = as_text(choice.get("finish_reason")).lower().partition(":")[0] or self._finish
 
     def _add_usage(self, usage: JsonObject) -> None:
         if not usage:

@@ -45,7 +45,7 @@ def parse_address(server: object, headers: object, env: object) -> Address:
     if isinstance(server, str) and _HAS_SCHEME.match(server):
         if env:
             raise SetupError("`env` is for an MCP server that is a command. For a URL, use `headers`.")
-        return _url(server.strip(), _strings(headers, "headers"))
+        return _url(server.strip(), {} if callable(headers) else _strings(headers, "headers"))
     words = _words(server)
     if headers:
         raise SetupError("`headers` are for an MCP server with an http(s) URL. For a command, use `env`.")

@@ -8,7 +8,7 @@ from mcp import Client
 
 from wakeline.kernel.errors import SetupError, ToolError
 from wakeline.kernel.messages import Content, JsonObject
-from wakeline.workers.tools.context import ToolContext
+from wakeline.workers.context import ToolContext
 from wakeline.workers.tools.mcp import connection as connections
 from wakeline.workers.tools.mcp.address import Address
 from wakeline.workers.tools.mcp.connection import Connection

@@ -12,6 +12,7 @@ from typing import get_args
 
 from wakeline.kernel.definition import EffectClass, ToolSpec
 from wakeline.kernel.errors import SetupError
+from wakeline.workers.credentials import Headers, check_function
 from wakeline.workers.tools.by_schema import SchemaTool
 from wakeline.workers.tools.mcp.address import parse_address
 from wakeline.workers.tools.mcp.listing import Listed, names_for_models, usable
@@ -24,7 +25,8 @@ _MOST_NAMED = 50
 class MCP(ToolSource):
     """The tools of an MCP server: an http(s) URL, or a command that each worker starts.
 
-    `effects` names tools as the server does. A tool that `effects` leaves out is `write`.
+    `tools` are the only ones to offer. It and `effects` name tools as the server does, and a tool that
+    `effects` leaves out is `write`. `headers` may be a function of the `ToolContext`, asked for each call.
     `timeout` is the seconds for one call.
     """
 
@@ -33,13 +35,24 @@ class MCP(ToolSource):
         server: str | Sequence[str | os.PathLike[str]],
         /,
         *,
-        headers: Mapping[str, str] | None = None,
+        headers: Headers | None = None,
         env: Mapping[str, str] | None = None,
         effects: Mapping[str, EffectClass] | None = None,
+        tools: Collection[str] | None = None,
         prefix: str = "",
         timeout: float = 120,
     ) -> None:
+        check_function("headers", headers)
         self._address = parse_address(server, headers, env)
+        self._server, self._headers = server, headers
+        is_list = isinstance(tools, list | tuple | set | frozenset) and all(
+            isinstance(each, str) for each in tools
+        )
+        if tools is not None and not (is_list and tools):
+            raise SetupError(
+                '`tools` takes the names of one or more of the server\'s tools, as in `tools=["search"]`.'
+            )
+        self._only = frozenset(tools or ())
         self._effects = _checked_effects({} if effects is None else effects)
         if not isinstance(prefix, str) or not _PREFIX.fullmatch(prefix):
             raise SetupError(
@@ -57,13 +70,25 @@ class MCP(ToolSource):
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Sequence[SchemaTool]]:
         await _import_sdk()
+        from wakeline.workers.tools.mcp.callers import ServerByHeaders
         from wakeline.workers.tools.mcp.server import Server
 
-        async with aclosing(Server(self._address, self._timeout)) as server:
+        server = (
+            ServerByHeaders(
+                lambda headers: parse_address(self._server, headers, None), self._headers, self._timeout
+            )
+            if callable(self._headers)
+            else Server(self._address, self._timeout)
+        )
+        async with aclosing(server):
             listed = await server.list_tools()
             self._check_named(listed.keys())
             names = names_for_models(listed.keys(), self._prefix)
-            specs = {own: self._spec(name, listed[own]) for own, name in names.items()}
+            specs = {
+                own: self._spec(name, listed[own])
+                for own, name in names.items()
+                if own in (self._only or names)
+            }
             yield [
                 SchemaTool(spec, partial(server.call, own, spec.effect == "write"))
                 for own, spec in specs.items()
@@ -80,7 +105,7 @@ class MCP(ToolSource):
         )
 
     def _check_named(self, known: Collection[str]) -> None:
-        for argument, names in (("effects", self._effects),):
+        for argument, names in (("effects", self._effects), ("tools", self._only)):
             if missing := sorted(set(names).difference(known)):
                 has = ", ".join(repr(name[:80]) for name in sorted(known)[:_MOST_NAMED]) or "none"
                 raise SetupError(

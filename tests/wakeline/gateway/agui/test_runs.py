@@ -14,7 +14,7 @@ from wakeline import Agent, Image, Text, ToolContext, ask_user, tool
 from wakeline.gateway.hub import Hub
 from wakeline.kernel.messages import Reply, Thinking
 from wakeline.testing import FunctionModel, ScriptedModel, call
-from wakeline.workers.models.base import Model, ModelFailure
+from wakeline.workers.models.base import Connection, Model, ModelFailure
 
 SUCCESS = {"type": "success"}
 
@@ -34,9 +34,9 @@ class Streaming(Model):
 
     @contextlib.asynccontextmanager
     async def _connect(self):
-        yield self._complete
+        yield Connection(self._complete, self.name)
 
-    async def _complete(self, request, emit):
+    async def _complete(self, request, emit, options):
         blocks = []
         for step in next(self._attempts):
             if isinstance(step, Exception):

@@ -13,12 +13,16 @@ class ToolContext:
 
     `call` is empty outside a tool call. `cancelled` turns true when the result is no longer awaited.
     `purpose` is that of the branch that is served, such as `draft` or `skill`, and else empty.
+    `state_name` is None for an agent with no states, and `tenant` for a prompt with none.
     """
 
     session: str
     run: str
     call: str = ""
     purpose: str = ""
+    agent: str = ""
+    tenant: str | None = None
+    state_name: str | None = None
     context: JsonObject = field(default_factory=dict)
     deps: Any = field(default=None, repr=False)
     cancelled: bool = False

@@ -1,0 +1,30 @@
+"""`Fallback`: models that stand in for each other. The core chooses among them, in `kernel/retries.py`."""
+
+from contextlib import AbstractAsyncContextManager
+
+from wakeline.kernel.errors import SetupError
+from wakeline.workers.models.base import Connection, Model
+from wakeline.workers.models.names import ModelLike, model_from
+
+
+class Fallback(Model):
+    """A model that asks these in turn: when one has a passing failure, the next answers.
+
+    It goes by the first one's name.
+    """
+
+    def __init__(self, *models: ModelLike) -> None:
+        if len(models) < 2:
+            raise SetupError("`Fallback` takes two models or more, as in `Fallback(first, second)`.")
+        self._models: list[Model] = [each for given in models for each in members_of(model_from(given))]
+        self.name = self._models[0].name
+
+    def __repr__(self) -> str:
+        return f"Fallback({', '.join(map(repr, self._models))})"
+
+    def _connect(self) -> AbstractAsyncContextManager[Connection]:
+        return self._models[0]._connect()
+
+
+def members_of(model: Model) -> list[Model]:
+    return model._models if isinstance(model, Fallback) else [model]

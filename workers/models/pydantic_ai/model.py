@@ -1,0 +1,121 @@
+"""The settings of a model that Pydantic AI calls. It takes seconds to import, so it loads on use."""
+
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from importlib.util import find_spec
+from typing import Protocol, TypeGuard
+
+from wakeline.kernel.errors import SetupError
+from wakeline.kernel.rate_limits import RateLimits, checked_limits
+from wakeline.workers.credentials import Headers, check_function
+from wakeline.workers.models.base import Connection, Model
+from wakeline.workers.models.endpoint import checked_headers
+from wakeline.workers.models.meter import Meter
+from wakeline.workers.models.prices import Price, checked_price
+from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, checked_timeout
+
+
+class LibraryModel(Protocol):
+    """A `pydantic_ai.models.Model`."""
+
+    @property
+    def model_name(self) -> str: ...
+
+    @property
+    def system(self) -> str: ...
+
+
+def is_library_model(value: object) -> TypeGuard[LibraryModel]:
+    models = sys.modules.get("pydantic_ai.models")
+    return models is not None and isinstance(value, models.Model)
+
+
+class PydanticAIModel(Model):
+    """A Pydantic AI model with settings of Wakeline's. One that needs none can be given to an agent as it is.
+
+    Args:
+        model: A `pydantic_ai.models.Model`, or a string with one of that library's prefixes.
+        headers: Added to each request: a mapping, or a function of the `ToolContext` that gives one.
+        limits: What the provider allows. All workers keep to it together.
+        timeout: Seconds to wait for the reply's first piece, and then for each next one.
+        price: What its tokens cost. By default as `genai-prices` lists it.
+    """
+
+    def __init__(
+        self,
+        model: str | LibraryModel,
+        *,
+        headers: Headers | None = None,
+        limits: RateLimits | None = None,
+        timeout: float = DEFAULT_TIMEOUT_S,
+        price: Price | None = None,
+    ) -> None:
+        if isinstance(model, str):
+            _check_provider(model)
+        elif not is_library_model(model):
+            raise SetupError(
+                f"PydanticAIModel takes a Pydantic AI model or its name, not a {type(model).__name__}"
+            )
+        check_function("headers", headers)
+        self.name = model if isinstance(model, str) else f"{model.system}:{model.model_name}"
+        self._model = model
+        self._headers = headers if callable(headers) else checked_headers(headers or {}, "`headers`")
+        self._limits = checked_limits(limits)
+        self._timeout_s = checked_timeout(timeout)
+        self._price = checked_price(price)
+
+    def __repr__(self) -> str:
+        return f"PydanticAIModel({self.name!r})"
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Connection]:
+        from pydantic_ai.models import infer_model
+
+        from wakeline.workers.models.pydantic_ai.call import Caller
+
+        with _explained(self.name):
+            model = infer_model(self._model)  # type: ignore[arg-type]
+        if self._headers and "extra_headers" in model.unsupported_settings:
+            raise SetupError(
+                f"Pydantic AI sends no `headers` to {self.name}. Give them to its provider's client."
+            )
+        caller = Caller(model, self._headers, self._timeout_s, self._price)
+        account = (
+            self._limits and self._limits.account
+        ) or f"{model.system}:{caller.host}/{model.model_name}"
+        meter = Meter(account, self._limits, is_per_tenant=callable(self._headers))
+        async with model:
+            yield Connection(
+                caller.complete, caller.host, meter, caller.cost, (model.settings or {}).get("max_tokens")
+            )
+
+
+def _check_provider(name: str) -> None:
+    if find_spec("pydantic_ai") is None:
+        raise SetupError(
+            f"The model {name!r} needs Pydantic AI. Install it with `pip install 'wakeline[providers]'`. "
+            'For a Chat Completions server, such as Ollama, write "openai:NAME" and set OPENAI_BASE_URL.'
+        )
+    from pydantic_ai.providers import infer_provider_class
+
+    try:
+        with _explained(name):
+            infer_provider_class(name.partition(":")[0])
+    except ValueError:
+        raise SetupError(
+            f'unknown model {name!r}: write "openai:NAME", "anthropic:NAME", or a prefix of Pydantic AI, '
+            'such as "google:". For Ollama, vLLM and other Chat Completions servers, write '
+            '"openai:NAME" and set OPENAI_BASE_URL'
+        ) from None
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    """The library's own messages name the package or the variable that is missing."""
+    from pydantic_ai.exceptions import UserError
+
+    try:
+        yield
+    except (ImportError, UserError) as error:
+        raise SetupError(f"The model {name!r} cannot be used. {error}") from None

@@ -1,0 +1,113 @@
+"""Messages as Pydantic AI's, and its parts as blocks.
+
+A block's `native` holds its part's other fields, such as a signature, as that library writes them in JSON.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_ai import messages as ai
+from pydantic_ai.models import Model
+
+from wakeline.kernel.messages import Block, Image, JsonObject, Native, Text, Thinking, ToolResult, ToolUse
+from wakeline.kernel.plain import storable
+from wakeline.kernel.request import ModelRequest
+from wakeline.workers.models.assembly import tool_use
+from wakeline.workers.models.history import addressed_to, from_user_to_user
+from wakeline.workers.models.wire_json import argument_text
+
+# Bedrock is the strictest.
+_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_PART: TypeAdapter[ai.ModelResponsePart] = TypeAdapter(ai.ModelResponsePart)
+_IN_THE_BLOCK = {"content", "tool_name", "args", "tool_call_id"}
+
+
+def block_of(part: ai.ModelResponsePart, words: str) -> Block | None:
+    """`words` are those of a text or a thinking part, as they were streamed."""
+    fields = _PART.dump_python(part, mode="json", exclude_none=True)
+    if not isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart):
+        return Native(storable(fields))
+    native: JsonObject = storable(
+        {name: value for name, value in fields.items() if name not in _IN_THE_BLOCK}
+    )
+    is_bare = native.keys() <= {"part_kind"}
+    if isinstance(part, ai.ToolCallPart):
+        use = tool_use(part.tool_name, part.tool_call_id, argument_text(part.args), {} if is_bare else native)
+        return use if part.tool_name.strip() else None
+    if is_bare and not words:
+        return None
+    # Gemini may sign an empty text. As thinking, it is not left out of requests.
+    is_text = isinstance(part, ai.TextPart) and words
+    return Text(words, None if is_bare else native) if is_text else Thinking(words, native)
+
+
+def encode_messages(request: ModelRequest, provider: str, model: Model) -> list[ai.ModelMessage]:
+    last = request.messages[-1]
+    # A whole reply of this provider's comes last only when the provider paused it.
+    paused = last.provider == provider and not last.incomplete
+    encoded: list[ai.ModelMessage] = []
+    tools: dict[str, str] = {}
+    turns = from_user_to_user(addressed_to(provider, _LEGAL_ID, request.messages), paused=paused)
+    # Neighbours of one side are joined, because many providers insist that sides alternate.
+    for is_reply, group in groupby(turns, lambda turn: turn.role == "assistant"):
+        blocks = tuple(block for turn in group for block in turn.blocks)
+        if is_reply:
+            tools |= {block.call: block.tool for block in blocks if isinstance(block, ToolUse)}
+            parts = [part for block in blocks for part in _reply_part(block)]
+            encoded.append(ai.ModelResponse(parts, model_name=model.model_name, provider_name=model.system))
+        else:
+            results = [_result(block, tools[block.call]) for block in blocks if isinstance(block, ToolResult)]
+            said = _content(blocks)
+            encoded.append(ai.ModelRequest([*results, *([ai.UserPromptPart(said)] if said else [])]))
+    newest = next(each for each in reversed(encoded) if isinstance(each, ai.ModelRequest))
+    newest.instructions = request.instructions if request.instructions.strip() else None
+    return encoded
+
+
+def _reply_part(block: Block) -> Iterator[ai.ModelResponsePart]:
+    own: JsonObject = {}
+    if isinstance(block, Text | Thinking):
+        own = {"part_kind": "text" if isinstance(block, Text) else "thinking", "content": block.text}
+    elif isinstance(block, ToolUse):
+        own = {
+            "part_kind": "tool-call",
+            "tool_name": block.tool,
+            "args": block.arguments,
+            "tool_call_id": block.call,
+        }
+    # Another release of the library may have written fields that this one refuses.
+    for fields in (own | (getattr(block, "native", None) or {}), own):
+        with suppress(ValidationError):
+            yield _PART.validate_python(fields)
+            return
+
+
+def _result(block: ToolResult, tool: str) -> ai.ToolReturnPart:
+    # An unknown outcome is not marked as a failure, which would invite the model to try again.
+    outcome: Any = "failed" if block.outcome == "error" else "success"
+    return ai.ToolReturnPart(tool, _content(block.content), block.call, outcome=outcome)
+
+
+def _content(blocks: tuple[Block, ...]) -> Any:
+    if not any(isinstance(block, Image) for block in blocks):
+        return "\n\n".join(block.text for block in blocks if isinstance(block, Text))
+    return [
+        each.text if isinstance(each, Text) else _image(each)
+        for each in blocks
+        if isinstance(each, Text | Image)
+    ]
+
+
+def _image(image: Image) -> ai.BinaryContent | ai.ImageUrl:
+    if image.data:
+        return ai.BinaryContent(image.data, media_type=image.media_type or "")
+    url = image.url or ""
+    return (
+        ai.BinaryContent.from_data_uri(url)
+        if url.startswith("data:")
+        else ai.ImageUrl(url, media_type=image.media_type)
+    )

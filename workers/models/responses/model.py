@@ -1,0 +1,128 @@
+"""The settings of a Responses model, and its protocol."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from wakeline.kernel.messages import JsonObject
+from wakeline.kernel.rate_limits import RateLimits
+from wakeline.kernel.request import ModelRequest
+from wakeline.workers.credentials import ApiKey, Headers
+from wakeline.workers.models.base import CallOptions, Emit
+from wakeline.workers.models.endpoint import Endpoint
+from wakeline.workers.models.openai.model import OPENAI, warn_of_tools
+from wakeline.workers.models.output_schemas import ABOUT_STRUCTURED_OUTPUT, STRUCTURED_OUTPUT, openai_format
+from wakeline.workers.models.prices import Billing, Price
+from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body, layered_field
+from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
+from wakeline.workers.models.responses.request import encode_input, encode_tool
+from wakeline.workers.models.responses.stream import ResponseParser
+from wakeline.workers.models.wire_json import as_count, as_object, as_text
+
+_ENCRYPTED_REASONING = "reasoning.encrypted_content"
+
+
+class OpenAIResponsesModel(RemoteModel):
+    """A model on OpenAI, or on any other server of its Responses API.
+
+    Args:
+        name: The server's name for the model.
+        base_url: Up to and including `/v1`. By default `OPENAI_BASE_URL`, or else OpenAI's.
+        api_key: A string, or a function of the `ToolContext` that gives one for each call. By default
+            `OPENAI_API_KEY`. An empty string sends no key.
+        headers: Added to each request. They may be a function too.
+        extra_body: Fields added to each request, such as `service_tier`, or the provider's own `tools`.
+        limits: What the provider allows. All workers keep to it together.
+        timeout: Seconds to wait for the reply's first piece, and then for each next one.
+        price: What its tokens cost. By default as `genai-prices` lists it.
+    """
+
+    _vendor = OPENAI
+    # The log is the only state, so nothing may refer to what the provider has stored.
+    _reserved_fields = ("model", "input", "instructions", "stream", "previous_response_id", "conversation")
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: ApiKey | None = None,
+        headers: Headers | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        limits: RateLimits | None = None,
+        timeout: float = DEFAULT_TIMEOUT_S,
+        price: Price | None = None,
+    ) -> None:
+        super().__init__(name, base_url, api_key, headers, extra_body, limits, timeout, price)
+
+    def _protocol(self, endpoint: Endpoint) -> WireProtocol:
+        return Responses(self._model, endpoint.host, self._extra_body)
+
+    def _check_tools(self, owner: str, count: int) -> None:
+        warn_of_tools(owner, self.name, count)
+
+
+class Responses(WireProtocol):
+    path = "/responses"
+    counts_cap = True
+
+    def __init__(self, model: str, host: str, extra_body: JsonObject) -> None:
+        self._model, self._extra_body = model, extra_body
+        self._provider = f"openai-responses:{host}"
+
+    def body(self, request: ModelRequest, options: CallOptions) -> JsonObject:
+        extra, output_format = self._extra_body, openai_format(options.output_schema)
+
+        def unless_refused(setting: str, value: Any) -> Any:
+            return None if setting in options.left_out else value
+
+        # A session's requests share their start, so they should reach the same cache.
+        cache_key = hashlib.sha256(options.ctx.session.encode()).hexdigest()[:32]
+        defaults = {
+            "model": self._model,
+            "stream": True,
+            "store": False,
+            "prompt_cache_key": unless_refused("cache_key", cache_key),
+        }
+        encrypted = unless_refused("encrypted_reasoning", extra.get("include", ()) is not None)
+        include = dict.fromkeys(
+            [*(extra.get("include") or ()), *([_ENCRYPTED_REASONING] if encrypted else [])]
+        )
+        summary = unless_refused("reasoning_summary", None if request.reasoning_effort == "none" else "auto")
+        text_format = unless_refused(
+            STRUCTURED_OUTPUT, output_format and {"type": "json_schema", **output_format}
+        )
+        asked = {
+            "input": encode_input(request, self._provider),
+            "tools": [encode_tool(tool) for tool in request.tools],
+            "temperature": request.temperature,
+            "max_output_tokens": request.max_output_tokens,
+        }
+        merged = {
+            "include": list(include) or None,
+            "reasoning": layered_field(
+                "reasoning", {"summary": summary}, extra, {"effort": request.reasoning_effort}
+            ),
+            "text": layered_field("text", {"format": text_format}, extra, {}),
+        }
+        return layered_body(defaults, extra | merged, asked)
+
+    def parser(self, emit: Emit) -> StreamParser:
+        return ResponseParser(self._provider, emit)
+
+    def refusable(self, body: JsonObject) -> dict[str, str]:
+        """Models that do not reason refuse the first two, and unverified organisations get no summaries."""
+        settings = {
+            "reasoning_summary": "summary" in as_object(body.get("reasoning"))
+            and r"summar|['`(\"]reasoning['`)\"](?! was| item)",
+            "encrypted_reasoning": "include" in body and r"\binclude\b|encrypted.content.{0,20}not supported",
+            "cache_key": "prompt_cache_key" in body and "prompt_cache_key",
+            STRUCTURED_OUTPUT: "format" in as_object(body.get("text")) and ABOUT_STRUCTURED_OUTPUT,
+        }
+        return {name: words for name, words in settings.items() if words}
+
+    def reply_cap(self) -> int | None:
+        return as_count(self._extra_body.get("max_output_tokens")) or None
+
+    def expected_billing(self) -> Billing:
+        return Billing(service_tier=as_text(self._extra_body.get("service_tier")))
