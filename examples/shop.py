@@ -3,7 +3,7 @@
 Ask "Where is order 7?": the router misses, so its branch is discarded and the draft is the answer. Then say
 "I want a refund.": the router wins, the draft is discarded, and the payment waits for your approval.
 
-The models are scripted, so no key is needed. For real ones, use strings such as "openai:gpt-5".
+The models are scripted, so no key is needed. For real ones, use strings such as "openai:gpt-6.2-sol".
 """
 
 import asyncio

@@ -71,8 +71,8 @@ def test_all_that_is_public_is_recorded(today):
 def test_the_types_that_public_calls_take_and_return_can_be_imported():
     own = {each for each in Names().mentioned if each.__module__.startswith("wakeline")}
 
-    # These two only stand for their exported subclasses.
-    assert {each.__name__ for each in own - {*EXPORTS.values()}} == {"Backend", "ToolSource"}
+    # These only stand for their exported subclasses, or for Pydantic AI's models.
+    assert {each.__name__ for each in own - {*EXPORTS.values()}} == {"Backend", "LibraryModel", "ToolSource"}
 
 
 if __name__ == "__main__":

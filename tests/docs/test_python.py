@@ -15,6 +15,7 @@ from tests.docs.pages import PAGES, blocks
 from tests.support.mock_provider import Answer, Call, MockProvider
 from tests.support.waiting import logged, outcome, until
 from wakeline import Agent, Projection, local, tool
+from wakeline.workers.models import current
 
 # Their agents need servers at made-up addresses, so they are built and not served.
 REMOTE = {"docs/backends.md", "docs/mcp.md"}
@@ -57,7 +58,7 @@ def prelude(source, client):
     if "from wakeline" in source:
         return {}
     public = {name: getattr(wakeline, name) for name in wakeline.__all__ if name in source}
-    return public | {"client": client, "model": "openai:gpt-5", "refund": refund, "timedelta": timedelta}
+    return public | {"client": client, "model": current.OPENAI, "refund": refund, "timedelta": timedelta}
 
 
 async def execute(page, block, client, url):
@@ -79,7 +80,7 @@ async def try_out(names, url, namespace):
     resolvers = names.get("resolvers", {})
     if not (agents or views or resolvers):
         return
-    agents = agents or [Agent("support", model="openai:gpt-5")]
+    agents = agents or [Agent("support", model=current.OPENAI)]
     settings = {"namespace": namespace, "projections": views, "resolvers": resolvers, "drain": 0}
     async with local(agents, url, **settings) as client:
         for agent in agents:
@@ -107,7 +108,7 @@ async def test_the_code_runs(page, url, namespace, request):
     async with contextlib.AsyncExitStack() as stack:
         client = None
         if any("await client." in block.content for block in blocks(page, "python")):
-            agents = [Agent(name, model="openai:gpt-5", tools=[refund]) for name in ("support", "desk")]
+            agents = [Agent(name, model=current.OPENAI, tools=[refund]) for name in ("support", "desk")]
             client = await stack.enter_async_context(local(agents, url, drain=0))
             await outcome(client, "support", "Hello!", session="s1")
 

@@ -25,10 +25,11 @@ def budgets_hold(record):
 
 
 def summaries_are_used(record):
-    """Whichever worker makes a request, it stands on the last summary before it."""
+    """Whichever worker makes a request, it stands on the last summary before it, or on one under trial."""
     for call in logged_calls(record).values():
         log = record.logs[call.session][: call.intent.seq]
         made = [event.summary for event in log if event.type == "context_compacted"]
+        made += _summary_on_trial([event for event in log if event.run == call.intent.run])
         told = [each.text for each in call.request.messages if is_summary(each)]
         if (
             made
@@ -36,6 +37,18 @@ def summaries_are_used(record):
             and not (told and told[-1].endswith(made[-1]))
         ):
             yield f"The request at {call.intent.seq} of {call.session} has {told}, and not {made[-1]!r}."
+
+
+def _summary_on_trial(events):
+    written, is_tried = [], False
+    for event in events:
+        if event.type == "branch_completed" and event.purpose == "summary":
+            written = [event.result.strip()]
+        elif event.type == "repair_tried":
+            is_tried = bool(event.repair.summary)
+        elif event.type == "context_compacted":
+            is_tried = False
+    return written if is_tried else []
 
 
 CHECKERS = [budgets_hold, summaries_are_used]

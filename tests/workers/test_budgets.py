@@ -5,9 +5,10 @@ import json
 
 import pytest
 
-from tests.support.mock_provider import PROTOCOLS, Answer, HttpError, MockProvider
+from tests.support.mock_provider import PROTOCOLS, Answer, HttpError, MockProvider, Raw
 from tests.support.models import echo
 from tests.support.waiting import entries, logged, outcome
+from tests.workers.models.aids import block, completed, delta, item, stop
 from wakeline import (
     Agent,
     AnthropicModel,
@@ -282,3 +283,68 @@ def test_other_wrong_settings_name_the_way_out():
 
 def test_small_amounts_are_not_shown_as_nothing():
     assert list(map(dollars, [0, 0.0001234, 0.5, 1234.567])) == ["$0.00", "$0.000123", "$0.50", "$1,234.57"]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "usd", "cap"),
+    [
+        ("anthropic", 100, 32_000),
+        ("anthropic", 0.2, 20_000),
+        ("responses", 100, None),
+        ("responses", 0.2, 20_000),
+    ],
+)
+async def test_the_cap_falls_only_as_far_as_the_budget_requires(serve, client, protocol, usd, cap):
+    with MockProvider(["Fine."]) as provider:
+        model = provider.model(protocol, "claude-sonnet-5-6", price=Price(input=0, output=10))
+        await serve(Agent("a", model=model, budget=Budget(usd=usd)))
+        await outcome(client, "a", "Go")
+
+    body = provider.requests[0].body
+    assert body.get("max_tokens", body.get("max_output_tokens")) == cap
+
+
+def streamed(*events):
+    return Raw("".join(f"data: {json.dumps(each)}\n\n" for each in events).encode())
+
+
+HOUR_WRITES = {
+    "cache_creation_input_tokens": 100_000,
+    "cache_creation": {"ephemeral_1h_input_tokens": 100_000},
+}
+OPENAI_USAGE = {"input_tokens": 100_000, "prompt_tokens": 100_000}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "name", "report", "usd"),
+    [
+        ("anthropic", "claude-opus-5-5", {"cache_creation_input_tokens": 100_000}, 0.5),
+        ("anthropic", "claude-opus-5-5", HOUR_WRITES, 0.8),
+        ("anthropic", "claude-opus-5-5", {"input_tokens": 100_000, "speed": "fast"}, 0.8),
+        (
+            "anthropic",
+            "claude-opus-5-5",
+            {"input_tokens": 100_000, "server_tool_use": {"web_search_requests": 2}},
+            0.42,
+        ),
+        ("responses", "gpt-6.2-sol", {"service_tier": "default"}, 0.2),
+        ("responses", "gpt-6.2-sol", {"service_tier": "priority"}, 0.4),
+        ("openai", "gpt-6.2-sol", {"service_tier": "priority"}, 0.4),
+    ],
+)
+async def test_a_call_costs_what_the_provider_charges_for_its_tier(
+    serve, client, protocol, name, report, usd
+):
+    reported = {"usage": OPENAI_USAGE, **report}
+    events = {
+        "anthropic": [
+            {"type": "message_start", "message": {"usage": report}},
+            *block(0, {"type": "text", "text": "Hi"}),
+            stop(),
+        ],
+        "responses": [*item(0, {"type": "message"}, "Hi"), completed(**reported)],
+        "openai": [delta("stop", content="Hi") | reported],
+    }[protocol]
+    with MockProvider([streamed(*events)]) as provider:
+        await serve(Agent("a", model=provider.model(protocol, name)))
+        assert (await outcome(client, "a", "Go")).usage.usd == usd

@@ -3,12 +3,10 @@
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import replace
 from typing import TypeVar
 
 from wakeline.kernel.errors import SetupError
 from wakeline.kernel.messages import Reply
-from wakeline.kernel.repairs import Refusal
 from wakeline.workers.backends.base import Backend, Remember, Remote, RemoteTurn
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.endpoint import Endpoint, plain_endpoint
@@ -57,5 +55,5 @@ class _Redacted:
             failure = error
         # Raised outside the handler, so that no traceback leads to the unredacted error.
         message = f"{self._endpoint.host}: {self._endpoint.secrets.hide(failure.message)}"
-        # A remote agent keeps its own history, so there is nothing here to repair.
-        raise replace(failure, message=message, refusal=Refusal())
+        # A remote agent keeps its own history, so there is no refusal to repair.
+        raise ModelFailure(failure.kind, message, failure.retry_after_ms, has_status=failure.has_status)

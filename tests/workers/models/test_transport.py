@@ -7,9 +7,10 @@ import pytest
 
 from tests.support.mock_provider import Answer, Gate, Raw
 from tests.support.servers import free_port
-from tests.workers.models.aids import HELLO, Viewer, ask, connected, delta, failure_of
+from tests.workers.models.aids import HELLO, Viewer, ask, block, connected, delta, failure_of, item
 from wakeline import OpenAIModel
 from wakeline.kernel.failures import RETRIED
+from wakeline.workers.models import timeouts
 from wakeline.workers.models.base import ModelFailure
 
 DONE = b"data: [DONE]\n\n"
@@ -40,15 +41,41 @@ async def test_a_stalled_stream_times_out(provider, protocol):
 
 
 async def test_keep_alives_do_not_hold_off_the_time_out(provider, protocol):
-    class Pause(Gate):
-        async def hold(self):
-            await asyncio.sleep(0.01)
-
     provider.script = [
         Raw(itertools.cycle([b": busy\n\n", b'event: ping\ndata: {"type": "ping"}\n\n', Pause()]))
     ]
     failure = await failure_of(provider.model(protocol, timeout=0.3))
     assert "sent nothing" in failure.message
+
+
+class Pause(Gate):
+    async def hold(self):
+        await asyncio.sleep(0.01)
+
+
+async def test_chunks_with_no_content_do_not_hold_off_the_time_out(provider, protocol):
+    start, empty = {
+        "openai": ([], delta(content="")),
+        "anthropic": (block(0, {"type": "text"}), block(0, {}, {"text": ""})[1]),
+        "responses": (
+            item(0, {"type": "message"}),
+            {"type": "response.in_progress", "response": {"id": "r"}},
+        ),
+    }[protocol]
+    provider.script = [Raw(itertools.chain(map(event, start), itertools.cycle([event(empty), Pause()])))]
+    assert "sent nothing" in (await failure_of(provider.model(protocol, timeout=0.3))).message
+
+
+async def test_a_stream_that_trickles_has_a_total_limit(provider, monkeypatch):
+    monkeypatch.setattr(timeouts, "_SECONDS_A_CHARACTER", 0)
+    monkeypatch.setattr(timeouts, "_TIMEOUTS_A_CALL", 1)
+    provider.script = [Raw(itertools.cycle([event(delta(content="a")), Pause()]))]
+    failure = await failure_of(provider.model(timeout=1))
+    assert (failure.kind, "had not ended" in failure.message, failure.is_fault) == (
+        "provider_stream",
+        True,
+        True,
+    )
 
 
 async def test_a_stream_left_open_after_its_end_marker_still_gives_its_reply(provider):

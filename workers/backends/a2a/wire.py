@@ -33,7 +33,7 @@ class WireFailure(ModelFailure):
     """`error` is the SDK's. `had_no_effect`: it is certain that the remote did not act on the request."""
 
     def __init__(self, failure: ModelFailure, error: Exception, *, had_no_effect: bool = False) -> None:
-        super().__init__(failure.kind, failure.message, failure.retry_after_ms, has_status=True)
+        super().__init__(failure.kind, failure.message, failure.retry_after_ms, has_status=failure.has_status)
         self.error = error
         self.had_no_effect = had_no_effect
 
@@ -73,7 +73,7 @@ class Wire:
             # With no stream here, that kind means nonsense, which is a wrong URL more often than a mishap.
             kind = "provider_permanent" if failure.kind == "provider_stream" else failure.kind
             message = f"cannot read the agent card: {failure.message}"
-            raise ModelFailure(kind, message, failure.retry_after_ms, has_status=True) from None
+            raise ModelFailure(kind, message, failure.retry_after_ms, has_status=failure.has_status) from None
 
     def _client_for(self, card: a2a.AgentCard) -> Client:
         try:

@@ -7,6 +7,7 @@ import socket
 
 from playwright.async_api import expect
 
+from tests.support.mock_provider import HttpError, MockProvider
 from tests.support.models import calling, echo
 from tests.support.waiting import entries, outcome
 from tests.wakeline.gateway.inspector.using import button, region
@@ -52,6 +53,18 @@ async def test_a_wait_for_a_rate_limit_is_shown(serve, client, visit, page):
 
     await expect(region(page, "Chat")).to_contain_text("joined the line for test:function")
     await expect(region(page, "Timeline")).to_contain_text("in line")
+
+
+async def test_a_run_in_an_outage_says_why_it_waits_and_until_when(serve, client, visit, page):
+    script = [HttpError(400, "No temperature."), HttpError(529, "Overloaded", {"retry-after": "300"})]
+    with MockProvider(script) as provider:
+        await serve(Agent("a", model=provider.model(), temperature=0))
+        await client.send("a", "Go", session="s")
+        await visit("#/session/s")
+
+        await expect(region(page, "Chat")).to_contain_text("sent again without temperature")
+        waiting = r"Overloaded.*tried again at [\d:]+; the run keeps trying until [\d:]+"
+        await expect(region(page, "Chat")).to_contain_text(re.compile(waiting))
 
 
 async def test_the_timeline_has_retries_a_lost_worker_and_children(serve, client, visit, page):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.mock_provider import PROTOCOLS, Call, MockProvider
+from tests.support.mock_provider import PREFIXES, PROTOCOLS, Call, MockProvider
 from tests.support.waiting import logged, outcome
 from tests.workers.tools.mcp.aids import SHOP
 from wakeline import MCP, Agent, SetupError, tool
@@ -36,7 +36,7 @@ async def test_a_strict_provider_takes_the_names_and_schemas(serve, client, shop
         for name, value in provider.env.items():
             monkeypatch.setenv(name, value)
         provider.script += [Call(legal_name("orders.find"), {"number": 7}), "Found."]
-        await serve(Agent("a", model=f"{protocol}:any", tools=[MCP(shop.url)]))
+        await serve(Agent("a", model=f"{PREFIXES[protocol]}:any", tools=[MCP(shop.url)]))
 
         assert (await outcome(client, "a", "go")).text == "Found."
 
