@@ -14,12 +14,13 @@ from wakeline.kernel.failures import Failure
 from wakeline.kernel.messages import Usage
 from wakeline.kernel.request import ModelRequest
 from wakeline.kernel.state import RunState, State
-from wakeline.kernel.step import Lane, Step
+from wakeline.kernel.step import Lane, ReplyCaps, Step
 
 USUAL_CAP = 8192
 """A call with no `max_output_tokens` needs room for a reply this long, and gets more if more is free."""
 RAISED_CAP = "raised_cap"
 """As a setting that a provider may refuse: a cap above the usual, since models' own limits are not known."""
+_USUAL_CAPS = ReplyCaps(USUAL_CAP)
 # The most that any model writes in one reply.
 _LONGEST_REPLY = 128_000
 _SHORTEST_REPLY = 16
@@ -54,9 +55,8 @@ def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool
     if usd < math.inf and step.rules.unpriced:
         return Failure("invalid_prompt", unpriced(step.rules.unpriced[0]))
     expected, usual = sent.expected_input(step.state, request), _usual_cap(step, request, slot)
-    own_cap = (
-        request.max_output_tokens or step.rules.reply_caps.get(slot, USUAL_CAP) if may_raise_cap else usual
-    )
+    caps = step.rules.reply_caps.get(slot, _USUAL_CAPS)
+    own_cap = (request.max_output_tokens or caps.own) if may_raise_cap else usual
     longest = own_cap or _LONGEST_REPLY
     # Beyond the usual cap, a call takes only its share, so that the others can start beside it.
     sharers = sum(not (each.run and each.run.reasoning) for each in _spenders(step))
@@ -64,6 +64,8 @@ def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool
         _affordable(step, slot, expected, usual, tokens, usd),
         _affordable(step, slot, expected, longest, tokens / sharers, usd / sharers),
     )
+    if caps.highest and cap < longest:
+        cap = min(cap, max(usual, caps.highest))
     # A reply that is sure to be cut off is not worth its input.
     last = min(step.state.measure.output_tokens, _USUAL_REPLY_AT_MOST)
     if cap >= min(longest, max(_SHORTEST_REPLY, last)):
@@ -109,7 +111,9 @@ def unpriced(model: str) -> str:
 
 
 def _usual_cap(step: Step, request: ModelRequest, slot: str) -> int:
-    return request.max_output_tokens or min(step.rules.reply_caps.get(slot) or USUAL_CAP, USUAL_CAP)
+    return request.max_output_tokens or min(
+        step.rules.reply_caps.get(slot, _USUAL_CAPS).own or USUAL_CAP, USUAL_CAP
+    )
 
 
 def _affordable(step: Step, slot: str, input_tokens: int, longest: int, tokens: float, usd: float) -> int:

@@ -13,9 +13,9 @@ from wakeline.kernel import answers, branching, runs, sent
 from wakeline.kernel.estimates import message_tokens, text_tokens
 from wakeline.kernel.events import ContextCompacted
 from wakeline.kernel.history import History
-from wakeline.kernel.state import without_failed_reply
+from wakeline.kernel.state import Branch, without_failed_reply
 from wakeline.kernel.step import Step
-from wakeline.kernel.summaries import Part, is_summary
+from wakeline.kernel.summaries import Part, Progress, is_summary
 
 NOTHING_LEFT = (
     "Nothing is left to summarise. "
@@ -27,7 +27,7 @@ def advance(step: Step) -> bool:
     """Make compaction's next move. False if the model may be asked as things stand."""
     if step.state.branches and (parts := branching.open_among(step, {"summary"})):
         if not parts[0].is_running:
-            branching.commit(step, parts[0])
+            _take_part(step, parts[0])
         return True
     run, threshold = step.run, step.rules.definition.compact_at_tokens
     if not (run.trial or threshold) or run.reasoning or answers.is_given(step):
@@ -38,9 +38,8 @@ def advance(step: Step) -> bool:
         return False
     if run.summarised.stop < stop:
         branching.schedule(step, "summary", part=_next_part(step, history, stop))
-    elif fault := _fault_of_summary(step, history):
-        is_a_guess = run.trial and not run.too_long
-        runs.fail(step, *(("provider_permanent", run.refusal) if is_a_guess else ("compaction", fault)))
+    elif fault := _fault_of_summary(history, run.summarised):
+        runs.fail(step, "compaction", fault)
     elif run.trial:
         return False
     else:
@@ -73,6 +72,17 @@ def finish(step: Step, cause: Literal["threshold", "provider"]) -> None:
             kept_prompt=run.trial.repair.kept_prompt if run.trial else _prompt_for(history, stop),
         )
     )
+
+
+def _take_part(step: Step, branch: Branch) -> None:
+    """Where too long a history is only a guess, a useless summary fails its branch and not the run."""
+    run, part = step.run, branch.run.part
+    is_a_guess = part and run.trial and not run.too_long and part.stop == run.trial.repair.summary
+    history = without_failed_reply(step.state).history
+    if part and is_a_guess and (fault := _fault_of_summary(history, Progress(part.stop, branch.result))):
+        branching.fail(step, branch, "compaction", fault)
+    else:
+        branching.commit(step, branch)
 
 
 def _cut_past(step: Step, history: History, threshold: int) -> int | None:
@@ -144,8 +154,8 @@ def _next_part(step: Step, history: History, stop: int) -> Part:
     return Part(end, min(history.tokens(done.stop, end), room))
 
 
-def _fault_of_summary(step: Step, history: History) -> str | None:
-    stop, summary = step.run.summarised.stop, step.run.summarised.text
+def _fault_of_summary(history: History, summarised: Progress) -> str | None:
+    stop, summary = summarised.stop, summarised.text
     prompt = _prompt_for(history, stop)
     replaced = history.tokens(0, stop) - (0 if prompt is None else message_tokens(history[prompt]))
     if 0 < text_tokens(summary) < replaced:

@@ -168,12 +168,12 @@ class ReasoningDeferred(Event, kw_only=True, tag="reasoning_deferred"):
 class RepairTried(Event, kw_only=True, tag="repair_tried"):
     """The provider refused the request, which is sent again with `repair`. Nothing of that lasts yet.
 
-    `suspect` is what it leaves out anew. `builds_on_last`: it keeps the repair that was tried before it.
+    `suspect` is what it leaves out anew. `base` is the part that it keeps from earlier tries.
     """
 
     suspect: str
     repair: Repair
-    builds_on_last: bool = False
+    base: Repair = Repair()
 
 
 class RepairKept(Event, kw_only=True, tag="repair_kept"):

@@ -118,7 +118,7 @@ def _ended(state: State, branch: Branch, event: BranchEnded) -> State:
         run = run.replace(failure=run.failure or Failure(event.kind, event.message))
     elif branch.run.part:
         run = _with_part_ended(run, branch, branch.run.part, event)
-    elif branch.purpose in ROUTING - ROUTERS and awaits_summary(branch.run):
+    elif branch.purpose in ROUTING - ROUTERS and _needs_summary(branch.run, event):
         run = _with_trial_of(branch.run, run)
     elif branch.purpose in ROUTING:
         turn = _with_verdict(turn, branch, event)
@@ -129,6 +129,12 @@ def _ended(state: State, branch: Branch, event: BranchEnded) -> State:
         state = state.replace(measure=branch.state.measure)
     refused = state.refused_settings | branch.state.refused_settings
     return state.replace(run=run, turn=turn, refused_settings=refused)
+
+
+def _needs_summary(run: RunState, event: BranchEnded) -> bool:
+    # Format 1 logged no repair, and only the refusal.
+    is_refused = type(event) is BranchFailed and event.kind == "provider_permanent"
+    return awaits_summary(run) or bool(run.too_long and is_refused)
 
 
 def _with_trial_of(source: RunState, run: RunState) -> RunState:
@@ -165,8 +171,8 @@ def _with_part_ended(run: RunState, branch: Branch, part: Part, event: BranchEnd
     if is_too_long and part.tokens >= 2 * _SMALLEST_PART_TOKENS:
         return run.replace(summarised=run.summarised.replace(part_tokens=part.tokens // 2))
     if run.trial and not run.too_long and event.kind not in _UNPAID:
-        # That the history is too long was only a guess, so the refusal is what the run fails with.
-        return run.replace(failure=run.failure or Failure("provider_permanent", run.refusal))
+        # That the history is too long was only a guess, so the other repairs get their turn.
+        return run.replace(trial=run.trial.replace(repair=run.trial.base, may_summarise=False))
     kind = "compaction" if is_too_long else event.kind
     why = (
         "Each try was cut off. Give `Compaction` another `model`."

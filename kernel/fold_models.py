@@ -94,24 +94,27 @@ def _reasoning_failed(state: State, event: events.ReasoningFailed) -> State:
     run = state.run
     if run is None:
         return state
+    # A backup's lasting failure rules out only that backup.
+    is_ruled_out = event.kind == "provider_permanent" and event.retry_at is not None
+    is_attempt = event.kind in RETRIED or is_ruled_out
     run = replace(
         run,
         usage=run.usage + event.usage if event.usage else run.usage,
         reasoning=False,
-        failed_attempts=run.failed_attempts + (event.kind in RETRIED and event.fallback is None),
-        retries=_retries_after(run, event),
+        failed_attempts=run.failed_attempts + (is_attempt and event.fallback is None),
+        retries=_retries_after(run, event, is_attempt),
         retry_ms=ms_of(event.retry_at) if event.retry_at else 0,
         refusal=event.message,
         too_long=event.message if event.too_long else "",
         # What one model has refused, the next may accept.
-        trial=None if event.fallback is not None else run.trial,
+        trial=None if is_ruled_out or event.fallback is not None else run.trial,
     )
     return replace(state, run=run)
 
 
-def _retries_after(run: RunState, event: events.ReasoningFailed) -> Retries:
+def _retries_after(run: RunState, event: events.ReasoningFailed, is_attempt: bool) -> Retries:
     retries = run.retries
-    if event.kind not in RETRIED:
+    if not is_attempt:
         return retries.replace(empty_replies=retries.empty_replies + (event.kind == "empty_reply"))
     if event.retry_until:
         retries = retries.replace(until_ms=ms_of(event.retry_until))
@@ -129,10 +132,14 @@ def _repair_tried(state: State, event: events.RepairTried) -> State:
     run = state.run
     if run is None:
         return state
-    trial = Trial(event.repair, event.suspect, run.refusal, tried=(event.repair,))
-    if last := run.trial:
-        base = last.repair if event.builds_on_last else last.base
-        trial = trial.replace(base=base, tried=(*last.tried, event.repair))
+    last = run.trial or Trial(event.repair, event.suspect, ())
+    trial = last.replace(
+        repair=event.repair,
+        suspect=event.suspect,
+        refusals=(*last.refusals, repairs.wording(run.refusal)),
+        base=event.base,
+        tried=(*last.tried, event.repair),
+    )
     return replace(state, run=replace(run, trial=trial))
 
 

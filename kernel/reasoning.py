@@ -257,8 +257,8 @@ def _correct(step: Step, fault: str) -> None:
 def on_failed(step: Step, failed: ModelFailed) -> None:
     if not step.settle(failed.key):
         return
-    retry = retries.after_failure(step, failed)
     repair = refusals.next_repair(step, failed.refusal, failed.message)
+    retry = retries.Retry() if repair else retries.after_failure(step, failed)
     too_long = refusals.is_too_long(step, failed.refusal)
     was_taken_up = failed.usage or failed.kind in ("provider_stream", "hook")
     step.log_acts(failed.acts)

@@ -5,33 +5,33 @@ that changes the provider's words stays in while the next is tried, since there 
 lasts unless a request is accepted, so a bad deploy damages no session.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from functools import reduce
+from itertools import product
 from operator import or_
+from typing import TypeAlias
 
-from wakeline.kernel import budgets, compaction
+from wakeline.kernel import budgets, compaction, retries
 from wakeline.kernel.branches import RETOLD, ROUTERS, ROUTING
 from wakeline.kernel.events import ImageWithheld, RepairKept, RepairTried
 from wakeline.kernel.history import History
-from wakeline.kernel.repairs import Refusal, Repair, images_in, without_native
+from wakeline.kernel.repairs import Refusal, Repair, images_in, without_native, wording
 from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.state import State, without_failed_reply
+from wakeline.kernel.state import RunState, State, without_failed_reply
 from wakeline.kernel.step import Lane, Step
 from wakeline.kernel.summaries import is_summary
 
-MAX_REPAIRS = 16
+MAX_REPAIRS = 20
 REQUEST_SETTINGS = ("temperature", "reasoning_effort")
 """The settings that the kernel leaves out. Any other is the model's to leave out."""
 
+_Change: TypeAlias = tuple[str, Repair]
 _NO_REPAIR = Repair()
 _MAY_COMPACT = frozenset({"", *(ROUTING - ROUTERS)})
 # No context is so small that a shorter history could be too long for it.
 _SHORT_HISTORY_TOKENS = 200
 _SMALLEST_GUESS = 8
 """A refused summary that the error does not explain is halved until it is this fraction of the history."""
-# Counts and ids differ between two refusals with one cause.
-_FIGURES = re.compile(r"\S*\d\S*")
 
 
 def next_repair(step: Step, refusal: Refusal, message: str) -> RepairTried | None:
@@ -39,15 +39,15 @@ def next_repair(step: Step, refusal: Refusal, message: str) -> RepairTried | Non
     tried = trial.tried if trial else ()
     if run.purpose == "shadow" or len(tried) >= MAX_REPAIRS:
         return None
-    has_helped = bool(
-        trial
-        and trial.suspect not in refusal.named
-        and _FIGURES.sub("", trial.refusal) != _FIGURES.sub("", message)
-    )
-    base = _NO_REPAIR if trial is None else trial.repair if has_helped else trial.base
-    for suspect, change in _changes(step, refusal):
-        if (repair := base | change) != base and repair not in tried:
-            return RepairTried(run=run.id, suspect=suspect, repair=repair, builds_on_last=has_helped)
+    base = _NO_REPAIR
+    if trial:
+        has_helped = trial.suspect not in refusal.named and wording(message) not in trial.refusals
+        base = trial.repair if has_helped else trial.base
+    for changes in _stages(step, refusal):
+        # New words may also be a repair's own doing, so each stage ends by trying without it.
+        for kept, (suspect, change) in product((base, _NO_REPAIR), changes):
+            if (repair := kept | change) != kept and repair not in tried:
+                return RepairTried(run=run.id, suspect=suspect, repair=repair, base=kept)
     return None
 
 
@@ -70,7 +70,8 @@ def keep(step: Step) -> None:
     if run.trial is None:
         return
     repair, rest = run.trial.repair, run.trial.repair.replace(images=(), summary=0, kept_prompt=None)
-    if repair.images and not run.part:
+    # A backup may see no images at all, and the first model still can.
+    if repair.images and not retries.is_backup(run):
         places = [at for at, _ in images_in(step.state.conversation.history)]
         step.log(ImageWithheld(run=run.id, first=places[repair.images[0]], images=repair.images))
     if rest != _NO_REPAIR:
@@ -90,26 +91,29 @@ def left_out(state: State, request: ModelRequest) -> frozenset[str]:
     )
 
 
-def _changes(step: Step, refusal: Refusal) -> Iterator[tuple[str, Repair]]:
-    """In the order to try them. A summary is paid for, so all that is free comes before an unnamed one."""
+def _stages(step: Step, refusal: Refusal) -> Iterator[list[_Change]]:
+    """In the order to try them: what comes before a summary, the summary, the rest, and a summary of all."""
     run, history = step.run, without_failed_reply(step.state).history
-    if budgets.has_raised_cap(run) and "length" in (*refusal.named, *refusal.others):
-        yield budgets.RAISED_CAP, Repair({budgets.RAISED_CAP: None})
-    free: list[Repair] = []
-    for suspect in (*refusal.named, *(each for each in refusal.others if each != "length")):
-        if suspect == "length":
-            yield from _summaries(step, history)
-            continue
-        for change in _changes_for(step, history, suspect):
-            free.append(change)
-            yield suspect, change
-    if free:
-        # The request that was just refused may have gone without a setting, which then is no suspect.
-        earlier = (each.settings.items() for each in (run.trial.tried if run.trial else ()))
-        settings = {name: value for items in earlier for name, value in items if name in REQUEST_SETTINGS}
-        yield "all", reduce(or_, free, Repair(settings))
-    if "length" in refusal.others and history.tokens() > _SHORT_HISTORY_TOKENS:
-        yield from _summaries(step, history)
+    suspects = [*refusal.named, *refusal.others]
+    at = suspects.index("length") if "length" in suspects else len(suspects)
+    first = [budgets.RAISED_CAP, *suspects[:at]] if at < len(suspects) else suspects
+    before, after = (
+        [(suspect, change) for suspect in each for change in _changes_for(step, history, suspect)]
+        for each in (first, suspects[at + 1 :])
+    )
+    summaries = _summaries(step, history, refusal) if at < len(suspects) else []
+    of_all = [each for each in summaries if each[1].summary == len(history)]
+    yield before + _together(run, before)
+    yield [each for each in summaries if each not in of_all]
+    yield after + _together(run, before + after)
+    yield of_all
+
+
+def _together(run: RunState, changes: list[_Change]) -> list[_Change]:
+    # The request that was just refused may have gone without a setting, which then is no suspect.
+    earlier = (each.settings.items() for each in (run.trial.tried if run.trial else ()))
+    settings = {name: value for items in earlier for name, value in items if name in REQUEST_SETTINGS}
+    return [("all", reduce(or_, (change for _, change in changes), Repair(settings)))] if changes else []
 
 
 def _changes_for(step: Step, history: History, suspect: str) -> list[Repair]:
@@ -125,10 +129,16 @@ def _changes_for(step: Step, history: History, suspect: str) -> list[Repair]:
     return [each for each in _PARTS[suspect](step, history) if each != _NO_REPAIR]
 
 
-def _summaries(step: Step, history: History) -> Iterator[tuple[str, Repair]]:
-    if step.rules.definition.compacts and step.run.purpose in _MAY_COMPACT:
-        for stop, prompt in compaction.cuts_after_refusal(step, history):
-            yield "length", Repair(summary=stop, kept_prompt=prompt)
+def _summaries(step: Step, history: History, refusal: Refusal) -> list[_Change]:
+    run = step.run
+    is_plausible = "length" in refusal.named or history.tokens() > _SHORT_HISTORY_TOKENS
+    is_allowed = step.rules.definition.compacts and (run.trial is None or run.trial.may_summarise)
+    cuts = (
+        compaction.cuts_after_refusal(step, history)
+        if is_plausible and is_allowed and run.purpose in _MAY_COMPACT
+        else []
+    )
+    return [("length", Repair(summary=stop, kept_prompt=prompt)) for stop, prompt in cuts]
 
 
 def _native(step: Step, history: History) -> list[Repair]:

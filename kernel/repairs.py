@@ -1,5 +1,6 @@
 """Repairs: what a request goes without, so that a provider that has refused it may accept it."""
 
+import re
 from collections.abc import Container, Iterable, Iterator
 from itertools import count
 from typing import Any
@@ -8,6 +9,8 @@ from wakeline.kernel.history import History
 from wakeline.kernel.messages import Block, Image, Message, Native, Text, Thinking, ToolResult, ToolUse, Value
 
 _IMAGE_NOTE = Text("[An image was here. The model's provider refused it, so it is left out.]")
+_FIGURES = re.compile(r"\S*\d\S*")
+_RESULT_NOTE = "[This call ended as `{}`. The model's provider refused its result, so that is left out.]"
 _MESSAGE_NOTE = Text("[The model's provider refused what was here, so it is left out.]")
 
 
@@ -53,11 +56,18 @@ class Trial(Value, frozen=True):
 
     repair: Repair
     suspect: str
-    refusal: str
-    """The provider's words that led to `repair`."""
+    refusals: tuple[str, ...]
+    """The provider's words so far, without their figures."""
     base: Repair = Repair()
     """The part of `repair` that has already changed the provider's answer."""
     tried: tuple[Repair, ...] = ()
+    may_summarise: bool = True
+    """False once a summary has failed that the provider's words gave no reason for."""
+
+
+def wording(message: str) -> str:
+    """Counts and ids differ between two refusals with one cause."""
+    return _FIGURES.sub("", message)
 
 
 def described(repair: Repair) -> str:
@@ -113,6 +123,8 @@ def without_native(message: Message) -> Message:
 
 def _noted(message: Message) -> Message:
     if message.role == "tool":
+        # The outcome stays, or the model might make a payment again.
         results = (block for block in message.blocks if type(block) is ToolResult)
-        return message.replace(blocks=tuple(each.replace(content=(_MESSAGE_NOTE,)) for each in results))
+        noted = [each.replace(content=(Text(_RESULT_NOTE.format(each.outcome)),)) for each in results]
+        return message.replace(blocks=tuple(noted))
     return message.replace(blocks=(_MESSAGE_NOTE,) if message.role == "user" else ())

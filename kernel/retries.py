@@ -11,6 +11,7 @@ from typing import NamedTuple
 from wakeline.kernel.failures import RETRIED, backoff_ms
 from wakeline.kernel.footing import ROUTER_SLOT, base_slot
 from wakeline.kernel.inputs import ModelFailed
+from wakeline.kernel.state import RunState
 from wakeline.kernel.step import Step
 from wakeline.kernel.times import time_of
 
@@ -42,11 +43,16 @@ def choose(step: Step, slot: str) -> str:
     return min(left, key=lambda each: step.rules.is_down(each, run.tenant))
 
 
+def is_backup(run: RunState) -> bool:
+    return base_slot(run.announced.slot) != run.announced.slot
+
+
 def after_failure(step: Step, failed: ModelFailed) -> Retry:
-    if failed.kind not in RETRIED:
-        return Retry()
+    """For a failure with no repair. A broken backup must not end a run that would otherwise wait."""
     run, most = step.run, step.rules.definition.max_attempts
     slot, attempt = base_slot(run.announced.slot), run.failed_attempts + 1
+    if failed.kind not in RETRIED and not (failed.kind == "provider_permanent" and is_backup(run)):
+        return Retry()
     until_ms = None
     # A router that fails is a miss. With a model of its own, it must not hold up an answer that can be had.
     if most is None and (failed.is_outage or run.retries.met_outage) and slot != ROUTER_SLOT:

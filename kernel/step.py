@@ -22,6 +22,13 @@ Cost: TypeAlias = Callable[[Usage], float]
 """In US dollars."""
 
 
+class ReplyCaps(Value, frozen=True):
+    """`own` is the output cap that a model sends by default. A budget sets none above `highest`."""
+
+    own: int | None
+    highest: int | None = None
+
+
 class Host(Value, frozen=True):
     """The worker's own settings that the core goes by."""
 
@@ -44,13 +51,13 @@ class Rules:
         *,
         is_published: bool = True,
         costs: Mapping[str, Cost] | None = None,
-        reply_caps: Mapping[str, int | None] | None = None,
+        reply_caps: Mapping[str, ReplyCaps] | None = None,
         is_down: Callable[[str, str | None], bool] = lambda slot, tenant: False,
     ) -> None:
         """`version` is given where the definition is not, or not exactly, the one published under it.
 
-        `costs` are by slot, for the models whose price is known. `reply_caps` are the output caps that models
-        send when a request has none. `is_down` is what the pool knows of a model, for a tenant.
+        `costs` and `reply_caps` are by slot, the former for the models whose price is known. `is_down` is
+        what the pool knows of a model, for a tenant.
         """
         self.costs = costs or {}
         self.reply_caps = reply_caps or {}

@@ -1,7 +1,7 @@
 """Runs another version's definition on this worker's code. Functions are matched by name."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wakeline.kernel import footing
@@ -15,7 +15,6 @@ from wakeline.workers.agents.skills import Skill, read_skill_tool
 from wakeline.workers.agents.states import Transition
 from wakeline.workers.models.base import Model
 from wakeline.workers.models.names import model_from
-from wakeline.workers.models.remote import RemoteModel
 from wakeline.workers.served import Code, Connections
 from wakeline.workers.tools.declare import Tool
 
@@ -101,16 +100,23 @@ class Binder:
         """A definition names a model and not its server, so it gets the settings of one from its vendor."""
         models = self._agent._models
         near = [*([models[slot]] if slot in models else []), *models.values()]
-        vendor, _, bare = name.partition(":")
         try:
             model = next((each for each in near if each.name == name), None) or self._made.get((slot, name))
             if model is None:
-                kin = [each for each in near if isinstance(each, RemoteModel) and each._vendor.name == vendor]
-                model = self._made[slot, name] = kin[0]._renamed(bare) if kin else model_from(name)
+                model = self._made[slot, name] = _like(near, name)
             await self._connections.to(model._connect)
         except SetupError as error:
             raise Lacking(f"the model {name} ({error})") from None
         return model
+
+
+def _like(near: Sequence[Model], name: str) -> Model:
+    for model in near:
+        if model.name.partition(":")[0] == name.partition(":")[0]:
+            return model._renamed(name)
+    if any(model._asks_for_credentials for model in near):
+        raise SetupError("the agent's credentials come from a function, and none is for that provider")
+    return model_from(name)
 
 
 def _as_safe_as(pinned: Definition, tools: Mapping[str, Tool[..., Any]]) -> Definition:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from wakeline.kernel import budgets, footing
 from wakeline.kernel.definition import Definition
 from wakeline.kernel.errors import SetupError
-from wakeline.kernel.step import Rules
+from wakeline.kernel.step import ReplyCaps, Rules
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.hook_chain import HookChain
 from wakeline.workers.agents.hooks import Hook
@@ -23,6 +23,7 @@ from wakeline.workers.services import Services
 from wakeline.workers.tools.declare import Tool
 
 T = TypeVar("T")
+_CAPPED_CALLS_A_MINUTE = 25
 _NAMELESS = Definition(name="", model="")
 
 
@@ -67,7 +68,7 @@ class Served:
             version,
             is_published=is_published,
             costs={slot: each.cost for slot, each in self.code.models.items() if each.cost},
-            reply_caps={slot: each.reply_cap for slot, each in self.code.models.items()},
+            reply_caps={slot: self._reply_caps(each) for slot, each in self.code.models.items()},
             is_down=self._is_down,
         )
         self.hooks = HookChain(self.code.hooks, services.limits)
@@ -80,6 +81,13 @@ class Served:
         return health_key(
             connection, self.rules.models[slot] if connection.meter else self.rules.version + slot, tenant
         )
+
+    def _reply_caps(self, connection: Connection) -> ReplyCaps:
+        """Where a cap counts against the rate limit, a high one would let few calls through."""
+        meter = connection.meter
+        limits = self._services.accounts.by_name[meter.account].limits if meter and meter.counts_cap else None
+        most = limits.tokens_per_minute if limits else None
+        return ReplyCaps(connection.reply_cap, most // _CAPPED_CALLS_A_MINUTE + 1 if most else None)
 
     def _is_down(self, slot: str, tenant: str | None) -> bool:
         """After a 429 too, for as long as the account is paused."""

@@ -47,6 +47,8 @@ class Odd:
         last = request.messages[-1]
         if any(isinstance(block, Image) for block in last.blocks):
             raise ModelFailure("provider_permanent", "No images.", refusal=Refusal(("new_images",)))
+        if request.temperature:
+            raise ModelFailure("provider_permanent", "No temperature.", refusal=Refusal(("temperature",)))
         if "fail" in (last.text, request.instructions):
             raise ModelFailure("provider_permanent", "Refused.")
         if last.text == "hold":
@@ -86,6 +88,7 @@ async def ordinary(client, raw):
 async def rare(client, odd):
     await outcome(client, "planner", "Go", session="planned")
     await outcome(client, "odd", ["Look", Image(b"\x89PNG", "image/png")], session="image")
+    await outcome(client, "odd", "Hi", session="repaired", overrides={"temperature": 1})
     await outcome(client, "odd", "fail", session="failed")
     run = await client.try_variants(
         "odd", "Hi", variants=[{}, {}, {"instructions": "fail"}], session="variants"

@@ -1,9 +1,12 @@
 """How long a run goes on trying, and which model of a `Fallback` it asks."""
 
+from functools import reduce
+
 import pytest
 
 from tests.kernel.driver import NOW_MS, Session, act
-from wakeline.kernel.events import ReasoningFailed, ReasoningStarted
+from wakeline.kernel.events import BranchFailed, BranchScheduled, ReasoningFailed, ReasoningStarted
+from wakeline.kernel.fold import apply
 from wakeline.kernel.messages import Thinking, ToolUse
 from wakeline.kernel.retries import OUTAGE_MS
 from wakeline.kernel.times import ms_of
@@ -139,3 +142,29 @@ def test_a_reply_that_a_hook_has_blanked_is_not_asked_for_again():
     session = started()
     session.reply("", acts=(act("after_model", "edited"),))
     assert session.outcome.type == "run_succeeded"
+
+
+def test_a_broken_backup_rules_out_only_itself():
+    session = started(**CHAIN)
+    for _ in range(7):
+        session.fail(is_outage=True)
+        session.fail("provider_permanent")
+        session.fail("provider_permanent")
+        session.wait(30_000)
+    assert asked(session) == ["model", "second", "third"] * 7 + ["model"]
+
+
+def test_notes_that_format_1_logged_as_too_long_fail_no_run():
+    session = started(strategy="cot")
+    scheduled = session.last(BranchScheduled)
+    labels = {
+        name: getattr(scheduled, name)
+        for name in ("run", "branch", "purpose", "optimization", "priority", "commits_as")
+    }
+    failure = {"kind": "provider_permanent", "message": "Too long."}
+    events = [
+        ReasoningFailed(run="r1", branch="b1", too_long=True, **failure),
+        BranchFailed(**labels, **failure),
+    ]
+
+    assert reduce(apply, events, session.state).turn.failure is None

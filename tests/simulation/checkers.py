@@ -20,6 +20,7 @@ _EXPECTED_FAILURES = {
     "max_steps",
     "crash_loop",
     "invalid_output",
+    "empty_reply",
     "budget",
     "compaction",
 }

@@ -16,6 +16,7 @@ from wakeline import (
     Hook,
     OpenAIModel,
     Price,
+    RateLimits,
     Refused,
     Reply,
     SetupError,
@@ -237,7 +238,7 @@ async def test_prices_come_from_the_model_or_else_the_tables():
     assert (await cost_of(OpenAIModel("gpt-5", api_key="k")))(usage) == 0.75 + 0.05 + 1
     assert (await cost_of(OpenAIModel("gpt-5", base_url="http://127.0.0.1:1/v1")))(usage) == 1.8
     assert (await cost_of(OpenAIModel("gpt-5", api_key="k", price=own)))(usage) == 2.6
-    assert (await cost_of(OpenAIModel("gpt-5", api_key="k", price=own)._renamed("my-own"))) is None
+    assert (await cost_of(OpenAIModel("gpt-5", api_key="k", price=own)._renamed("openai:my-own"))) is None
     assert (await cost_of(AnthropicModel("claude-sonnet-4", api_key="k")))(Usage(0, 0, 0, 1_000_000)) == 3.75
 
 
@@ -348,3 +349,11 @@ async def test_a_call_costs_what_the_provider_charges_for_its_tier(
     with MockProvider([streamed(*events)]) as provider:
         await serve(Agent("a", model=provider.model(protocol, name)))
         assert (await outcome(client, "a", "Go")).usage.usd == usd
+
+
+async def test_a_cap_that_counts_against_a_rate_limit_stays_low(serve, client):
+    with MockProvider(["Fine."]) as provider:
+        model = provider.model(limits=RateLimits(tokens_per_minute=200_000))
+        await serve(Agent("a", model=model, budget=Budget(total_tokens=100_000)))
+        await outcome(client, "a", "Go")
+    assert provider.requests[0].body["max_tokens"] == 8192

@@ -7,8 +7,19 @@ import pytest
 
 from tests.support.mock_provider import PROTOCOLS, VENDORS, HttpError, MockProvider, Raw
 from tests.support.models import calling
-from tests.support.waiting import logged, outcome, until_logged
-from wakeline import Agent, Fallback, Hook, OpenAIModel, RateLimits, SetupError, State, ToolContext, tool
+from tests.support.waiting import logged, outcome, until, until_logged
+from wakeline import (
+    Agent,
+    Fallback,
+    Hook,
+    OpenAIModel,
+    PydanticAIModel,
+    RateLimits,
+    SetupError,
+    State,
+    ToolContext,
+    tool,
+)
 from wakeline.testing import FunctionModel, call
 
 SECRET = "sk-secret-0123456789"
@@ -186,3 +197,44 @@ async def test_a_hook_may_switch_only_to_an_allowed_model(serve, client):
         "test:own",
     ]
     assert (results[2].failure.kind, "allowed_models" in results[2].failure.message) == ("hook", True)
+
+
+@pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+@pytest.mark.parametrize(
+    "given", [{"api_key": tenants_key}, {"api_key": None, "headers": lambda ctx: {"Api-Key": "own"}}]
+)
+async def test_a_tenants_credentials_go_with_none_of_the_operators(
+    serve, client, provider, protocol, given, monkeypatch
+):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_ORG_ID"):
+        monkeypatch.setenv(name, "operators")
+    await serve(Agent("a", model=provider.model(protocol, **given)))
+    await outcome(client, "a", "Go", tenant="acme")
+    assert "operators" not in str(provider.requests[0].headers)
+
+
+async def test_an_older_version_never_falls_back_on_the_environments_key(
+    serve, client, provider, monkeypatch, caplog
+):
+    def library(name):
+        return PydanticAIModel(
+            f"ollama:{name}", headers=lambda ctx: {"Authorization": f"Bearer {tenants_key(ctx)}"}
+        )
+
+    for name, value in (provider.env | {"OLLAMA_BASE_URL": f"{provider.url}/v1"}).items():
+        monkeypatch.setenv(name, value)
+    versions = []
+    for model in (provider.model("anthropic", api_key=tenants_key), library("old"), library("new")):
+        worker = await serve(Agent("a", model=model))
+        session = (await outcome(client, "a", "Go", tenant="acme")).session
+        versions.append((await logged(client, session, "run_started"))[0].version)
+        if len(versions) < 3:
+            await worker.__aexit__()
+
+    await outcome(client, "a", "Go", tenant="acme", version=versions[1])
+    await client.send("a", "Go", tenant="acme", version=versions[0])
+    await until(lambda: "none is for that provider" in caplog.text)
+    assert (provider.requests[-1].body["model"], set(map(key_of, provider.requests))) == (
+        "old",
+        {"key-of-acme"},
+    )

@@ -5,14 +5,16 @@ import asyncio
 import pytest
 from pydantic_ai import messages as ai
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall, FunctionModel
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from tests.support.mock_provider import Answer, Call, Gate, HttpError, MockProvider
+from tests.support.mock_provider import Answer, Call, Gate, HttpError, MockProvider, Raw
 from tests.support.waiting import logged, outcome, until_logged
 from tests.workers.test_compaction import Small, history
 from tests.workers.test_provider_runs import add
+from tests.workers.test_repairs import Total
 from wakeline import Agent, Budget, Image, Price, PydanticAIModel, RateLimits, tool
 from wakeline.model_calls import model_call
 
@@ -126,3 +128,48 @@ async def test_a_long_history_is_compacted_and_a_refused_image_withheld(serve, c
 
     assert (await outcome(client, "a", ["Look", Image(b"x", "image/png")], session="s")).text == "Done."
     assert len(await logged(client, "s", "context_compacted", "image_withheld")) == 2
+
+
+@pytest.mark.parametrize(
+    ("step", "kind", "repairs"),
+    [
+        (Raw(b'data: {"choices": [{"index": 0, "delta": {"content": "Half"}}]}\n\n'), "provider_stream", 0),
+        (HttpError(500, "image input is not supported"), "provider_permanent", 1),
+    ],
+)
+async def test_what_the_library_takes_for_an_answer_or_an_outage_may_be_neither(
+    serve, client, provider, step, kind, repairs
+):
+    provider.script = [step, "Fine."]
+    await serve(Agent("a", model=through_library(provider)))
+
+    assert (await outcome(client, "a", ["Look", Image(b"x", "image/png")], session="s")).text == "Fine."
+    failure, *tried = await logged(client, "s", "reasoning_failed", "repair_tried")
+    assert (failure.kind, len(tried)) == (kind, repairs)
+
+
+async def test_a_passing_failure_costs_no_linked_image(serve, client):
+    errors = [ConnectionError()]
+
+    def reply(messages, info):
+        if errors:
+            raise errors.pop()
+        return ai.ModelResponse([ai.TextPart(str("ImageUrl" in repr(messages)))])
+
+    await serve(Agent("a", model=FunctionModel(reply)))
+    assert (await outcome(client, "a", [Image(url="https://example.com/a.png")])).text == "True"
+
+
+async def test_the_librarys_own_fallback_and_responses_model_work_and_store_nothing(serve, client, provider):
+    provider.script = [
+        '{"cents": 5}',
+        Answer(calls=[Call("add", {"a": 1, "b": 2})], thinking="Hm."),
+        '{"cents": 3}',
+    ]
+    host = OpenAIProvider(base_url=f"{provider.url}/v1", api_key=provider.key)
+    await serve(
+        Agent("a", model=FallbackModel(through_library(provider), through_library(provider)), output=Total),
+        Agent("b", model=OpenAIResponsesModel("gpt-6.2-sol", provider=host), output=Total, tools=[add]),
+    )
+    assert [(await outcome(client, name, "Go")).output for name in "ab"] == [{"cents": 5}, {"cents": 3}]
+    assert provider.requests[-1].body["store"] is False

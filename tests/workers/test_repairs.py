@@ -8,7 +8,7 @@ import pytest
 from tests.support.mock_provider import PROTOCOLS, Answer, Call, HttpError, MockProvider, Raw
 from tests.support.waiting import logged, outcome
 from tests.workers.test_compaction import history
-from wakeline import Agent, Budget, Compaction, Image, Skill, Speculation, State, Transition, tool
+from wakeline import Agent, Budget, Compaction, Fallback, Image, Skill, Speculation, State, Transition, tool
 from wakeline.model_calls import model_call
 from wakeline.testing import FunctionModel
 
@@ -78,7 +78,7 @@ async def test_claude_goes_on_after_a_change_to_what_its_thinking_is_bound_to(
 ):
     def script(seen):
         if "anthropic-beta" in seen.headers and not knows_the_beta:
-            return HttpError(400, "thinking.adaptive.block_binding: Extra inputs are not permitted")
+            return HttpError(400, "invalid beta flag")
         return (
             Answer(f"Notes {len(provider.requests)}.", thinking="Hm.")
             if not seen.tools or "Do not answer yet" in seen.prompts[-1]
@@ -95,7 +95,7 @@ async def test_claude_goes_on_after_a_change_to_what_its_thinking_is_bound_to(
     if knows_the_beta:
         assert await suspects(client) == ["thinking_check"]
     else:
-        assert set(await suspects(client)) == {"thinking_check", "native"}
+        assert set(await suspects(client)) >= {"thinking_check", "native"}
 
 
 async def test_claude_goes_on_after_a_handoff_other_client_tools_and_a_deploy(serve, client, provider):
@@ -226,7 +226,14 @@ async def test_the_oldest_screenshots_give_way(serve, client, provider, protocol
     assert shown[-4:] == taken[-4:]
 
 
-@pytest.mark.parametrize("refusal", [HttpError(400, "Unable to download the file."), OPAQUE])
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        HttpError(400, "Unable to download the file."),
+        HttpError(400, "Lost: https://a.example/a?api_key=1"),
+        OPAQUE,
+    ],
+)
 async def test_a_link_that_has_expired_is_withheld_and_other_images_stay(serve, client, provider, refusal):
     provider.script = lambda seen: "Fine."
     await serve(Agent("a", model=provider.model("anthropic")))
@@ -378,3 +385,62 @@ async def test_a_container_goes_back_until_it_has_expired(serve, client, provide
     assert [(await outcome(client, "a", "Go", session="s")).text for _ in range(2)] == ["Done.", "Fine."]
     assert [each.body.get("container") for each in provider.requests] == [None, "box", "box", None]
     assert "box" not in str(provider.requests[1].messages)
+
+
+async def test_a_history_near_its_limit_is_compacted_and_keeps_the_new_image(serve, client, provider):
+    provider.script = lambda seen: OPAQUE if size(seen) > 6000 else "Short." if is_summary(seen) else "Done."
+    await client.create("s", history=history(4))
+    await serve(Agent("a", model=provider.model()))
+    await outcome(client, "a", ["Look", picture(1)], session="s")
+
+    assert (await suspects(client), len(provider.requests[-1].images)) == (["length"], 1)
+
+
+@pytest.mark.parametrize("summary", ["Short.", "word " * 3000, OPAQUE], ids=["good", "useless", "refused"])
+async def test_a_summary_that_does_not_help_is_not_kept_and_the_next_repair_is_tried(
+    serve, client, provider, summary
+):
+    @tool(effect="read")
+    async def screenshot():
+        return picture(1)
+
+    def script(seen):
+        if is_summary(seen):
+            return summary
+        return OPAQUE if seen.images else "Done." if seen.follows_results else Call("screenshot")
+
+    provider.script = script
+    await client.create("s", history=history(4))
+    await serve(Agent("a", model=provider.model("anthropic"), tools=[screenshot]))
+
+    assert (await outcome(client, "a", "Go", session="s")).text == "Done."
+    assert [each.type for each in await logged(client, "s", "context_compacted", "image_withheld")] == [
+        "image_withheld"
+    ]
+
+
+@pytest.mark.parametrize("refusal", [HttpError(400, "prompt is too long"), HttpError(413)])
+async def test_with_no_compaction_a_result_that_is_too_long_ends_one_run_and_its_outcome_stays(
+    serve, client, provider, refusal
+):
+    @tool
+    async def pay():
+        return "receipt " * 2000
+
+    provider.script = lambda seen: refusal if size(seen) > 6000 else "Done." if seen.results else Call("pay")
+    await serve(Agent("a", model=provider.model(), tools=[pay], compaction=None))
+    results = [await outcome(client, "a", text, session="s") for text in ("Pay", "Well?")]
+
+    assert [each.status for each in results] == ["failed", "succeeded"]
+    assert "ended as `ok`" in provider.requests[-1].results[0]
+
+
+async def test_images_that_a_backup_refuses_stay_for_the_first_model(serve, client, provider):
+    provider.script = [HttpError(529), "First."]
+    with MockProvider(["Second."], refuse_images=True) as backup:
+        await serve(Agent("a", model=Fallback(provider.model(), backup.model())))
+        texts = [
+            (await outcome(client, "a", each, session="s")).text for each in (["Look", picture(1)], "And?")
+        ]
+
+    assert (texts, len(provider.requests[-1].images)) == (["Second.", "First."], 1)

@@ -5,13 +5,11 @@ import secrets
 import time
 from collections.abc import Sequence
 
-from wakeline.kernel.budgets import RAISED_CAP
 from wakeline.kernel.effects import CallModel, CheckTurn, Standing
 from wakeline.kernel.errors import StorageError
 from wakeline.kernel.events import BranchCommitted, BranchEnded, Event, ReasoningDeferred, RunEnded
 from wakeline.kernel.inputs import ModelDeferred, TurnChecked
 from wakeline.kernel.messages import Reply, Usage
-from wakeline.kernel.repairs import Refusal
 from wakeline.kernel.sent import estimated_usage
 from wakeline.kernel.state import State
 from wakeline.store import account_turns
@@ -103,7 +101,6 @@ class AccountTurn:
                 "limit",
                 f"The request counts as about {least:,} tokens, and the account {account.name!r} allows "
                 f"{most:,} a minute (tokens_per_minute). {cure}, or raise the limit, and resume.",
-                refusal=Refusal() if self._input > most else Refusal((RAISED_CAP,)),
             )
         output = min(int(account.usual_output), request.max_output_tokens or most)
         self._reserved = min(max(self._meter.counted(request, Usage(self._input, output)), 1), most)

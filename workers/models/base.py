@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from wakeline.kernel.budgets import USUAL_CAP
+from wakeline.kernel.errors import SetupError
 from wakeline.kernel.failures import FailureKind
 from wakeline.kernel.messages import JsonObject, Reply, Usage
 from wakeline.kernel.repairs import Refusal
@@ -92,6 +93,14 @@ class Model(ABC):
     @abstractmethod
     def _connect(self) -> AbstractAsyncContextManager[Connection]:
         """Open what calls need, for the life of a worker. Raises `SetupError` if, say, the key is missing."""
+
+    @property
+    def _asks_for_credentials(self) -> bool:
+        return False
+
+    def _renamed(self, name: str) -> "Model":
+        """Another model of the same provider, with the same settings but for the price."""
+        raise SetupError(f"the settings of {self.name} cannot be used for another model")
 
     def _check_tools(self, owner: str, count: int) -> None:
         """At start-up, with the most tools that a request may offer."""

@@ -27,6 +27,7 @@ from wakeline.workers.models.wire_json import encode_json
 
 # Reasoning models can be silent for minutes; the official SDKs wait this long too.
 DEFAULT_TIMEOUT_S = 600.0
+_KEY_HEADERS = ("authorization", "api-key", "x-api-key")
 
 
 class RemoteModel(Model):
@@ -61,10 +62,13 @@ class RemoteModel(Model):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._model!r})"
 
-    def _renamed(self, model: str) -> Self:
-        """Another model on the same server, with the same settings but for the price."""
+    @property
+    def _asks_for_credentials(self) -> bool:
+        return callable(self._api_key) or callable(self._headers)
+
+    def _renamed(self, name: str) -> Self:
         other = copy.copy(self)
-        other.name, other._model, other._price = f"{self._vendor.name}:{model}", model, None
+        other.name, other._model, other._price = name, name.partition(":")[2], None
         return other
 
     @abstractmethod
@@ -81,14 +85,18 @@ class RemoteModel(Model):
         with credentials_as_failures():
             key = await credential("api_key", self._api_key, ctx, str)
             headers = await credential("headers", self._headers, ctx, Mapping)
-            return find_endpoint(self._vendor, self._base_url, key, headers)
+            # The caller's own credentials go with none of the environment's.
+            if key is None and any(str(name).lower() in _KEY_HEADERS for name in headers):
+                key = ""
+            vendor = self._vendor if key is None else replace(self._vendor, header_variables={})
+            return find_endpoint(vendor, self._base_url, key, headers)
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Connection]:
         # httpx and aiohttp are slow to import, and a process that only sends prompts needs neither.
         from wakeline.workers.models.transport import open_transport
 
-        shared, is_per_call = self._endpoint(), callable(self._api_key) or callable(self._headers)
+        shared, is_per_call = self._endpoint(), self._asks_for_credentials
         if not is_per_call:
             check_has_key(self._vendor, shared)
         protocol = self._protocol(shared)

@@ -11,7 +11,7 @@ from wakeline.kernel.repairs import Refusal
 from wakeline.workers.models.base import ModelFailure
 from wakeline.workers.models.output_schemas import STRUCTURED_OUTPUT
 
-TOO_LONG = Refusal(("length",))
+TOO_LONG = Refusal(("length",), ("failed_turns",))
 FILTERED = Refusal(("failed_turns",))
 
 # A hyphen next to the word makes it part of a model's name.
@@ -21,9 +21,9 @@ _SUSPECTS = {
     "reasoning_effort": r"effort|adaptive|thinking.{0,20}(type|level|budget)",
     "native": r"thinking|thought|signature|reasoning|encrypted|container|\bitem\b",
     "old_images": _ABOUT_IMAGES,
+    "length": r"(?!)",
     "new_images": _ABOUT_IMAGES,
     "failed_turns": r"policy|flagged",
-    "length": r"(?!)",
 }
 # Some providers say these with a 400. No repair helps.
 _WRONG_KEY_OR_MODEL = re.compile(
@@ -34,10 +34,12 @@ _WRONG_KEY_OR_MODEL = re.compile(
 
 
 def refusal_of(status: int, message: str) -> Refusal:
+    # An error may quote an image's URL, with any words in it.
+    message = re.sub(r"https?://\S+", "", message)
     if status in (401, 402) or _WRONG_KEY_OR_MODEL.search(message):
         return Refusal()
     if status == 413:
-        return Refusal(("old_images", "length", "new_images"))
+        return Refusal(("old_images", "length", "new_images"), ("failed_turns",))
     # Anthropic refuses a cap that is below the tokens set aside for thinking.
     if "max_tokens" in message and "budget_tokens" in message:
         return Refusal(("short_cap",))
@@ -49,7 +51,7 @@ def refusal_of(status: int, message: str) -> Refusal:
 def with_settings(failure: ModelFailure, settings: Mapping[str, str]) -> ModelFailure:
     """`settings` are those that the adapter added to the request, each with the words that point to it."""
     refusal = failure.refusal
-    if not refusal.others:
+    if "native" not in (*refusal.named, *refusal.others):
         return failure
     named = _named(settings, failure.message)
     unnamed = (STRUCTURED_OUTPUT,) if STRUCTURED_OUTPUT in settings.keys() - named else ()

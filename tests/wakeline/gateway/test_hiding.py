@@ -21,7 +21,7 @@ SHOWN = {
     "withheld",
     "reasoning_failed": "kind duration_ms usage retry_at too_long retry_until fallback",
     "reasoning_deferred": "account reason ahead",
-    "repair_tried": "suspect repair builds_on_last",
+    "repair_tried": "suspect repair base",
     "repair_kept": "repair",
     "image_withheld": "first images",
     "context_compacted": "cause message_count kept_prompt",

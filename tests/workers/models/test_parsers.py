@@ -295,3 +295,8 @@ def test_calls_are_in_the_order_of_their_indexes_and_not_of_their_arrival(protoc
 )
 def test_each_providers_ways_to_end_a_reply(protocol, events, reason):
     assert parse(protocol, events).stop_reason == reason
+
+
+def test_a_container_is_no_content():
+    ending = {"type": "message_delta", "delta": {"stop_reason": "end_turn", "container": {"id": "box"}}}
+    assert len(parse("anthropic", [*block(0, {"type": "thinking", "thinking": "Hm."}), ending]).blocks) == 1

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import logging
 import re
 
 import pytest
@@ -214,3 +215,21 @@ def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setattr(model_module, "find_spec", lambda name: None)
     with pytest.raises(SetupError, match=r"wakeline\[providers\]"):
         Agent("a", model="google:gemini-3.8-flash")
+
+
+@needs_recordings
+async def test_a_bedrock_stream_that_breaks_off_is_a_failed_attempt(server):
+    body = (WIRE / "more/bedrock/text-then-tool.bin").read_bytes()
+    server.body = body[: len(body) * 3 // 5]
+    assert (await failure_of(server.model("bedrock"))).kind == "provider_stream"
+
+
+@pytest.mark.parametrize("vendor", ["gemini", "bedrock"])
+async def test_the_clients_own_logs_hold_no_header(server, vendor, caplog):
+    caplog.set_level(logging.DEBUG)
+    server.status, server.body = 503, b"{}"
+    await failure_of(server.model(vendor, headers=lambda ctx: {"X-Token": "a-tenants-secret"}))
+    assert (server.seen_headers[0]["x-token"], "a-tenants-secret" in caplog.text) == (
+        "a-tenants-secret",
+        False,
+    )

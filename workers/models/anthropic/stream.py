@@ -1,6 +1,6 @@
 """Build a reply from the events of a Messages stream."""
 
-from wakeline.kernel.messages import JsonObject, Native, Reply, StopReason, Usage
+from wakeline.kernel.messages import JsonObject, Native, Reply, StopReason, Thinking, Usage
 from wakeline.workers.models.anthropic.blocks import InputBlock, OpenBlock, TextBlock, ThinkingBlock
 from wakeline.workers.models.anthropic.server_tools import CONTAINER
 from wakeline.workers.models.assembly import (
@@ -118,7 +118,7 @@ class EventParser(StreamParser):
         cut_off = STOP_REASONS.get(self._reason) in ("length", "content_filter")
         finished = [(index, block.finish(cut_off=cut_off)) for index, block in self._blocks]
         blocks = calls_in_order([(index, block) for index, block in finished if block is not None])
-        if self._container and blocks:
+        if self._container and not all(type(block) is Thinking for block in blocks):
             blocks += (Native({CONTAINER: self._container}),)
         stop = stop_reason(self._reason, STOP_REASONS, ended=self.ended, blocks=blocks)
         return Reply(blocks, stop, self._provider, self._model, self._response_id, self.usage)

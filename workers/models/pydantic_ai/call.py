@@ -20,6 +20,7 @@ from wakeline.kernel.messages import Reply, Usage
 from wakeline.kernel.repairs import Refusal
 from wakeline.kernel.request import ModelRequest
 from wakeline.workers.credentials import Headers, credential
+from wakeline.workers.library_logs import filter_library_logs, redacting
 from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
 from wakeline.workers.models.endpoint import checked_headers
 from wakeline.workers.models.openai.quirks import quirks_of
@@ -53,6 +54,7 @@ class Caller:
         self._streams = type(self._inner).request_stream is not Model.request_stream and not (
             isinstance(self._inner, FunctionModel) and self._inner.stream_function is None
         )
+        filter_library_logs()
         # botocore has no setting for one request, so its handler is taken off the client.
         with suppress(AttributeError):
             events = cast("Any", self._inner).client.meta.events
@@ -63,6 +65,18 @@ class Caller:
             headers = checked_headers(
                 await credential("headers", self._headers, options.ctx, Mapping), "`headers`"
             )
+        secrets = Secrets([*headers.values(), *self._keys()])
+        with redacting(secrets.hide):
+            return await self._call(request, emit, options, headers, secrets)
+
+    async def _call(
+        self,
+        request: ModelRequest,
+        emit: Emit,
+        options: CallOptions,
+        headers: dict[str, str],
+        secrets: Secrets,
+    ) -> Reply:
         builder, watchdog = ReplyBuilder(self._provider, emit), Watchdog(self._timeout_s)
         parameters = self._parameters(request, options)
         stream: StreamedResponse | None = None
@@ -81,9 +95,8 @@ class Caller:
                 response = (
                     stream.get() if stream else await direct.model_request(self._model, messages, **given)
                 )
-            return with_declared_names(builder.reply(response), request.tools).replace(
-                usage=self._usage(response)
-            )
+            reply = builder.reply(response, is_whole=stream is None or self._has_ended(response))
+            return with_declared_names(reply, request.tools).replace(usage=self._usage(response))
         except ModelFailure as error:
             failure = error
         except Exception as error:
@@ -96,10 +109,23 @@ class Caller:
         if parameters.output_object:
             failure = with_settings(failure, {STRUCTURED_OUTPUT: ABOUT_STRUCTURED_OUTPUT})
         # Raised outside the handler, so that no traceback leads to the unredacted error.
-        message = Secrets([*headers.values(), *self._keys()]).hide(failure.message)
+        message = secrets.hide(failure.message)
         raise replace(
             failure, message=f"{self.host}: {message}", usage=self._usage(stream.get()) if stream else None
         )
+
+    def _has_ended(self, response: ModelResponse) -> bool:
+        """The library takes some providers' streams for whole when they break off.
+
+        A whole one has the provider's finish reason, or else its usage, which comes last.
+        """
+        is_remote = type(self._inner).__module__.startswith("pydantic_ai.") and self._inner.base_url
+        has_end = "finish_reason" in (response.provider_details or {}) or response.usage.output_tokens
+        return response.state in ("complete", "suspended") and bool(has_end or not is_remote)
+
+    def _is_a(self, class_name: str) -> bool:
+        """By name, since a provider's module cannot be imported without its client."""
+        return any(each.__name__ == class_name for each in type(self._inner).__mro__)
 
     def _parameters(self, request: ModelRequest, options: CallOptions) -> ModelRequestParameters:
         tools = [
@@ -113,11 +139,15 @@ class Caller:
         ]
         schema = None if STRUCTURED_OUTPUT in options.left_out else options.output_schema
         schema = schema and strict_schema(schema, all_required=False)
-        is_chat = any(each.__name__ == "OpenAIChatModel" for each in type(self._inner).__mro__)
-        may_block_calls = (
-            is_chat and tools and not quirks_of(self.host, self._model.model_name).schema_allows_calls
-        )
-        if not schema or may_block_calls or not self._model.profile.get("supports_json_schema_output"):
+        allows_calls = quirks_of(self.host, self._model.model_name).schema_allows_calls
+        may_block_calls = tools and self._is_a("OpenAIChatModel") and not allows_calls
+        # That library's own fallback has no one profile.
+        if (
+            not schema
+            or may_block_calls
+            or self._is_a("FallbackModel")
+            or not self._model.profile.get("supports_json_schema_output")
+        ):
             return ModelRequestParameters(function_tools=tools)
         output = OutputObjectDefinition(schema, name="answer")
         return ModelRequestParameters(function_tools=tools, output_mode="native", output_object=output)
@@ -127,13 +157,16 @@ class Caller:
         if effort not in (None, "none", *get_args(ThinkingEffort)):
             message = f"Pydantic AI has no reasoning effort {effort!r}"
             raise ModelFailure("provider_permanent", message, refusal=Refusal(("reasoning_effort",)))
-        own_headers = (self._model.settings or {}).get("extra_headers", {})
+        own = self._model.settings or {}
+        is_stored = self._is_a("OpenAIResponsesModel") and "openai_store" not in own
         settings = {
             "max_retries": None if "max_retries" in self._inner.unsupported_settings else 0,
             "max_tokens": request.max_output_tokens,
             "temperature": request.temperature,
             "thinking": effort != "none" and effort,
-            "extra_headers": own_headers | headers if headers else None,
+            "extra_headers": own.get("extra_headers", {}) | headers if headers else None,
+            # The log is the only state.
+            "openai_store": False if is_stored else None,
         }
         return cast("ModelSettings", {name: value for name, value in settings.items() if value is not None})
 

@@ -26,14 +26,14 @@ def failure_of(error: Exception, request: ModelRequest, *, is_streaming: bool) -
         return ModelFailure("provider_stream", error.message, is_fault=True)
     if isinstance(error, errors.ModelAPIError):
         return _by_category(error, _by_status(error, is_streaming))
-    if not is_streaming and any(image.url for _, image in images_in(request.messages)):
-        # For some providers the library fetches images itself, and its errors then are of any type.
-        message = f"the request could not be made ({type(error).__name__}); an image's URL may be at fault"
-        return ModelFailure("provider_permanent", message, refusal=Refusal(("old_images", "new_images")))
     if isinstance(error, ConnectionError | TimeoutError):
         return ModelFailure(
             "provider_stream" if is_streaming else "provider", f"the model raised {type(error).__name__}"
         )
+    if not is_streaming and any(image.url for _, image in images_in(request.messages)):
+        # For some providers the library fetches images itself, and its errors then are of any type.
+        message = f"the request could not be made ({type(error).__name__}); an image's URL may be at fault"
+        return ModelFailure("provider_permanent", message, refusal=Refusal(("old_images", "new_images")))
     return None
 
 
@@ -59,7 +59,9 @@ def _by_category(error: errors.ModelAPIError, failure: ModelFailure) -> ModelFai
             return replace(failure, kind="provider_permanent", refusal=Refusal())
         case errors.ModelRateLimitError() if not failure.has_status:
             return replace(failure, kind="provider_rate_limited")
-        case errors.ModelUnavailableError() | errors.ModelServerError() if failure.has_status:
+        case errors.ModelUnavailableError() | errors.ModelServerError() if (
+            failure.has_status and not failure.refusal.named
+        ):
             return replace(failure, kind="provider", refusal=Refusal())
         case errors.ModelRequestRejectedError() if (
             not failure.has_status and failure.kind != "provider_permanent"

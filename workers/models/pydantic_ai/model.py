@@ -68,6 +68,15 @@ class PydanticAIModel(Model):
     def __repr__(self) -> str:
         return f"PydanticAIModel({self.name!r})"
 
+    @property
+    def _asks_for_credentials(self) -> bool:
+        return callable(self._headers)
+
+    def _renamed(self, name: str) -> Model:
+        if not isinstance(self._model, str):
+            return super()._renamed(name)
+        return PydanticAIModel(name, headers=self._headers, limits=self._limits, timeout=self._timeout_s)
+
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Connection]:
         from pydantic_ai.models import infer_model
@@ -84,7 +93,7 @@ class PydanticAIModel(Model):
         account = (
             self._limits and self._limits.account
         ) or f"{model.system}:{caller.host}/{model.model_name}"
-        meter = Meter(account, self._limits, is_per_tenant=callable(self._headers))
+        meter = Meter(account, self._limits, is_per_tenant=self._asks_for_credentials)
         async with model:
             yield Connection(
                 caller.complete, caller.host, meter, caller.cost, (model.settings or {}).get("max_tokens")

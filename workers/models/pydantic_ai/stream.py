@@ -7,7 +7,7 @@ from pydantic_ai import messages as ai
 from wakeline.kernel.messages import Reply, StopReason
 from wakeline.kernel.plain import storable_text
 from wakeline.workers.models.assembly import PART_OVERHEAD_CHARS, ReplySize, StreamedText, label, stop_reason
-from wakeline.workers.models.base import Emit
+from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.pydantic_ai.parts import block_of
 from wakeline.workers.models.wire_json import argument_text
 
@@ -41,7 +41,7 @@ class ReplyBuilder:
             case ai.PartDeltaEvent(delta=ai.ToolCallPartDelta() as delta):
                 self.size.add(len(argument_text(delta.args_delta)))
 
-    def reply(self, response: ai.ModelResponse) -> Reply:
+    def reply(self, response: ai.ModelResponse, *, is_whole: bool) -> Reply:
         words = {kind: self._shares(kind, response) for kind in self._words}
         found = [
             block_of(
@@ -51,8 +51,10 @@ class ReplyBuilder:
         ]
         blocks = tuple(block for block in found if block is not None)
         ReplySize().add_value(blocks)
+        if not is_whole:
+            raise ModelFailure("provider_stream", "the stream ended before the reply was finished")
         reason = "suspended" if response.state == "suspended" else response.finish_reason or ""
-        stop = stop_reason(reason, _STOP_REASONS, ended=response.state == "complete", blocks=blocks)
+        stop = stop_reason(reason, _STOP_REASONS, ended=True, blocks=blocks)
         return Reply(
             blocks, stop, self._provider, label(response.model_name), label(response.provider_response_id)
         )

@@ -15,11 +15,11 @@ import anyio
 from mcp import Client, MCPError, types
 from mcp.shared.message import SessionMessage
 
+from wakeline.workers.library_logs import redacting
 from wakeline.workers.logs import log
 from wakeline.workers.tools.mcp.address import Address, Url
 from wakeline.workers.tools.mcp.faults import described
 from wakeline.workers.tools.mcp.listing import mended
-from wakeline.workers.tools.mcp.sdk_logs import veiled
 from wakeline.workers.tools.mcp.transports import Trace, over_http, over_stdio, tracing
 
 PATIENCE_SECONDS = 30.0
@@ -70,7 +70,7 @@ class Connection:
     async def _live(self) -> None:
         tracing.set(self.trace)
         try:
-            with veiled(self._address.veil), self._scope:
+            with redacting(self._address.veil.line), self._scope:
                 self._scope.deadline = anyio.current_time() + PATIENCE_SECONDS
                 # Checking a result would run a stranger's regular expressions, after the call took effect.
                 async with Client(self._transport(), cache=None, validate_tool_results=False) as self.client:

@@ -9,13 +9,13 @@ from mcp import Client
 from wakeline.kernel.errors import SetupError, ToolError
 from wakeline.kernel.messages import Content, JsonObject
 from wakeline.workers.context import ToolContext
+from wakeline.workers.library_logs import filter_library_logs, redacting
 from wakeline.workers.tools.mcp import connection as connections
 from wakeline.workers.tools.mcp.address import Address
 from wakeline.workers.tools.mcp.connection import Connection
 from wakeline.workers.tools.mcp.content import blocks_of
 from wakeline.workers.tools.mcp.faults import described, verdict_on
 from wakeline.workers.tools.mcp.listing import Listed
-from wakeline.workers.tools.mcp.sdk_logs import filter_sdk_logs, veiled
 from wakeline.workers.tools.mcp.transports import Trace, tracing
 
 MOST_PAGES = 200
@@ -32,7 +32,7 @@ class _BadList(Exception):
 
 class Server:
     def __init__(self, address: Address, call_seconds: float) -> None:
-        filter_sdk_logs()
+        filter_library_logs()
         self._address, self._call_seconds = address, call_seconds
         self._alive: set[Connection] = set()
         self._is_closed = False
@@ -116,7 +116,7 @@ class Server:
     def _traced(self) -> Iterator[Trace]:
         token = tracing.set(trace := Trace())
         try:
-            with veiled(self._address.veil):
+            with redacting(self._address.veil.line):
                 yield trace
         finally:
             tracing.reset(token)
