@@ -105,6 +105,9 @@ def _cut(history: History, keep: int, request_tokens: int | None) -> int | None:
 
 
 def _frees_something(history: History, stop: int) -> bool:
+    # Cut between a kept prompt and its summary, the history would have two summaries.
+    if stop < len(history) and is_summary(history[stop]):
+        return False
     prompt = _prompt_for(history, stop)
     return any(at != prompt and not is_summary(history[at]) for at in range(stop))
 
@@ -125,7 +128,8 @@ def _cuts(history: History, keep: int) -> Iterator[tuple[int, float]]:
 
 def _last_cut(history: History) -> int:
     """It spares only a prompt that has had no reply yet."""
-    return len(history) if history.last is None or history.last.role == "tool" else _newest_round(history)
+    last = history.last
+    return len(history) if last is None or last.role == "tool" or is_summary(last) else _newest_round(history)
 
 
 def _newest_round(history: History) -> int:

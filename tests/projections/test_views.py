@@ -1,6 +1,7 @@
 """Stored views: the branches, users' own, and rebuilding them."""
 
 import asyncio
+import re
 
 import msgspec
 import pytest
@@ -93,7 +94,8 @@ async def test_a_sessions_row_does_not_grow_with_its_branches(serve, client, sto
         for _ in range(10):
             await outcome(client, "a", "hi", session="s")
         await rebuilt(store)
-        sizes.append(len(await stored(store, "s")))
+        # A time that falls on a whole second is written shorter, with no fraction.
+        sizes.append(len(re.sub(rb"\.\d+Z", b"Z", await stored(store, "s"))))
 
     assert sizes[1] - sizes[0] < 5
 

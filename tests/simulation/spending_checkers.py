@@ -29,7 +29,9 @@ def summaries_are_used(record):
     for call in logged_calls(record).values():
         log = record.logs[call.session][: call.intent.seq]
         made = [event.summary for event in log if event.type == "context_compacted"]
-        made += _summary_on_trial([event for event in log if event.run == call.intent.run])
+        made += _summary_on_trial(
+            [event for event in log if event.run == call.intent.run], call.intent.branch
+        )
         told = [each.text for each in call.request.messages if is_summary(each)]
         if (
             made
@@ -39,12 +41,13 @@ def summaries_are_used(record):
             yield f"The request at {call.intent.seq} of {call.session} has {told}, and not {made[-1]!r}."
 
 
-def _summary_on_trial(events):
+def _summary_on_trial(events, branch):
+    """A branch hands a repair with a summary to its run, and keeps any other to itself."""
     written, is_tried = [], False
     for event in events:
         if event.type == "branch_completed" and event.purpose == "summary":
             written = [event.result.strip()]
-        elif event.type == "repair_tried":
+        elif event.type == "repair_tried" and (event.repair.summary or event.branch in (None, branch)):
             is_tried = bool(event.repair.summary)
         elif event.type == "context_compacted":
             is_tried = False

@@ -117,6 +117,19 @@ async def test_one_result_larger_than_the_context_loses_only_its_middle(serve, c
     assert len(await logged(client, "s", "tool_started")) == 1
 
 
+async def test_a_history_that_ends_in_its_summary_gets_no_second_one_beside_it(serve, client):
+    prompt = "word " * 100 + "Read"
+    replies = [Call("read", {"page": 1}), TOO_LONG, "Page 1.", Answer("It", stop="length")]
+    with MockProvider([*replies, TOO_LONG, "Both.", "Done."]) as provider:
+        await serve(Agent("a", model=provider.model(), tools=[read]))
+        assert (await outcome(client, "a", prompt, session="s")).failure.kind == "truncated"
+        result = await (await client.resume("s")).result(30)
+
+    assert result.text == "Done."
+    assert "Page 1." in provider.requests[-2].prompts[0]
+    assert [each.split("]\n")[1:] for each in provider.requests[-1].prompts] == [["Both."]]
+
+
 async def test_a_prompt_larger_than_the_context_fails_by_name_and_the_next_one_works(serve, client):
     with MockProvider(Small()) as provider:
         await serve(Agent("a", model=provider.model()))
