@@ -7,12 +7,13 @@ from tests.simulation.planting import edit, likeliest_first, shown_by
 from tests.simulation.world import simulate
 from wakeline.kernel import calls
 from wakeline.kernel.effects import RunTool
+from wakeline.projections import projector
 from wakeline.store import account_turns, commit, outbox
 from wakeline.store.connection.link import Link
 from wakeline.workers.holder import Holder
 
 
-@shown_by(26)
+@shown_by(64)
 def no_fence(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('HGET', leases, session) ~= token", b"false")
 
@@ -39,13 +40,21 @@ def write_tools_run_again(monkeypatch):
     monkeypatch.setattr(calls, "_take_up", lambda step, call: real(step, call.replace(started=None)))
 
 
-@shown_by(34)
+@shown_by(5)
 def the_outbox_forgets_before_delivery(monkeypatch):
     edit(monkeypatch, outbox._OUTBOX, b"return messages", b"redis.call('DEL', outbox) return messages")
 
 
 def nothing_waits_for_the_replica(monkeypatch):
     monkeypatch.setattr(Link, "_ask_and_confirm", lambda self, command: self._ask(command, False))
+
+
+@shown_by(153)
+def usage_is_summed_from_commits_that_a_failover_loses(monkeypatch):
+    async def are_durable(*_):
+        return True
+
+    monkeypatch.setattr(projector, "_are_durable", are_durable)
 
 
 def calls_at_once_are_not_counted(monkeypatch):
@@ -67,6 +76,7 @@ WITH_FAILOVERS = range(0, 600, 3)
         (write_tools_run_again, "no_silent_repeat", WITHOUT_FAILOVERS),
         (the_outbox_forgets_before_delivery, "progress", WITHOUT_FAILOVERS),
         (nothing_waits_for_the_replica, "no_silent_repeat", WITH_FAILOVERS),
+        (usage_is_summed_from_commits_that_a_failover_loses, "true_usage", WITH_FAILOVERS),
         (calls_at_once_are_not_counted, "within_rate_limits", TWO_CALLS_AT_ONCE),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

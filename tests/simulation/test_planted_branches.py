@@ -13,6 +13,7 @@ from wakeline.projections import own_views, projector
 from wakeline.workers.effects import Effects
 
 
+@shown_by(8)
 def a_drafts_tokens_are_not_held(monkeypatch):
     @wrap(monkeypatch, Effects, "start")
     def _(real, self, effects, events, last_seq, before):
@@ -50,6 +51,7 @@ def a_draft_reads_before_its_commit(monkeypatch):
             calls._take_up(lane, looks[0])
 
 
+@shown_by(16)
 def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
     @wrap(monkeypatch, choosing, "_find")
     async def _(real, *arguments):

@@ -13,12 +13,14 @@ from wakeline.workers import letters
 from wakeline.workers.pinning import Binder
 
 
+@shown_by(9)
 def an_edit_of_the_arguments_is_dropped(monkeypatch):
     @wrap(monkeypatch, approvals, "_log_verdict")
     def _(real, step, ask, verdict, said=None):
         real(step, ask, verdict, said and said.replace(arguments=None))
 
 
+@shown_by(15)
 def a_denial_counts_as_approval(monkeypatch):
     @wrap(monkeypatch, inbox, "decide")
     def _(real, store, session, decision, *rest):
@@ -26,6 +28,7 @@ def a_denial_counts_as_approval(monkeypatch):
         return real(store, session, decision.replace(decision="approve") if is_denial else decision, *rest)
 
 
+@shown_by(21)
 def a_parent_forgets_who_decided(monkeypatch):
     real = decide._HANDLERS[ChildSettled]
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
@@ -44,7 +47,7 @@ def a_session_stays_listed_as_asking(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('ZREM', asking, session)", b"")
 
 
-@shown_by(59)
+@shown_by(23)
 def a_decided_call_is_still_listed(monkeypatch):
     async def all_of_them(store, keys, calls):
         return calls
@@ -66,7 +69,7 @@ def a_childs_answer_is_dropped(monkeypatch):
         return (Text("Nothing."),)
 
 
-@shown_by(91)
+@shown_by(31)
 def children_get_no_cancel(monkeypatch):
     monkeypatch.setattr(delegation, "cancel_children", lambda step: None)
 

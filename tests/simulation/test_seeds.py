@@ -26,11 +26,6 @@ def command(*arguments, **variables):
     )
 
 
-@pytest.mark.parametrize("seed", [720, 750])
-def test_usage_is_exact_when_a_failover_loses_commits_that_a_projector_has_read(backend, seed):
-    assert check(simulate(backend, seed)) == []
-
-
 @pytest.mark.parametrize("seed", [3, 4])
 def test_a_seed_replays_in_another_process(backend, seed):
     replay = command("--seed", str(seed), PYTHONHASHSEED=str(seed))
