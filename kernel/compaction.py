@@ -7,7 +7,6 @@ The history changes only at the end, in one event: for a repair, once the provid
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from typing import Literal
 
 from wakeline.kernel import answers, branching, runs, sent
 from wakeline.kernel.estimates import message_tokens, text_tokens
@@ -43,20 +42,20 @@ def advance(step: Step) -> bool:
     elif run.trial:
         return False
     else:
-        finish(step, "threshold")
+        finish(step)
     return True
 
 
 def cuts_after_refusal(step: Step, history: History) -> list[tuple[int, int | None]]:
     """Ever deeper cuts, each with the prompt that it keeps."""
     keep = min(step.rules.definition.compact_keep_tokens, history.tokens() // 4)
-    stops = {_cut(history, each, None) for each in (keep, keep // 4)} | {_last_cut(history)}
+    stops = {_cut(history, each) for each in (keep, keep // 4)} | {_last_cut(history)}
     least = max(step.run.summarised.stop, 1)
     worthwhile = sorted(stop for stop in stops if stop and stop >= least and _frees_something(history, stop))
     return [(stop, _prompt_for(history, stop)) for stop in worthwhile]
 
 
-def finish(step: Step, cause: Literal["threshold", "provider"]) -> None:
+def finish(step: Step) -> None:
     run, history = step.run, without_failed_reply(step.state).history
     stop = run.trial.repair.summary if run.trial else run.summarised.stop
     # With no branch open, the state after the event is all that a later worker needs.
@@ -66,7 +65,7 @@ def finish(step: Step, cause: Literal["threshold", "provider"]) -> None:
     step.log(
         ContextCompacted(
             run=run.id,
-            cause=cause,
+            cause="provider" if run.trial else "threshold",
             summary=run.summarised.text,
             message_count=stop,
             kept_prompt=run.trial.repair.kept_prompt if run.trial else _prompt_for(history, stop),
@@ -93,12 +92,12 @@ def _cut_past(step: Step, history: History, threshold: int) -> int | None:
     return _cut(history, keep, sent.estimated_usage(request, "").input_tokens)
 
 
-def _cut(history: History, keep: int, request_tokens: int | None) -> int | None:
+def _cut(history: History, keep: int, request_tokens: int = 0) -> int | None:
     """How many messages to summarise. A call is never parted from its result, which follows it."""
     for stop, least in _cuts(history, keep):
         freed = history.tokens(0, stop)
         # Past a threshold, a small gain would have it start again at the next step.
-        is_worth_it = freed >= history.tokens() * least and freed * 4 >= (request_tokens or 0)
+        is_worth_it = freed >= history.tokens() * least and freed * 4 >= request_tokens
         if is_worth_it and _frees_something(history, stop):
             return stop
     return None

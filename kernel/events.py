@@ -139,7 +139,7 @@ class AssistantMessage(Event, kw_only=True, tag="assistant_message"):
 
 
 class ReasoningFailed(Event, kw_only=True, tag="reasoning_failed"):
-    """A model call gave no reply, and its streamed tokens are void. `too_long` starts a compaction.
+    """A model call gave no reply, and its streamed tokens are void. `too_long`: refused for its length.
 
     In an outage, the run goes on trying until `retry_until`. `fallback` names the model that is asked next.
     """

@@ -122,7 +122,7 @@ def _call(step: Step, slot: str, request: ModelRequest, edited: Edited) -> None:
     left_out: frozenset[str] = frozenset()
     if run.trial or state.refused_settings:
         left_out = refusals.left_out(state, request)
-        request = request.replace(**dict.fromkeys(left_out.intersection(refusals.REQUEST_SETTINGS)))
+        request = refusals.without(request, left_out)
     reservation = None
     if run.budget:
         reserved = budgets.reserve(step, request, slot, may_raise_cap=budgets.RAISED_CAP not in left_out)

@@ -77,7 +77,7 @@ def keep(step: Step) -> None:
     if rest != _NO_REPAIR:
         step.log(RepairKept(run=run.id, repair=rest))
     if repair.summary and not run.purpose:
-        compaction.finish(step, "provider")
+        compaction.finish(step)
 
 
 def left_out(state: State, request: ModelRequest) -> frozenset[str]:
@@ -89,6 +89,10 @@ def left_out(state: State, request: ModelRequest) -> frozenset[str]:
         for name, value in refused.items()
         if name not in REQUEST_SETTINGS or getattr(request, name) == value
     )
+
+
+def without(request: ModelRequest, settings: frozenset[str]) -> ModelRequest:
+    return request.replace(**dict.fromkeys(settings.intersection(REQUEST_SETTINGS)))
 
 
 def _stages(step: Step, refusal: Refusal) -> Iterator[list[_Change]]:

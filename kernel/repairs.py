@@ -94,14 +94,14 @@ def images_in(messages: Iterable[Message]) -> Iterator[tuple[int, Image]]:
 
 def repaired(history: History, repair: Repair) -> History:
     """All of the repair but its summary. Every message keeps its place."""
-    messages = list(without_images(history, set(repair.images)) if repair.images else history)
+    messages = list(_without_images(history, set(repair.images)) if repair.images else history)
     messages[: repair.native] = map(without_native, messages[: repair.native])
     for at in repair.messages:
         messages[at] = _noted(messages[at])
     return History(messages)
 
 
-def without_images(messages: Iterable[Message], numbers: Container[int]) -> Iterator[Message]:
+def _without_images(messages: Iterable[Message], numbers: Container[int]) -> Iterator[Message]:
     counter = count()
 
     def noted(block: Block) -> Block:

@@ -40,7 +40,11 @@ def choose(step: Step, slot: str) -> str:
     left = [each for each in chain if each not in run.retries.failed_slots] or chain
     if run.trial and run.announced.slot in left:
         return run.announced.slot
-    return min(left, key=lambda each: step.rules.is_down(each, run.tenant))
+    return _first_up(step, left)
+
+
+def _first_up(step: Step, slots: list[str]) -> str:
+    return min(slots, key=lambda each: step.rules.is_down(each, step.run.tenant))
 
 
 def is_backup(run: RunState) -> bool:
@@ -60,8 +64,7 @@ def after_failure(step: Step, failed: ModelFailed) -> Retry:
     until = time_of(until_ms) if until_ms else None
     chain = step.rules.fallback_chains.get(slot, ())
     if left := [each for each in chain if each not in (*run.retries.failed_slots, run.announced.slot)]:
-        following = min(left, key=lambda each: step.rules.is_down(each, run.tenant))
-        return Retry(time_of(step.now_ms), until, step.rules.models[following])
+        return Retry(time_of(step.now_ms), until, step.rules.models[_first_up(step, left)])
     if until_ms:
         goes_on = step.now_ms < until_ms or attempt < FEW_ATTEMPTS
     else:

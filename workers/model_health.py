@@ -5,12 +5,11 @@ import hashlib
 from collections import Counter
 
 from wakeline.kernel.errors import WakelineError
-from wakeline.kernel.failures import RETRIED
 from wakeline.store import model_health
 from wakeline.store.bell import Bell
 from wakeline.store.store import Store
 from wakeline.workers.logs import log
-from wakeline.workers.models.base import Connection, ModelFailure
+from wakeline.workers.models.base import Connection
 
 FAILURES_TO_BE_DOWN = 3
 DOWN_MS = 20_000
@@ -46,9 +45,7 @@ class ModelHealth:
         with contextlib.suppress(WakelineError):
             await model_health.note_answer(self._store, host)
 
-    async def is_outage(self, host: str, failure: ModelFailure) -> bool:
-        if failure.kind not in RETRIED or failure.is_fault:
-            return False
+    async def has_answered(self, host: str) -> bool:
         return host in self._answered_ms or await model_health.has_answered(self._store, host)
 
     def is_down(self, model: str) -> bool:

@@ -154,10 +154,12 @@ class ModelCall(Job):
             services.spawn(services.health.share_answer(self._host))
 
     async def _is_outage(self, failure: ModelFailure) -> bool:
+        if failure.kind not in RETRIED or failure.is_fault:
+            return False
         services = self._scene.services
-        if self._health_key and failure.kind in RETRIED and not failure.is_fault:
+        if self._health_key:
             services.spawn(services.health.note_failure(self._health_key, self._request.model))
-        return await services.health.is_outage(self._host, failure)
+        return await services.health.has_answered(self._host)
 
     def _remember(self, task: str, context: str) -> None:
         if self._wanted:

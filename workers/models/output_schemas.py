@@ -7,6 +7,7 @@ against it.
 from typing import Any
 
 from wakeline.kernel.messages import JsonObject
+from wakeline.workers.models.base import CallOptions
 from wakeline.workers.models.wire_json import as_object
 
 # The name of structured output, as a setting that a provider may refuse, with the words that point to it.
@@ -17,6 +18,10 @@ _KEPT = ("type", "description", "enum", "const", "required")
 
 class _NotStrict(Exception):
     """The subset would rule out answers that the type allows."""
+
+
+def schema_to_send(options: CallOptions) -> JsonObject | None:
+    return None if STRUCTURED_OUTPUT in options.left_out else options.output_schema
 
 
 def strict_schema(schema: JsonObject, *, all_required: bool) -> JsonObject | None:

@@ -37,13 +37,14 @@ class RemoteModel(Model):
     def __init__(
         self,
         name: str,
-        base_url: str | None,
-        api_key: ApiKey | None,
-        headers: Headers | None,
-        extra_body: Mapping[str, Any] | None,
-        limits: RateLimits | None,
-        timeout: float,
-        price: Price | None,
+        *,
+        base_url: str | None = None,
+        api_key: ApiKey | None = None,
+        headers: Headers | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        limits: RateLimits | None = None,
+        timeout: float = DEFAULT_TIMEOUT_S,
+        price: Price | None = None,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise SetupError(f"{type(self).__name__} needs the name of a model as its first argument")

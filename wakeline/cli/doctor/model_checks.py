@@ -11,7 +11,7 @@ from wakeline.kernel.definition import ToolSpec
 from wakeline.kernel.errors import SetupError
 from wakeline.kernel.failures import RETRIED
 from wakeline.kernel.messages import Message, Reply, Text, ToolUse
-from wakeline.kernel.refusals import HISTORY_SUSPECTS, REQUEST_SETTINGS
+from wakeline.kernel.refusals import HISTORY_SUSPECTS, REQUEST_SETTINGS, without
 from wakeline.kernel.request import ModelRequest
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.context import ToolContext
@@ -84,4 +84,4 @@ async def _ask(
             if setting is None or len(refused) >= _MOST_REFUSALS:
                 raise
         refused |= {setting}
-        request = request.replace(**dict.fromkeys(refused.intersection(REQUEST_SETTINGS)))
+        request = without(request, refused)

@@ -14,7 +14,12 @@ from wakeline.workers.models.anthropic.server_tools import last_container
 from wakeline.workers.models.anthropic.stream import EventParser
 from wakeline.workers.models.base import CallOptions, Emit
 from wakeline.workers.models.endpoint import Endpoint, Vendor
-from wakeline.workers.models.output_schemas import ABOUT_STRUCTURED_OUTPUT, STRUCTURED_OUTPUT, strict_schema
+from wakeline.workers.models.output_schemas import (
+    ABOUT_STRUCTURED_OUTPUT,
+    STRUCTURED_OUTPUT,
+    schema_to_send,
+    strict_schema,
+)
 from wakeline.workers.models.prices import Billing, Price
 from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body, layered_field
 from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
@@ -68,7 +73,16 @@ class AnthropicModel(RemoteModel):
         price: Price | None = None,
         prompt_caching: bool = True,
     ) -> None:
-        super().__init__(name, base_url, api_key, headers, extra_body, limits, timeout, price)
+        super().__init__(
+            name,
+            base_url=base_url,
+            api_key=api_key,
+            headers=headers,
+            extra_body=extra_body,
+            limits=limits,
+            timeout=timeout,
+            price=price,
+        )
         self._prompt_caching = prompt_caching
 
     def _protocol(self, endpoint: Endpoint) -> WireProtocol:
@@ -101,7 +115,7 @@ class Messages(WireProtocol):
             "max_tokens": request.max_output_tokens,
         }
         extra, effort = self._extra_body, request.reasoning_effort
-        schema = None if STRUCTURED_OUTPUT in options.left_out else options.output_schema
+        schema = schema_to_send(options)
         schema = schema and strict_schema(schema, all_required=False)
         output = {"format": schema and {"type": "json_schema", "schema": schema}}
         merged = {

@@ -34,7 +34,7 @@ def without_broken_pairs(messages: Sequence[Message], *, paused: bool) -> list[M
     def keep(block: Block, position: int) -> bool:
         if not isinstance(block, Native):
             return True
-        if block.native.keys() == {CONTAINER}:
+        if _is_container(block):
             return False
         if "tool_use_id" in block.native:
             return as_text(block.native["tool_use_id"]) in called

@@ -14,32 +14,41 @@ from wakeline.workers.models.endpoint import Endpoint, Vendor
 from wakeline.workers.models.openai.quirks import MaxTokensField, quirks_of
 from wakeline.workers.models.openai.request import encode_messages, encode_tool
 from wakeline.workers.models.openai.stream import ChunkParser
-from wakeline.workers.models.output_schemas import ABOUT_STRUCTURED_OUTPUT, STRUCTURED_OUTPUT, openai_format
+from wakeline.workers.models.output_schemas import (
+    ABOUT_STRUCTURED_OUTPUT,
+    STRUCTURED_OUTPUT,
+    openai_format,
+    schema_to_send,
+)
 from wakeline.workers.models.prices import Billing, Price
 from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body
 from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
 from wakeline.workers.models.wire_json import as_count, as_text
 
-OPENAI = Vendor(
-    "openai",
-    base_url="https://api.openai.com/v1",
-    key_variables={"OPENAI_API_KEY": "authorization"},
-    header_variables={"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"},
-)
 MAX_TOOLS = 128
 
 
-def warn_of_tools(owner: str, model: str, count: int) -> None:
-    """Only a warning, since other servers of these protocols take more."""
-    if count > MAX_TOOLS:
-        log.warning(
-            "%s offers %d tools to %s, and OpenAI refuses a request with over %d. Choose among a "
-            "server's tools with `MCP(tools=[...])`, or divide them among states or delegates.",
-            *(owner, count, model, MAX_TOOLS),
-        )
+class OpenAIFamilyModel(RemoteModel):
+    """What the models of OpenAI's two protocols share."""
+
+    _vendor = Vendor(
+        "openai",
+        base_url="https://api.openai.com/v1",
+        key_variables={"OPENAI_API_KEY": "authorization"},
+        header_variables={"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"},
+    )
+
+    def _check_tools(self, owner: str, count: int) -> None:
+        """Only a warning, since other servers of these protocols take more."""
+        if count > MAX_TOOLS:
+            log.warning(
+                "%s offers %d tools to %s, and OpenAI refuses a request with over %d. Choose among a "
+                "server's tools with `MCP(tools=[...])`, or divide them among states or delegates.",
+                *(owner, count, self.name, MAX_TOOLS),
+            )
 
 
-class OpenAIModel(RemoteModel):
+class OpenAIModel(OpenAIFamilyModel):
     """A model on OpenAI or on any other Chat Completions server.
 
     Args:
@@ -55,8 +64,6 @@ class OpenAIModel(RemoteModel):
         max_tokens_field: The field that carries the agent's `max_output_tokens`. By default the server's.
     """
 
-    _vendor = OPENAI
-
     def __init__(
         self,
         name: str,
@@ -70,13 +77,19 @@ class OpenAIModel(RemoteModel):
         price: Price | None = None,
         max_tokens_field: MaxTokensField | None = None,
     ) -> None:
-        super().__init__(name, base_url, api_key, headers, extra_body, limits, timeout, price)
+        super().__init__(
+            name,
+            base_url=base_url,
+            api_key=api_key,
+            headers=headers,
+            extra_body=extra_body,
+            limits=limits,
+            timeout=timeout,
+            price=price,
+        )
         if max_tokens_field not in (None, *get_args(MaxTokensField)):
             raise SetupError('`max_tokens_field` must be "max_tokens" or "max_completion_tokens"')
         self._max_tokens_field = max_tokens_field
-
-    def _check_tools(self, owner: str, count: int) -> None:
-        warn_of_tools(owner, self.name, count)
 
     def _protocol(self, endpoint: Endpoint) -> WireProtocol:
         return ChatCompletions(self._model, endpoint, self._extra_body, self._max_tokens_field)
@@ -101,10 +114,8 @@ class ChatCompletions(WireProtocol):
         )
 
     def body(self, request: ModelRequest, options: CallOptions) -> JsonObject:
-        may_send = STRUCTURED_OUTPUT not in options.left_out and (
-            self._quirks.schema_allows_calls or not request.tools
-        )
-        schema = openai_format(options.output_schema) if may_send else None
+        may_send = self._quirks.schema_allows_calls or not request.tools
+        schema = openai_format(schema_to_send(options)) if may_send else None
         defaults = {
             "model": self._model,
             "stream": True,

@@ -24,7 +24,12 @@ from wakeline.workers.library_logs import filter_library_logs, redacting
 from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
 from wakeline.workers.models.endpoint import checked_headers
 from wakeline.workers.models.openai.quirks import quirks_of
-from wakeline.workers.models.output_schemas import ABOUT_STRUCTURED_OUTPUT, STRUCTURED_OUTPUT, strict_schema
+from wakeline.workers.models.output_schemas import (
+    ABOUT_STRUCTURED_OUTPUT,
+    STRUCTURED_OUTPUT,
+    schema_to_send,
+    strict_schema,
+)
 from wakeline.workers.models.prices import Billing, Price, pricing_of
 from wakeline.workers.models.pydantic_ai.failures import failure_of
 from wakeline.workers.models.pydantic_ai.parts import encode_messages
@@ -40,7 +45,7 @@ from wakeline.workers.models.wire_json import as_count, as_text
 _AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 
 
-class Caller:
+class Adapter:
     def __init__(self, model: Model, headers: Headers, timeout_s: float, price: Price | None) -> None:
         self._model, self._headers, self._timeout_s = model, headers, timeout_s
         self._inner = model
@@ -137,7 +142,7 @@ class Caller:
             )
             for tool in request.tools
         ]
-        schema = None if STRUCTURED_OUTPUT in options.left_out else options.output_schema
+        schema = schema_to_send(options)
         schema = schema and strict_schema(schema, all_required=False)
         allows_calls = quirks_of(self.host, self._model.model_name).schema_allows_calls
         may_block_calls = tools and self._is_a("OpenAIChatModel") and not allows_calls

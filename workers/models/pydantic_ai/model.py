@@ -81,7 +81,7 @@ class PydanticAIModel(Model):
     async def _connect(self) -> AsyncIterator[Connection]:
         from pydantic_ai.models import infer_model
 
-        from wakeline.workers.models.pydantic_ai.call import Caller
+        from wakeline.workers.models.pydantic_ai.call import Adapter
 
         with _explained(self.name):
             model = infer_model(self._model)  # type: ignore[arg-type]
@@ -89,14 +89,14 @@ class PydanticAIModel(Model):
             raise SetupError(
                 f"Pydantic AI sends no `headers` to {self.name}. Give them to its provider's client."
             )
-        caller = Caller(model, self._headers, self._timeout_s, self._price)
+        adapter = Adapter(model, self._headers, self._timeout_s, self._price)
         account = (
             self._limits and self._limits.account
-        ) or f"{model.system}:{caller.host}/{model.model_name}"
+        ) or f"{model.system}:{adapter.host}/{model.model_name}"
         meter = Meter(account, self._limits, is_per_tenant=self._asks_for_credentials)
         async with model:
             yield Connection(
-                caller.complete, caller.host, meter, caller.cost, (model.settings or {}).get("max_tokens")
+                adapter.complete, adapter.host, meter, adapter.cost, (model.settings or {}).get("max_tokens")
             )
 
 

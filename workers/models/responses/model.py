@@ -1,20 +1,21 @@
 """The settings of a Responses model, and its protocol."""
 
 import hashlib
-from collections.abc import Mapping
 from typing import Any
 
 from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.rate_limits import RateLimits
 from wakeline.kernel.request import ModelRequest
-from wakeline.workers.credentials import ApiKey, Headers
 from wakeline.workers.models.base import CallOptions, Emit
 from wakeline.workers.models.endpoint import Endpoint
-from wakeline.workers.models.openai.model import OPENAI, warn_of_tools
-from wakeline.workers.models.output_schemas import ABOUT_STRUCTURED_OUTPUT, STRUCTURED_OUTPUT, openai_format
-from wakeline.workers.models.prices import Billing, Price
+from wakeline.workers.models.openai.model import OpenAIFamilyModel
+from wakeline.workers.models.output_schemas import (
+    ABOUT_STRUCTURED_OUTPUT,
+    STRUCTURED_OUTPUT,
+    openai_format,
+    schema_to_send,
+)
+from wakeline.workers.models.prices import Billing
 from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body, layered_field
-from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
 from wakeline.workers.models.responses.request import encode_input, encode_tool
 from wakeline.workers.models.responses.stream import ResponseParser
 from wakeline.workers.models.wire_json import as_count, as_object, as_text
@@ -22,7 +23,7 @@ from wakeline.workers.models.wire_json import as_count, as_object, as_text
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
-class OpenAIResponsesModel(RemoteModel):
+class OpenAIResponsesModel(OpenAIFamilyModel):
     """A model on OpenAI, or on any other server of its Responses API.
 
     Args:
@@ -37,29 +38,11 @@ class OpenAIResponsesModel(RemoteModel):
         price: What its tokens cost. By default as `genai-prices` lists it.
     """
 
-    _vendor = OPENAI
     # The log is the only state, so nothing may refer to what the provider has stored.
     _reserved_fields = ("model", "input", "instructions", "stream", "previous_response_id", "conversation")
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        base_url: str | None = None,
-        api_key: ApiKey | None = None,
-        headers: Headers | None = None,
-        extra_body: Mapping[str, Any] | None = None,
-        limits: RateLimits | None = None,
-        timeout: float = DEFAULT_TIMEOUT_S,
-        price: Price | None = None,
-    ) -> None:
-        super().__init__(name, base_url, api_key, headers, extra_body, limits, timeout, price)
-
     def _protocol(self, endpoint: Endpoint) -> WireProtocol:
         return Responses(self._model, endpoint.host, self._extra_body)
-
-    def _check_tools(self, owner: str, count: int) -> None:
-        warn_of_tools(owner, self.name, count)
 
 
 class Responses(WireProtocol):
@@ -71,7 +54,7 @@ class Responses(WireProtocol):
         self._provider = f"openai-responses:{host}"
 
     def body(self, request: ModelRequest, options: CallOptions) -> JsonObject:
-        extra, output_format = self._extra_body, openai_format(options.output_schema)
+        extra, output_format = self._extra_body, openai_format(schema_to_send(options))
 
         def unless_refused(setting: str, value: Any) -> Any:
             return None if setting in options.left_out else value
@@ -89,9 +72,7 @@ class Responses(WireProtocol):
             [*(extra.get("include") or ()), *([_ENCRYPTED_REASONING] if encrypted else [])]
         )
         summary = unless_refused("reasoning_summary", None if request.reasoning_effort == "none" else "auto")
-        text_format = unless_refused(
-            STRUCTURED_OUTPUT, output_format and {"type": "json_schema", **output_format}
-        )
+        text_format = output_format and {"type": "json_schema", **output_format}
         asked = {
             "input": encode_input(request, self._provider),
             "tools": [encode_tool(tool) for tool in request.tools],
