@@ -11,16 +11,20 @@ from redis.exceptions import ConnectionError, RedisError, ResponseError
 
 Argument: TypeAlias = bytes | str | int
 
-SILENT_SECONDS = 10
-
 
 class Channel:
     """Lives as long as its connection. A caller that is cancelled keeps its place, so replies never shift."""
 
-    def __init__(self, connection: AbstractConnection, on_push: Callable[[Any], None] | None = None) -> None:
-        """With `on_push`, the connection is a subscriber's, and all that arrives goes there."""
+    def __init__(
+        self, connection: AbstractConnection, silent_seconds: int, on_push: Callable[[Any], None] | None
+    ) -> None:
+        """It is dropped when the server owes a reply for `silent_seconds`.
+
+        With `on_push`, the connection is a subscriber's, and all that arrives goes there.
+        """
         self.fault: Exception | None = None
         self._connection = connection
+        self._silent_seconds = silent_seconds
         self._on_push = on_push
         self._loop = asyncio.get_running_loop()
         self._outgoing: list[bytes] = []
@@ -108,10 +112,10 @@ class Channel:
     def _tick(self) -> None:
         # Ticks are counted instead of time, so a blocked event loop is not taken for a silent server.
         self._silent_ticks = self._silent_ticks + 1 if self._waiting or self._on_push else 0
-        if self._on_push and self._silent_ticks == SILENT_SECONDS // 2:
+        if self._on_push and self._silent_ticks == self._silent_seconds // 2:
             # A subscriber asks nothing, and would never notice that its server has vanished.
             self.send((b"PING",))
-        if self._silent_ticks > SILENT_SECONDS:
-            self.drop(ConnectionError(f"no reply for {SILENT_SECONDS} s"))
+        if self._silent_ticks > self._silent_seconds:
+            self.drop(ConnectionError(f"no reply for {self._silent_seconds} s"))
         else:
             self._watchdog = self._loop.call_later(1, self._tick)

@@ -20,7 +20,9 @@ Lane: TypeAlias = Literal["commands", "confirmed", "notices", "layout"]
 
 _LOOK_SECONDS = 1
 _LEAST_PAUSE_SECONDS = 0.1
-_ANSWER_SECONDS = 2
+_SILENT_SECONDS = 10
+# A Sentinel or node that hangs holds up the news of a failover.
+_LAYOUT_SILENT_SECONDS = 2
 
 
 class Nodes:
@@ -57,7 +59,8 @@ class Nodes:
                 raise WakelineError("This connection to Redis was closed. Open a new client.")
             to_sentinel = lane == "layout" and self._endpoint.topology == "sentinel"
             connection = self._endpoint.connection(address, to_sentinel=to_sentinel)
-            channel = self._channels[address, lane] = Channel(connection, on_push)
+            silent_seconds = _LAYOUT_SILENT_SECONDS if lane == "layout" else _SILENT_SECONDS
+            channel = self._channels[address, lane] = Channel(connection, silent_seconds, on_push)
         return channel
 
     def moved(self, slot: int, address: Address) -> None:
@@ -117,11 +120,4 @@ class Nodes:
         )
 
     async def _ask(self, address: Address, *commands: tuple[Argument, ...]) -> list[Any]:
-        channel = self.channel(address, "layout")
-        try:
-            # Not `wait_for`, which in Python 3.11 can swallow the cancel that `close` waits on.
-            async with asyncio.timeout(_ANSWER_SECONDS):
-                return await channel.ask_all(*commands)
-        except TimeoutError:
-            channel.drop(fault := ConnectionError(f"no reply for {_ANSWER_SECONDS} s"))
-            raise fault from None
+        return await self.channel(address, "layout").ask_all(*commands)
