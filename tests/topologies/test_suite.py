@@ -75,7 +75,9 @@ async def test_a_variant_goes_on_through_a_child_an_approval_and_a_handoff(serve
 
     assert ((await run.result(WAIT_SECONDS)).status, paid) == ("succeeded", ["once"])
     assert await client.transcript(await client.fork("s")) == await client.transcript("s")
-    assert [(await cli(command)).code for command in ("rebuild", "verify")] == [0, 0]
+    for command in ("rebuild", "verify"):
+        ran = await cli(command)
+        assert ran.code == 0, ran
     assert [each.status for each in await client.branches("s")] == ["discarded", "committed"]
 
 

@@ -12,6 +12,8 @@ _FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--disable-dev-shm-usage", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-port=0"),
+    # Playwright's connect waits for every open page, and the browser's own start page may never answer.
+    "--no-startup-window",
 )
 
 
