@@ -11,6 +11,9 @@ from redis.exceptions import ConnectionError, RedisError, ResponseError
 
 Argument: TypeAlias = bytes | str | int
 
+# Silence is counted in ticks instead of time, so a blocked event loop is not taken for a silent server.
+_MOST_SILENT_TICKS = 10
+
 
 class Channel:
     """Lives as long as its connection. A caller that is cancelled keeps its place, so replies never shift."""
@@ -31,7 +34,7 @@ class Channel:
         self._has_outgoing = asyncio.Event()
         self._waiting: deque[asyncio.Future[Any]] = deque()
         self._silent_ticks = 0
-        self._watchdog = self._loop.call_later(1, self._tick)
+        self._wind_watchdog()
         self.task = self._loop.create_task(self._serve())
 
     def send(self, command: tuple[Argument, ...]) -> None:
@@ -109,13 +112,15 @@ class Channel:
                     reply.set_result(answer)
         return None
 
+    def _wind_watchdog(self) -> None:
+        self._watchdog = self._loop.call_later(self._silent_seconds / _MOST_SILENT_TICKS, self._tick)
+
     def _tick(self) -> None:
-        # Ticks are counted instead of time, so a blocked event loop is not taken for a silent server.
         self._silent_ticks = self._silent_ticks + 1 if self._waiting or self._on_push else 0
-        if self._on_push and self._silent_ticks == self._silent_seconds // 2:
+        if self._on_push and self._silent_ticks == _MOST_SILENT_TICKS // 2:
             # A subscriber asks nothing, and would never notice that its server has vanished.
             self.send((b"PING",))
-        if self._silent_ticks > self._silent_seconds:
+        if self._silent_ticks > _MOST_SILENT_TICKS:
             self.drop(ConnectionError(f"no reply for {self._silent_seconds} s"))
         else:
-            self._watchdog = self._loop.call_later(1, self._tick)
+            self._wind_watchdog()

@@ -8,7 +8,6 @@ from urllib.parse import unquote, urlsplit
 from redis.asyncio.connection import AbstractConnection, Connection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError
 
 from wakeline.kernel.errors import SetupError
 
@@ -67,8 +66,6 @@ class Endpoint:
             options["host"], options["port"] = address
         if to_sentinel:
             options |= {"db": 0, **self._sentinel_login}
-        elif self.topology == "sentinel":
-            options["redis_connect_func"] = _log_in_to_master
         connection: AbstractConnection = options.pop("connection_class", Connection)(**options)
         return connection
 
@@ -99,16 +96,6 @@ class Endpoint:
                 "A Cluster has only database 0. Take the number out of the URL, and use a namespace."
             )
         return options
-
-
-async def _log_in_to_master(connection: AbstractConnection) -> None:
-    """An old master may come back as a replica before we hear of the failover, and would answer reads."""
-    await connection.on_connect()
-    # `HELLO` tells the role as `ROLE` does, and needs no permission.
-    await connection.send_command("HELLO")
-    facts: Any = await connection.read_response()
-    if facts[facts.index(b"role") + 1] != b"master":
-        raise ConnectionError("the server that the Sentinels named is a replica")
 
 
 @functools.cache

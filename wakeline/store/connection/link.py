@@ -46,6 +46,7 @@ _HINTS = {
     "CERTIFICATE_VERIFY_FAILED": "Use the host name in its certificate, and ?ssl_ca_certs=PATH if need be.",
     "CERTIFICATE_REQUIRED": "Give a client certificate as ?ssl_certfile=PATH&ssl_keyfile=PATH.",
     "read only replica": "Give its master's URL, unless a failover is under way.",
+    "no longer a master": "A failover is under way. Try again.",
     "reset by peer|closed by server": "Check that it runs. For TLS, use rediss:// and ?ssl_certfile=PATH.",
     "": "Check that it runs, and the URL.",
 }

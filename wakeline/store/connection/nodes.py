@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
+from redis.asyncio.connection import AbstractConnection
 from redis.crc import key_slot
 from redis.exceptions import AuthenticationError, ConnectionError, RedisError, ResponseError
 
@@ -23,6 +25,7 @@ _LEAST_PAUSE_SECONDS = 0.1
 _SILENT_SECONDS = 10
 # A Sentinel or node that hangs holds up the news of a failover.
 _LAYOUT_SILENT_SECONDS = 2
+_NO_LONGER_MASTER = "the server is no longer a master"
 
 
 class Nodes:
@@ -30,6 +33,7 @@ class Nodes:
         self.layout = None if endpoint.topology else Layout({ONLY_SERVER: 0})
         self._endpoint = endpoint
         self._channels: dict[tuple[Address, Lane], Channel] = {}
+        self._opened: set[tuple[Address, Lane]] = set()
         self._is_closed = False
         self._finding = asyncio.Lock()
         self._doubt = Bell()
@@ -57,8 +61,10 @@ class Nodes:
         if channel is None or channel.fault:
             if self._is_closed:
                 raise WakelineError("This connection to Redis was closed. Open a new client.")
-            to_sentinel = lane == "layout" and self._endpoint.topology == "sentinel"
-            connection = self._endpoint.connection(address, to_sentinel=to_sentinel)
+            has_sentinels = self._endpoint.topology == "sentinel"
+            connection = self._endpoint.connection(address, to_sentinel=has_sentinels and lane == "layout")
+            if has_sentinels and lane != "layout":
+                connection.redis_connect_func = functools.partial(self._log_in_to_master, address, lane)
             silent_seconds = _LAYOUT_SILENT_SECONDS if lane == "layout" else _SILENT_SECONDS
             channel = self._channels[address, lane] = Channel(connection, silent_seconds, on_push)
         return channel
@@ -87,6 +93,25 @@ class Nodes:
         for channel in list(self._channels.values()):
             await channel.close()
 
+    async def _log_in_to_master(self, address: Address, lane: Lane, connection: AbstractConnection) -> None:
+        """An old master may restart before we hear of the failover, and would answer reads from old data.
+
+        So, as Redis's spec for Sentinel clients says, a reconnect asks again, and the role is checked.
+        """
+        await connection.on_connect()
+        is_master = True
+        if (address, lane) in self._opened:
+            with contextlib.suppress(RedisError, OSError, WakelineError):
+                is_master = address in (await self._look()).masters
+        self._opened.add((address, lane))
+        # Unlike `ROLE`, `HELLO` needs no permission. A server may still have it turned off.
+        with contextlib.suppress(ResponseError):
+            await connection.send_command("HELLO")
+            facts: Any = await connection.read_response()
+            is_master &= facts[facts.index(b"role") + 1] == b"master"
+        if not is_master:
+            raise ConnectionError(_NO_LONGER_MASTER)
+
     async def _watch(self) -> None:
         """An old master goes on taking writes for a while, so waiting for an error is not enough."""
         while True:
@@ -96,7 +121,7 @@ class Nodes:
                 self._turn += 1
             with contextlib.suppress(RedisError, OSError, SetupError):
                 self.layout = await self._look()
-                self.drop("the server is no longer a master", self.layout.masters.__contains__)
+                self.drop(_NO_LONGER_MASTER, self.layout.masters.__contains__)
 
     async def _look(self) -> Layout:
         if self._endpoint.topology == "sentinel":
