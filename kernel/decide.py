@@ -25,44 +25,39 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wakeline.kernel import (
-    answers,
-    approvals,
-    branching,
-    calls,
-    compaction,
-    deferrals,
-    delegation,
-    inputs,
-    lanes,
-    reasoning,
-    remotes,
-    resolving,
-    routing,
-    runs,
-    variants,
-)
-from wakeline.kernel.branches import ROUTING
-from wakeline.kernel.commands import (
+from wakeline.kernel import inputs
+from wakeline.kernel.branches import progress, routing, variants
+from wakeline.kernel.log.commands import (
     Cancel,
     ChildAsks,
     ChildEnds,
     ChildSettled,
     Choice,
     Decision,
+    QueueReady,
     ToolReport,
-    TurnCall,
 )
-from wakeline.kernel.needs import is_met, need_of
-from wakeline.kernel.state import State
-from wakeline.kernel.step import Lane, Rules, Step
+from wakeline.kernel.model_calls import answers, compaction, deferrals, reasoning
+from wakeline.kernel.run import (
+    approvals,
+    branch_status,
+    delegation,
+    lifecycle,
+    planning,
+    remote_tasks,
+    tool_calls,
+)
+from wakeline.kernel.run.needs import is_met, need_of
+from wakeline.kernel.state.state import State
+from wakeline.kernel.step import BranchStep, Rules, Step
+from wakeline.kernel.types.branch_kinds import ROUTING
 
 _OF_MODEL_CALLS = (
     inputs.Composed,
     inputs.ModelReplied,
     inputs.ModelFailed,
     inputs.ModelDeferred,
-    inputs.TurnChecked,
+    inputs.QueueChecked,
 )
 
 
@@ -73,7 +68,7 @@ def decide(
     step = Step(state, rules, now_ms)
     step.gives_way = gives_way
     for each in sorted(happened, key=_rank) if len(happened) > 1 else happened:
-        _HANDLERS[type(each)](lanes.owner(step, _key_of(each)) if step.state.branches else step, each)
+        _HANDLERS[type(each)](progress.owner(step, _key_of(each)) if step.state.branches else step, each)
     while _advance(step):
         pass
     wanted = step.state.wanted
@@ -90,7 +85,7 @@ def _advance(step: Step) -> bool:
     if not step.state.branches:
         return len(step.events) > logged and not step.state.pending
     for branch in step.state.branches:
-        lanes.advance(Lane(step, branch))
+        progress.advance(BranchStep(step, branch))
     return len(step.events) > logged
 
 
@@ -99,20 +94,20 @@ def _advance_run(step: Step) -> None:
     if run is None:
         _take_next(step)
     elif state.damage:
-        runs.fail(step, "storage", state.damage)
+        lifecycle.fail(step, "storage", state.damage)
     elif step.is_overdue:
-        runs.fail(
+        lifecycle.fail(
             step, "deadline", "The run's deadline passed. Resume it, or send a later deadline next time."
         )
     elif run.failure:
         if not state.pending:
-            runs.fail(step, run.failure.kind, run.failure.message)
+            lifecycle.fail(step, run.failure.kind, run.failure.message)
     elif run.handoffs > step.rules.limits.max_handoffs:
         message = f"The run was handed off {run.handoffs} times, past max_handoffs. Look for a loop."
-        runs.fail(step, "limit", message)
+        lifecycle.fail(step, "limit", message)
     elif not run.version:
         if _may_go_on(step):
-            resolving.advance(step)
+            planning.advance(step)
     elif state.draining or run.version != step.rules.version:
         pass
     elif state.conversation.calls:
@@ -125,13 +120,13 @@ def _take_next(step: Step) -> None:
     state = step.state
     front = state.queue[0] if state.queue and not (state.abandoned or state.draining) else None
     if front and front.damage:
-        runs.start(step)
-        runs.fail(step, "storage", front.damage)
+        lifecycle.start(step)
+        lifecycle.fail(step, "storage", front.damage)
     elif front and front.cancelled:
-        runs.start(step)
-        runs.cancel(step, front.cancelled)
+        lifecycle.start(step)
+        lifecycle.cancel(step, front.cancelled)
     elif _may_go_on(step) and not (front and step.gives_way):
-        (resolving.start if front else remotes.cancel_abandoned)(step)
+        (planning.start if front else remote_tasks.cancel_abandoned)(step)
 
 
 def _may_go_on(step: Step) -> bool:
@@ -142,7 +137,7 @@ def _may_go_on(step: Step) -> bool:
 def _take_calls(step: Step) -> None:
     logged = len(step.events)
     approvals.expire(step)
-    calls.advance(step)
+    tool_calls.advance(step)
     if len(step.events) == logged:
         approvals.park(step)
 
@@ -161,7 +156,7 @@ def _take_turn(step: Step) -> None:
     run = step.run
     if run.is_choosing:
         variants.advance(step)
-    elif step.state.branches and branching.open_among(step, ROUTING):
+    elif step.state.branches and branch_status.open_among(step, ROUTING):
         routing.settle(step)
     elif run.finished:
         if not answers.conclude(step):
@@ -209,10 +204,10 @@ _HANDLERS: dict[type, Callable[[Step, Any], None]] = {
     inputs.Streamed: _on_streamed,
     inputs.Draining: _on_draining,
     inputs.LogDamaged: _on_log_damaged,
-    inputs.TakenOver: runs.on_taken_over,
-    ToolReport: calls.on_report,
-    inputs.RemoteNoted: remotes.on_noted,
-    inputs.RemoteStopped: remotes.on_stopped,
+    inputs.TakenOver: lifecycle.on_taken_over,
+    ToolReport: tool_calls.on_report,
+    inputs.RemoteNoted: remote_tasks.on_noted,
+    inputs.RemoteStopped: remote_tasks.on_stopped,
     Decision: approvals.on_decision,
     ChildAsks: approvals.on_child_asks,
     ChildSettled: approvals.on_child_settled,
@@ -220,16 +215,16 @@ _HANDLERS: dict[type, Callable[[Step, Any], None]] = {
     inputs.ModelReplied: reasoning.on_replied,
     inputs.ModelFailed: reasoning.on_failed,
     inputs.ModelDeferred: deferrals.on_deferred,
-    inputs.TurnChecked: deferrals.on_checked,
-    TurnCall: deferrals.on_call,
-    Cancel: runs.on_cancel,
+    inputs.QueueChecked: deferrals.on_checked,
+    QueueReady: deferrals.on_call,
+    Cancel: lifecycle.on_cancel,
     Choice: variants.on_choice,
-    inputs.Resolved: resolving.on_resolved,
-    inputs.Unresolvable: resolving.on_unresolvable,
+    inputs.Resolved: planning.on_resolved,
+    inputs.Unresolvable: planning.on_unresolvable,
     inputs.Composed: reasoning.on_composed,
     inputs.Guarded: routing.on_guarded,
-    inputs.Vetted: calls.on_vetted,
-    inputs.NobodyServes: runs.on_nobody_serves,
+    inputs.Vetted: tool_calls.on_vetted,
+    inputs.NobodyServes: lifecycle.on_nobody_serves,
 }
 _RANKS = {kind: rank for rank, kind in enumerate(_HANDLERS)}
 # A child's news keeps its own order.

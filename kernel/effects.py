@@ -6,10 +6,10 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from wakeline.kernel.definition import Check, ToolSpec
-from wakeline.kernel.messages import JsonObject, Message, ToolResult, ToolUse, Value
-from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.resolution import RunRequest
+from wakeline.kernel.admission.resolution import RunRequest
+from wakeline.kernel.types.definition import Check, ToolSpec
+from wakeline.kernel.types.messages import JsonObject, Message, ToolResult, ToolUse, Value
+from wakeline.kernel.types.request import ModelRequest
 
 
 class Caller(Value, frozen=True):
@@ -39,7 +39,7 @@ class RemoteCall(Value, frozen=True):
     context: str
 
 
-class Standing(Value, frozen=True):
+class QueueRank(Value, frozen=True):
     """What places a model call in its account's line. One that `has_waited` comes from the front of it."""
 
     tenant: str | None = None
@@ -81,12 +81,12 @@ class CallModel(_Effect, frozen=True):
     slot: str
     is_answer: bool
     remote: RemoteCall | None = None
-    standing: Standing = Standing()
+    rank: QueueRank = QueueRank()
     left_out: frozenset[str] = frozenset()
 
 
-class CheckTurn(_Effect, frozen=True):
-    """Look up a deferred call's place in line. Ends in `TurnChecked`."""
+class CheckQueue(_Effect, frozen=True):
+    """Look up a deferred call's place in line. Ends in `QueueChecked`."""
 
     account: str
 
@@ -137,7 +137,7 @@ Effect: TypeAlias = (
     | Relay
     | Compose
     | CallModel
-    | CheckTurn
+    | CheckQueue
     | ShowTokens
     | CheckGuards
     | VetCall

@@ -2,13 +2,13 @@
 
 from typing import Any, TypeAlias
 
-from wakeline.kernel.commands import Prompt, Signal
-from wakeline.kernel.events import HookActed
-from wakeline.kernel.failures import Failure, FailureKind
-from wakeline.kernel.messages import Reply, Usage, Value
-from wakeline.kernel.repairs import Refusal
-from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.resolution import Candidate
+from wakeline.kernel.admission.resolution import Candidate
+from wakeline.kernel.history.repairs import Refusal
+from wakeline.kernel.log.commands import Prompt, Signal
+from wakeline.kernel.log.events import HookActed
+from wakeline.kernel.types.failures import Failure, FailureKind
+from wakeline.kernel.types.messages import Reply, Usage, Value
+from wakeline.kernel.types.request import ModelRequest
 
 
 class TakenOver(Value, frozen=True):
@@ -123,7 +123,7 @@ class ModelDeferred(Value, frozen=True):
     ahead: int
 
 
-class TurnChecked(Value, frozen=True):
+class QueueChecked(Value, frozen=True):
     """`ahead` is None if the call is in line no more."""
 
     key: str
@@ -161,7 +161,7 @@ Input: TypeAlias = (
     | ModelReplied
     | ModelFailed
     | ModelDeferred
-    | TurnChecked
+    | QueueChecked
     | Vetted
     | Guarded
     | Signal

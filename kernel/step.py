@@ -5,18 +5,24 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from wakeline.kernel.commands import Letter, Prompt, Signal
-from wakeline.kernel.definition import Definition, version_of
+from wakeline.kernel.admission.resolution import Policy
 from wakeline.kernel.effects import Caller, Effect
-from wakeline.kernel.events import Event, HookActed
-from wakeline.kernel.fold import apply
-from wakeline.kernel.footing import Footing, caller_of, fallback_chains, footing_of, models_of
 from wakeline.kernel.inputs import Streamed
-from wakeline.kernel.limits import Limits
-from wakeline.kernel.messages import JsonObject, ToolResult, Usage, Value
-from wakeline.kernel.plans import Wishes
-from wakeline.kernel.resolution import Policy
-from wakeline.kernel.state import Branch, RunState, State
+from wakeline.kernel.log.commands import OutboxMessage, Prompt, Signal
+from wakeline.kernel.log.events import Event, HookActed
+from wakeline.kernel.requests.call_config import (
+    CallConfig,
+    call_config_of,
+    caller_of,
+    fallback_chains,
+    models_of,
+)
+from wakeline.kernel.state.fold import apply
+from wakeline.kernel.state.state import Branch, RunState, State
+from wakeline.kernel.types.definition import Definition, version_of
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import JsonObject, ToolResult, Usage, Value
+from wakeline.kernel.types.plans import RunOptions
 
 Cost: TypeAlias = Callable[[Usage], float]
 """In US dollars."""
@@ -80,18 +86,18 @@ class Rules:
             or definition.strategy != "none"
             or any(each.routed for each in definition.skills)
         )
-        self._plain = footing_of(definition, State())
+        self._plain = call_config_of(definition, State())
 
-    def footing(self, state: State) -> Footing:
+    def call_config(self, state: State) -> CallConfig:
         run = state.run
         is_special = run and (run.part or run.overrides or run.parent or run.wishes.client_tools)
         return (
-            footing_of(self.definition, state)
+            call_config_of(self.definition, state)
             if self.routes or state.turn.variant or is_special
             else self._plain
         )
 
-    def asks_resolver(self, wishes: Wishes) -> bool:
+    def asks_resolver(self, wishes: RunOptions) -> bool:
         return self.host.replaces_resolver or wishes.resolver not in (None, "default")
 
 
@@ -117,7 +123,7 @@ class Step:
         self.now_ms = now_ms
         self.events: list[Event] = []
         self.effects: list[Effect] = []
-        self.letters: list[Letter] = []
+        self.letters: list[OutboxMessage] = []
         self.waits_ms: list[int] = []
         """For each prompt that is taken, the time since it was accepted."""
         self.gives_way = False
@@ -163,7 +169,7 @@ class Step:
         self.state = replace(self.state, pending=self.state.pending | {effect.key})
 
     def send(self, session: str, command: Prompt | Signal) -> None:
-        self.letters.append(Letter(session, command))
+        self.letters.append(OutboxMessage(session, command))
 
     @property
     def given(self) -> dict[str, ToolResult]:
@@ -186,7 +192,7 @@ class Step:
         return queue[0]
 
 
-class Lane(Step):
+class BranchStep(Step):
     """A step as one branch sees it. So a branch calls models and tools by the same code as a run."""
 
     __slots__ = ("_name", "root")

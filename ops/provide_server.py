@@ -13,8 +13,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from wakeline.kernel.errors import SetupError
-from wakeline.private_server import usable_server
+from wakeline.dev.private_server import usable_server
+from wakeline.kernel.types.errors import SetupError
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 # For each kind: its conda-forge package, and how its `--version` starts.

@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from typing import NoReturn
 
 from wakeline import SetupError
-from wakeline.private_server import usable_server
+from wakeline.dev.private_server import usable_server
 
 _INTERRUPTED = 130
 

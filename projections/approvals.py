@@ -3,12 +3,12 @@
 import asyncio
 from datetime import datetime
 
-from wakeline.kernel.events import ApprovalRequested
-from wakeline.kernel.messages import JsonObject, Value
-from wakeline.kernel.times import time_of
+from wakeline.kernel.log.events import ApprovalRequested
+from wakeline.kernel.types.messages import JsonObject, Value
+from wakeline.kernel.types.times import time_of
 from wakeline.projections import projector
-from wakeline.store import index, log
 from wakeline.store.keys import SessionKeys
+from wakeline.store.sessions import index, log
 from wakeline.store.store import Store
 
 

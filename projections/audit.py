@@ -6,7 +6,7 @@ It shares no fold with the core, so that a mistake there cannot hide itself here
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from wakeline.kernel.events import (
+from wakeline.kernel.log.events import (
     ApprovalDecided,
     ApprovalRequested,
     AssistantMessage,
@@ -30,7 +30,7 @@ from wakeline.kernel.events import (
     ToolStarted,
     UserMessage,
 )
-from wakeline.kernel.messages import ToolUse
+from wakeline.kernel.types.messages import ToolUse
 from wakeline.projections.audit_branches import BranchAudit
 
 _ONE_RUN = "a session has one run at a time"

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from wakeline.kernel.branches import FINAL, may_move
-from wakeline.kernel.events import (
+from wakeline.kernel.log.events import (
     BranchCommitted,
     BranchMoved,
     BranchScheduled,
@@ -12,6 +11,7 @@ from wakeline.kernel.events import (
     RunEnded,
     ToolStarted,
 )
+from wakeline.kernel.types.branch_kinds import FINAL, may_move
 
 _STATUS = "a branch's status only moves on, and a final one stays"
 _NO_TRACE = "a branch that is not committed leaves no trace"

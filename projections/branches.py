@@ -5,9 +5,7 @@ from datetime import datetime
 
 import msgspec
 
-from wakeline.kernel.branches import FINAL, LABELS, Purpose, may_move
-from wakeline.kernel.errors import StorageError
-from wakeline.kernel.events import (
+from wakeline.kernel.log.events import (
     AssistantMessage,
     BranchCancelled,
     BranchCommitted,
@@ -24,8 +22,10 @@ from wakeline.kernel.events import (
     ReasoningStarted,
     RunEnded,
 )
-from wakeline.kernel.messages import JsonObject, Usage, Value
-from wakeline.kernel.times import ms_of, time_of
+from wakeline.kernel.types.branch_kinds import FINAL, LABELS, Purpose, may_move
+from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.messages import JsonObject, Usage, Value
+from wakeline.kernel.types.times import ms_of, time_of
 
 
 class Branch(Value, frozen=True, kw_only=True, omit_defaults=False):

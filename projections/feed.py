@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import TypeAlias
 
-from wakeline.store import views
 from wakeline.store.keys import Partition
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 
 Refresh: TypeAlias = Callable[[Store, Partition, Sequence[str]], Awaitable[Collection[str]]]

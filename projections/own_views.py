@@ -9,12 +9,13 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.commits import Position
-from wakeline.kernel.errors import SetupError, StorageError, Unavailable
-from wakeline.kernel.events import Commit, Event
-from wakeline.store import log, views
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.events import Commit, Event
+from wakeline.kernel.types.errors import SetupError, StorageError, Unavailable
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.sessions import log
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 
 PREFIX = "own:"

@@ -11,13 +11,14 @@ from typing import TypeAlias
 
 import msgspec
 
-from wakeline.kernel.commits import Position
-from wakeline.kernel.errors import StorageError
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.types.errors import StorageError
 from wakeline.projections import usage
 from wakeline.projections.branches import Branch, BranchRow, described
 from wakeline.projections.sessions import Row, Session, fold
-from wakeline.store import index, log, views
 from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.sessions import index, log
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 
 VIEW = "sessions"

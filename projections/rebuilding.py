@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Sequence
 from wakeline.projections import projector
 from wakeline.projections.feed import AT_ONCE
 from wakeline.projections.own_views import OwnView
-from wakeline.store import index, views
 from wakeline.store.keys import Partition
+from wakeline.store.sessions import index
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 
 

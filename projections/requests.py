@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from wakeline.kernel.definition import Definition
-from wakeline.kernel.errors import NotFound
-from wakeline.kernel.events import Event, ReasoningStarted
-from wakeline.kernel.fold import apply
-from wakeline.kernel.limits import Limits
-from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.sent import sent_request
-from wakeline.kernel.state import State
+from wakeline.kernel.log.events import Event, ReasoningStarted
+from wakeline.kernel.run.billing import sent_request
+from wakeline.kernel.state.fold import apply
+from wakeline.kernel.state.state import State
 from wakeline.kernel.step import Rules
+from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.errors import NotFound
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.request import ModelRequest
 
 
 def request_at(events: Iterable[Event], seq: int, definition: Definition) -> ModelRequest:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from wakeline.kernel.events import RunEnded, RunFailed, RunSucceeded, RunWaiting, Wait
-from wakeline.kernel.failures import Failure
-from wakeline.kernel.messages import Artifact, Image, Usage, Value
+from wakeline.kernel.log.events import RunEnded, RunFailed, RunSucceeded, RunWaiting, Wait
+from wakeline.kernel.types.failures import Failure
+from wakeline.kernel.types.messages import Artifact, Image, Usage, Value
 
 
 class Result(Value, frozen=True, kw_only=True):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from wakeline.kernel.commits import Position
-from wakeline.kernel.events import (
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.events import (
     ApprovalDecided,
     ApprovalRequested,
     BranchCommitted,
@@ -20,7 +20,7 @@ from wakeline.kernel.events import (
     ToolStarted,
     UserMessage,
 )
-from wakeline.kernel.messages import Value
+from wakeline.kernel.types.messages import Value
 from wakeline.projections import usage
 from wakeline.projections.branches import BranchRow, fold_branches
 from wakeline.projections.results import status_of

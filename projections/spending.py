@@ -8,13 +8,14 @@ import contextlib
 from collections.abc import Sequence
 from datetime import date
 
-from wakeline.kernel.commits import Position
-from wakeline.kernel.errors import StorageError, WakelineError
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.types.errors import StorageError, WakelineError
 from wakeline.projections import projector, usage
 from wakeline.projections.feed import AT_ONCE
 from wakeline.projections.sessions import Row, fold
-from wakeline.store import log, views
 from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.sessions import log
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 
 # A full Redis takes no write, and must still be read and deleted from.

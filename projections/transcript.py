@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from wakeline.kernel.conversation import Conversation, converse
-from wakeline.kernel.events import Event
-from wakeline.kernel.messages import Message
+from wakeline.kernel.log.events import Event
+from wakeline.kernel.state.conversation import Conversation, converse
+from wakeline.kernel.types.messages import Message
 
 
 def transcript_of(events: Iterable[Event]) -> list[Message]:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from wakeline.kernel.events import (
+from wakeline.kernel.log.events import (
     AssistantMessage,
     BranchCommitted,
     BranchEnded,
@@ -18,7 +18,7 @@ from wakeline.kernel.events import (
     ReasoningStarted,
     RunEnded,
 )
-from wakeline.kernel.messages import Usage, Value
+from wakeline.kernel.types.messages import Usage, Value
 
 Calls: TypeAlias = dict[str, tuple[str, str]]
 """The agent and the model of each call in flight, by branch; the run's own is under ""."""

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wakeline.kernel import events
-from wakeline.kernel.branches import ROUTERS
+from wakeline.kernel.log import events
+from wakeline.kernel.types.branch_kinds import ROUTERS
 
 _BLANKS: dict[type[events.Event], dict[str, Any]] = {
     events.UserMessage: {"blocks": ()},

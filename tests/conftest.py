@@ -8,7 +8,7 @@ import redis.asyncio
 
 from tests.support.servers import RedisServer
 from wakeline import Client, Worker
-from wakeline.private_server import find_server
+from wakeline.dev.private_server import find_server
 
 
 def pytest_configure():

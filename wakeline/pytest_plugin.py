@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from wakeline.sync_client import SyncClient
+    from wakeline.client.sync_client import SyncClient
 
 
 @pytest.fixture

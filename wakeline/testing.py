@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.messages import Block, JsonObject, Reply, Text, ToolUse
-from wakeline.kernel.plain import storable, storable_text
-from wakeline.kernel.rate_limits import RateLimits, checked_limits
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.json_values import storable, storable_text
+from wakeline.kernel.types.messages import Block, JsonObject, Reply, Text, ToolUse
+from wakeline.kernel.types.rate_limits import RateLimits, checked_limits
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.agents.hook_edits import copy_as
 from wakeline.workers.models.base import CallOptions, Connection, Emit, Model, ModelFailure
 from wakeline.workers.models.meter import Meter

@@ -10,29 +10,31 @@ from typing import Any, Self, get_args
 
 from prometheus_client import CollectorRegistry
 
-from wakeline.kernel.errors import SetupError, WakelineError
-from wakeline.kernel.limits import Limits
-from wakeline.kernel.resolution import Policy
+from wakeline.kernel.admission.resolution import Policy
 from wakeline.kernel.step import Host
+from wakeline.kernel.types.errors import SetupError, WakelineError
+from wakeline.kernel.types.limits import Limits
 from wakeline.projections import projector
 from wakeline.projections.own_views import Projection, own_views
-from wakeline.store import agents as published
+from wakeline.store.shared import agents as published
 from wakeline.store.store import MAX_PARTITIONS, Store
-from wakeline.workers import deleting, delivery, retention, settings, tracing, upkeep
-from wakeline.workers.accounts import Accounts
+from wakeline.workers import tracing
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Resolver, checked_resolvers
-from wakeline.workers.catalog import Catalog
-from wakeline.workers.deps import open_deps
-from wakeline.workers.intake import forward_prompts
-from wakeline.workers.logs import log
+from wakeline.workers.background import deleting, delivery, maintenance, retention
+from wakeline.workers.background.intake import forward_prompts
+from wakeline.workers.common import settings
+from wakeline.workers.common.logs import log
 from wakeline.workers.metrics.of_worker import Metrics
-from wakeline.workers.model_health import ModelHealth
-from wakeline.workers.pool import Pool
-from wakeline.workers.renewal import renewing
-from wakeline.workers.served import Connections, open_agent
-from wakeline.workers.services import Services
+from wakeline.workers.runtime.accounts import Accounts
+from wakeline.workers.runtime.deps import open_deps
+from wakeline.workers.runtime.model_health import ModelHealth
+from wakeline.workers.runtime.services import Services
+from wakeline.workers.sessions.pool import Pool
+from wakeline.workers.sessions.renewal import renewing
 from wakeline.workers.tools.threads import Threads
+from wakeline.workers.versions.bound_agent import Connections, open_agent
+from wakeline.workers.versions.catalog import Catalog
 
 DEFAULT_CONCURRENCY = 64
 DEFAULT_LEASE_SECONDS = 5.0
@@ -144,14 +146,14 @@ class Worker:
             pool = Pool(services, catalog, self._concurrency)
             stamp = await published.next_stamp(services.store)
             await published.publish(services.store, catalog.definitions, stamp)
-            await upkeep.report_presence(services, pool, catalog)
+            await maintenance.report_presence(services, pool, catalog)
             services.store.link.patience = None
-            await stack.enter_async_context(renewing(services, pool.holders))
+            await stack.enter_async_context(renewing(services, pool.runners))
 
             claiming = asyncio.create_task(_keep_running("Claiming", pool.claim_until_drained))
             chores = [
                 asyncio.create_task(
-                    _keep_running("Upkeep", partial(upkeep.keep_up, services, pool, catalog, stamp))
+                    _keep_running("Upkeep", partial(maintenance.keep_up, services, pool, catalog, stamp))
                 )
             ]
             for name, duty in self._duties().items():
@@ -173,7 +175,7 @@ class Worker:
 
     def _duties(self) -> dict[str, Callable[[Services], Awaitable[None]]]:
         duties: dict[str, Callable[[Services], Awaitable[None]]] = {
-            "Measuring": upkeep.keep_measuring,
+            "Measuring": maintenance.keep_measuring,
             "Keeping limits": lambda services: services.accounts.watch(),
             "Watching models": lambda services: services.health.watch(),
         }
@@ -185,9 +187,9 @@ class Worker:
         if any(agent._definition.retention_ms for agent in self._agents):
             duties["Retention"] = retention.expire_sessions
         if self._projectors:
-            duties["Projecting"] = partial(upkeep.keep_view, projector.VIEW, projector.refresh)
+            duties["Projecting"] = partial(maintenance.keep_view, projector.VIEW, projector.refresh)
         for each in self._own_views:
-            duties[f"Projection `{each.name}`"] = partial(upkeep.keep_view, each.view, each.refresh)
+            duties[f"Projection `{each.name}`"] = partial(maintenance.keep_view, each.view, each.refresh)
         return duties
 
     async def _open_services(self, stack: contextlib.AsyncExitStack) -> Services:
@@ -215,18 +217,18 @@ class Worker:
 
     async def _finish(self, services: Services, pool: Pool, claiming: asyncio.Task[None]) -> None:
         """Let the steps in flight end and hand the sessions on, so that nobody waits for a lease."""
-        if pool.holders:
-            log.info("Draining %d sessions, for up to %g s.", len(pool.holders), self._drain)
+        if pool.runners:
+            log.info("Draining %d sessions, for up to %g s.", len(pool.runners), self._drain)
         pool.drain()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._drain):
                 await asyncio.wait([claiming])
                 while services.tasks:
                     await asyncio.wait(services.tasks)
-        if pool.holders:
-            log.warning("%d sessions were still busy, and are handed on as they are.", len(pool.holders))
-        for holder in pool.holders.values():
-            holder.leave()
+        if pool.runners:
+            log.warning("%d sessions were still busy, and are handed on as they are.", len(pool.runners))
+        for runner in pool.runners.values():
+            runner.leave()
         await asyncio.wait([claiming], timeout=_LAST_WORDS_SECONDS)
 
 

@@ -14,7 +14,7 @@ from ops.benchmarks import BenchmarkError, part, servers, tables
 from ops.benchmarks.contenders import CONTENDERS
 from ops.benchmarks.disk import folder_on_disk
 from ops.benchmarks.workload import Workload, run_all
-from wakeline.workers import holder
+from wakeline.workers.sessions import runner as holder
 
 _TIMES_LONGER = 10
 _TARGET_ROUNDS, _TARGET_KB = 200, 459

@@ -17,8 +17,8 @@ from ops.benchmarks.disk import folder_on_disk
 from ops.benchmarks.servers import redis
 from ops.benchmarks.workload import PROMPT_BYTES, Workload, run_all
 from wakeline import Client
-from wakeline.store import leases
-from wakeline.store.due_lines import Order
+from wakeline.store.scheduling import leases
+from wakeline.store.scheduling.tenant_queues import Order
 
 Answer = TypeVar("Answer")
 

@@ -16,9 +16,9 @@ from tests.faults.crew import Crew
 from tests.support.servers import RedisServer
 from tests.support.topologies import Cluster, Sentinel
 from wakeline import Client, NotFound, StorageError
-from wakeline.kernel.events import RunEnded
+from wakeline.admin.verify import verify
+from wakeline.kernel.log.events import RunEnded
 from wakeline.projections.results import status_of
-from wakeline.verify import verify
 
 TOPOLOGIES = {
     "single": lambda: RedisServer("--appendonly", "yes", "--appendfsync", "always"),

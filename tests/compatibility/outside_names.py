@@ -8,17 +8,19 @@ from pathlib import Path
 from unittest import mock
 
 import wakeline
-from tests.kernel.test_schema import event_schema
-from wakeline import Artifact, Failure, Limits, Result, Wait, cli
+from tests.kernel.log.test_schema import event_schema
+from wakeline import Artifact, Failure, Limits, Result, Wait
 from wakeline.cli.commands import make_app
-from wakeline.gateway import app, openapi
+from wakeline.cli.output import exit_codes
+from wakeline.gateway import app
 from wakeline.gateway.hub import Hub
+from wakeline.gateway.routes import openapi
 from wakeline.gateway.settings import Settings
-from wakeline.kernel.events import Event
-from wakeline.kernel.failures import FailureKind
-from wakeline.store import outside
-from wakeline.store.outbox import Address
-from wakeline.workers import dead, delivery, entries
+from wakeline.kernel.log.events import Event
+from wakeline.kernel.types.failures import FailureKind
+from wakeline.store.sessions.outbox import Address
+from wakeline.store.shared import streams as outside
+from wakeline.workers.background import dead_letters, delivery, entries
 from wakeline.workers.metrics import of_pool
 from wakeline.workers.metrics.of_worker import Metrics
 
@@ -53,7 +55,9 @@ def settings():
     read = re.findall(r'\b(?:variable|settings\.number|_choice)\(\s*"(\w+)"', source)
     return {
         "variables": sorted({f"WAKELINE_{name.upper()}" for name in (*read, *Limits.__struct_fields__)}),
-        "exit codes": [f"{name.lower()} {code}" for name, code in vars(cli).items() if type(code) is int],
+        "exit codes": [
+            f"{name.lower()} {code}" for name, code in vars(exit_codes).items() if type(code) is int
+        ],
     }
 
 
@@ -140,10 +144,10 @@ def streams():
     with (
         mock.patch.object(outside, "post_result") as post,
         mock.patch.object(outside, "post_dead") as bury,
-        mock.patch.object(dead, "log"),
+        mock.patch.object(dead_letters, "log"),
     ):
         asyncio.run(delivery._post(services, Address("1-0", "", "k"), result, is_blank=True))
-        asyncio.run(dead.bury(services, "s", "1-0", failure, b"{}"))
+        asyncio.run(dead_letters.bury(services, "s", "1-0", failure, b"{}"))
     posted = post.call_args.args[2]
     return facts | {
         "results": [*posted, f"v={posted['v']}"],

@@ -8,7 +8,7 @@ import typing
 
 import wakeline
 import wakeline.testing
-from wakeline.kernel.failures import FailureKind
+from wakeline.kernel.types.failures import FailureKind
 
 EXPORTS = {name: getattr(module, name) for module in (wakeline, wakeline.testing) for name in module.__all__}
 # Users get these from calls and never make them, so their constructors are private.

@@ -10,9 +10,9 @@ import msgspec
 
 from tests.compatibility.shop import Runs
 from wakeline import Client
+from wakeline.admin.model_calls import model_call
 from wakeline.cli import main
-from wakeline.model_calls import model_call
-from wakeline.store import agents
+from wakeline.store.shared import agents
 
 NAMESPACE = "sample"
 

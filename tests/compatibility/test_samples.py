@@ -13,9 +13,9 @@ from tests.compatibility.stored import NAMESPACE, command
 from tests.support.servers import RedisServer
 from tests.support.waiting import logged, outcome, until
 from wakeline import Client, NotFound, Worker
-from wakeline.kernel.definition import version_of
-from wakeline.kernel.events import Commit, StoredEvent
-from wakeline.store import agents
+from wakeline.kernel.log.events import Commit, StoredEvent
+from wakeline.kernel.types.definition import version_of
+from wakeline.store.shared import agents
 
 SAMPLES = sorted(Path(__file__).with_name("samples").iterdir())
 

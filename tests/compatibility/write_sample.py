@@ -21,8 +21,8 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import entries, outcome, until, until_logged
 from wakeline import A2ABackend, Agent, Client, Image, Limits, RateLimits, Worker
 from wakeline.cli import main
-from wakeline.kernel.repairs import Refusal
-from wakeline.store.agents import ABSENT_AFTER_MS
+from wakeline.kernel.history.repairs import Refusal
+from wakeline.store.shared.agents import ABSENT_AFTER_MS
 from wakeline.testing import FunctionModel
 from wakeline.workers.models.base import ModelFailure
 

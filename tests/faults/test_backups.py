@@ -9,11 +9,11 @@ import sys
 import pytest
 
 from tests.support.waiting import outcome, until
-from tests.wakeline.backups.shop import Shop
+from tests.wakeline.admin.backups.shop import Shop
 from tests.wakeline.cli import running
 from wakeline import Client
-from wakeline.cli import target
-from wakeline.verify import verify
+from wakeline.admin.verify import verify
+from wakeline.cli.arguments import target
 
 cli = running.cli
 TURNS = 8

@@ -11,10 +11,10 @@ from tests.support.arbitrary import moved
 from tests.support.models import HeldEcho, calling
 from tests.support.waiting import entries, logged, outcome, until, until_logged
 from wakeline import Agent, StorageError, tool
-from wakeline.kernel.commits import Position, seal
+from wakeline.admin.verify import verify
+from wakeline.kernel.log.commits import Position, seal
 from wakeline.store.keys import Keys
 from wakeline.testing import call
-from wakeline.verify import verify
 
 
 @tool

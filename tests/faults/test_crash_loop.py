@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.waiting import logged, until
-from wakeline.kernel.runs import CRASH_LOOP_CRASHES
+from wakeline.kernel.run.lifecycle import CRASH_LOOP_CRASHES
 
 LEASE = ("--lease", 0.5)
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.servers import RedisServer
 from tests.support.traces import keys_with
 from tests.support.waiting import entries, outcome, until
-from tests.wakeline.deleting.aids import SECRET, asking, delegating, echo, listed
+from tests.wakeline.client.deleting.aids import SECRET, asking, delegating, echo, listed
 from wakeline import Client, Unavailable, Worker
 
 

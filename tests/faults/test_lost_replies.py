@@ -3,19 +3,21 @@
 import pytest
 
 from tests.support.waiting import entries, logged, until
+from wakeline.admin.verify import verify
 from wakeline.store.keys import Keys
 from wakeline.store.scripts import Script
-from wakeline.verify import verify
 
 SESSION = "cut-session"
+_SCRIPTS = ("sessions/accept", "sessions/commit", "sessions/outbox")
+_SCRIPTS += ("shared/drop_through", "scheduling/renew", "scheduling/claim")
 IN_THE_COMMAND = {
-    "accept": Script("accept").sha,
-    "trim of the prompts": Script("drop_through").sha,
+    "accept": Script("sessions/accept").sha,
+    "trim of the prompts": Script("shared/drop_through").sha,
     "commit of the start": b'"run_started"',
     "commit of the intent": b'"tool_started"',
     "commit of the result": b'"tool_executed"',
     "commit of the outcome": b'"run_succeeded"',
-    "renew": Script("renew").sha,
+    "renew": Script("scheduling/renew").sha,
     "result": b"\r\nstatus\r\n",
 }
 # Workers poll with these commands, so it is the reply that shows which one did something.
@@ -28,7 +30,7 @@ IN_THE_REPLY = {
 @pytest.mark.parametrize("write", [*IN_THE_COMMAND, *IN_THE_REPLY])
 async def test_the_prompt_runs_once_and_gets_its_result(server, crew, client, raw, namespace, proxy, write):
     # With this, the first use of a script is no refusal, and so the command that is cut has run.
-    for name in ("accept", "drop_through", "commit", "renew", "claim", "outbox"):
+    for name in _SCRIPTS:
         await raw.script_load(Script(name).source)
     crew.hold("pay")
     [worker] = await crew.start(1, "--lease", 1, url=proxy.url)

@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.waiting import entries, logged, outcome, until
 from wakeline import Client, NotFound, Unavailable
+from wakeline.admin.verify import verify
 from wakeline.projections.projector import VIEW
 from wakeline.store.keys import Keys
-from wakeline.verify import verify
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 # An idle worker causes about 120 commands a second, with those inside scripts. A spin causes thousands.

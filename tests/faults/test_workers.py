@@ -1,7 +1,8 @@
 """Pools of real processes, some of which are killed."""
 
 from tests.support.waiting import entries, logged, outcome, until
-from wakeline.store import inspection, leases
+from wakeline.store.inspection import reads
+from wakeline.store.scheduling import leases
 
 
 async def test_a_kill_repeats_an_idempotent_tool_and_never_a_write_tool(crew, client):
@@ -54,7 +55,7 @@ async def test_a_takeover_and_a_quiet_tenant_go_ahead_of_a_flood(crew, client, s
     runs.append(await client.send("shop", "pay", session="quiet", tenant="quiet"))
 
     victim.kill()
-    async with inspection.looking(server.url, namespace) as store:
+    async with reads.looking(server.url, namespace) as store:
 
         async def is_abandoned():
             return (await leases.backlog(store))["shop"].sessions == len(runs)

@@ -6,35 +6,43 @@ from msgspec.structs import replace
 
 from tests.kernel.driver import TOOLS, Session, act, assistant, hooked, prompt, results, user
 from tests.kernel.routed import ALL_ROUTERS, BILLING, FRONT
-from wakeline.kernel.amounts import Budget
-from wakeline.kernel.commands import Cancel, ChildAsks, ChildEnds, ChildSettled, Choice, Decision, TurnCall
-from wakeline.kernel.definition import ToolSpec, TransitionSpec, Variant
 from wakeline.kernel.effects import (
     CallModel,
     CancelRemote,
     CheckGuards,
-    CheckTurn,
+    CheckQueue,
     Compose,
     Reconcile,
     VetCall,
 )
-from wakeline.kernel.events import Wait
+from wakeline.kernel.history.repairs import Refusal
 from wakeline.kernel.inputs import (
     Composed,
     Draining,
     Guarded,
     ModelDeferred,
     ModelFailed,
+    QueueChecked,
     RemoteNoted,
     RemoteStopped,
     Streamed,
-    TurnChecked,
     Vetted,
 )
-from wakeline.kernel.limits import Limits
-from wakeline.kernel.messages import Image, ToolUse, Usage
-from wakeline.kernel.repairs import Refusal
-from wakeline.workers.models.suspects import FILTERED, TOO_LONG, refusal_of
+from wakeline.kernel.log.commands import (
+    Cancel,
+    ChildAsks,
+    ChildEnds,
+    ChildSettled,
+    Choice,
+    Decision,
+    QueueReady,
+)
+from wakeline.kernel.log.events import Wait
+from wakeline.kernel.types.budget import Budget
+from wakeline.kernel.types.definition import ToolSpec, TransitionSpec, Variant
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Image, ToolUse, Usage
+from wakeline.workers.models.wire.suspects import FILTERED, TOO_LONG, refusal_of
 
 _PICTURE = Image(b"pixels", "image/png")
 _WAITING_TOOLS = (
@@ -185,7 +193,7 @@ class Chaos:
         if self.chance(0.2):
             yield Streamed(random.choice([*session.in_flight, "r0"]), "So far", "")
         if self.chance(0.3):
-            yield TurnCall()
+            yield QueueReady()
         if self.chance(0.03):
             yield Draining()
 
@@ -201,8 +209,8 @@ class Chaos:
                 return RemoteStopped(effect.key)
             case CheckGuards():
                 return Guarded(effect.key)
-            case CheckTurn():
-                return TurnChecked(effect.key, None)
+            case CheckQueue():
+                return QueueChecked(effect.key, None)
             case CallModel():
                 return self.session.replied("Done.", key=effect.key)
             case VetCall() if effect.spec:
@@ -222,8 +230,8 @@ class Chaos:
                 return RemoteStopped(effect.key)
             case CheckGuards():
                 return Guarded(effect.key, random.choice([None, None, "billing"]))
-            case CheckTurn():
-                return TurnChecked(effect.key, random.choice([None, None, 3]))
+            case CheckQueue():
+                return QueueChecked(effect.key, random.choice([None, None, 3]))
             case CallModel() if not effect.remote and self.chance(0.1):
                 return ModelDeferred(effect.key, "account", "provider", 0)
             case CallModel() if self.chance(0.2):

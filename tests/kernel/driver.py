@@ -2,21 +2,21 @@
 
 from functools import reduce
 
-from wakeline.kernel import checkpoints
-from wakeline.kernel.commands import Cancel, Prompt, ToolReport
-from wakeline.kernel.commits import Position, seal, unseal
 from wakeline.kernel.decide import decide
-from wakeline.kernel.definition import Definition, HookSpec, ToolSpec
 from wakeline.kernel.effects import CallModel, ShowTokens
-from wakeline.kernel.events import AssistantMessage, HookActed, ReasoningStarted, RunEnded
-from wakeline.kernel.fold import apply
 from wakeline.kernel.inputs import Composed, ModelFailed, ModelReplied, Newest, Queued, TakenOver
-from wakeline.kernel.limits import Limits
-from wakeline.kernel.messages import Message, Reply, Text, ToolResult, ToolUse
-from wakeline.kernel.needs import next_due
-from wakeline.kernel.pairing import supplied_events
-from wakeline.kernel.state import State, as_logged
+from wakeline.kernel.log.commands import Cancel, Prompt, ToolReport
+from wakeline.kernel.log.commits import Position, seal, unseal
+from wakeline.kernel.log.events import AssistantMessage, HookActed, ReasoningStarted, RunEnded
+from wakeline.kernel.log.supplied_history import supplied_events
+from wakeline.kernel.run.needs import next_due
+from wakeline.kernel.state import checkpoints
+from wakeline.kernel.state.fold import apply
+from wakeline.kernel.state.state import State, as_logged
 from wakeline.kernel.step import Rules
+from wakeline.kernel.types.definition import Definition, HookSpec, ToolSpec
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Message, Reply, Text, ToolResult, ToolUse
 from wakeline.projections.audit import Audit
 from wakeline.projections.requests import request_at
 

@@ -1,8 +1,8 @@
 """An agent with every kind of routing, for tests of the core."""
 
 from tests.kernel.driver import TOOLS, Session
-from wakeline.kernel.definition import SkillSpec, StateSpec, ToolSpec, TransitionSpec
-from wakeline.kernel.events import BranchMoved
+from wakeline.kernel.log.events import BranchMoved
+from wakeline.kernel.types.definition import SkillSpec, StateSpec, ToolSpec, TransitionSpec
 
 REFUND = ToolSpec("refund", "", {}, "write")
 FRONT = StateSpec("front", "Greet.", transitions=(TransitionSpec("billing", when="money"),))

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 
 from tests.kernel.chaos import Chaos
-from wakeline.kernel.commands import Prompt
 from wakeline.kernel.effects import RunTool
-from wakeline.kernel.events import RunEnded, RunStarted, UserMessage
+from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.log.events import RunEnded, RunStarted, UserMessage
 
 LONGEST_REPLY = 60
 """These replies ignore their cap."""

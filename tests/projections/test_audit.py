@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from wakeline.kernel import events
-from wakeline.kernel.branches import LABELS
-from wakeline.kernel.messages import ToolUse
+from wakeline.kernel.log import events
+from wakeline.kernel.types.branch_kinds import LABELS
+from wakeline.kernel.types.messages import ToolUse
 from wakeline.projections.audit import Audit
 
 change = msgspec.structs.replace

@@ -1,10 +1,10 @@
 import pytest
 
 from tests.kernel.driver import TOOLS, Session, hooked, user
-from wakeline.kernel.errors import NotFound
-from wakeline.kernel.events import ReasoningStarted
-from wakeline.kernel.messages import Image
-from wakeline.kernel.repairs import Refusal
+from wakeline.kernel.history.repairs import Refusal
+from wakeline.kernel.log.events import ReasoningStarted
+from wakeline.kernel.types.errors import NotFound
+from wakeline.kernel.types.messages import Image
 from wakeline.projections.requests import request_at
 
 

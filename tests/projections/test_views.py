@@ -12,7 +12,7 @@ from wakeline import Agent, Projection, SetupError, Skill, Speculation, Worker
 from wakeline.projections import projector
 from wakeline.projections.own_views import OwnView
 from wakeline.projections.rebuilding import rebuild
-from wakeline.store import views
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 from wakeline.testing import FunctionModel
 

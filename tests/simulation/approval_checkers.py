@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from wakeline.kernel.messages import text_of
+from wakeline.kernel.types.messages import text_of
 
 _BY_PEOPLE = ("approve", "deny", "answer")
 _NEED_APPROVAL = ("wire", "cheque")

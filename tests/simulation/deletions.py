@@ -12,7 +12,7 @@ from tests.simulation.app import COMMON, KeptTally
 from tests.simulation.senders import a_client, a_link, persist
 from tests.support.traces import read_command
 from wakeline import Agent, NotFound, Refused, Unavailable
-from wakeline.verify import verify
+from wakeline.admin.verify import verify
 
 DOOMED, KEPT = ("d1", "d2"), "kept"
 BRIEF = Agent("brief", **COMMON, retention=0.3)

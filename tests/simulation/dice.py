@@ -7,10 +7,10 @@ from contextvars import ContextVar
 
 from tests.simulation.record import ModelCall, Span
 from wakeline import Reply, Text, ToolUse
-from wakeline.workers.logs import whereabouts
-from wakeline.workers.models import suspects
+from wakeline.workers.common.logs import whereabouts
 from wakeline.workers.models.base import Connection, Model, ModelFailure
 from wakeline.workers.models.meter import Meter
+from wakeline.workers.models.wire import suspects
 
 the_world = ContextVar("world")
 

@@ -7,7 +7,7 @@ import hiredis
 from redis.exceptions import ConnectionError
 
 from tests.simulation.loop import current
-from wakeline.store.bell import Bell
+from wakeline.store.connection.wakeup import Wakeup
 
 
 class Network:
@@ -31,7 +31,7 @@ class Connection:
         self._outside = contextvars.Context()
         self._reader = hiredis.Reader()
         self._commands, self._replies = deque(), deque()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._topics = set()
         self._blocked = None
         self._last_out = self._last_in = 0
@@ -60,7 +60,7 @@ class Connection:
         while not self._replies:
             if not self.is_connected:
                 raise ConnectionError("Connection reset")
-            await self._bell.wait()
+            await self._wakeup.wait()
         if isinstance(reply := self._replies.popleft(), Exception):
             raise reply
         return reply
@@ -68,7 +68,7 @@ class Connection:
     def cut(self, unread_land=True):
         self.is_connected = False
         self._lands &= unread_land
-        self._bell.ring()
+        self._wakeup.set()
         self._loop.call_at(
             self._last_out + 0.001, self._server.connections.pop, self, None, context=self._outside
         )
@@ -114,4 +114,4 @@ class Connection:
     def _receive(self, reply):
         if self.is_connected:
             self._replies.append(reply)
-            self._bell.ring()
+            self._wakeup.set()

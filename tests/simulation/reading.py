@@ -7,10 +7,10 @@ import msgspec
 from tests.simulation.app import KeptTally
 from tests.simulation.choosers import rebuild_views
 from wakeline import Client, StorageError
+from wakeline.admin.verify import verify
 from wakeline.projections.branches import BranchRow
 from wakeline.projections.sessions import Row
 from wakeline.projections.spending import list_usage
-from wakeline.verify import verify
 
 _PASSING_KEYS = (
     b":leases",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tests.simulation.loop import EPOCH_MS, current
-from wakeline.workers.logs import whereabouts
+from wakeline.workers.common.logs import whereabouts
 
 
 class Planned(Exception):

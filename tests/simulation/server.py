@@ -15,7 +15,7 @@ from redis.exceptions import ResponseError
 
 from tests.simulation.loop import EPOCH_MS
 from tests.simulation.record import Entry, Stored, ViewRow
-from wakeline.kernel.commits import Position, Sealed, unseal
+from wakeline.kernel.log.commits import Position, Sealed, unseal
 from wakeline.projections.sessions import Row
 
 _AROUND = Path(__file__).with_name("around_script.lua").read_bytes()

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from tests.simulation.branch_checkers import logged_calls
-from wakeline.kernel.sent import estimated_usage
-from wakeline.kernel.summaries import is_summary
+from wakeline.kernel.history.summaries import is_summary
+from wakeline.kernel.run.billing import estimated_usage
 
 
 def budgets_hold(record):

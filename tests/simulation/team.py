@@ -5,7 +5,7 @@ from functools import cache
 
 from tests.simulation.app import COMMON, ROUTED, act, look, pay, transfer
 from wakeline import Agent, Delegate, Hook, Speculation, ToolContext, ask_user, tool
-from wakeline.kernel.definition import version_of
+from wakeline.kernel.types.definition import version_of
 
 EDITIONS = ("one", "two", "three")
 LEAN_EDITION = "two"

@@ -5,7 +5,7 @@ import math
 import re
 from collections import defaultdict
 
-from wakeline.kernel.messages import text_of
+from wakeline.kernel.types.messages import text_of
 
 _ENDS = ("run_succeeded", "run_failed", "run_cancelled")
 

@@ -11,12 +11,12 @@ from tests.simulation import faults, reading
 from tests.simulation.planting import wrap
 from tests.simulation.world import PARTITIONS, World, _cast, bring_back_old_code, start_workers
 from wakeline import Client, Unavailable
-from wakeline.backups import cancelling
-from wakeline.backups.exporting import Exported, Exporter, Selection
-from wakeline.backups.importing import Imported, Importer
-from wakeline.backups.reading import read
+from wakeline.admin.backups import cancelling
+from wakeline.admin.backups.exporting import Exported, Exporter, Selection
+from wakeline.admin.backups.importing import Imported, Importer
+from wakeline.admin.backups.reading import read
+from wakeline.admin.verify import verify
 from wakeline.store.store import Store
-from wakeline.verify import verify
 
 SEEDS = [1, 2, 5, 8]
 

@@ -7,7 +7,8 @@ import pytest
 from tests.simulation.world import World
 from wakeline import Client, NotFound
 from wakeline.projections import projector
-from wakeline.store import log, views
+from wakeline.store.sessions import log
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 
 MASTER_ONLY = 1

@@ -5,12 +5,13 @@ import pytest
 from tests.simulation.checkers import CHECKERS
 from tests.simulation.planting import edit, likeliest_first, shown_by
 from tests.simulation.world import simulate
-from wakeline.kernel import calls
 from wakeline.kernel.effects import RunTool
+from wakeline.kernel.run import tool_calls
 from wakeline.projections import projector
-from wakeline.store import account_turns, commit, outbox
 from wakeline.store.connection.link import Link
-from wakeline.workers.holder import Holder
+from wakeline.store.sessions import commit, outbox
+from wakeline.store.shared import permits
+from wakeline.workers.sessions.runner import SessionRunner
 
 
 @shown_by(64)
@@ -23,7 +24,7 @@ def no_parent_check(monkeypatch):
 
 
 def tools_start_before_their_commit(monkeypatch):
-    real = Holder._commit
+    real = SessionRunner._commit
 
     async def hasty(self, step, way_on):
         tools = [effect for effect in step.effects if type(effect) is RunTool]
@@ -32,12 +33,12 @@ def tools_start_before_their_commit(monkeypatch):
             self._effects._launch(effect, 0)
         return await real(self, step, way_on)
 
-    monkeypatch.setattr(Holder, "_commit", hasty)
+    monkeypatch.setattr(SessionRunner, "_commit", hasty)
 
 
 def write_tools_run_again(monkeypatch):
-    real = calls._take_up
-    monkeypatch.setattr(calls, "_take_up", lambda step, call: real(step, call.replace(started=None)))
+    real = tool_calls._take_up
+    monkeypatch.setattr(tool_calls, "_take_up", lambda step, call: real(step, call.replace(started=None)))
 
 
 @shown_by(5)
@@ -58,7 +59,7 @@ def usage_is_summed_from_commits_that_a_failover_loses(monkeypatch):
 
 
 def calls_at_once_are_not_counted(monkeypatch):
-    edit(monkeypatch, account_turns._TAKE, b"load.calls >= max_calls", b"false")
+    edit(monkeypatch, permits._TAKE, b"load.calls >= max_calls", b"false")
 
 
 WITHOUT_FAILOVERS = [seed for seed in range(300) if seed % 3]

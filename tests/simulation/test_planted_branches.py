@@ -5,12 +5,15 @@ import pytest
 from tests.simulation.checkers import check
 from tests.simulation.planting import likeliest_first, shown_by, wrap
 from tests.simulation.world import simulate
-from wakeline import choosing, forking, run_stream
-from wakeline.kernel import branching, calls, decide, fold_branches, inputs, lanes
-from wakeline.kernel.commands import Choice
+from wakeline.client import forks, run_stream, variants
+from wakeline.kernel import decide, inputs
+from wakeline.kernel.branches import progress
 from wakeline.kernel.effects import CallModel
+from wakeline.kernel.log.commands import Choice
+from wakeline.kernel.run import branch_status, tool_calls
+from wakeline.kernel.state import fold_branches
 from wakeline.projections import own_views, projector
-from wakeline.workers.effects import Effects
+from wakeline.workers.sessions.effects import Effects
 
 
 @shown_by(8)
@@ -37,23 +40,23 @@ def a_loser_stays_in_the_conversation(monkeypatch):
 
 
 def a_variant_runs_write_tools(monkeypatch):
-    monkeypatch.setattr(lanes, "_first_with_effects", lambda lane: None)
+    monkeypatch.setattr(progress, "_first_with_effects", lambda lane: None)
 
 
 @shown_by(8)
 def a_draft_reads_before_its_commit(monkeypatch):
-    @wrap(monkeypatch, lanes, "_complete")
+    @wrap(monkeypatch, progress, "_complete")
     def _(real, lane):
         looks = [call for call in lane.state.conversation.calls if call.use.tool == "look"]
         if lane.branch.purpose != "draft" or not looks or looks[0].result:
             real(lane)
         elif not lane.state.pending:
-            calls._take_up(lane, looks[0])
+            tool_calls._take_up(lane, looks[0])
 
 
 @shown_by(16)
 def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
-    @wrap(monkeypatch, choosing, "_find")
+    @wrap(monkeypatch, variants, "_find")
     async def _(real, *arguments):
         found = await real(*arguments)
         return found.replace(status="committed") if found.reason == "outranked" else found
@@ -64,7 +67,7 @@ def choices_are_dropped(monkeypatch):
 
 
 def a_shadow_is_never_discarded(monkeypatch):
-    @wrap(monkeypatch, branching, "discard")
+    @wrap(monkeypatch, branch_status, "discard")
     def _(real, step, branch, *rest):
         if branch.purpose != "shadow":
             real(step, branch, *rest)
@@ -76,14 +79,14 @@ def a_takeover_starts_routing_afresh(monkeypatch):
 
     def forgetful(step, taken):
         real(step, taken)
-        for branch in branching.open_among(step, decide.ROUTING):
-            branching.drop(step, branch, "outranked")
+        for branch in branch_status.open_among(step, decide.ROUTING):
+            branch_status.drop(step, branch, "outranked")
 
     monkeypatch.setitem(decide._HANDLERS, inputs.TakenOver, forgetful)
 
 
 def a_fork_takes_the_whole_log(monkeypatch):
-    @wrap(monkeypatch, forking, "fork")
+    @wrap(monkeypatch, forks, "fork")
     def _(real, store, source, head, at, to):
         return real(store, source, head, None, to)
 

@@ -6,9 +6,10 @@ from tests.simulation.checkers import check
 from tests.simulation.planting import likeliest_first, shown_by, wrap
 from tests.simulation.world import simulate
 from wakeline import Usage
-from wakeline.kernel import budgets, checkpoints
-from wakeline.kernel.conversation import Conversation
-from wakeline.kernel.history import History
+from wakeline.kernel.history.history import History
+from wakeline.kernel.run import budgets
+from wakeline.kernel.state import checkpoints
+from wakeline.kernel.state.conversation import Conversation
 
 
 def a_run_forgets_what_it_has_spent(monkeypatch):

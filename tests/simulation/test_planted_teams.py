@@ -5,12 +5,13 @@ import pytest
 from tests.simulation.checkers import check
 from tests.simulation.planting import edit, likeliest_first, shown_by, wrap
 from tests.simulation.world import simulate
-from wakeline.kernel import approvals, decide, delegation
-from wakeline.kernel.commands import ChildSettled, Prompt
-from wakeline.kernel.messages import Text
-from wakeline.store import commit, inbox, log
-from wakeline.workers import letters
-from wakeline.workers.pinning import Binder
+from wakeline.kernel import decide
+from wakeline.kernel.log.commands import ChildSettled, Prompt
+from wakeline.kernel.run import approvals, delegation
+from wakeline.kernel.types.messages import Text
+from wakeline.store.sessions import commit, inbox, log
+from wakeline.workers.background import session_messages
+from wakeline.workers.versions.pinning import Binder
 
 
 @shown_by(9)
@@ -56,7 +57,7 @@ def a_decided_call_is_still_listed(monkeypatch):
 
 
 def a_resent_letter_starts_a_second_child(monkeypatch):
-    @wrap(monkeypatch, letters, "deliver")
+    @wrap(monkeypatch, session_messages, "deliver")
     async def _(real, services, sender, letter):
         await real(services, sender, letter)
         if type(letter.command) is Prompt:
@@ -64,7 +65,7 @@ def a_resent_letter_starts_a_second_child(monkeypatch):
 
 
 def a_childs_answer_is_dropped(monkeypatch):
-    @wrap(monkeypatch, letters, "render")
+    @wrap(monkeypatch, session_messages, "render")
     def _(real, parts, limit):
         return (Text("Nothing."),)
 

@@ -4,7 +4,7 @@ import asyncio
 
 from tests.simulation.world import World
 from wakeline import Client
-from wakeline.store import agents
+from wakeline.store.shared import agents
 
 
 def test_an_idle_minute_is_quiet_and_the_next_prompt_starts_at_once(backend):

@@ -1,6 +1,6 @@
 """A record, for a person to read."""
 
-from wakeline.cli.render import details
+from wakeline.cli.output.render import details
 
 
 def trace_of(record):

@@ -19,10 +19,12 @@ from tests.simulation.record import Deploy, Record
 from tests.simulation.server import Backend, Server
 from tests.support.servers import RedisServer
 from wakeline import Limits, RateLimits, Unavailable, Worker
-from wakeline.store import outside as outside_streams
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.keys import Keys
-from wakeline.workers import loading, overtaking, renewal, upkeep, worker
+from wakeline.store.shared import streams as outside_streams
+from wakeline.workers import worker
+from wakeline.workers.background import maintenance, overtaking
+from wakeline.workers.sessions import loading, renewal
 
 PARTITIONS = 2
 _ROUGH_SECONDS = 3
@@ -84,7 +86,7 @@ class World:
             mock.patch.object(Endpoint, "connection", lambda *_, **__: Connection(self.network)),
             mock.patch.object(worker, "renewing", self._renewing),
             # What a dead projector left is swept up sooner, so that a seed need not idle for it.
-            mock.patch.object(upkeep, "_ROUNDS_PER_SWEEP", 3),
+            mock.patch.object(maintenance, "_ROUNDS_PER_SWEEP", 3),
             mock.patch.object(loading, "_SHORT_LOG", 0 if self.is_thrifty else loading._SHORT_LOG),
             # Intake falls behind with a few entries, so that some overtake.
             mock.patch.object(outside_streams, "_PAGE", 1 if self._seed % 4 == 2 else outside_streams._PAGE),

@@ -19,8 +19,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from ops import provide_server
-from wakeline.kernel.errors import SetupError
-from wakeline.private_server import usable_server
+from wakeline.dev.private_server import usable_server
+from wakeline.kernel.types.errors import SetupError
 
 
 def need_real_server():

@@ -3,7 +3,7 @@ import pytest
 from tests.support.traces import keys_with
 from tests.support.waiting import entries, until
 from tests.topologies import test_suite
-from tests.wakeline.deleting.aids import SECRET, Words, delegating, echo, listed
+from tests.wakeline.client.deleting.aids import SECRET, Words, delegating, echo, listed
 from wakeline import Client
 
 nothing_is_refused = test_suite.nothing_is_refused

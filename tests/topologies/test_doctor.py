@@ -11,7 +11,7 @@ from tests.support.topologies import wait_for
 from tests.topologies.deployments import ROOT
 from wakeline import SetupError, SyncClient
 from wakeline.cli import main
-from wakeline.cli.doctor.server_checks import Case
+from wakeline.cli.operate.doctor.server_checks import Case
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from tests.support.topologies import wait_for
 from tests.support.waiting import WAIT_SECONDS, until
 from tests.topologies.till import Till
 from wakeline import Client, Unavailable
+from wakeline.admin.verify import verify
 from wakeline.store.keys import Keys
 from wakeline.store.store import DEFAULT_PARTITIONS, Store
-from wakeline.verify import verify
 
 SESSIONS = [f"s{number}" for number in range(6)]
 

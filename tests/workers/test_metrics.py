@@ -7,11 +7,11 @@ import pytest
 from tests.support.servers import RedisServer
 from tests.support.waiting import WAIT_SECONDS, metric, outcome, until
 from wakeline import Agent, RateLimits, Speculation, State, Transition, tool
-from wakeline.store import inspection
-from wakeline.store.queues import for_version
+from wakeline.store.inspection import reads
+from wakeline.store.scheduling.queues import for_version
 from wakeline.store.store import Clock
 from wakeline.testing import FunctionModel, ScriptedModel, call
-from wakeline.workers import upkeep
+from wakeline.workers.background import maintenance
 from wakeline.workers.metrics import of_pool
 from wakeline.workers.models.base import ModelFailure
 
@@ -20,7 +20,7 @@ ECHO = FunctionModel(lambda request: request.messages[-1].text)
 
 @pytest.fixture(autouse=True)
 def quick_readings(monkeypatch):
-    monkeypatch.setattr(upkeep, "_MEASURE_SECONDS", 0.05)
+    monkeypatch.setattr(maintenance, "_MEASURE_SECONDS", 0.05)
 
 
 def series_of(worker):
@@ -87,7 +87,7 @@ async def test_a_commit_without_the_lease_is_a_fenced_write(serve, client, url, 
     worker = await serve(Agent("a", model=FunctionModel(reply)), lease=3600)
     await client.send("a", "x", session="s")
     await called.wait()
-    async with inspection.looking(url, namespace) as store:
+    async with reads.looking(url, namespace) as store:
         await store.link.call("HSET", store.keys.of("s").partition.leases, "s", "another.worker")
     go_on.set()
 
@@ -103,7 +103,7 @@ async def test_approvals_and_dead_entries_count_while_they_wait(serve, client, u
     worker = await serve(Agent("a", model=ScriptedModel([call("pay"), "Paid."]), tools=[pay]))
     await until(lambda: metric(worker, "approvals_waiting") == metric(worker, "dead_entries_waiting") == 0)
 
-    async with inspection.looking(url, namespace) as store:
+    async with reads.looking(url, namespace) as store:
         await store.link.call("XADD", store.keys.prompts, "*", "agent", "a")
         [asked] = (await outcome(client, "a", "x", session="s")).waiting_for
         await until(
@@ -137,7 +137,7 @@ async def test_a_stranded_session_is_no_part_of_the_backlog(serve, client, url, 
     await (await serve(Agent("away", model=ECHO))).__aexit__()
     await client.send("away", "x", session="s")
     await client.send("away", "x", session="t")
-    async with inspection.looking(url, namespace) as store:
+    async with reads.looking(url, namespace) as store:
         partition = store.keys.of("s").partition
         await store.link.call("ZREM", partition.due("away"), "s")
         await store.link.call("ZADD", partition.due(queue := for_version("away", "0ld")), 0, "s")

@@ -19,7 +19,7 @@ from tests.support.waiting import entries, logged, outcome, until, until_logged
 from tests.wakeline.cli.launching import APP, launched
 from tests.wakeline.gateway.conftest import gateway  # noqa: F401
 from wakeline import Agent, Reply, SyncClient, Text, ToolError, Usage, tool
-from wakeline.kernel.admission import traceparent_in
+from wakeline.kernel.admission.checks import traceparent_in
 from wakeline.testing import ScriptedModel, call
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -68,7 +68,10 @@ async def test_a_run_is_one_trace_below_its_sender_and_holds_no_text(spans, serv
     assert run.parent.span_id == handler.context.span_id
     assert [each.parent for each in (first, found, last, query)] == [run.context] * 3 + [found.context]
     assert {each.context.trace_id for each in spans.named()} == {handler.context.trace_id}
-    assert (run.attributes["wakeline.status"], run.attributes["wakeline.run"]) == ("succeeded", result.run)
+    assert (run.attributes["wakeline.status"], run.attributes["wakeline.run"]) == (
+        "succeeded",
+        result.run,
+    )
     assert dict(last.attributes) == {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "test",

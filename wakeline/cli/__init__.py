@@ -4,15 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-FAILED = 1
-BAD_USAGE = 2
-CANCELLED = 3
-WAITING = 4
-# As `timeout` exits.
-TIMED_OUT = 124
-# What a shell reports for a process that SIGINT or SIGPIPE ended.
-INTERRUPTED = 130
-PIPE_CLOSED = 141
+from wakeline.cli.output.exit_codes import BAD_USAGE, FAILED, INTERRUPTED, PIPE_CLOSED
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     from cyclopts import CycloptsError
 
-    from wakeline.cli import commands, terminal
+    from wakeline.cli import commands
+    from wakeline.cli.output import terminal
 
     try:
         return commands.run(arguments) or 0
@@ -40,7 +33,7 @@ def _run(arguments: list[str]) -> int:
         terminal.complain(f"{error} See `{commands.help_line(arguments)}`.")
         return BAD_USAGE
     except Exception as error:
-        from wakeline.kernel.errors import WakelineError
+        from wakeline.kernel.types.errors import WakelineError
 
         if not isinstance(error, WakelineError):
             raise

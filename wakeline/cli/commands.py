@@ -4,7 +4,7 @@ import keyword
 
 from cyclopts import App, Group, Parameter
 
-from wakeline.cli import terminal
+from wakeline.cli.output import terminal
 
 _COMMANDS = {
     "Run": {
@@ -14,34 +14,37 @@ _COMMANDS = {
         "serve": ("serving.gateway", "Serve the client's calls and the inspector over HTTP."),
     },
     "Act": {
-        "send": ("sending", "Send a prompt and stream the answer."),
-        "chat": ("chat", "Talk with an agent."),
-        "resume": ("sending", "Start a run that goes on from a session's last message."),
-        "cancel": ("sending", "End a session's current run."),
-        "approve": ("decisions", "Let a call that waits run."),
-        "deny": ("decisions", "Keep a call that waits from running."),
-        "answer": ("decisions", "Answer a question, or give a call that waits its result."),
-        "branch": ("choices", "Commit or discard a variant."),
-        "fork": ("fork", "Start a session from an earlier point of another."),
-        "delete": ("delete", "Remove a session and its children, for good."),
+        "send": ("act.sending", "Send a prompt and stream the answer."),
+        "chat": ("act.chat", "Talk with an agent."),
+        "resume": ("act.sending", "Start a run that goes on from a session's last message."),
+        "cancel": ("act.sending", "End a session's current run."),
+        "approve": ("act.decisions", "Let a call that waits run."),
+        "deny": ("act.decisions", "Keep a call that waits from running."),
+        "answer": ("act.decisions", "Answer a question, or give a call that waits its result."),
+        "branch": ("act.variants", "Commit or discard a variant."),
+        "fork": ("act.fork", "Start a session from an earlier point of another."),
+        "delete": ("act.delete", "Remove a session and its children, for good."),
     },
     "Look": {
-        "sessions": ("listings", "List the sessions."),
-        "events": ("listings", "Show a session's log."),
-        "transcript": ("messages", "Show a session's messages."),
-        "branches": ("branches", "Draw each turn's branches, with their time and tokens."),
-        "request": ("messages", "Show the exact request of one model call."),
-        "approvals": ("approvals", "List the calls that wait for a person."),
-        "agents": ("agents", "List each agent's versions, their workers, and runs that nobody serves."),
-        "usage": ("usage", "List tokens and cost by day, agent and model."),
-        "dead": ("listings", "List the entries of the prompts stream that were refused."),
+        "sessions": ("look.listings", "List the sessions."),
+        "events": ("look.listings", "Show a session's log."),
+        "transcript": ("look.messages", "Show a session's messages."),
+        "branches": ("look.branches", "Draw each turn's branches, with their time and tokens."),
+        "request": ("look.messages", "Show the exact request of one model call."),
+        "approvals": ("look.approvals", "List the calls that wait for a person."),
+        "agents": ("look.agents", "List each agent's versions, their workers, and runs that nobody serves."),
+        "usage": ("look.usage", "List tokens and cost by day, agent and model."),
+        "dead": ("look.listings", "List the entries of the prompts stream that were refused."),
     },
     "Operate": {
-        "verify": ("verify", "Check that the logs are whole and keep their promises."),
-        "doctor": ("doctor.command", "Check the server, the workers, the queues and an app's models."),
-        "rebuild": ("rebuild", "Drop the stored views and fold them again from the logs."),
-        "export": ("backups.exporting", "Write sessions to a file, for a backup or a move."),
-        "import": ("backups.importing", "Bring in the sessions of such a file."),
+        "verify": ("operate.verify", "Check that the logs are whole and keep their promises."),
+        "doctor": (
+            "operate.doctor.command",
+            "Check the server, the workers, the queues and an app's models.",
+        ),
+        "rebuild": ("operate.rebuild", "Drop the stored views and fold them again from the logs."),
+        "export": ("operate.backups.exporting", "Write sessions to a file, for a backup or a move."),
+        "import": ("operate.backups.importing", "Bring in the sessions of such a file."),
     },
 }
 _SUBCOMMANDS = {

@@ -8,20 +8,10 @@ from litestar.config.cors import CORSConfig
 from litestar.datastructures import State
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
-from wakeline.gateway import (
-    acting,
-    errors,
-    inspecting,
-    looking,
-    openapi,
-    operating,
-    page,
-    routing,
-    starting,
-    streams,
-)
+from wakeline.gateway import errors, routing
 from wakeline.gateway.agui import route as agui
 from wakeline.gateway.hub import Hub
+from wakeline.gateway.routes import acting, inspecting, looking, openapi, operating, page, starting, streams
 
 _ROUTES = (
     *starting.ROUTES,

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from wakeline.gateway.grants import Right
-from wakeline.kernel.commands import OnBusy
-from wakeline.kernel.messages import JsonObject
+from wakeline.gateway.auth.grants import Right
+from wakeline.kernel.log.commands import OnBusy
+from wakeline.kernel.types.messages import JsonObject
 
 MAX_SEQ = 2**53
 MAX_TOKEN_SECONDS = 24 * 3600

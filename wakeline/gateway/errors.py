@@ -6,9 +6,9 @@ import msgspec
 from litestar import Response
 from litestar.exceptions import HTTPException, SerializationException
 
-from wakeline.kernel.errors import NotFound, Refused, SetupError, StorageError, Unavailable
-from wakeline.kernel.plain import storable_text
-from wakeline.workers.logs import log
+from wakeline.kernel.types.errors import NotFound, Refused, SetupError, StorageError, Unavailable
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.workers.common.logs import log
 
 _STATUS_OF_REFUSAL = {"invalid_prompt": 400, "limit": 413}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

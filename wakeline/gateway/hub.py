@@ -7,16 +7,16 @@ from contextvars import ContextVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from wakeline.client import Client
-from wakeline.gateway.access import Door
+from wakeline.client.client import Client
+from wakeline.gateway.auth.access import Door
 from wakeline.gateway.settings import Settings
-from wakeline.kernel.admission import traceparent_in
-from wakeline.kernel.limits import Limits
-from wakeline.store import inbox, log
+from wakeline.kernel.admission.checks import traceparent_in
+from wakeline.kernel.types.limits import Limits
 from wakeline.store.keys import SessionKeys
+from wakeline.store.sessions import inbox, log
 from wakeline.store.store import Store
+from wakeline.workers.common.settings import Durability
 from wakeline.workers.metrics.of_pool import PoolGauges
-from wakeline.workers.settings import Durability
 
 _PATIENCE_SECONDS = 2
 """Short, since the caller can try again, and a proxy in between may not wait."""

@@ -11,9 +11,9 @@ from litestar.handlers import BaseRouteHandler
 from litestar.openapi import ResponseSpec
 from litestar.params import PathParameter, SkipValidation
 
-from wakeline.gateway.access import Caller
+from wakeline.gateway.auth.access import Caller
+from wakeline.gateway.auth.grants import Right
 from wakeline.gateway.errors import Error, bad_request
-from wakeline.gateway.grants import Right
 from wakeline.gateway.hub import Hub, traceparent_header
 
 TheHub: TypeAlias = NamedDependency[SkipValidation[Hub]]

@@ -9,7 +9,7 @@ import uvicorn
 
 from wakeline.gateway.app import make_app
 from wakeline.gateway.hub import Hub
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 
 _BACKLOG = 2048
 _IDLE_SECONDS = 75

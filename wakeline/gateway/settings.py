@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from wakeline.kernel.errors import SetupError
-from wakeline.workers import settings
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.common import settings
 
 DEFAULT_PORT = 8700
 _DEFAULT_DRAIN_SECONDS = 10

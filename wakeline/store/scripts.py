@@ -1,4 +1,4 @@
-"""The Lua scripts. A first line of `-- uses: a b` puts those files in front of a script."""
+"""Loads the Lua scripts. A first line of `-- uses: a b` prepends those files, by default from `lib/`."""
 
 import hashlib
 from importlib.resources import files
@@ -14,4 +14,5 @@ class Script:
 
 
 def _read(name: str) -> str:
-    return (files("wakeline.store") / "lua" / f"{name}.lua").read_text("utf-8")
+    folder, _, stem = name.rpartition("/")
+    return (files("wakeline.store") / "lua" / (folder or "lib") / f"{stem}.lua").read_text("utf-8")

@@ -3,8 +3,8 @@
 import re
 import time
 
-from wakeline.kernel.errors import SetupError, StorageError
-from wakeline.store import server
+from wakeline.kernel.types.errors import SetupError, StorageError
+from wakeline.store.connection import server
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.connection.link import Link
 from wakeline.store.connection.notices import Notices

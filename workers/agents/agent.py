@@ -3,17 +3,18 @@
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
-from wakeline.kernel import footing
-from wakeline.kernel.admission import check_agent, check_name
-from wakeline.kernel.amounts import Budget
-from wakeline.kernel.definition import EFFORT, EFFORTS, Definition, Strategy
-from wakeline.kernel.errors import Refused, SetupError
-from wakeline.kernel.plain import storable_text
-from wakeline.kernel.profiles import BackendProfile
+from wakeline.kernel.admission.checks import check_agent, check_name
+from wakeline.kernel.requests import call_config
+from wakeline.kernel.types.budget import Budget
+from wakeline.kernel.types.definition import EFFORT, EFFORTS, Definition, Strategy, ToolSpec
+from wakeline.kernel.types.errors import Refused, SetupError
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.profiles import BackendProfile
 from wakeline.workers.agents.compaction import WHEN_TOO_LONG, Compaction, summariser_of, with_compaction
 from wakeline.workers.agents.declaring import listed, milliseconds, repeated, tools_from
 from wakeline.workers.agents.hook_chain import spec_of
@@ -23,14 +24,40 @@ from wakeline.workers.agents.placement import on_backend
 from wakeline.workers.agents.skills import SkillSource, load_skills, read_skill_tool
 from wakeline.workers.agents.speculation import Speculation, check_routing, shadow_from
 from wakeline.workers.agents.states import State
-from wakeline.workers.agents.teams import Delegate, delegate_spec, handoff_spec
+from wakeline.workers.agents.teams import delegate_spec, handoff_spec, name_of_member
 from wakeline.workers.backends.base import Backend
-from wakeline.workers.context import ToolContext
+from wakeline.workers.common.context import ToolContext
 from wakeline.workers.models.fallback import members_of
 from wakeline.workers.models.names import ModelLike, model_from
 from wakeline.workers.tools.declare import Tool
 from wakeline.workers.tools.signature import name_of
 from wakeline.workers.tools.sources import ToolSource
+
+
+@dataclass(frozen=True)
+class Delegate:
+    """An agent that does a task in a child session. Give a name for one that another pool serves.
+
+    Args:
+        persistence: With `ephemeral`, the child's session is removed once its result is in the parent's.
+        description: What the model is told. The default is the agent's own.
+    """
+
+    agent: "Agent | str"
+    _: KW_ONLY
+    persistence: Literal["persistent", "ephemeral"] = "persistent"
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        name_of_member(self.agent)
+        if self.persistence not in ("persistent", "ephemeral"):
+            raise SetupError(
+                f'A delegate\'s `persistence` is {self.persistence!r}. Use "persistent" or "ephemeral".'
+            )
+
+    @property
+    def _spec(self) -> ToolSpec:
+        return delegate_spec(self.agent, self.description, is_ephemeral=self.persistence == "ephemeral")
 
 
 class Agent:
@@ -111,7 +138,7 @@ class Agent:
             for each in listed(owner, "delegates", delegates)
         ]
         successors = listed(owner, "handoffs", handoffs)
-        team = (*map(delegate_spec, children), *map(handoff_spec, successors))
+        team = (*(each._spec for each in children), *map(handoff_spec, successors))
         stages: list[State] = listed(owner, "states", states, State)
         allowed = [model_from(each) for each in listed(owner, "allowed_models", allowed_models)]
         if twice := repeated(each.name for each in allowed):
@@ -120,17 +147,17 @@ class Agent:
             )
         trial, trial_model = shadow_from(owner, shadow)
         by_slot = {
-            footing.OWN_SLOT: None if model is None else model_from(model),
-            footing.ROUTER_SLOT: None if router is None else model_from(router),
-            footing.SHADOW_SLOT: trial_model,
-            footing.SUMMARY_SLOT: (summariser := summariser_of(owner, compaction)),
-            **{footing.state_slot(each.name): each._model for each in stages},
-            **{footing.allowed_slot(each.name): each for each in allowed},
+            call_config.OWN_SLOT: None if model is None else model_from(model),
+            call_config.ROUTER_SLOT: None if router is None else model_from(router),
+            call_config.SHADOW_SLOT: trial_model,
+            call_config.SUMMARY_SLOT: (summariser := summariser_of(owner, compaction)),
+            **{call_config.state_slot(each.name): each._model for each in stages},
+            **{call_config.allowed_slot(each.name): each for each in allowed},
         }
 
         chains = {slot: members_of(each) for slot, each in by_slot.items() if each}
         self._models = {
-            footing.fallback_slot(slot, place): each
+            call_config.fallback_slot(slot, place): each
             for slot, members in chains.items()
             for place, each in enumerate(members)
         }
@@ -149,7 +176,7 @@ class Agent:
         self._output = None if output is None else OutputType(output)
         self._definition = Definition(
             name=name,
-            model=self._models[footing.OWN_SLOT].name if model is not None else "",
+            model=self._models[call_config.OWN_SLOT].name if model is not None else "",
             description=storable_text(description),
             instructions="" if callable(instructions) else storable_text(instructions),
             instructions_function=name_of(instructions) if callable(instructions) else None,
@@ -165,7 +192,7 @@ class Agent:
             max_output_tokens=max_output_tokens,
             states=tuple(each._spec for each in stages),
             strategy=strategy,
-            router=None if router is None else self._models[footing.ROUTER_SLOT].name,
+            router=None if router is None else self._models[call_config.ROUTER_SLOT].name,
             max_calls=speculation.max_calls if speculation else 1,
             shadow=trial,
             allowed_models=tuple(each.name for each in allowed),

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from wakeline.kernel.definition import KEEP_TOKENS, Definition
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.definition import KEEP_TOKENS, Definition
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.models.base import Model
 from wakeline.workers.models.names import ModelLike, model_from
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.tools.declare import Tool, tool
 
 _LABEL = re.compile(r"[\w-]{1,64}")

@@ -7,19 +7,19 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from wakeline.kernel.definition import HookPoint, HookSpec
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.events import HookActed
-from wakeline.kernel.limits import Limits
-from wakeline.kernel.messages import Reply, Text, ToolResult, ToolUse
-from wakeline.kernel.plain import storable_text
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.log.events import HookActed
+from wakeline.kernel.types.definition import HookPoint, HookSpec
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Reply, Text, ToolResult, ToolUse
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.agents import hook_edits
 from wakeline.workers.agents.hook_edits import BadAnswer, copy_as
 from wakeline.workers.agents.hooks import Asked, Blocked, Hook, Supplied
-from wakeline.workers.context import ToolContext
-from wakeline.workers.logs import log
-from wakeline.workers.user_code import USER_FAULTS, is_closing
+from wakeline.workers.common.context import ToolContext
+from wakeline.workers.common.logs import log
+from wakeline.workers.common.user_code import USER_FAULTS, is_closing
 
 Edited = TypeVar("Edited", bound=msgspec.Struct)
 Acts = tuple[HookActed, ...]

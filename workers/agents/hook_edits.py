@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from wakeline.kernel.definition import ToolSpec
-from wakeline.kernel.messages import Block, Message, Reply, Text, ToolResult
-from wakeline.kernel.plain import storable, storable_text
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.json_values import storable, storable_text
+from wakeline.kernel.types.messages import Block, Message, Reply, Text, ToolResult
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.tools.results import render
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from wakeline.kernel.failures import Failure
-from wakeline.kernel.messages import Reply, ToolResult, ToolUse
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.failures import Failure
+from wakeline.kernel.types.messages import Reply, ToolResult, ToolUse
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.projections.results import Result
-from wakeline.workers.context import ToolContext
+from wakeline.workers.common.context import ToolContext
 
 T = TypeVar("T")
 Answer: TypeAlias = T | Awaitable[T | None] | None

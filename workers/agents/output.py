@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.plain import nests_deeper, storable, storable_text
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.json_values import nests_deeper, storable, storable_text
+from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.tools.by_schema import misfit
 from wakeline.workers.tools.json_type import SUPPORTED, JsonType, Mismatch
 from wakeline.workers.tools.schema import Definitions

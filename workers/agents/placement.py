@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel import profiles
-from wakeline.kernel.definition import Definition
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types import profiles
+from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.agents.teams import ask_user
 from wakeline.workers.backends.base import Backend
 from wakeline.workers.models import current

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.plans import Overrides, Target
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.plans import Overrides, Target
 from wakeline.workers.agents.agent import Agent
-from wakeline.workers.context import ToolContext
+from wakeline.workers.common.context import ToolContext
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from wakeline.kernel.definition import SkillSpec
-from wakeline.kernel.errors import SetupError, ToolError
-from wakeline.kernel.plain import storable_text
+from wakeline.kernel.types.definition import SkillSpec
+from wakeline.kernel.types.errors import SetupError, ToolError
+from wakeline.kernel.types.json_values import storable_text
 from wakeline.workers.agents.declaring import check_label, tools_from
 from wakeline.workers.tools.declare import Tool, tool
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from wakeline.kernel import admission
-from wakeline.kernel.choices import NONE, spelling
-from wakeline.kernel.definition import Definition, Strategy, Variant
-from wakeline.kernel.errors import Refused, SetupError
+from wakeline.kernel.admission import checks
+from wakeline.kernel.history.router_answers import NONE, spelling
+from wakeline.kernel.types.definition import Definition, Strategy, Variant
+from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.workers.agents.declaring import repeated
 from wakeline.workers.models.base import Model
 from wakeline.workers.models.names import model_from
@@ -30,7 +30,7 @@ def shadow_from(owner: str, shadow: Any) -> tuple[Variant | None, Model | None]:
     settings = dict(shadow) if isinstance(shadow, Mapping) else {"model": shadow}
     model = None if settings.get("model") is None else model_from(settings["model"])
     try:
-        return admission.variant_of(settings | {"model": model and model.name}, "`shadow`"), model
+        return checks.variant_of(settings | {"model": model and model.name}, "`shadow`"), model
     except Refused as refusal:
         raise SetupError(f"{owner}: {refusal}") from None
 

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from wakeline.kernel.definition import Check, StateSpec, TransitionSpec
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.messages import Message
-from wakeline.kernel.plain import storable_text
+from wakeline.kernel.types.definition import Check, StateSpec, TransitionSpec
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import Message
 from wakeline.workers.agents.declaring import check_label, listed, tools_from
-from wakeline.workers.context import ToolContext
+from wakeline.workers.common.context import ToolContext
 from wakeline.workers.models.names import ModelLike, model_from
 from wakeline.workers.tools.signature import name_of
 

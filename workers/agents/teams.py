@@ -1,17 +1,15 @@
 """The tools by which an agent turns to others: to a delegate, to its successor, or to the user."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from wakeline.kernel.admission import check_agent
-from wakeline.kernel.definition import Definition, ToolSpec, is_harmless
-from wakeline.kernel.errors import Refused, SetupError
-from wakeline.kernel.plain import storable_text
-from wakeline.workers.models.tool_names import legal_name
+from wakeline.kernel.admission.checks import check_agent
+from wakeline.kernel.types.definition import Definition, ToolSpec, is_harmless
+from wakeline.kernel.types.errors import Refused, SetupError
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.tools.declare import tool
-
-if TYPE_CHECKING:
-    from wakeline.workers.agents.agent import Agent
+from wakeline.workers.tools.sources import ToolSource
 
 _TASK = {
     "type": "object",
@@ -29,30 +27,17 @@ def ask_user(question: str) -> str:
 ask_user._spec = ask_user._spec.replace(kind="question")
 
 
-@dataclass(frozen=True)
-class Delegate:
-    """An agent that does a task in a child session. Give a name for one that another pool serves.
+class _Agent(Protocol):
+    """What is read of an `Agent`, whose own module imports this one."""
 
-    Args:
-        persistence: With `ephemeral`, the child's session is removed once its result is in the parent's.
-        description: What the model is told. The default is the agent's own.
-    """
+    _definition: Definition
 
-    agent: "Agent | str"
-    _: KW_ONLY
-    persistence: Literal["persistent", "ephemeral"] = "persistent"
-    description: str = ""
-
-    def __post_init__(self) -> None:
-        _name_of(self.agent)
-        if self.persistence not in ("persistent", "ephemeral"):
-            raise SetupError(
-                f'A delegate\'s `persistence` is {self.persistence!r}. Use "persistent" or "ephemeral".'
-            )
+    @property
+    def _tool_sources(self) -> Sequence[ToolSource]: ...
 
 
-def delegate_spec(delegate: Delegate) -> ToolSpec:
-    name, agent = _name_of(delegate.agent), delegate.agent
+def delegate_spec(agent: _Agent | str, description: str, *, is_ephemeral: bool) -> ToolSpec:
+    name = name_of_member(agent)
     only_reads = (
         not isinstance(agent, str)
         and agent._definition.backend == "local"
@@ -61,28 +46,28 @@ def delegate_spec(delegate: Delegate) -> ToolSpec:
     )
     return ToolSpec(
         legal_name(name),
-        _described(f"Give a task to the agent {name}, and get its answer.", agent, delegate.description),
+        _described(f"Give a task to the agent {name}, and get its answer.", agent, description),
         _TASK,
         "read" if only_reads else "write",
         kind="delegate",
         agent=name,
-        ephemeral=delegate.persistence == "ephemeral",
+        ephemeral=is_ephemeral,
     )
 
 
-def handoff_spec(agent: "Agent | str") -> ToolSpec:
-    name = _name_of(agent)
+def handoff_spec(agent: _Agent | str) -> ToolSpec:
+    name = name_of_member(agent)
     description = _described(f"Hand this conversation over to the agent {name}.", agent)
     parameters = {"type": "object", "properties": {}}
     return ToolSpec(legal_name(f"transfer_to_{name}"), description, parameters, kind="handoff", agent=name)
 
 
-def _described(lead: str, agent: "Agent | str", description: str = "") -> str:
+def _described(lead: str, agent: _Agent | str, description: str = "") -> str:
     own = "" if isinstance(agent, str) else agent._definition.description
     return storable_text(f"{lead} {description or own}".strip())
 
 
-def _name_of(agent: Any) -> str:
+def name_of_member(agent: Any) -> str:
     is_agent = isinstance(getattr(agent, "_definition", None), Definition)
     try:
         return check_agent(agent.name if is_agent else agent)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
-from wakeline.kernel.messages import Reply
-from wakeline.kernel.profiles import BackendProfile
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.messages import Reply
+from wakeline.kernel.types.profiles import BackendProfile
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import Emit
 
 Remember: TypeAlias = Callable[[str, str], None]

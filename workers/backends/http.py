@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TypeVar
 
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.messages import Reply
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.messages import Reply
 from wakeline.workers.backends.base import Backend, Remember, Remote, RemoteTurn
 from wakeline.workers.models.base import Emit, ModelFailure
-from wakeline.workers.models.endpoint import Endpoint, plain_endpoint
-from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, checked_timeout
+from wakeline.workers.models.http.endpoint import Endpoint, plain_endpoint
+from wakeline.workers.models.http.remote import DEFAULT_TIMEOUT_S, checked_timeout
 
 T = TypeVar("T")
 

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 
 from wakeline.kernel.effects import Caller, Effect
 from wakeline.kernel.inputs import Input, Streamed
-from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.plain import storable
-from wakeline.store.leases import Lease
-from wakeline.workers.catalog import Catalog
-from wakeline.workers.context import ToolContext
-from wakeline.workers.logs import whereabouts
-from wakeline.workers.served import Served
-from wakeline.workers.services import Services
+from wakeline.kernel.types.json_values import storable
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.store.scheduling.leases import Lease
+from wakeline.workers.common.context import ToolContext
+from wakeline.workers.common.logs import whereabouts
+from wakeline.workers.runtime.services import Services
+from wakeline.workers.versions.bound_agent import BoundAgent
+from wakeline.workers.versions.catalog import Catalog
 
 if TYPE_CHECKING:
     from wakeline.workers.tracing.spans import SessionTrace
 
 
 @dataclass(slots=True)
-class Scene:
+class JobContext:
     """Where a job runs. `tell` takes the effect's key and its result, and `note` news from before that.
 
     `give_up` is for a job that has died with no result: its session is then treated as after a crash.
@@ -31,14 +31,14 @@ class Scene:
 
     services: Services
     catalog: Catalog
-    served: Served
+    served: BoundAgent
     lease: Lease
     tell: Callable[[str, Input], None]
     note: Callable[[Input], None]
     give_up: Callable[[], None]
     trace: "SessionTrace | None"
 
-    def context(
+    def tool_context(
         self, run: str, context: JsonObject, caller: Caller, purpose: str = "", call: str = ""
     ) -> ToolContext:
         # A copy, so that what one tool changes is not seen by the next, on this worker only.
@@ -57,19 +57,21 @@ class Scene:
 
 
 class Job(ABC):
-    def __init__(self, scene: Scene, effect: Effect, call: str = "") -> None:
-        self._scene = scene
+    def __init__(self, job_context: JobContext, effect: Effect, call: str = "") -> None:
+        self._context = job_context
         self._key = effect.key
-        self._ctx = scene.context(effect.run, effect.context, effect.caller, effect.purpose, call)
+        self._ctx = job_context.tool_context(effect.run, effect.context, effect.caller, effect.purpose, call)
         self._wanted = True
         self._started = time.monotonic()
         whereabouts.set((self._ctx.session, effect.run))
-        self._span = scene.trace and scene.trace.of_job(effect, scene.served.rules.definition.name)
+        self._span = job_context.trace and job_context.trace.of_job(
+            effect, job_context.served.rules.definition.name
+        )
         if self._span:
             with self._span.as_current():
-                self._task = scene.services.spawn(self._work(), self._on_done)
+                self._task = job_context.services.spawn(self._work(), self._on_done)
         else:
-            self._task = scene.services.spawn(self._work(), self._on_done)
+            self._task = job_context.services.spawn(self._work(), self._on_done)
 
     @abstractmethod
     async def _work(self) -> None: ...
@@ -92,15 +94,15 @@ class Job(ABC):
             self._wanted = False
             if self._span:
                 self._span.end(result)
-            self._scene.tell(self._key, result)
+            self._context.tell(self._key, result)
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
-        self._scene.services.forget(task)
+        self._context.services.forget(task)
         has_died = self._wanted and not task.cancelled() and task.exception()
         if self._span and (has_died or not self._wanted):
             self._span.end(None)
         if has_died:
-            self._scene.give_up()
+            self._context.give_up()
 
     def _elapsed_ms(self) -> int:
         return int((time.monotonic() - self._started) * 1000)

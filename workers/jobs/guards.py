@@ -1,19 +1,19 @@
 """The effect that asks a state's guards."""
 
-from wakeline.kernel.definition import HookPoint
 from wakeline.kernel.effects import CheckGuards
 from wakeline.kernel.inputs import Guarded
+from wakeline.kernel.types.definition import HookPoint
 from wakeline.workers.agents.hook_chain import HookFailed
-from wakeline.workers.jobs.base import Job, Scene
+from wakeline.workers.jobs.base import Job, JobContext
 
 
 class Guarding(Job):
-    def __init__(self, scene: Scene, effect: CheckGuards) -> None:
+    def __init__(self, job_context: JobContext, effect: CheckGuards) -> None:
         self._effect = effect
-        super().__init__(scene, effect)
+        super().__init__(job_context, effect)
 
     async def _work(self) -> None:
-        served, effect = self._scene.served, self._effect
+        served, effect = self._context.served, self._effect
         for transition in served.code.transitions[effect.state]:
             if transition.guard is None or transition.check != effect.check:
                 continue

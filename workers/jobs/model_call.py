@@ -8,30 +8,30 @@ from itertools import takewhile
 from typing import Any
 
 from wakeline.kernel.effects import CallModel, Compose
-from wakeline.kernel.failures import RETRIED
-from wakeline.kernel.footing import base_slot, joined
 from wakeline.kernel.inputs import Composed, ModelDeferred, ModelFailed, ModelReplied, RemoteNoted, Streamed
-from wakeline.kernel.messages import Reply, ToolUse
-from wakeline.kernel.plain import storable_text
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.requests.call_config import base_slot, joined
+from wakeline.kernel.types.failures import RETRIED
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import Reply, ToolUse
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.agents.hook_chain import Acts, HookFailed, has_failed
 from wakeline.workers.agents.hook_edits import BadAnswer
-from wakeline.workers.jobs.account_turn import AccountTurn
-from wakeline.workers.jobs.base import Job, Scene
+from wakeline.workers.common.logs import log
+from wakeline.workers.common.user_code import USER_FAULTS, is_closing
+from wakeline.workers.jobs.base import Job, JobContext
+from wakeline.workers.jobs.permits import Permit
 from wakeline.workers.jobs.remote import turn_of
 from wakeline.workers.jobs.tokens import TokenWriter
-from wakeline.workers.logs import log
 from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
-from wakeline.workers.user_code import USER_FAULTS, is_closing
 
 
 class Composing(Job):
-    def __init__(self, scene: Scene, effect: Compose) -> None:
+    def __init__(self, job_context: JobContext, effect: Compose) -> None:
         self._request, self._framing = effect.request, effect.framing
-        super().__init__(scene, effect)
+        super().__init__(job_context, effect)
 
     async def _work(self) -> None:
-        served, ctx, request = self._scene.served, self._ctx, self._request
+        served, ctx, request = self._context.served, self._ctx, self._request
         if served.code.instructions and self._framing is not None:
             try:
                 own = await served.hooks.ask(
@@ -48,21 +48,25 @@ class Composing(Job):
 
 
 class ModelCall(Job):
-    def __init__(self, scene: Scene, effect: CallModel, attempt: int) -> None:
+    def __init__(self, job_context: JobContext, effect: CallModel, attempt: int) -> None:
         """`attempt` is the seq of the call's `reasoning_started` event; 0 for a branch's call."""
         self._effect = effect
         self._request, self._remote_call = effect.request, effect.remote
-        self._output_type = scene.served.code.output if effect.is_answer else None
+        self._output_type = job_context.served.code.output if effect.is_answer else None
         # What an `after_model` hook removes must not have been shown.
-        self._tokens = None if scene.served.hooks.at["after_model"] else TokenWriter(scene, attempt)
+        self._tokens = (
+            None if job_context.served.hooks.at["after_model"] else TokenWriter(job_context, attempt)
+        )
         self._has_emitted = False
-        self._connection = scene.served.code.models.get(effect.slot)
+        self._connection = job_context.served.code.models.get(effect.slot)
         self._host = self._connection.host if self._connection else effect.request.model
-        is_in_chain = base_slot(effect.slot) in scene.served.rules.fallback_chains
-        self._health_key = scene.served.health_key(effect.slot, effect.caller.tenant) if is_in_chain else None
+        is_in_chain = base_slot(effect.slot) in job_context.served.rules.fallback_chains
+        self._health_key = (
+            job_context.served.health_key(effect.slot, effect.caller.tenant) if is_in_chain else None
+        )
         if self._health_key:
-            scene.services.health.note_call(self._health_key)
-        super().__init__(scene, effect)
+            job_context.services.health.note_call(self._health_key)
+        super().__init__(job_context, effect)
 
     def streamed(self) -> Streamed | None:
         return self._tokens.streamed(self._key) if self._tokens else None
@@ -72,7 +76,7 @@ class ModelCall(Job):
             self._tokens.show(attempt)
 
     async def _work(self) -> None:
-        served, tokens = self._scene.served, self._tokens
+        served, tokens = self._context.served, self._tokens
         try:
             reply = await self._in_turn(self._emit)
         except ModelFailure as failure:
@@ -112,7 +116,7 @@ class ModelCall(Job):
     def _emit(self, kind: str, piece: str) -> None:
         if piece and not self._has_emitted:
             self._has_emitted = True
-            self._scene.served.metrics.first_token_seconds.observe(self._elapsed_ms() / 1000)
+            self._context.served.metrics.first_token_seconds.observe(self._elapsed_ms() / 1000)
         if self._tokens:
             self._tokens.emit(kind, piece)
 
@@ -120,7 +124,7 @@ class ModelCall(Job):
         meter = self._connection.meter if self._connection else None
         if meter is None:
             return await self._complete(self._request, emit)
-        turn = AccountTurn(self._scene, self._effect, meter)
+        turn = Permit(self._context, self._effect, meter)
         try:
             if deferred := await turn.wait():
                 return deferred
@@ -137,16 +141,16 @@ class ModelCall(Job):
             turn.end()
 
     def _complete(self, request: ModelRequest, emit: Emit) -> Awaitable[Reply]:
-        code = self._scene.served.code
+        code = self._context.served.code
         if code.remote and self._remote_call:
-            return code.remote.call(turn_of(self._scene, self._remote_call, request), emit, self._remember)
+            return code.remote.call(turn_of(self._context, self._remote_call, request), emit, self._remember)
         assert self._connection is not None
         schema = self._output_type.schema if self._output_type else None
         return self._connection.call(request, emit, CallOptions(self._ctx, schema, self._effect.left_out))
 
     def _note_answer(self, failure: ModelFailure | None) -> None:
-        services = self._scene.services
-        self._scene.served.metrics.count_call(self._request.model, has_reply=failure is None)
+        services = self._context.services
+        self._context.served.metrics.count_call(self._request.model, has_reply=failure is None)
         if failure is None and self._health_key:
             services.health.note_reply(self._health_key)
         has_answered = failure is None or failure.has_status or failure.kind == "provider_stream"
@@ -156,14 +160,14 @@ class ModelCall(Job):
     async def _is_outage(self, failure: ModelFailure) -> bool:
         if failure.kind not in RETRIED or failure.is_fault:
             return False
-        services = self._scene.services
+        services = self._context.services
         if self._health_key:
             services.spawn(services.health.note_failure(self._health_key, self._request.model))
         return await services.health.has_answered(self._host)
 
     def _remember(self, task: str, context: str) -> None:
         if self._wanted:
-            self._scene.note(RemoteNoted(self._key, storable_text(task), storable_text(context)))
+            self._context.note(RemoteNoted(self._key, storable_text(task), storable_text(context)))
 
     def _output(self, reply: Reply) -> tuple[Any, str | None]:
         output = self._output_type

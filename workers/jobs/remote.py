@@ -5,33 +5,33 @@ import hashlib
 
 from wakeline.kernel.effects import CancelRemote, RemoteCall
 from wakeline.kernel.inputs import RemoteStopped
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.backends.base import RemoteTurn
-from wakeline.workers.jobs.base import Job, Scene
-from wakeline.workers.logs import log
+from wakeline.workers.common.logs import log
+from wakeline.workers.jobs.base import Job, JobContext
 from wakeline.workers.models.base import ModelFailure
 
 _CANCEL_SECONDS = 10
 
 
-def turn_of(scene: Scene, call: RemoteCall, request: ModelRequest) -> RemoteTurn:
+def turn_of(job_context: JobContext, call: RemoteCall, request: ModelRequest) -> RemoteTurn:
     """The remote learns nothing of the session's id."""
 
     def digest(what: str) -> str:
-        whole = f"{scene.services.store.keys.namespace}:{what}:{scene.lease.keys.session}"
+        whole = f"{job_context.services.store.keys.namespace}:{what}:{job_context.lease.keys.session}"
         return hashlib.sha256(whole.encode()).hexdigest()[:32]
 
-    own_context = digest(scene.served.rules.definition.name)
+    own_context = digest(job_context.served.rules.definition.name)
     return RemoteTurn(request, digest(call.message), call.is_repeat, call.task, call.context, own_context)
 
 
 class RemoteCancelling(Job):
-    def __init__(self, scene: Scene, effect: CancelRemote) -> None:
-        self._turn = turn_of(scene, effect.remote, ModelRequest(()))
-        super().__init__(scene, effect)
+    def __init__(self, job_context: JobContext, effect: CancelRemote) -> None:
+        self._turn = turn_of(job_context, effect.remote, ModelRequest(()))
+        super().__init__(job_context, effect)
 
     async def _work(self) -> None:
-        remote, error = self._scene.served.code.remote, None
+        remote, error = self._context.served.code.remote, None
         try:
             if remote is None:
                 raise ModelFailure("provider_permanent", "The agent no longer has a remote backend.")

@@ -3,30 +3,30 @@
 import asyncio
 import inspect
 
-from wakeline.kernel import admission, wishes
-from wakeline.kernel.definition import Definition
+from wakeline.kernel.admission import checks, run_options
+from wakeline.kernel.admission.resolution import Candidate
 from wakeline.kernel.effects import Resolve
-from wakeline.kernel.errors import Refused, SetupError
-from wakeline.kernel.failures import Failure
 from wakeline.kernel.inputs import Resolved
-from wakeline.kernel.resolution import Candidate
-from wakeline.store import agents
+from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.errors import Refused, SetupError
+from wakeline.kernel.types.failures import Failure
+from wakeline.store.shared import agents
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Plan, PlanRequest, Resolver
-from wakeline.workers.catalog import unknown_version
-from wakeline.workers.jobs.base import Job, Scene
-from wakeline.workers.logs import log
-from wakeline.workers.user_code import USER_FAULTS, is_closing
+from wakeline.workers.common.logs import log
+from wakeline.workers.common.user_code import USER_FAULTS, is_closing
+from wakeline.workers.jobs.base import Job, JobContext
+from wakeline.workers.versions.catalog import unknown_version
 
 
 class Resolving(Job):
-    def __init__(self, scene: Scene, effect: Resolve) -> None:
+    def __init__(self, job_context: JobContext, effect: Resolve) -> None:
         self._request = effect.request
         self._name = effect.request.wishes.resolver or "default"
-        super().__init__(scene, effect)
+        super().__init__(job_context, effect)
 
     async def _work(self) -> None:
-        resolvers = self._scene.catalog.resolvers
+        resolvers = self._context.catalog.resolvers
         if (resolver := resolvers.get(self._name)) is None:
             known = ", ".join(dict.fromkeys(["default", *resolvers]))
             answer = Failure("runtime", f"The worker has no resolver named {self._name!r}. It has: {known}.")
@@ -46,7 +46,7 @@ class Resolving(Job):
             agent=asked.agent, target=asked.target, version=asked.version, overrides=asked.overrides
         )
         try:
-            async with asyncio.timeout(self._scene.services.limits.hook_seconds):
+            async with asyncio.timeout(self._context.services.limits.hook_seconds):
                 plan = resolver.resolve(self._ctx, request)
                 plan = await plan if inspect.isawaitable(plan) else plan
         except USER_FAULTS as error:
@@ -63,10 +63,12 @@ class Resolving(Job):
         return self._fault("must return a Plan of an Agent or of an agent's name.")
 
     async def _candidate(self, plan: Plan) -> Candidate | Failure:
-        request, catalog = self._request, self._scene.catalog
+        request, catalog = self._request, self._context.catalog
         is_live = isinstance(plan.agent, Agent) and not catalog.was_given(plan.agent)
         try:
-            overrides = request.overrides if plan.overrides is None else wishes.overrides_of(plan.overrides)
+            overrides = (
+                request.overrides if plan.overrides is None else run_options.overrides_of(plan.overrides)
+            )
             found = await (self._live(plan) if is_live else self._published(plan))
         except (Refused, SetupError) as error:
             return self._fault(f"gave a plan that cannot run: {error}")
@@ -84,19 +86,23 @@ class Resolving(Job):
             return Failure(
                 "unsupported_persistence", "A live-only plan has no version to pin. Leave `version` out."
             )
-        rules = (await self._scene.catalog.add_live(plan.agent, self._ctx.run)).rules
+        rules = (await self._context.catalog.add_live(plan.agent, self._ctx.run)).rules
         return rules.definition, rules.version
 
     async def _published(self, plan: Plan) -> tuple[Definition, str] | Failure:
-        scene, request = self._scene, self._request
-        name = admission.check_name("agent", plan.agent if isinstance(plan.agent, str) else plan.agent.name)
+        job_context, request = self._context, self._request
+        name = checks.check_name("agent", plan.agent if isinstance(plan.agent, str) else plan.agent.name)
         version = plan.version or (request.version if name == request.agent else None)
-        version = version or await agents.newest_in(scene.services.store, scene.lease.keys.partition, name)
+        version = version or await agents.newest_in(
+            job_context.services.store, job_context.lease.keys.partition, name
+        )
         if not version:
             return Failure(
                 "unknown_agent", f"Resolver {self._name!r} picked {name!r}, which no worker has published."
             )
-        definition = await agents.definition(scene.services.store, admission.check_name("version", version))
+        definition = await agents.definition(
+            job_context.services.store, checks.check_name("version", version)
+        )
         return (
             (definition, version)
             if definition and definition.name == name

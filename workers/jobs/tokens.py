@@ -2,10 +2,10 @@
 
 import asyncio
 
-from wakeline.kernel.errors import WakelineError
 from wakeline.kernel.inputs import Streamed
-from wakeline.store import live
-from wakeline.workers.jobs.base import Scene
+from wakeline.kernel.types.errors import WakelineError
+from wakeline.store.sessions import live
+from wakeline.workers.jobs.base import JobContext
 
 _COALESCE_SECONDS = 0.015
 
@@ -13,9 +13,9 @@ _COALESCE_SECONDS = 0.015
 class TokenWriter:
     """One write is in flight at a time. The tail is never flushed: viewers get it from the logged reply."""
 
-    def __init__(self, scene: Scene, attempt: int) -> None:
+    def __init__(self, job_context: JobContext, attempt: int) -> None:
         """With no `attempt`, tokens are held back until `show`."""
-        self._scene = scene
+        self._context = job_context
         self._attempt = attempt
         self._pieces: dict[str, list[str]] = {"text": [], "thinking": []}
         self._task: asyncio.Task[None] | None = None
@@ -42,10 +42,10 @@ class TokenWriter:
 
     def _start(self, wait_seconds: float) -> None:
         if self._task is None and self._attempt:
-            self._task = self._scene.services.spawn(self._write(wait_seconds))
+            self._task = self._context.services.spawn(self._write(wait_seconds))
 
     async def _write(self, wait_seconds: float) -> None:
-        scene = self._scene
+        job_context = self._context
         while self._unwritten:
             await asyncio.sleep(wait_seconds)
             self._unwritten, wait_seconds = False, _COALESCE_SECONDS
@@ -53,7 +53,7 @@ class TokenWriter:
             self._characters += len(thinking) + len(text)
             tokens = live.Tokens(self._characters, thinking, text)
             try:
-                await live.append(scene.services.store, scene.lease, self._attempt, tokens)
+                await live.append(job_context.services.store, job_context.lease, self._attempt, tokens)
             except WakelineError:
                 # `_task` stays set, so nothing more of this attempt is written after the gap.
                 return

@@ -7,21 +7,21 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from wakeline.kernel.calls import unknown_note
-from wakeline.kernel.commands import ToolReport
-from wakeline.kernel.definition import ToolSpec
 from wakeline.kernel.effects import Reconcile, Relay, RunTool, VetCall
-from wakeline.kernel.errors import ToolError
 from wakeline.kernel.inputs import Vetted
-from wakeline.kernel.messages import Outcome, ToolResult
-from wakeline.store import leases
+from wakeline.kernel.log.commands import ToolReport
+from wakeline.kernel.run.tool_calls import unknown_note
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.errors import ToolError
+from wakeline.kernel.types.messages import Outcome, ToolResult
+from wakeline.store.scheduling import leases
 from wakeline.workers.agents.hook_chain import Acts
-from wakeline.workers.jobs.base import Job, Scene
-from wakeline.workers.logs import log
+from wakeline.workers.common.logs import log
+from wakeline.workers.common.user_code import USER_FAULTS, is_closing
+from wakeline.workers.jobs.base import Job, JobContext
 from wakeline.workers.tools.by_schema import checked_arguments
 from wakeline.workers.tools.declare import Tool
 from wakeline.workers.tools.results import render
-from wakeline.workers.user_code import USER_FAULTS, is_closing
 
 _LOST = "its worker was lost while it ran"
 _NOT_BEGUN = "Not run: the call was given up before it began."
@@ -32,14 +32,14 @@ class _LeaseLapsed(Exception):
 
 
 class _CallJob(Job):
-    def __init__(self, scene: Scene, effect: VetCall | RunTool | Reconcile | Relay) -> None:
+    def __init__(self, job_context: JobContext, effect: VetCall | RunTool | Reconcile | Relay) -> None:
         self._use = effect.use
         self._thread: Future[Any] | None = None
-        super().__init__(scene, effect, effect.use.call)
+        super().__init__(job_context, effect, effect.use.call)
 
     def _parse(self) -> tuple[Tool[..., Any], dict[str, Any]]:
         """Raises ToolError, in words for the model, if the call cannot run."""
-        use, tool = self._use, self._scene.served.code.tools[self._use.tool]
+        use, tool = self._use, self._context.served.code.tools[self._use.tool]
         try:
             return tool, tool._parse(use.arguments)
         except ToolError:
@@ -49,7 +49,7 @@ class _CallJob(Job):
             raise ToolError(f"Not run: checking the arguments raised {type(error).__name__}.") from None
 
     async def _in_thread(self, call: Callable[[], Any]) -> Any:
-        threads = self._scene.services.threads
+        threads = self._context.services.threads
         self._thread = thread = await threads.start(call)
         try:
             return await asyncio.wrap_future(thread)
@@ -62,11 +62,11 @@ class _CallJob(Job):
     async def _report(
         self, outcome: Outcome, value: object, acts: Acts = (), *, reconciled: bool = False
     ) -> ToolReport:
-        scene, use, duration_ms = self._scene, self._use, self._elapsed_ms()
-        content = render(value, scene.services.limits.max_tool_result_bytes)
-        if scene.served.hooks.at["after_tool"]:
+        job_context, use, duration_ms = self._context, self._use, self._elapsed_ms()
+        content = render(value, job_context.services.limits.max_tool_result_bytes)
+        if job_context.served.hooks.at["after_tool"]:
             result = ToolResult(use.call, content, outcome)
-            result, edits = await scene.served.hooks.after_tool(self._ctx, use, result)
+            result, edits = await job_context.served.hooks.after_tool(self._ctx, use, result)
             outcome, content, acts = result.outcome, result.content, acts + edits
         return ToolReport(
             run=self._ctx.run,
@@ -81,9 +81,9 @@ class _CallJob(Job):
 
 
 class Vetting(_CallJob):
-    def __init__(self, scene: Scene, effect: VetCall) -> None:
+    def __init__(self, job_context: JobContext, effect: VetCall) -> None:
         self._effect = effect
-        super().__init__(scene, effect)
+        super().__init__(job_context, effect)
 
     def _check(self) -> ToolSpec:
         use, spec, offered = self._use, self._effect.spec, self._effect.offered
@@ -103,7 +103,7 @@ class Vetting(_CallJob):
             spec = self._check()
         except ToolError as error:
             return self._tell(await self._report("error", str(error)))
-        supplied, acts = await self._scene.served.hooks.before_tool(self._ctx, self._use)
+        supplied, acts = await self._context.served.hooks.before_tool(self._ctx, self._use)
         # A request for approval beats a supplied result, and a call that has had it can only be blocked.
         if self._effect.is_approved or (spec.approval and supplied):
             supplied, acts = None, tuple(act for act in acts if act.action in ("blocked", "raised"))
@@ -113,9 +113,9 @@ class Vetting(_CallJob):
 
 
 class Relaying(_CallJob):
-    def __init__(self, scene: Scene, effect: Relay) -> None:
+    def __init__(self, job_context: JobContext, effect: Relay) -> None:
         self._result = effect.result
-        super().__init__(scene, effect)
+        super().__init__(job_context, effect)
 
     async def _work(self) -> None:
         self._tell(await self._report(self._result.outcome, self._result.content))
@@ -123,7 +123,7 @@ class Relaying(_CallJob):
 
 class Reconciling(_CallJob):
     async def _work(self) -> None:
-        found, tool = None, self._scene.served.code.tools.get(self._use.tool)
+        found, tool = None, self._context.served.code.tools.get(self._use.tool)
         try:
             if tool and tool._reconcile:
                 call = tool._bind_reconcile(self._ctx, self._parse()[1])
@@ -143,20 +143,20 @@ class Reconciling(_CallJob):
 class ToolRun(_CallJob):
     """The run never waits for a tool that outstays its time. A `write` tool's result is handed in late."""
 
-    def __init__(self, scene: Scene, effect: RunTool) -> None:
-        self._spec = scene.served.rules.tools[effect.use.tool]
+    def __init__(self, job_context: JobContext, effect: RunTool) -> None:
+        self._spec = job_context.served.rules.tools[effect.use.tool]
         self._writes = self._spec.effect == "write"
         self._has_begun = False
         self._returned = False
         self._timed_out = False
-        super().__init__(scene, effect)
+        super().__init__(job_context, effect)
 
     def stop(self) -> None:
         self._wanted = False
         self._interrupt()
         if self._writes and not (self._may_have_run or self._timed_out or self._returned):
             # The log says `unknown`, since the core cannot know that it had not begun.
-            self._scene.services.spawn(self._hand_in_not_run())
+            self._context.services.spawn(self._hand_in_not_run())
 
     def abandon(self) -> None:
         # Cut off, a payment would stay unknown for good. Left to finish, its result reaches the new holder.
@@ -189,12 +189,12 @@ class ToolRun(_CallJob):
             if self._wanted and not self._timed_out:
                 self._tell(report)
             elif is_news:
-                await self._scene.services.hand_in(self._ctx.session, report)
+                await self._context.services.hand_in(self._ctx.session, report)
 
     async def _call(self) -> object:
         tool, arguments = self._parse()
         call = tool._bind(self._ctx, arguments)
-        services, lease = self._scene.services, self._scene.lease
+        services, lease = self._context.services, self._context.lease
 
         def guarded() -> object:
             if self._ctx.cancelled:
@@ -219,7 +219,7 @@ class ToolRun(_CallJob):
 
     async def _hand_in_not_run(self) -> None:
         report = await self._report("error", _NOT_BEGUN)
-        await self._scene.services.hand_in(self._ctx.session, report)
+        await self._context.services.hand_in(self._ctx.session, report)
 
     def _interrupt(self) -> None:
         """A thread cannot be stopped, so a `write` tool in one is still waited for."""
@@ -227,7 +227,7 @@ class ToolRun(_CallJob):
         if not (self._writes and (self._returned or self._thread)):
             self._task.cancel()
         elif self._thread:
-            self._scene.services.threads.give_up(self._thread)
+            self._context.services.threads.give_up(self._thread)
 
     def _time_out(self) -> None:
         self._timed_out = True
@@ -241,7 +241,7 @@ class ToolRun(_CallJob):
         async def report() -> None:
             self._tell(await self._report(outcome, note))
 
-        self._scene.services.spawn(report(), self._on_done)
+        self._context.services.spawn(report(), self._on_done)
 
     def _no_result(self, cause: str) -> tuple[Outcome, str]:
         return ("unknown", unknown_note(cause)) if self._writes else ("error", f"The tool failed: {cause}.")

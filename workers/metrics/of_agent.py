@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import get_args
 
-from wakeline.kernel.branches import BUFFERED, FINAL, LABELS, ROUTING, SERIAL
-from wakeline.kernel.definition import Definition
-from wakeline.kernel.events import (
+from wakeline.kernel.log.events import (
     AssistantMessage,
     BranchCancelled,
     BranchDiscarded,
@@ -23,9 +21,11 @@ from wakeline.kernel.events import (
     ToolExecuted,
     ToolStarted,
 )
-from wakeline.kernel.failures import FailureKind
-from wakeline.kernel.footing import models_of
-from wakeline.kernel.messages import Outcome, Usage
+from wakeline.kernel.requests.call_config import models_of
+from wakeline.kernel.types.branch_kinds import BUFFERED, FINAL, LABELS, ROUTING, SERIAL
+from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.failures import FailureKind
+from wakeline.kernel.types.messages import Outcome, Usage
 from wakeline.projections.results import status_of
 from wakeline.workers.metrics.of_pool import OTHER
 from wakeline.workers.metrics.of_worker import Metrics

@@ -9,8 +9,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from wakeline.projections import projector
-from wakeline.store import agents, gauges, leases, queues
-from wakeline.store.leases import Backlog
+from wakeline.store.inspection import gauges
+from wakeline.store.scheduling import leases, queues
+from wakeline.store.scheduling.leases import Backlog
+from wakeline.store.shared import agents
 from wakeline.store.store import Store
 
 OTHER = "(unknown)"

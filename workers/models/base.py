@@ -6,14 +6,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from wakeline.kernel.budgets import USUAL_CAP
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.failures import FailureKind
-from wakeline.kernel.messages import JsonObject, Reply, Usage
-from wakeline.kernel.repairs import Refusal
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.history.repairs import Refusal
+from wakeline.kernel.run.budgets import USUAL_CAP
 from wakeline.kernel.step import Cost
-from wakeline.workers.context import ToolContext
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.failures import FailureKind
+from wakeline.kernel.types.messages import JsonObject, Reply, Usage
+from wakeline.kernel.types.request import ModelRequest
+from wakeline.workers.common.context import ToolContext
 from wakeline.workers.models.meter import Meter
 
 # The pieces of each kind, joined, must be a prefix of the reply's text or thinking: viewers get

@@ -1,8 +1,8 @@
 """What the string `openai:NAME` stands for."""
 
-from wakeline.workers.models.endpoint import Endpoint
+from wakeline.workers.models.http.endpoint import Endpoint
+from wakeline.workers.models.http.protocol import WireProtocol
 from wakeline.workers.models.openai import OpenAIModel
-from wakeline.workers.models.protocol import WireProtocol
 from wakeline.workers.models.responses.model import Responses
 
 

@@ -1,8 +1,8 @@
-"""`Fallback`: models that stand in for each other. The core chooses among them, in `kernel/retries.py`."""
+"""`Fallback`: when one model fails, the next is asked. `kernel/model_calls/retries.py` makes the choice."""
 
 from contextlib import AbstractAsyncContextManager
 
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.models.base import Connection, Model
 from wakeline.workers.models.names import ModelLike, model_from
 

@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import dataclass
 
-from wakeline.kernel.messages import Usage
-from wakeline.kernel.rate_limits import RateLimits
-from wakeline.kernel.request import ModelRequest
-from wakeline.kernel.sent import estimated_usage
+from wakeline.kernel.run.billing import estimated_usage
+from wakeline.kernel.types.messages import Usage
+from wakeline.kernel.types.rate_limits import RateLimits
+from wakeline.kernel.types.request import ModelRequest
 
 TENANT_MARK = "#"
 

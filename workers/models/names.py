@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.models import current
 from wakeline.workers.models.anthropic import AnthropicModel
 from wakeline.workers.models.base import Model

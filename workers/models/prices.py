@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.messages import Usage, Value
 from wakeline.kernel.step import Cost
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.messages import Usage, Value
 
 
 class Price(Value, frozen=True, kw_only=True):

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.errors import SetupError, ToolError
-from wakeline.kernel.messages import JsonObject
+from wakeline.kernel.types.errors import SetupError, ToolError
+from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.tools.json_type import SUPPORTED, JsonType, Mismatch
 from wakeline.workers.tools.pydantic_types import is_pydantic_constraint
 from wakeline.workers.tools.schema import Definitions

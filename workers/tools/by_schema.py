@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.definition import ToolSpec
-from wakeline.kernel.errors import ToolError
-from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.plain import storable_text
-from wakeline.workers.context import ToolContext
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.errors import ToolError
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.declare import Tool
 
 _MOST_SAID = 500

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, get_args, overload
 
-from wakeline.kernel.definition import TOOL_NAME, EffectClass, ToolSpec
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.plain import storable_text
-from wakeline.workers.context import ToolContext
+from wakeline.kernel.types.definition import TOOL_NAME, EffectClass, ToolSpec
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.arguments import Arguments
 from wakeline.workers.tools.signature import Signature, name_of
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import msgspec
 from msgspec import inspect as shapes
 
-from wakeline.kernel.messages import JsonObject
+from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.tools import pydantic_types
 from wakeline.workers.tools.schema import Definitions
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.messages import Content, Image, Text
-from wakeline.kernel.plain import storable_text
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import Content, Image, Text
 from wakeline.workers.tools import pydantic_types
 
 _NOTHING = Text("The tool ran and returned nothing.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from wakeline.kernel.messages import JsonObject
+from wakeline.kernel.types.messages import JsonObject
 
 _HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "contains", "not")
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")

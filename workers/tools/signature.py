@@ -8,8 +8,8 @@ from typing import Any, get_type_hints
 
 import docstring_parser
 
-from wakeline.kernel.errors import SetupError
-from wakeline.workers.context import ToolContext
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.common.context import ToolContext
 
 
 class Signature:
@@ -43,9 +43,9 @@ class Signature:
         """Resolved one by one, so that a return type which is never imported does no harm."""
         if parameter.annotation is parameter.empty:
             return Any
-        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        runner = SimpleNamespace(__annotations__={"hint": parameter.annotation})
         try:
-            return get_type_hints(holder, self._globals, self._locals, include_extras=True)["hint"]
+            return get_type_hints(runner, self._globals, self._locals, include_extras=True)["hint"]
         except (NameError, AttributeError, SyntaxError, TypeError) as error:
             raise SetupError(
                 f"{self.label}: the hint of `{parameter.name}` cannot be resolved: {error}. "

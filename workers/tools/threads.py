@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from wakeline.workers.logs import log
+from wakeline.workers.common.logs import log
 
 SPARES_A_THREAD = 4
 

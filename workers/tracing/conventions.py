@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from wakeline.kernel import events
-from wakeline.kernel.commands import ToolReport
 from wakeline.kernel.effects import CallModel, RunTool
 from wakeline.kernel.inputs import Input, ModelDeferred, ModelFailed, ModelReplied
-from wakeline.kernel.messages import Block, Text, Thinking, ToolResult, ToolUse, Usage, text_of
+from wakeline.kernel.log import events
+from wakeline.kernel.log.commands import ToolReport
+from wakeline.kernel.types.messages import Block, Text, Thinking, ToolResult, ToolUse, Usage, text_of
 from wakeline.projections.results import status_of
 
 Facts: TypeAlias = dict[str, Any]

@@ -15,11 +15,11 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from wakeline.kernel.commands import Prompt
 from wakeline.kernel.effects import CallModel, Effect, RunTool
-from wakeline.kernel.events import Event, RunEnded, RunStarted
 from wakeline.kernel.inputs import Input
-from wakeline.kernel.state import State
+from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.log.events import Event, RunEnded, RunStarted
+from wakeline.kernel.state.state import State
 from wakeline.kernel.step import Step
 from wakeline.workers.tracing import conventions
 

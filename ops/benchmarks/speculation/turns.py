@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ops.benchmarks import BenchmarkError
 from wakeline import Agent, Client, ModelRequest, Reply, Skill, Speculation, State, Text, Transition, Usage
-from wakeline.kernel.sent import estimated_usage
+from wakeline.kernel.run.billing import estimated_usage
 from wakeline.workers.models.base import CallOptions, Connection, Emit, Model
 
 FORMS = ("serial", "speculative")

@@ -10,7 +10,7 @@ from tests.support.waiting import logged, until
 from tests.wakeline.cli.launching import is_gone, launched, refusal
 from wakeline import Client
 from wakeline.cli.demo.ledger import Ledger
-from wakeline.private_server import private_server, running_url
+from wakeline.dev.private_server import private_server, running_url
 
 WORKERS = r"processes (\d+) and (\d+)"
 TOUR_SECONDS = 90

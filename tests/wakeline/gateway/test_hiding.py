@@ -4,8 +4,8 @@ import typing
 
 import pytest
 
-from wakeline.gateway.hiding import in_event
-from wakeline.kernel.events import Commit, StoredEvent
+from wakeline.gateway.auth.hiding import in_event
+from wakeline.kernel.log.events import Commit, StoredEvent
 
 # What a limited token may see. A field in brackets is hidden in a branch's events.
 COMMON = "session seq at run branch adopted_from"

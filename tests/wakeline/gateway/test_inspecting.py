@@ -10,7 +10,7 @@ from tests.support.models import echo
 from tests.support.waiting import entries, logged
 from tests.wakeline.gateway.calling import ask, body_of, error_of
 from wakeline import Agent
-from wakeline.gateway import inspecting
+from wakeline.gateway.routes import inspecting
 from wakeline.testing import FunctionModel
 
 ROOT = Path(__file__).parents[3]

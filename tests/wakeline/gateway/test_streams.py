@@ -9,7 +9,7 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import until
 from tests.wakeline.gateway.calling import ask, error_of, frames, text_in, up_to
 from wakeline import Agent, ask_user
-from wakeline.gateway import streams
+from wakeline.gateway.routes import streams
 from wakeline.testing import FunctionModel, call
 
 SESSION = "/v1/sessions/s/stream"

@@ -3,15 +3,16 @@
 import pytest
 
 from tests.support.waiting import until
-from wakeline.kernel.commands import Prompt
-from wakeline.kernel.commits import Position
-from wakeline.kernel.events import UserMessage
-from wakeline.kernel.limits import Limits
-from wakeline.kernel.messages import Text
-from wakeline.kernel.needs import Due
-from wakeline.store import inbox, leases, live, log
-from wakeline.store.commit import Batch, Verdict, commit
-from wakeline.store.due_lines import Order
+from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.events import UserMessage
+from wakeline.kernel.run.needs import Due
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Text
+from wakeline.store.scheduling import leases
+from wakeline.store.scheduling.tenant_queues import Order
+from wakeline.store.sessions import inbox, live, log
+from wakeline.store.sessions.commit import Batch, CommitResult, commit
 
 
 def saying(text, **settings):
@@ -66,9 +67,9 @@ async def test_a_lost_lease_can_neither_append_nor_renew(store):
     [old] = await claim(store, "first", seconds=0.001)
     [new] = await until(lambda: claim(store, "second"))
 
-    assert (await commit(store, old, Position(), saying("stale")))[0] is Verdict.FENCED
+    assert (await commit(store, old, Position(), saying("stale")))[0] is CommitResult.FENCED
     assert await leases.renew(store, [old, new], 60) == [None, *await ids(store)]
-    assert (await commit(store, new, Position(), saying("fresh")))[0] is Verdict.HELD
+    assert (await commit(store, new, Position(), saying("fresh")))[0] is CommitResult.HELD
     assert new.taken_over
     assert await said(store) == ["fresh"]
 
@@ -76,7 +77,7 @@ async def test_a_lost_lease_can_neither_append_nor_renew(store):
 async def test_a_commit_on_another_parent_is_refused(store, lease):
     await commit(store, lease, Position(), saying("one"))
 
-    assert (await commit(store, lease, Position(), saying("other")))[0] is Verdict.CONFLICT
+    assert (await commit(store, lease, Position(), saying("other")))[0] is CommitResult.CONFLICT
     assert await said(store) == ["one"]
 
 
@@ -87,15 +88,15 @@ async def test_a_commit_that_takes_a_prompt_which_the_inbox_has_lost_is_refused(
 
     assert (await commit(store, lease, Position(), saying("x", last_prompt=first, prompts=1)))[
         0
-    ] is Verdict.CONFLICT
+    ] is CommitResult.CONFLICT
     assert len(await ids(store)) == 1
 
 
-@pytest.mark.parametrize("verdict", [Verdict.HELD, Verdict.LEASE_OVER])
+@pytest.mark.parametrize("verdict", [CommitResult.HELD, CommitResult.LEASE_OVER])
 async def test_a_commit_that_is_sent_again_is_stored_once(store, lease, verdict):
     [first] = await ids(store)
     batch = saying(
-        "one", last_prompt=first, prompts=1, release_if_seen=None if verdict is Verdict.HELD else first
+        "one", last_prompt=first, prompts=1, release_if_seen=None if verdict is CommitResult.HELD else first
     )
 
     verdicts = [(await commit(store, lease, Position(), batch))[0] for _ in range(2)]
@@ -113,7 +114,7 @@ async def test_a_session_is_not_given_up_while_a_command_is_unseen(store, lease)
         store, lease, Position(), saying("x", last_prompt=first, prompts=1, release_if_seen=first)
     )
 
-    assert (verdict, posted) == (Verdict.HELD, second)
+    assert (verdict, posted) == (CommitResult.HELD, second)
     assert [prompt.run for _, prompt in (await inbox.read(store, lease.keys, "a", 0, 10)).prompts] == ["r2"]
 
 
@@ -138,7 +139,7 @@ async def test_a_commit_that_takes_a_lost_prompt_beside_its_resent_copy_is_refus
 
     verdict, *_ = await commit(store, lease, Position(), saying("x", last_prompt=resent, prompts=2))
 
-    assert verdict is Verdict.CONFLICT
+    assert verdict is CommitResult.CONFLICT
 
 
 async def test_tokens_of_an_attempt_that_the_log_does_not_reach_are_dropped(store, lease):

@@ -11,7 +11,7 @@ from aiohttp import web
 from tests.support.servers import free_port
 from wakeline import A2ABackend, SetupError
 from wakeline.workers.backends.a2a import bodies, output
-from wakeline.workers.models import assembly
+from wakeline.workers.models.wire import assembly
 
 TASK = {"id": "t", "contextId": "c", "status": {"state": "TASK_STATE_WORKING"}}
 

@@ -9,7 +9,7 @@ from a2a.helpers import new_data_part
 from tests.support.a2a_server import asking, slow
 from tests.support.waiting import until
 from wakeline import A2ABackend, Image, Message, Text, ToolResult, ToolUse
-from wakeline.kernel.messages import Artifact
+from wakeline.kernel.types.messages import Artifact
 
 KINDS = {
     "streaming": {},

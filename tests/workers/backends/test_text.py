@@ -7,7 +7,7 @@ from aiohttp import web
 from tests.support.servers import free_port
 from tests.support.waiting import until
 from wakeline import A2ABackend, Image, SetupError, TextBackend
-from wakeline.workers.models import assembly
+from wakeline.workers.models.wire import assembly
 
 
 async def test_the_prompt_is_posted_and_the_answer_streams(site, talk_to):

@@ -7,10 +7,10 @@ from functools import partial
 import msgspec
 import pytest
 
-from wakeline.kernel.definition import ToolSpec
-from wakeline.kernel.messages import Image, Message, Text, ToolResult, ToolUse, thinking_of
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.context import ToolContext
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.messages import Image, Message, Text, ToolResult, ToolUse, thinking_of
+from wakeline.kernel.types.request import ModelRequest
+from wakeline.workers.common.context import ToolContext
 from wakeline.workers.models.anthropic.stream import EventParser
 from wakeline.workers.models.base import CallOptions, ModelFailure
 from wakeline.workers.models.openai.stream import ChunkParser

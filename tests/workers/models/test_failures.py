@@ -7,9 +7,14 @@ import pytest
 
 from tests.support.mock_provider import Answer, HttpError, Raw
 from tests.workers.models.aids import ask, failure_of
-from wakeline.kernel.repairs import Refusal
-from wakeline.workers.models.classify import MAX_RETRY_AFTER_MS, http_failure, retry_after_ms, stream_failure
+from wakeline.kernel.history.repairs import Refusal
 from wakeline.workers.models.openai import OpenAIModel
+from wakeline.workers.models.wire.classify import (
+    MAX_RETRY_AFTER_MS,
+    http_failure,
+    retry_after_ms,
+    stream_failure,
+)
 
 
 @pytest.mark.parametrize(

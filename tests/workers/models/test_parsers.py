@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from tests.support.arbitrary import places
 from tests.workers.models.aids import block, completed, delta, done, item, parse, stop
-from wakeline.kernel.messages import Native, Text, Thinking, Usage
-from wakeline.workers.models.assembly import MAX_REPLY_CHARS
+from wakeline.kernel.types.messages import Native, Text, Thinking, Usage
 from wakeline.workers.models.base import ModelFailure
+from wakeline.workers.models.wire.assembly import MAX_REPLY_CHARS
 
 
 def fragment(index=None, id=None, name=None, arguments=None):

@@ -9,10 +9,10 @@ import pytest
 
 from tests.support.mock_provider import Raw
 from tests.workers.models.aids import ADD, PARSERS, Viewer, ask, logged, user
-from wakeline.kernel.messages import Thinking, ToolUse, Usage
+from wakeline.kernel.types.messages import Thinking, ToolUse, Usage
 from wakeline.workers.models.anthropic.request import encode_messages
 from wakeline.workers.models.base import ModelFailure
-from wakeline.workers.models.sse import read_events
+from wakeline.workers.models.http.sse import read_events
 
 WIRE = Path(__file__).resolve().parents[4] / "shared" / "wire"
 RECORDINGS = sorted([*WIRE.glob("*/*.sse"), *WIRE.glob("more/responses/*.sse")])

@@ -24,11 +24,11 @@ from tests.workers.models.aids import (
     results,
     user,
 )
-from wakeline.kernel.messages import Image, Native, Text, Thinking, ToolUse, Usage
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.messages import Image, Native, Text, Thinking, ToolUse, Usage
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.anthropic.request import encode_messages
 from wakeline.workers.models.base import CallOptions, ModelFailure
-from wakeline.workers.models.endpoint import find_endpoint
+from wakeline.workers.models.http.endpoint import find_endpoint
 from wakeline.workers.models.openai import OpenAIModel
 from wakeline.workers.models.openai.model import ChatCompletions
 

@@ -22,7 +22,7 @@ from tests.workers.models.aids import (
 )
 from tests.workers.models.test_recordings import WIRE, payloads, replay
 from wakeline import OpenAIResponsesModel, SetupError, Text, Thinking, ToolUse
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.responses.request import encode_input
 
 # Azure's was recorded with no encrypted reasoning.

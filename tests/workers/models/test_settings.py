@@ -6,13 +6,13 @@ import pytest
 
 from tests.support.mock_provider import PREFIXES, VENDORS, MockProvider
 from tests.workers.models.aids import ask
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.models.anthropic import AnthropicModel
 from wakeline.workers.models.by_host import OpenAIByHost
-from wakeline.workers.models.endpoint import find_endpoint
+from wakeline.workers.models.http.endpoint import find_endpoint
+from wakeline.workers.models.http.proxies import proxy_for
 from wakeline.workers.models.names import model_from
 from wakeline.workers.models.openai import OpenAIModel
-from wakeline.workers.models.proxies import proxy_for
 
 
 def test_a_string_names_a_model():

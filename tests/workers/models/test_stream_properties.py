@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from tests.support.arbitrary import MOVES, SPLICES, moved, seeded, spliced
 from tests.workers.models.aids import PARSERS, Viewer
 from tests.workers.models.test_parsers import SOUND_STREAMS
-from wakeline.kernel.messages import Reply
+from wakeline.kernel.types.messages import Reply
 from wakeline.workers.models.base import ModelFailure
-from wakeline.workers.models.sse import read_events
+from wakeline.workers.models.http.sse import read_events
 
 pytestmark = pytest.mark.parametrize("protocol", PARSERS)
 

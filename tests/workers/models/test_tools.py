@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.mock_provider import Call
 from tests.workers.models.aids import ask, logged, user
-from wakeline.kernel.definition import ToolSpec
-from wakeline.workers.models.tool_schemas import accepted_schema
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.workers.models.wire.tool_schemas import accepted_schema
 
 
 class Tree(msgspec.Struct):

@@ -9,9 +9,9 @@ from tests.support.mock_provider import Answer, Gate, Raw
 from tests.support.servers import free_port
 from tests.workers.models.aids import HELLO, Viewer, ask, block, connected, delta, failure_of, item
 from wakeline import OpenAIModel
-from wakeline.kernel.failures import RETRIED
-from wakeline.workers.models import timeouts
+from wakeline.kernel.types.failures import RETRIED
 from wakeline.workers.models.base import ModelFailure
+from wakeline.workers.models.http import timeouts
 
 DONE = b"data: [DONE]\n\n"
 

@@ -12,7 +12,7 @@ import msgspec
 import pydantic
 import pytest
 
-from wakeline.kernel.errors import SetupError, ToolError
+from wakeline.kernel.types.errors import SetupError, ToolError
 from wakeline.workers.tools.declare import tool
 
 

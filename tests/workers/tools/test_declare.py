@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from wakeline.kernel.errors import SetupError
-from wakeline.workers.context import ToolContext
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.declare import tool
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wakeline.kernel.messages import Content, Image, Text, text_of
+from wakeline.kernel.types.messages import Content, Image, Text, text_of
 from wakeline.workers.tools.results import render
 
 PICTURE = Image(b"x" * 600, "image/png")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from wakeline.cli.options import Namespace, Url
+from wakeline.cli.arguments.options import Namespace, Url
 from wakeline.workers.models import current
 
 

@@ -2,10 +2,10 @@
 
 import shlex
 
-from wakeline.cli import terminal
 from wakeline.cli.demo.stage import ModelStrayed, Stage, only
-from wakeline.cli.render import json_text, use_text
-from wakeline.kernel.events import RunTakenOver
+from wakeline.cli.output import terminal
+from wakeline.cli.output.render import json_text, use_text
+from wakeline.kernel.log.events import RunTakenOver
 
 _ALLOWED_DOLLARS = 15
 

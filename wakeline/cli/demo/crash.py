@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from wakeline.cli import render, terminal
 from wakeline.cli.demo.crew import LEASE_SECONDS
 from wakeline.cli.demo.stage import ModelStrayed, Stage, only
-from wakeline.kernel.events import Commit, Event, RunTakenOver, ToolExecuted, ToolStarted
+from wakeline.cli.output import render, terminal
+from wakeline.kernel.log.events import Commit, Event, RunTakenOver, ToolExecuted, ToolStarted
 from wakeline.projections.audit import Audit
 from wakeline.workers.worker import DEFAULT_LEASE_SECONDS
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 
 LEASE_SECONDS = 2
 _POLL_SECONDS = 0.02

@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator
 
 from wakeline import Agent, ModelRequest, Reply, Skill, Speculation, State, Text, Transition
-from wakeline.kernel.sent import estimated_usage
+from wakeline.kernel.run.billing import estimated_usage
 from wakeline.workers.models.base import CallOptions, Connection, Emit, Model
 
 _FIRST_WORD_SECONDS = 0.25

@@ -2,12 +2,12 @@
 
 from rich.text import Text
 
-from wakeline.cli import branch_tree
 from wakeline.cli.demo.stage import ModelStrayed, Stage, only
-from wakeline.cli.render import time_text, tokens_text
-from wakeline.kernel.branches import ROUTERS
-from wakeline.kernel.events import AssistantMessage, Event
-from wakeline.kernel.messages import text_of
+from wakeline.cli.output import branch_tree
+from wakeline.cli.output.render import time_text, tokens_text
+from wakeline.kernel.log.events import AssistantMessage, Event
+from wakeline.kernel.types.branch_kinds import ROUTERS
+from wakeline.kernel.types.messages import text_of
 from wakeline.projections.branches import Branch
 
 

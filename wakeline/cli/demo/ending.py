@@ -4,12 +4,12 @@ import os
 import sysconfig
 from pathlib import Path
 
-from wakeline.cli import terminal
+from wakeline.cli.arguments.target import flags_for
 from wakeline.cli.demo import shop
 from wakeline.cli.demo.server import Server
 from wakeline.cli.demo.stage import Stage
-from wakeline.cli.target import flags_for
-from wakeline.private_server import DEFAULT_FOLDER, find_server, install_line
+from wakeline.cli.output import terminal
+from wakeline.dev.private_server import DEFAULT_FOLDER, find_server, install_line
 from wakeline.workers.models import current
 
 

@@ -2,9 +2,9 @@
 
 from wakeline.cli.demo.shop import LIMIT_DOLLARS
 from wakeline.cli.demo.stage import ModelStrayed, Stage, only, seconds_between
-from wakeline.cli.terminal import counted
-from wakeline.kernel.events import AssistantMessage, ToolBlocked, ToolExecuted, ToolStarted
-from wakeline.kernel.messages import ToolUse
+from wakeline.cli.output.terminal import counted
+from wakeline.kernel.log.events import AssistantMessage, ToolBlocked, ToolExecuted, ToolStarted
+from wakeline.kernel.types.messages import ToolUse
 
 
 async def streamed_answer(stage: Stage) -> None:

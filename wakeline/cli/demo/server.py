@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from wakeline.kernel.errors import SetupError
-from wakeline.private_server import DEFAULT_FOLDER, private_server, running_url, usable_server
+from wakeline.dev.private_server import DEFAULT_FOLDER, private_server, running_url, usable_server
+from wakeline.kernel.types.errors import SetupError
 from wakeline.store.connection.endpoint import Endpoint
 
 

@@ -10,16 +10,16 @@ from typing import TypeVar
 from rich.console import Console
 from rich.text import Text
 
-from wakeline.cli import terminal
 from wakeline.cli.demo.crew import Crew
 from wakeline.cli.demo.ledger import Ledger
-from wakeline.cli.run_view import RunView
-from wakeline.client import Client
-from wakeline.kernel.errors import WakelineError
-from wakeline.kernel.events import Event, ReasoningStarted
+from wakeline.cli.output import terminal
+from wakeline.cli.output.run_view import RunView
+from wakeline.client.client import Client
+from wakeline.client.run import Run
+from wakeline.client.run_stream import Delta, Reset, StreamEvent
+from wakeline.kernel.log.events import Event, ReasoningStarted
+from wakeline.kernel.types.errors import WakelineError
 from wakeline.projections.results import Result
-from wakeline.run import Run
-from wakeline.run_stream import Delta, Reset, StreamEvent
 
 SomeEvent = TypeVar("SomeEvent", bound=Event)
 

@@ -9,17 +9,17 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from wakeline.cli import terminal
 from wakeline.cli.demo import approval, crash, drafts, scenes
 from wakeline.cli.demo.crew import Crew
 from wakeline.cli.demo.ending import say_what_next
 from wakeline.cli.demo.ledger import Ledger
 from wakeline.cli.demo.server import Server, demo_server
 from wakeline.cli.demo.stage import ModelStrayed, Stage
-from wakeline.client import Client
-from wakeline.kernel.errors import SetupError, Unavailable
-from wakeline.store import inspection, namespaces
-from wakeline.workers import settings
+from wakeline.cli.output import terminal
+from wakeline.client.client import Client
+from wakeline.kernel.types.errors import SetupError, Unavailable
+from wakeline.store.inspection import namespaces, reads
+from wakeline.workers.common import settings
 from wakeline.workers.models.names import model_from
 
 
@@ -92,7 +92,7 @@ async def _tour(model: str | None, url: str | None, namespace: str | None) -> No
 async def _clear_away(url: str, namespace: str) -> None:
     """If the server is away, the tour has said so already."""
     with contextlib.suppress(Unavailable, SetupError):
-        async with inspection.connected(url) as link:
+        async with reads.connected(url) as link:
             await namespaces.remove(link, namespace)
 
 

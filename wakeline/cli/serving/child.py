@@ -13,12 +13,12 @@ from multiprocessing.connection import Connection
 
 from prometheus_client import CollectorRegistry
 
-from wakeline.cli.apps import load_app
-from wakeline.cli.log_format import start_logging
+from wakeline.cli.arguments.apps import load_app
+from wakeline.cli.output.log_format import start_logging
 from wakeline.cli.serving.worker_process import make_worker, serve, whereabouts
 from wakeline.cli.serving.worker_settings import WorkerSettings
-from wakeline.kernel.errors import WakelineError
-from wakeline.locate import url_from
+from wakeline.client.locate import url_from
+from wakeline.kernel.types.errors import WakelineError
 
 # What a killed child had counted since its last report is lost.
 _REPORT_SECONDS = 1

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 from cyclopts import Group, Parameter
 
-from wakeline.cli import terminal
-from wakeline.cli.options import Durability, Namespace, Url
+from wakeline.cli.arguments.options import Durability, Namespace, Url
+from wakeline.cli.output import terminal
 from wakeline.cli.serving.gateway import Host, Port
 from wakeline.cli.serving.worker_settings import LogFormat, LogLevel, WorkerSettings
-from wakeline.workers import settings
+from wakeline.workers.common import settings
 
 _WORK = Group("Work", sort_key=2)
 _WATCH = Group("Metrics and logs", sort_key=3)
@@ -61,13 +61,13 @@ def worker(
         LogFormat | None, Parameter(group=_WATCH, help="The form of the log on stderr. Default: text.")
     ] = None,
 ) -> None:
-    from wakeline.cli.apps import load_app
-    from wakeline.cli.log_format import start_logging
+    from wakeline.cli.arguments.apps import load_app
+    from wakeline.cli.output.log_format import start_logging
     from wakeline.cli.serving.metrics_server import serve_metrics
     from wakeline.cli.serving.processes import supervise
     from wakeline.cli.serving.worker_process import make_worker, serve, whereabouts
-    from wakeline.locate import url_from
-    from wakeline.workers.logs import log
+    from wakeline.client.locate import url_from
+    from wakeline.workers.common.logs import log
 
     asked = WorkerSettings(
         app=app,
@@ -103,13 +103,13 @@ def dev(
     port: Port = None,
     log_level: Level = None,
 ) -> None:
-    from wakeline.cli.apps import load_app
-    from wakeline.cli.log_format import start_logging
+    from wakeline.cli.arguments.apps import load_app
+    from wakeline.cli.output.log_format import start_logging
     from wakeline.cli.serving import dev_gateway
     from wakeline.cli.serving.metrics_server import serve_metrics
     from wakeline.cli.serving.worker_process import make_worker, serve, whereabouts
-    from wakeline.private_server import DEFAULT_FOLDER, private_server
-    from wakeline.workers.logs import log
+    from wakeline.dev.private_server import DEFAULT_FOLDER, private_server
+    from wakeline.workers.common.logs import log
 
     asked = WorkerSettings(app=app, url=url, namespace=namespace, log_level=log_level).with_variables()
     start_logging(asked.log_level, asked.log_format)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from wakeline.cli import terminal
+from wakeline.cli.output import terminal
 from wakeline.cli.serving.gateway import NO_EXTRA, has_extra
 from wakeline.cli.serving.worker_settings import WorkerSettings
-from wakeline.kernel.errors import SetupError
-from wakeline.workers import settings
-from wakeline.workers.logs import log
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.common import settings
+from wakeline.workers.common.logs import log
 
 if TYPE_CHECKING:
     from wakeline.gateway.server import Server

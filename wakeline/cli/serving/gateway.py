@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import Group, Parameter
 
-from wakeline.cli.options import Durability, Namespace, Url
+from wakeline.cli.arguments.options import Durability, Namespace, Url
 from wakeline.cli.serving.open_files import allow_many_open_files
 from wakeline.cli.serving.worker_settings import LogFormat, LogLevel, logging_from
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 
 if TYPE_CHECKING:
     from wakeline.gateway.hub import Hub
@@ -54,9 +54,9 @@ def serve(
 ) -> None:
     if not has_extra():
         raise SetupError(NO_EXTRA)
-    from wakeline.cli.log_format import start_logging
+    from wakeline.cli.arguments.target import Target
+    from wakeline.cli.output.log_format import start_logging
     from wakeline.cli.serving.worker_process import new_loop
-    from wakeline.cli.target import Target
     from wakeline.gateway.hub import Hub
     from wakeline.gateway.settings import Settings
 
@@ -70,7 +70,7 @@ def serve(
 async def _live(hub: "Hub", whereabouts: str) -> None:
     from wakeline.cli.serving.stopping import end_within, on_stop_signal
     from wakeline.gateway.server import Server
-    from wakeline.workers.logs import log
+    from wakeline.workers.common.logs import log
 
     loop, server = asyncio.get_running_loop(), Server(hub)
 

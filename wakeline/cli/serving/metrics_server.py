@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.registry import Collector
 
 from wakeline.cli.serving.worker_settings import LOOPBACK, WorkerSettings
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.metrics.exposition import WithoutCreated
 
 

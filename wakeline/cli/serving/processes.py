@@ -17,8 +17,8 @@ from wakeline.cli.serving.metrics_sum import lasting, summed
 from wakeline.cli.serving.stopping import on_stop_signal
 from wakeline.cli.serving.worker_process import stop_seconds
 from wakeline.cli.serving.worker_settings import WorkerSettings
-from wakeline.kernel.errors import SetupError
-from wakeline.workers.logs import log
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.common.logs import log
 
 _FIRST_WAIT_SECONDS = 0.1
 _LONGEST_WAIT_SECONDS = 30

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
-from wakeline.cli.apps import App, described
+from wakeline.cli.arguments.apps import App, described
+from wakeline.cli.arguments.target import Target
 from wakeline.cli.serving.open_files import allow_many_open_files
 from wakeline.cli.serving.stopping import end_within, on_stop_signal
 from wakeline.cli.serving.worker_settings import WorkerSettings
-from wakeline.cli.target import Target
-from wakeline.kernel.errors import SetupError, WakelineError
+from wakeline.kernel.types.errors import SetupError, WakelineError
 from wakeline.store.connection.endpoint import Endpoint
-from wakeline.workers import settings
-from wakeline.workers.logs import log
+from wakeline.workers.common import settings
+from wakeline.workers.common.logs import log
 from wakeline.workers.worker import DEFAULT_DRAIN_SECONDS, Worker
 
 Beside: TypeAlias = contextlib.AbstractAsyncContextManager[object]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias, get_args
 
-from wakeline.kernel.errors import SetupError
-from wakeline.workers import settings
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.common import settings
 
 LogLevel: TypeAlias = Literal["debug", "info", "warning", "error"]
 LogFormat: TypeAlias = Literal["text", "json"]

@@ -6,14 +6,14 @@ from collections.abc import AsyncGenerator
 
 from ag_ui.encoder import EventEncoder
 
-from wakeline import run_stream
-from wakeline.gateway import hiding
-from wakeline.gateway.access import Caller
+from wakeline.client import run_stream
+from wakeline.client.run_stream import Item, StreamEvent
 from wakeline.gateway.agui.translation import Events, Translation
+from wakeline.gateway.auth import hiding
+from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.errors import Problem
-from wakeline.kernel.errors import Unavailable
-from wakeline.kernel.events import RunEnded, RunWaiting
-from wakeline.run_stream import Item, StreamEvent
+from wakeline.kernel.log.events import RunEnded, RunWaiting
+from wakeline.kernel.types.errors import Unavailable
 from wakeline.store.keys import SessionKeys
 from wakeline.store.store import Store
 

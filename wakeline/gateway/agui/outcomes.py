@@ -3,7 +3,7 @@
 from ag_ui import core
 
 from wakeline.gateway.agui.thread import Thread, interrupt_id
-from wakeline.kernel import events
+from wakeline.kernel.log import events
 
 APPROVAL_SCHEMA = {
     "type": "object",

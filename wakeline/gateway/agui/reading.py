@@ -7,9 +7,9 @@ from ag_ui import core
 from wakeline.gateway.agui.outcomes import is_front_end_call
 from wakeline.gateway.agui.thread import KEY_PREFIX, Thread, assistant_message, interrupt_id, tool_call
 from wakeline.gateway.errors import Rejected, bad_request
-from wakeline.kernel import admission
-from wakeline.kernel.admission import shown
-from wakeline.kernel.messages import Content, Image, JsonObject, Message, Text, ToolResult
+from wakeline.kernel.admission import checks
+from wakeline.kernel.admission.checks import shown
+from wakeline.kernel.types.messages import Content, Image, JsonObject, Message, Text, ToolResult
 
 MAX_NEW_MESSAGES = 32
 _SHARED_ROLES = ("user", "assistant", "tool", "reasoning")
@@ -53,8 +53,8 @@ class Request:
         if len(new) > MAX_NEW_MESSAGES:
             raise Rejected(413, "limit", f"There are over {MAX_NEW_MESSAGES} new user messages. Send fewer.")
         for id in new:
-            admission.check_name("messages.id", id, admission.MAX_NAME_BYTES - len(KEY_PREFIX))
-        return {id: admission.blocks_of(_blocks(each)) for id, each in new.items()}
+            checks.check_name("messages.id", id, checks.MAX_NAME_BYTES - len(KEY_PREFIX))
+        return {id: checks.blocks_of(_blocks(each)) for id, each in new.items()}
 
     def history(self) -> list[Message | JsonObject]:
         """For a thread that is new: all through the last reply and its results."""
@@ -139,7 +139,7 @@ def _blocks(message: core.UserMessage | core.ToolMessage) -> tuple[Content, ...]
     try:
         return tuple(map(_block, message.content)) or (Text(""),)
     except (ValueError, msgspec.ValidationError) as error:
-        raise admission.invalid(f"Message {shown(message.id)} cannot be read: {error}.") from None
+        raise checks.invalid(f"Message {shown(message.id)} cannot be read: {error}.") from None
 
 
 def _block(part: core.ContentPart) -> Content:

@@ -8,9 +8,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.params import JSONBody
 from litestar.response import Stream
 
-from wakeline import deciding, run_stream, tool_offers
-from wakeline.gateway import hiding
-from wakeline.gateway.access import Caller
+from wakeline.client import call_decisions, run_stream, tool_schemas
 from wakeline.gateway.agui.following import Follower
 from wakeline.gateway.agui.reading import Request
 from wakeline.gateway.agui.schema import TakesRunAgentInput
@@ -23,18 +21,21 @@ from wakeline.gateway.agui.thread import (
     user_message,
 )
 from wakeline.gateway.agui.translation import Translation
+from wakeline.gateway.auth import hiding
+from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.errors import bad_request, forbidden
 from wakeline.gateway.hub import Hub
+from wakeline.gateway.routes.streams import MEDIA_TYPE, Relay
 from wakeline.gateway.routing import Id, TheCaller, TheHub, needs
-from wakeline.gateway.streams import MEDIA_TYPE, Relay
-from wakeline.kernel import admission
-from wakeline.kernel.commands import Decision
-from wakeline.kernel.errors import NotFound, Refused
-from wakeline.kernel.events import Event
-from wakeline.kernel.messages import Content, JsonObject, Message
-from wakeline.kernel.wishes import wishes_of
-from wakeline.store import agents, inbox, log
-from wakeline.workers.decisions import check
+from wakeline.kernel.admission import checks
+from wakeline.kernel.admission.run_options import options_of
+from wakeline.kernel.log.commands import Decision
+from wakeline.kernel.log.events import Event
+from wakeline.kernel.types.errors import NotFound, Refused
+from wakeline.kernel.types.messages import Content, JsonObject, Message
+from wakeline.store.sessions import inbox, log
+from wakeline.store.shared import agents
+from wakeline.workers.background.decisions import check
 
 
 async def _guard(request: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
@@ -56,12 +57,12 @@ async def _guard(request: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandle
 async def ag_ui(hub: TheHub, caller: TheCaller, agent: Id, data: JSONBody[JsonObject]) -> Stream:
     """Run the agent for an AG-UI client, and stream the protocol's events. The thread is the session."""
     request = Request(data)
-    session = admission.check_name("threadId", request.input.thread_id, hub.limits.max_session_id_bytes)
+    session = checks.check_name("threadId", request.input.thread_id, hub.limits.max_session_id_bytes)
     caller.must_reach(session)
     caller.must_not_set(**request.extras())
     store = await hub.store()
     keys = store.keys.of(session)
-    if admission.check_agent(agent) not in await agents.newest(store):
+    if checks.check_agent(agent) not in await agents.newest(store):
         raise NotFound(f"No worker has published an agent named {agent!r}. Check the name, or start one.")
 
     thread, logged = await _read(hub, caller, request)
@@ -111,7 +112,7 @@ async def _decisions(
     if any(each.kind == "approval" for each in waiting):
         caller.must_have("decide")
     by = {"by": caller.grant.user if caller.grant else None}
-    return deciding.decisions_from({each.call: said[each.call] | by for each in waiting}, hub.limits)
+    return call_decisions.decisions_from({each.call: said[each.call] | by for each in waiting}, hub.limits)
 
 
 async def _create(hub: Hub, caller: Caller, request: Request, *, has_prompt: bool) -> bool:
@@ -126,8 +127,8 @@ async def _create(hub: Hub, caller: Caller, request: Request, *, has_prompt: boo
             "A limited token cannot supply a history. Send only the new message, "
             "or create the session with the full token first."
         )
-    tools = wishes_of(hub.limits, None, None, None, request.client_tools(), ()).client_tools
-    tool_offers.check(tools)
+    tools = options_of(hub.limits, None, None, None, request.client_tools(), ()).client_tools
+    tool_schemas.check(tools)
     try:
         await hub.create(request.input.thread_id, history=history)
     except Refused as refused:

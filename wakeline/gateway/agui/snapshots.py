@@ -4,7 +4,7 @@ A client merges a snapshot. It updates the ids that it has in place, appends the
 left out, except that it keeps its reasoning if the snapshot has none. So one is not always enough.
 """
 
-from wakeline.kernel.messages import JsonObject
+from wakeline.kernel.types.messages import JsonObject
 
 
 def snapshots(held: list[JsonObject], wanted: list[JsonObject]) -> list[list[JsonObject]]:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from wakeline.kernel import events
-from wakeline.kernel.conversation import blocked_result
-from wakeline.kernel.messages import Content, JsonObject, Text, ToolUse, text_of, thinking_of
+from wakeline.kernel.log import events
+from wakeline.kernel.state.conversation import blocked_result
+from wakeline.kernel.types.messages import Content, JsonObject, Text, ToolUse, text_of, thinking_of
 from wakeline.projections.approvals import Approval
 
 KEY_PREFIX = "ag-ui:"

@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 from ag_ui import core
 
+from wakeline.client.run_stream import Delta, Item, Reset
 from wakeline.gateway.agui.outcomes import final_event
 from wakeline.gateway.agui.reading import Request
 from wakeline.gateway.agui.snapshots import snapshots
 from wakeline.gateway.agui.thread import Thread, assistant_message, put_result
-from wakeline.kernel import events
-from wakeline.kernel.messages import JsonObject
-from wakeline.run_stream import Delta, Item, Reset
+from wakeline.kernel.log import events
+from wakeline.kernel.types.messages import JsonObject
 
 Events: TypeAlias = Iterator[core.BaseEvent]
 _BETWEEN_REPLIES = (events.AssistantMessage, events.ReasoningStarted, events.RunWaiting, events.RunEnded)

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import msgspec
 
-from wakeline.kernel.commits import Position, Sealed
-from wakeline.kernel.messages import Value
-from wakeline.kernel.needs import Due
-from wakeline.store.outbox import Address
+from wakeline.kernel.log.commits import Position, Sealed
+from wakeline.kernel.run.needs import Due
+from wakeline.kernel.types.messages import Value
+from wakeline.store.sessions.outbox import Address
 
 
 class Line(Value, frozen=True, forbid_unknown_fields=True):

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from wakeline.kernel.commands import Decision, Letter, Prompt, Signal
-from wakeline.kernel.commits import Position, Sealed, damaged_log, unseal
-from wakeline.kernel.errors import StorageError
-from wakeline.kernel.events import Event, RunStarted
-from wakeline.kernel.needs import Due
-from wakeline.kernel.plans import Parent
-from wakeline.kernel.times import time_of
+from wakeline.kernel.log.commands import Decision, OutboxMessage, Prompt, Signal
+from wakeline.kernel.log.commits import Position, Sealed, damaged_log, unseal
+from wakeline.kernel.log.events import Event, RunStarted
+from wakeline.kernel.run.needs import Due
+from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.plans import Parent
+from wakeline.kernel.types.times import time_of
 from wakeline.store.backups.parts import (
     Awaited,
     Cancelled,
@@ -24,13 +24,13 @@ from wakeline.store.backups.parts import (
     Undelivered,
 )
 from wakeline.store.keys import SessionKeys
-from wakeline.store.outbox import decode_addresses
-from wakeline.store.queues import agent_of
+from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scripts import Script
+from wakeline.store.sessions.outbox import decode_addresses
 from wakeline.store.store import FORMAT, Store
 
-_SUMMARY = Script("summary")
-_READ_PAGE = Script("read_page")
+_SUMMARY = Script("shared/summary")
+_READ_PAGE = Script("shared/read_page")
 _FIELDS = ("format", "seq", "commit", "agent", "run", "due", "ephemeral", "posted", "interrupter", "deleted")
 _PAGE = 256
 _PAGE_BYTES = 256 << 10
@@ -141,12 +141,12 @@ async def outboxes(store: Store) -> Outboxes:
                 refusals += 1
             elif b"letter" not in fields:
                 found[part.session].append(part.replace(seq=int(fields.get(b"seq", 0))))
-            elif not await _has_arrived(store, msgspec.json.decode(fields[b"letter"], type=Letter)):
+            elif not await _has_arrived(store, msgspec.json.decode(fields[b"letter"], type=OutboxMessage)):
                 found[part.session].append(part.replace(letter=msgspec.Raw(fields[b"letter"])))
     return Outboxes(dict(found), refusals)
 
 
-async def _has_arrived(store: Store, letter: Letter) -> bool:
+async def _has_arrived(store: Store, letter: OutboxMessage) -> bool:
     """A child's prompt must not be sent again where the child, or its tombstone, is not there to drop it."""
     if not isinstance(letter.command, Prompt):
         return False

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from wakeline.kernel.commands import Prompt
-from wakeline.kernel.events import Event
+from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.log.events import Event
 from wakeline.store.backups.parts import (
     Awaited,
     Cancelled,
@@ -19,15 +19,15 @@ from wakeline.store.backups.parts import (
     Summary,
     Undelivered,
 )
-from wakeline.store.commit import marks_of
 from wakeline.store.connection.channel import Argument
-from wakeline.store.due_lines import place_of
 from wakeline.store.keys import SessionKeys
-from wakeline.store.outbox import Address
+from wakeline.store.scheduling.tenant_queues import place_of
 from wakeline.store.scripts import Script
+from wakeline.store.sessions.commit import marks_of
+from wakeline.store.sessions.outbox import Address
 from wakeline.store.store import FORMAT, Store
 
-_STAGE = Script("stage")
+_STAGE = Script("sessions/stage")
 
 
 class Holding(NamedTuple):

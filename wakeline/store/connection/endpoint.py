@@ -9,7 +9,7 @@ from redis.asyncio.connection import AbstractConnection, Connection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 
 Address: TypeAlias = tuple[str, int]
 

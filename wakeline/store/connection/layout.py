@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS
 from redis.exceptions import AuthenticationError, ConnectionError, RedisError, ResponseError
 
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types.errors import SetupError
 from wakeline.store.connection.endpoint import Address, Endpoint
 
 Ask: TypeAlias = Callable[..., Awaitable[list[Any]]]

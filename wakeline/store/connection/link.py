@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import tenacity
 from redis import exceptions
 
-from wakeline.kernel.errors import SetupError, StorageError, Unavailable, WakelineError
+from wakeline.kernel.types.errors import SetupError, StorageError, Unavailable, WakelineError
 from wakeline.store.connection.channel import Argument
 from wakeline.store.connection.endpoint import Address, Endpoint
 from wakeline.store.connection.layout import Layout

@@ -10,14 +10,14 @@ from redis.asyncio.connection import AbstractConnection
 from redis.crc import key_slot
 from redis.exceptions import AuthenticationError, ConnectionError, RedisError, ResponseError
 
-from wakeline.kernel.errors import SetupError, WakelineError
-from wakeline.store.bell import Bell
+from wakeline.kernel.types.errors import SetupError, WakelineError
 from wakeline.store.connection import layout
 from wakeline.store.connection.channel import Argument, Channel
 from wakeline.store.connection.endpoint import ONLY_SERVER, Address, Endpoint
 from wakeline.store.connection.layout import Layout
+from wakeline.store.connection.wakeup import Wakeup
 
-Lane: TypeAlias = Literal["commands", "confirmed", "notices", "layout"]
+BranchStep: TypeAlias = Literal["commands", "confirmed", "notices", "layout"]
 """`WAIT` holds up its connection, so commands that wait for replicas have their own."""
 
 _LOOK_SECONDS = 1
@@ -32,11 +32,11 @@ class Nodes:
     def __init__(self, endpoint: Endpoint) -> None:
         self.layout = None if endpoint.topology else Layout({ONLY_SERVER: 0})
         self._endpoint = endpoint
-        self._channels: dict[tuple[Address, Lane], Channel] = {}
-        self._opened: set[tuple[Address, Lane]] = set()
+        self._channels: dict[tuple[Address, BranchStep], Channel] = {}
+        self._opened: set[tuple[Address, BranchStep]] = set()
         self._is_closed = False
         self._finding = asyncio.Lock()
-        self._doubt = Bell()
+        self._doubt = Wakeup()
         self._watcher: asyncio.Task[None] | None = None
         self._turn = 0
 
@@ -56,7 +56,9 @@ class Nodes:
             return master
         raise ConnectionError("no node of the Cluster serves this key's slot")
 
-    def channel(self, address: Address, lane: Lane, on_push: Callable[[Any], None] | None = None) -> Channel:
+    def channel(
+        self, address: Address, lane: BranchStep, on_push: Callable[[Any], None] | None = None
+    ) -> Channel:
         channel = self._channels.get((address, lane))
         if channel is None or channel.fault:
             if self._is_closed:
@@ -76,7 +78,7 @@ class Nodes:
 
     def doubt(self) -> None:
         """A command has failed, so the layout may have changed."""
-        self._doubt.ring()
+        self._doubt.set()
 
     def drop(self, reason: str, keep: Callable[[Address], bool] = lambda _: False) -> None:
         for (address, lane), channel in list(self._channels.items()):
@@ -93,7 +95,9 @@ class Nodes:
         for channel in list(self._channels.values()):
             await channel.close()
 
-    async def _log_in_to_master(self, address: Address, lane: Lane, connection: AbstractConnection) -> None:
+    async def _log_in_to_master(
+        self, address: Address, lane: BranchStep, connection: AbstractConnection
+    ) -> None:
         """An old master may restart before we hear of the failover, and would answer reads from old data.
 
         So, as Redis's spec for Sentinel clients says, a reconnect asks again, and the role is checked.

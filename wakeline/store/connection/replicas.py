@@ -10,7 +10,7 @@ from wakeline.store.scripts import Script
 
 _WAIT_MS = 1000
 _MARK_MS = 60_000
-_MARK_WHEN_FULL = Script("mark")
+_MARK_WHEN_FULL = Script("shared/mark")
 
 
 class NotReplicated(RedisError):

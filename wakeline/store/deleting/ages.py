@@ -7,8 +7,8 @@ from wakeline.store.keys import Partition
 from wakeline.store.scripts import Script
 from wakeline.store.store import Store
 
-_EXPIRED = Script("expired")
-_LOCK = Script("lock")
+_EXPIRED = Script("deleting/expired")
+_LOCK = Script("scheduling/lock")
 _PAGE = 256
 
 

@@ -17,8 +17,8 @@ Row: TypeAlias = list[bytes]
 """An entry's id, then the values of the fields that were asked for; empty for one that it lacks."""
 
 START = b"0-0"
-_READ = Script("read_fields")
-_NOTE = Script("note_block")
+_READ = Script("deleting/read_fields")
+_NOTE = Script("deleting/note_block")
 _BLOCKS_A_PAGE = 256
 _ENTRIES_A_STEP = 16
 

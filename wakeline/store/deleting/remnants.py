@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 
 from wakeline.store.deleting import finder
-from wakeline.store.outbox import NO_MESSAGE
-from wakeline.store.outside import Entry
 from wakeline.store.scripts import Script
+from wakeline.store.sessions.outbox import NO_MESSAGE
+from wakeline.store.shared.streams import Entry
 from wakeline.store.store import Store
 
-_REMOVE_RESULTS = Script("remove_results")
+_REMOVE_RESULTS = Script("deleting/remove_results")
 _ADDRESSING = ("session", "agent", "key", "reply_to", "op")
 _AT_ONCE = 128
 

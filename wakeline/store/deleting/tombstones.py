@@ -9,31 +9,31 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from wakeline.kernel.errors import StorageError
-from wakeline.kernel.events import RunFailed, RunWaiting
-from wakeline.kernel.failures import Failure
-from wakeline.store import log
+from wakeline.kernel.log.events import RunFailed, RunWaiting
+from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.failures import Failure
 from wakeline.store.backups.staging import staged_keys
 from wakeline.store.connection.channel import Argument
 from wakeline.store.connection.link import CommandError
 from wakeline.store.deleting import finder
 from wakeline.store.keys import Partition, SessionKeys
-from wakeline.store.outbox import Address, Blank
 from wakeline.store.scripts import Script
+from wakeline.store.sessions import log
+from wakeline.store.sessions.outbox import Address, DeletedOutcome
 from wakeline.store.store import FORMAT, Store
 
-_DELETE = Script("delete")
-_DROP_ENTRY = Script("drop_entry")
-_FINISH = Script("finish_delete")
-_REOPEN = Script("reopen_delete")
-_CLAIM = Script("claim_deletes")
+_DELETE = Script("deleting/delete")
+_DROP_ENTRY = Script("deleting/drop_entry")
+_FINISH = Script("deleting/finish_delete")
+_REOPEN = Script("deleting/reopen_delete")
+_CLAIM = Script("deleting/claim_deletes")
 _CLAIM_MS = 30_000
 _DELIVERY_SECONDS = 3
 _DAMAGED = (b"damaged-log", b"damaged-inbox", b"damaged-signals")
 
 Scope: TypeAlias = Literal["existing", "any", "idle"]
 """`any` leaves a tombstone even where there is no session. `idle` spares one that has anything left to do."""
-Verdict: TypeAlias = Literal["deleted", "missing", "spared", "format"]
+DeleteResult: TypeAlias = Literal["deleted", "missing", "spared", "format"]
 
 
 class Order(NamedTuple):
@@ -63,7 +63,7 @@ class Tombstone(NamedTuple):
     children: list[Order]
 
 
-async def delete(store: Store, order: Order, views: Sequence[str]) -> Verdict:
+async def delete(store: Store, order: Order, views: Sequence[str]) -> DeleteResult:
     keys = store.keys.of(order.session)
     partition, nonce, queue = keys.partition, secrets.token_hex(4), ""
     blanks: list[Argument] = []
@@ -92,7 +92,7 @@ async def delete(store: Store, order: Order, views: Sequence[str]) -> Verdict:
         else:
             if more and more[0]:
                 await _await_delivery(store, partition, more[0])
-            answer: Verdict = verdict.decode()
+            answer: DeleteResult = verdict.decode()
             return answer
 
 
@@ -160,16 +160,18 @@ async def last_delete(store: Store, keys: SessionKeys) -> bytes | None:
 async def _blank(store: Store, keys: SessionKeys, kind: bytes, what: bytes) -> bytes:
     """Empty for a wait, which is over."""
     if kind == b"failure":
-        return msgspec.json.encode(Blank(status="failed", kind=msgspec.json.decode(what, type=Failure).kind))
+        return msgspec.json.encode(
+            DeletedOutcome(status="failed", kind=msgspec.json.decode(what, type=Failure).kind)
+        )
     try:
         ended = await log.outcome_at(store, keys, int(what))
     except StorageError:
-        return msgspec.json.encode(Blank(status="failed", kind="storage"))
+        return msgspec.json.encode(DeletedOutcome(status="failed", kind="storage"))
     if type(ended) is RunWaiting:
         return b""
     failure_kind = ended.kind if type(ended) is RunFailed else ""
     return msgspec.json.encode(
-        Blank(ended.run or "", ended.type.removeprefix("run_"), failure_kind, ended.usage)
+        DeletedOutcome(ended.run or "", ended.type.removeprefix("run_"), failure_kind, ended.usage)
     )
 
 

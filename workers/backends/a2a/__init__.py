@@ -6,8 +6,8 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from wakeline.kernel import profiles
-from wakeline.kernel.errors import SetupError
+from wakeline.kernel.types import profiles
+from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.backends.base import Remote
 from wakeline.workers.backends.http import HttpBackend
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 import httpx
 
 from wakeline.workers.models.base import ModelFailure
-from wakeline.workers.models.sse import MAX_EVENT_BYTES
+from wakeline.workers.models.http.sse import MAX_EVENT_BYTES
 
 MAX_STREAM_BYTES = 128 * 2**20
 # An escaped backslash and a whole pair are matched too, so that neither is taken for a half.

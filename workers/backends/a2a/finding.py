@@ -4,7 +4,7 @@ import asyncio
 
 from a2a import types as a2a
 
-from wakeline.kernel.failures import RETRIED
+from wakeline.kernel.types.failures import RETRIED
 from wakeline.workers.backends.a2a.progress import holds
 from wakeline.workers.backends.a2a.wire import Calls, WireFailure
 from wakeline.workers.backends.base import RemoteTurn

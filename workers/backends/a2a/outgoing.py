@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from a2a import types as a2a
 
-from wakeline.kernel.messages import Artifact, Block, Image, Message, Text, ToolResult, ToolUse
+from wakeline.kernel.types.messages import Artifact, Block, Image, Message, Text, ToolResult, ToolUse
 from wakeline.workers.backends.base import RemoteTurn
 
 ASK_USER = "ask_user"

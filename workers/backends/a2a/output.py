@@ -8,9 +8,9 @@ import msgspec
 from a2a import types as a2a
 from google.protobuf.json_format import MessageToDict
 
-from wakeline.kernel.messages import Artifact, Block, Image, JsonObject, Text
-from wakeline.workers.models.assembly import PART_OVERHEAD_CHARS, ReplySize, label
+from wakeline.kernel.types.messages import Artifact, Block, Image, JsonObject, Text
 from wakeline.workers.models.base import Emit, ModelFailure
+from wakeline.workers.models.wire.assembly import PART_OVERHEAD_CHARS, ReplySize, label
 
 MAX_ARTIFACTS = 1000
 _BETWEEN_ARTIFACTS = "\n\n"

@@ -2,12 +2,12 @@
 
 from a2a import types as a2a
 
-from wakeline.kernel.messages import Reply, ToolUse
+from wakeline.kernel.types.messages import Reply, ToolUse
 from wakeline.workers.backends.a2a.outgoing import ASK_USER, question_answered
 from wakeline.workers.backends.a2a.output import Content, Output
 from wakeline.workers.backends.base import Remember, RemoteTurn
-from wakeline.workers.models.assembly import label
 from wakeline.workers.models.base import Emit, ModelFailure
+from wakeline.workers.models.wire.assembly import label
 
 MAX_ID_CHARS = 1024
 _State = a2a.TaskState

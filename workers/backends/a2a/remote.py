@@ -11,16 +11,16 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError, TaskNotCancelableError, TaskNotFoundError
 
-from wakeline.kernel.failures import RETRIED
-from wakeline.kernel.messages import Reply
+from wakeline.kernel.types.failures import RETRIED
+from wakeline.kernel.types.messages import Reply
 from wakeline.workers.backends.a2a.finding import LOOKS, CannotTell, await_task, find_task, pause
 from wakeline.workers.backends.a2a.outgoing import message_for
 from wakeline.workers.backends.a2a.progress import Progress
 from wakeline.workers.backends.a2a.wire import Calls, Silence, Wire, WireFailure
 from wakeline.workers.backends.base import Remember, Remote, RemoteTurn
 from wakeline.workers.models.base import Emit, ModelFailure
-from wakeline.workers.models.endpoint import Endpoint
-from wakeline.workers.models.transport import open_client
+from wakeline.workers.models.http.endpoint import Endpoint
+from wakeline.workers.models.http.transport import open_client
 
 FIRST_POLL_S = 0.05
 MAX_POLL_S = 2.0

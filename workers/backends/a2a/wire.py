@@ -13,12 +13,17 @@ from a2a.client.card_resolver import parse_agent_card
 from a2a.utils import errors
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 
-from wakeline.kernel.failures import FailureKind
+from wakeline.kernel.types.failures import FailureKind
 from wakeline.workers.backends.a2a.bodies import guard
 from wakeline.workers.models.base import ModelFailure
-from wakeline.workers.models.classify import http_failure
-from wakeline.workers.models.endpoint import Endpoint
-from wakeline.workers.models.transport import MAX_ERROR_BYTES, NETWORK_ERRORS, connect_error, never_connected
+from wakeline.workers.models.http.endpoint import Endpoint
+from wakeline.workers.models.http.transport import (
+    MAX_ERROR_BYTES,
+    NETWORK_ERRORS,
+    connect_error,
+    never_connected,
+)
+from wakeline.workers.models.wire.classify import http_failure
 
 TASKS_PER_PAGE = 50
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from wakeline.kernel import profiles
+from wakeline.kernel.types import profiles
 from wakeline.workers.backends.base import Remote
 from wakeline.workers.backends.http import HttpBackend
 

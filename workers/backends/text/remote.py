@@ -7,14 +7,14 @@ from itertools import dropwhile, takewhile
 
 import httpx
 
-from wakeline.kernel.failures import FailureKind
-from wakeline.kernel.messages import Message, Reply, Text
-from wakeline.kernel.repairs import images_in
+from wakeline.kernel.history.repairs import images_in
+from wakeline.kernel.types.failures import FailureKind
+from wakeline.kernel.types.messages import Message, Reply, Text
 from wakeline.workers.backends.base import Remember, Remote, RemoteTurn
-from wakeline.workers.models.assembly import ReplySize, StreamedText
 from wakeline.workers.models.base import Emit, ModelFailure
-from wakeline.workers.models.endpoint import Endpoint
-from wakeline.workers.models.transport import NETWORK_ERRORS, connect_error, open_client, refusal
+from wakeline.workers.models.http.endpoint import Endpoint
+from wakeline.workers.models.http.transport import NETWORK_ERRORS, connect_error, open_client, refusal
+from wakeline.workers.models.wire.assembly import ReplySize, StreamedText
 
 _HEADERS = {"accept": "text/plain", "content-type": "text/plain; charset=utf-8"}
 # A web page here is a login form or a proxy's apology, not an answer.

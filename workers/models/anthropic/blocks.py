@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from wakeline.kernel.messages import Block, JsonObject, Native, Text, Thinking
-from wakeline.kernel.plain import storable
-from wakeline.workers.models.assembly import ReplySize, StreamedText, tool_use
+from wakeline.kernel.types.json_values import storable
+from wakeline.kernel.types.messages import Block, JsonObject, Native, Text, Thinking
 from wakeline.workers.models.base import Emit
-from wakeline.workers.models.wire_json import argument_text, as_objects, as_text, decode_arguments
+from wakeline.workers.models.wire.assembly import ReplySize, StreamedText, tool_use
+from wakeline.workers.models.wire.wire_json import argument_text, as_objects, as_text, decode_arguments
 
 
 class OpenBlock(ABC):

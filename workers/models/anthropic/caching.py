@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wakeline.kernel.messages import JsonObject
+from wakeline.kernel.types.messages import JsonObject
 
 
 def mark_breakpoints(

@@ -4,26 +4,26 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.rate_limits import RateLimits
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.credentials import ApiKey, Headers
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.rate_limits import RateLimits
+from wakeline.kernel.types.request import ModelRequest
+from wakeline.workers.common.credentials import ApiKey, Headers
 from wakeline.workers.models.anthropic.caching import mark_breakpoints
 from wakeline.workers.models.anthropic.request import encode_messages, encode_tool, stand_in_tools
 from wakeline.workers.models.anthropic.server_tools import last_container
 from wakeline.workers.models.anthropic.stream import EventParser
 from wakeline.workers.models.base import CallOptions, Emit
-from wakeline.workers.models.endpoint import Endpoint, Vendor
-from wakeline.workers.models.output_schemas import (
+from wakeline.workers.models.http.endpoint import Endpoint, Vendor
+from wakeline.workers.models.http.protocol import StreamParser, WireProtocol, layered_body, layered_field
+from wakeline.workers.models.http.remote import DEFAULT_TIMEOUT_S, RemoteModel
+from wakeline.workers.models.prices import Billing, Price
+from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     schema_to_send,
     strict_schema,
 )
-from wakeline.workers.models.prices import Billing, Price
-from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body, layered_field
-from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
-from wakeline.workers.models.wire_json import as_count, as_object, as_text
+from wakeline.workers.models.wire.wire_json import as_count, as_object, as_text
 
 # The API requires a cap, and refuses one above the model's own. Every Claude from 4 on allows the first.
 CLAUDE_MAX_TOKENS = 32_000

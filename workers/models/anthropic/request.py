@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from wakeline.kernel.definition import ToolSpec
-from wakeline.kernel.messages import (
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.messages import (
     Block,
     Image,
     JsonObject,
@@ -18,9 +18,9 @@ from wakeline.kernel.messages import (
     ToolUse,
 )
 from wakeline.workers.models.anthropic.server_tools import without_broken_pairs
-from wakeline.workers.models.history import NO_OUTPUT, addressed_to, from_user_to_user
-from wakeline.workers.models.tool_names import legal_name
-from wakeline.workers.models.tool_schemas import accepted_schema
+from wakeline.workers.models.wire.history import NO_OUTPUT, addressed_to, from_user_to_user
+from wakeline.workers.models.wire.tool_names import legal_name
+from wakeline.workers.models.wire.tool_schemas import accepted_schema
 
 LEGAL_ID = re.compile(r"[A-Za-z0-9_-]+")
 LEGAL_PARAMETER = re.compile(r"[A-Za-z0-9_.-]{1,64}")

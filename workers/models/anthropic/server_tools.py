@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeGuard
 
-from wakeline.kernel.messages import Block, Message, Native
-from wakeline.workers.models.wire_json import as_text
+from wakeline.kernel.types.messages import Block, Message, Native
+from wakeline.workers.models.wire.wire_json import as_text
 
 # The one field of the native block that holds a reply's container. It is never sent as content.
 CONTAINER = "container"

@@ -1,19 +1,19 @@
 """Build a reply from the events of a Messages stream."""
 
-from wakeline.kernel.messages import JsonObject, Native, Reply, StopReason, Thinking, Usage
+from wakeline.kernel.types.messages import JsonObject, Native, Reply, StopReason, Thinking, Usage
 from wakeline.workers.models.anthropic.blocks import InputBlock, OpenBlock, TextBlock, ThinkingBlock
 from wakeline.workers.models.anthropic.server_tools import CONTAINER
-from wakeline.workers.models.assembly import (
+from wakeline.workers.models.base import Emit, ModelFailure
+from wakeline.workers.models.http.protocol import StreamParser
+from wakeline.workers.models.wire.assembly import (
     PART_OVERHEAD_CHARS,
     calls_in_order,
     event_object,
     label,
     stop_reason,
 )
-from wakeline.workers.models.base import Emit, ModelFailure
-from wakeline.workers.models.classify import stream_failure
-from wakeline.workers.models.protocol import StreamParser
-from wakeline.workers.models.wire_json import as_count, as_index, as_object, as_objects, as_text
+from wakeline.workers.models.wire.classify import stream_failure
+from wakeline.workers.models.wire.wire_json import as_count, as_index, as_object, as_objects, as_text
 
 STOP_REASONS: dict[str, StopReason] = {
     "end_turn": "stop",

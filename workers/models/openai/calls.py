@@ -4,9 +4,15 @@ OpenAI gives each call an index, and its id and name once. Others leave the inde
 index 0, leave ids empty, use one id for all calls, or repeat the id and name in each fragment.
 """
 
-from wakeline.kernel.messages import JsonObject, ToolUse
-from wakeline.workers.models.assembly import PART_OVERHEAD_CHARS, ReplySize, tool_use
-from wakeline.workers.models.wire_json import argument_text, as_index, as_object, as_text, decode_arguments
+from wakeline.kernel.types.messages import JsonObject, ToolUse
+from wakeline.workers.models.wire.assembly import PART_OVERHEAD_CHARS, ReplySize, tool_use
+from wakeline.workers.models.wire.wire_json import (
+    argument_text,
+    as_index,
+    as_object,
+    as_text,
+    decode_arguments,
+)
 
 # Each check parses all the arguments so far, so their number is bounded.
 MAX_WHOLENESS_CHECKS = 16

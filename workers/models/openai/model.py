@@ -3,27 +3,27 @@
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.rate_limits import RateLimits
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.credentials import ApiKey, Headers
-from wakeline.workers.logs import log
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.rate_limits import RateLimits
+from wakeline.kernel.types.request import ModelRequest
+from wakeline.workers.common.credentials import ApiKey, Headers
+from wakeline.workers.common.logs import log
 from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
-from wakeline.workers.models.endpoint import Endpoint, Vendor
+from wakeline.workers.models.http.endpoint import Endpoint, Vendor
+from wakeline.workers.models.http.protocol import StreamParser, WireProtocol, layered_body
+from wakeline.workers.models.http.remote import DEFAULT_TIMEOUT_S, RemoteModel
 from wakeline.workers.models.openai.quirks import MaxTokensField, quirks_of
 from wakeline.workers.models.openai.request import encode_messages, encode_tool
 from wakeline.workers.models.openai.stream import ChunkParser
-from wakeline.workers.models.output_schemas import (
+from wakeline.workers.models.prices import Billing, Price
+from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     openai_format,
     schema_to_send,
 )
-from wakeline.workers.models.prices import Billing, Price
-from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body
-from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, RemoteModel
-from wakeline.workers.models.wire_json import as_count, as_text
+from wakeline.workers.models.wire.wire_json import as_count, as_text
 
 MAX_TOOLS = 128
 

@@ -7,11 +7,11 @@ The thinking block's `native` may hold:
     extra_content  Gemini's signature for a reply without calls
 """
 
-from wakeline.kernel.messages import JsonObject, Thinking
-from wakeline.kernel.plain import storable, storable_text
-from wakeline.workers.models.assembly import PART_OVERHEAD_CHARS, ReplySize, StreamedText
+from wakeline.kernel.types.json_values import storable, storable_text
+from wakeline.kernel.types.messages import JsonObject, Thinking
 from wakeline.workers.models.base import Emit
-from wakeline.workers.models.wire_json import as_count, as_objects, as_text
+from wakeline.workers.models.wire.assembly import PART_OVERHEAD_CHARS, ReplySize, StreamedText
+from wakeline.workers.models.wire.wire_json import as_count, as_objects, as_text
 
 WORDS_FIELD = {"reasoning.text": "text", "reasoning.summary": "summary"}
 

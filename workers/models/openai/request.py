@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from wakeline.kernel.definition import ToolSpec
-from wakeline.kernel.messages import (
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.messages import (
     Block,
     Image,
     JsonObject,
@@ -15,13 +15,13 @@ from wakeline.kernel.messages import (
     ToolResult,
     ToolUse,
 )
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.models.history import addressed_to, from_user_to_user, url_of
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.openai.quirks import Quirks
 from wakeline.workers.models.openai.reasoning import with_reasoning
-from wakeline.workers.models.tool_names import legal_name
-from wakeline.workers.models.tool_schemas import accepted_schema
-from wakeline.workers.models.wire_json import encode_json
+from wakeline.workers.models.wire.history import addressed_to, from_user_to_user, url_of
+from wakeline.workers.models.wire.tool_names import legal_name
+from wakeline.workers.models.wire.tool_schemas import accepted_schema
+from wakeline.workers.models.wire.wire_json import encode_json
 
 AFTER_RESULTS = {"role": "assistant", "content": "(I have the results.)"}
 IMAGE_FOLLOWS = "(an image, shown in the next user message)"

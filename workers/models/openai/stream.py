@@ -1,14 +1,14 @@
 """Build a reply from the chunks of a Chat Completions stream."""
 
-from wakeline.kernel.messages import Block, JsonObject, Native, Reply, StopReason, Text, Usage
-from wakeline.kernel.plain import storable_text
-from wakeline.workers.models.assembly import StreamedText, event_object, label, stop_reason
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import Block, JsonObject, Native, Reply, StopReason, Text, Usage
 from wakeline.workers.models.base import Emit
-from wakeline.workers.models.classify import stream_failure
+from wakeline.workers.models.http.protocol import StreamParser
 from wakeline.workers.models.openai.calls import Calls
 from wakeline.workers.models.openai.reasoning import Reasoning
-from wakeline.workers.models.protocol import StreamParser
-from wakeline.workers.models.wire_json import as_count, as_object, as_objects, as_text
+from wakeline.workers.models.wire.assembly import StreamedText, event_object, label, stop_reason
+from wakeline.workers.models.wire.classify import stream_failure
+from wakeline.workers.models.wire.wire_json import as_count, as_object, as_objects, as_text
 
 STOP_REASONS: dict[str, StopReason] = {
     "stop": "stop",

@@ -16,31 +16,31 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings, ThinkingEffort
 from pydantic_ai.tools import ToolDefinition
 
-from wakeline.kernel.messages import Reply, Usage
-from wakeline.kernel.repairs import Refusal
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.credentials import Headers, credential
-from wakeline.workers.library_logs import filter_library_logs, redacting
+from wakeline.kernel.history.repairs import Refusal
+from wakeline.kernel.types.messages import Reply, Usage
+from wakeline.kernel.types.request import ModelRequest
+from wakeline.workers.common.credentials import Headers, credential
+from wakeline.workers.common.library_logs import filter_library_logs, redacting
 from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
-from wakeline.workers.models.endpoint import checked_headers
+from wakeline.workers.models.http.endpoint import checked_headers
+from wakeline.workers.models.http.redaction import Secrets
+from wakeline.workers.models.http.remote import credentials_as_failures
+from wakeline.workers.models.http.timeouts import Watchdog
 from wakeline.workers.models.openai.quirks import quirks_of
-from wakeline.workers.models.output_schemas import (
+from wakeline.workers.models.prices import Billing, Price, pricing_of
+from wakeline.workers.models.pydantic_ai.failures import failure_of
+from wakeline.workers.models.pydantic_ai.parts import encode_messages
+from wakeline.workers.models.pydantic_ai.stream import ReplyBuilder
+from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     schema_to_send,
     strict_schema,
 )
-from wakeline.workers.models.prices import Billing, Price, pricing_of
-from wakeline.workers.models.pydantic_ai.failures import failure_of
-from wakeline.workers.models.pydantic_ai.parts import encode_messages
-from wakeline.workers.models.pydantic_ai.stream import ReplyBuilder
-from wakeline.workers.models.redaction import Secrets
-from wakeline.workers.models.remote import credentials_as_failures
-from wakeline.workers.models.suspects import with_settings
-from wakeline.workers.models.timeouts import Watchdog
-from wakeline.workers.models.tool_names import legal_name, with_declared_names
-from wakeline.workers.models.tool_schemas import accepted_schema
-from wakeline.workers.models.wire_json import as_count, as_text
+from wakeline.workers.models.wire.suspects import with_settings
+from wakeline.workers.models.wire.tool_names import legal_name, with_declared_names
+from wakeline.workers.models.wire.tool_schemas import accepted_schema
+from wakeline.workers.models.wire.wire_json import as_count, as_text
 
 _AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 
@@ -195,8 +195,8 @@ class Adapter:
         """Wherever the providers' clients keep theirs. An error may echo one."""
         provider = self._inner.provider
         client = getattr(provider, "client", None)
-        for holder in (client, getattr(client, "_api_client", None)):
-            yield from (as_text(getattr(holder, name, None)) for name in ("api_key", "auth_token"))
+        for runner in (client, getattr(client, "_api_client", None)):
+            yield from (as_text(getattr(runner, name, None)) for name in ("api_key", "auth_token"))
         yield from (
             os.environ.get(name, "")
             for name in (*getattr(provider, "credential_env_vars", ()), *_AWS_SECRETS)

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from pydantic_ai import exceptions as errors
 
-from wakeline.kernel.repairs import Refusal, images_in
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.models import suspects
+from wakeline.kernel.history.repairs import Refusal, images_in
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import ModelFailure
-from wakeline.workers.models.classify import MAX_RETRY_AFTER_MS, http_failure, stream_failure
+from wakeline.workers.models.wire import suspects
+from wakeline.workers.models.wire.classify import MAX_RETRY_AFTER_MS, http_failure, stream_failure
 
 
 def failure_of(error: Exception, request: ModelRequest, *, is_streaming: bool) -> ModelFailure | None:

@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager, contextmanager
 from importlib.util import find_spec
 from typing import Protocol, TypeGuard
 
-from wakeline.kernel.errors import SetupError
-from wakeline.kernel.rate_limits import RateLimits, checked_limits
-from wakeline.workers.credentials import Headers, check_function
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.rate_limits import RateLimits, checked_limits
+from wakeline.workers.common.credentials import Headers, check_function
 from wakeline.workers.models.base import Connection, Model
-from wakeline.workers.models.endpoint import checked_headers
+from wakeline.workers.models.http.endpoint import checked_headers
+from wakeline.workers.models.http.remote import DEFAULT_TIMEOUT_S, checked_timeout
 from wakeline.workers.models.meter import Meter
 from wakeline.workers.models.prices import Price, checked_price
-from wakeline.workers.models.remote import DEFAULT_TIMEOUT_S, checked_timeout
 
 
 class LibraryModel(Protocol):

@@ -13,12 +13,21 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
-from wakeline.kernel.messages import Block, Image, JsonObject, Native, Text, Thinking, ToolResult, ToolUse
-from wakeline.kernel.plain import storable
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.models.assembly import tool_use
-from wakeline.workers.models.history import addressed_to, from_user_to_user
-from wakeline.workers.models.wire_json import argument_text
+from wakeline.kernel.types.json_values import storable
+from wakeline.kernel.types.messages import (
+    Block,
+    Image,
+    JsonObject,
+    Native,
+    Text,
+    Thinking,
+    ToolResult,
+    ToolUse,
+)
+from wakeline.kernel.types.request import ModelRequest
+from wakeline.workers.models.wire.assembly import tool_use
+from wakeline.workers.models.wire.history import addressed_to, from_user_to_user
+from wakeline.workers.models.wire.wire_json import argument_text
 
 # Bedrock is the strictest.
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -4,12 +4,18 @@ from typing import Literal
 
 from pydantic_ai import messages as ai
 
-from wakeline.kernel.messages import Reply, StopReason
-from wakeline.kernel.plain import storable_text
-from wakeline.workers.models.assembly import PART_OVERHEAD_CHARS, ReplySize, StreamedText, label, stop_reason
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import Reply, StopReason
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.pydantic_ai.parts import block_of
-from wakeline.workers.models.wire_json import argument_text
+from wakeline.workers.models.wire.assembly import (
+    PART_OVERHEAD_CHARS,
+    ReplySize,
+    StreamedText,
+    label,
+    stop_reason,
+)
+from wakeline.workers.models.wire.wire_json import argument_text
 
 _STOP_REASONS: dict[str, StopReason] = {
     "stop": "stop",

@@ -8,10 +8,10 @@ Each item becomes one block, whose `native` holds the rest of the item:
 
 from collections.abc import Iterator
 
-from wakeline.kernel.messages import Block, JsonObject, Native, Text, Thinking, ToolUse
-from wakeline.kernel.plain import storable, storable_text
-from wakeline.workers.models.assembly import tool_use
-from wakeline.workers.models.wire_json import argument_text, as_count, as_objects, as_text, encode_json
+from wakeline.kernel.types.json_values import storable, storable_text
+from wakeline.kernel.types.messages import Block, JsonObject, Native, Text, Thinking, ToolUse
+from wakeline.workers.models.wire.assembly import tool_use
+from wakeline.workers.models.wire.wire_json import argument_text, as_count, as_objects, as_text, encode_json
 
 PARTS = ("summary", "content")
 THOUGHT_SEPARATOR = "\n\n"

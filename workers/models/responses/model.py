@@ -3,22 +3,22 @@
 import hashlib
 from typing import Any
 
-from wakeline.kernel.messages import JsonObject
-from wakeline.kernel.request import ModelRequest
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import CallOptions, Emit
-from wakeline.workers.models.endpoint import Endpoint
+from wakeline.workers.models.http.endpoint import Endpoint
+from wakeline.workers.models.http.protocol import StreamParser, WireProtocol, layered_body, layered_field
 from wakeline.workers.models.openai.model import OpenAIFamilyModel
-from wakeline.workers.models.output_schemas import (
+from wakeline.workers.models.prices import Billing
+from wakeline.workers.models.responses.request import encode_input, encode_tool
+from wakeline.workers.models.responses.stream import ResponseParser
+from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     openai_format,
     schema_to_send,
 )
-from wakeline.workers.models.prices import Billing
-from wakeline.workers.models.protocol import StreamParser, WireProtocol, layered_body, layered_field
-from wakeline.workers.models.responses.request import encode_input, encode_tool
-from wakeline.workers.models.responses.stream import ResponseParser
-from wakeline.workers.models.wire_json import as_count, as_object, as_text
+from wakeline.workers.models.wire.wire_json import as_count, as_object, as_text
 
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 

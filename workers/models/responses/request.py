@@ -4,14 +4,23 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from wakeline.kernel.definition import ToolSpec
-from wakeline.kernel.messages import Block, Image, JsonObject, Native, Text, Thinking, ToolResult, ToolUse
-from wakeline.kernel.request import ModelRequest
-from wakeline.workers.models.history import addressed_to, from_user_to_user, url_of
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.messages import (
+    Block,
+    Image,
+    JsonObject,
+    Native,
+    Text,
+    Thinking,
+    ToolResult,
+    ToolUse,
+)
+from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.responses.items import call_item, item_of
-from wakeline.workers.models.tool_names import legal_name
-from wakeline.workers.models.tool_schemas import accepted_schema
-from wakeline.workers.models.wire_json import as_text
+from wakeline.workers.models.wire.history import addressed_to, from_user_to_user, url_of
+from wakeline.workers.models.wire.tool_names import legal_name
+from wakeline.workers.models.wire.tool_schemas import accepted_schema
+from wakeline.workers.models.wire.wire_json import as_text
 
 LEGAL_ID = re.compile(r"[!-~]{1,64}")
 

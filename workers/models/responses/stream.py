@@ -6,9 +6,12 @@ Words come from the deltas, so that they are what viewers saw. All else comes fr
 from dataclasses import dataclass, field
 from typing import Literal
 
-from wakeline.kernel.messages import Block, JsonObject, Reply, StopReason, Usage
-from wakeline.kernel.plain import storable_text
-from wakeline.workers.models.assembly import (
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import Block, JsonObject, Reply, StopReason, Usage
+from wakeline.workers.models.base import Emit, ModelFailure
+from wakeline.workers.models.http.protocol import StreamParser
+from wakeline.workers.models.responses.items import THOUGHT_SEPARATOR, block_of, refusal_in, words_in
+from wakeline.workers.models.wire.assembly import (
     PART_OVERHEAD_CHARS,
     StreamedText,
     calls_in_order,
@@ -16,11 +19,15 @@ from wakeline.workers.models.assembly import (
     label,
     stop_reason,
 )
-from wakeline.workers.models.base import Emit, ModelFailure
-from wakeline.workers.models.classify import stream_failure
-from wakeline.workers.models.protocol import StreamParser
-from wakeline.workers.models.responses.items import THOUGHT_SEPARATOR, block_of, refusal_in, words_in
-from wakeline.workers.models.wire_json import as_count, as_index, as_object, as_objects, as_text, encode_json
+from wakeline.workers.models.wire.classify import stream_failure
+from wakeline.workers.models.wire.wire_json import (
+    as_count,
+    as_index,
+    as_object,
+    as_objects,
+    as_text,
+    encode_json,
+)
 
 # A finished response's status, or the reason that it is incomplete.
 STOP_REASONS: dict[str, StopReason] = {

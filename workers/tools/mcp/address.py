@@ -11,9 +11,9 @@ from pathlib import PurePath
 from typing import TypeAlias
 from urllib.parse import unquote, urlsplit
 
-from wakeline.kernel.errors import SetupError
-from wakeline.workers.models.endpoint import HEADER_NAME, HEADER_VALUE
-from wakeline.workers.tools.mcp.veil import Veil
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.models.http.endpoint import HEADER_NAME, HEADER_VALUE
+from wakeline.workers.tools.mcp.redaction import Redactor
 
 _HAS_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]*://")
 _NOT_A_SERVER = (
@@ -27,7 +27,7 @@ class Url:
     label: str
     url: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
-    veil: Veil = field(repr=False)
+    veil: Redactor = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Command:
     label: str
     words: list[str] = field(repr=False)
     env: dict[str, str] = field(repr=False)
-    veil: Veil = field(repr=False)
+    veil: Redactor = field(repr=False)
 
 
 Address: TypeAlias = Url | Command
@@ -71,7 +71,7 @@ def _url(text: str, headers: dict[str, str]) -> Url:
     unnamed = [text, user, url.query, *(step for step in url.path.split("/") if len(step) > len("mcp"))]
     named = [*headers.items(), *(("", value) for value in unnamed)]
     host = url.netloc.rpartition("@")[2]
-    return Url(host, url._replace(netloc=host, fragment="").geturl(), headers, Veil(named))
+    return Url(host, url._replace(netloc=host, fragment="").geturl(), headers, Redactor(named))
 
 
 def _words(server: object) -> list[str]:
@@ -99,7 +99,7 @@ def _command(words: list[str], env: dict[str, str]) -> Command:
             named.append((flag, word))
     # A whole command line in one item is a common slip, and its first word is all that is safe to show.
     program = PurePath(words[0] if os.path.exists(words[0]) else words[0].split(" ")[0]).name  # noqa: PTH110
-    return Command(f"`{program}`", words, env, Veil(named))
+    return Command(f"`{program}`", words, env, Redactor(named))
 
 
 def _strings(given: object, argument: str) -> dict[str, str]:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from wakeline.kernel.errors import SetupError, ToolError
-from wakeline.kernel.messages import Content, JsonObject
-from wakeline.workers.context import ToolContext
-from wakeline.workers.credentials import NoCredentials, credential
+from wakeline.kernel.types.errors import SetupError, ToolError
+from wakeline.kernel.types.messages import Content, JsonObject
+from wakeline.workers.common.context import ToolContext
+from wakeline.workers.common.credentials import NoCredentials, credential
 from wakeline.workers.tools.mcp.address import Address
 from wakeline.workers.tools.mcp.listing import Listed
 from wakeline.workers.tools.mcp.server import Server

@@ -15,8 +15,8 @@ import anyio
 from mcp import Client, MCPError, types
 from mcp.shared.message import SessionMessage
 
-from wakeline.workers.library_logs import redacting
-from wakeline.workers.logs import log
+from wakeline.workers.common.library_logs import redacting
+from wakeline.workers.common.logs import log
 from wakeline.workers.tools.mcp.address import Address, Url
 from wakeline.workers.tools.mcp.faults import described
 from wakeline.workers.tools.mcp.listing import mended

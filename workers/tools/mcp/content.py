@@ -5,15 +5,15 @@ import json
 
 from mcp import types
 
-from wakeline.kernel.errors import ToolError
-from wakeline.kernel.messages import Content, Image, Text
-from wakeline.workers.tools.mcp.veil import Veil
+from wakeline.kernel.types.errors import ToolError
+from wakeline.kernel.types.messages import Content, Image, Text
+from wakeline.workers.tools.mcp.redaction import Redactor
 
 # What both OpenAI and Anthropic accept.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-def blocks_of(result: types.CallToolResult, veil: Veil) -> list[Content] | None:
+def blocks_of(result: types.CallToolResult, veil: Redactor) -> list[Content] | None:
     """Raises ToolError if the server says that the call failed."""
     parts = [_part(block) for block in result.content]
     if _adds_to_text(result):

@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 import httpx2
 from mcp import ConnectionClosedError, MCPError, types
 
+from wakeline.workers.tools.mcp.redaction import Redactor
 from wakeline.workers.tools.mcp.transports import Trace
-from wakeline.workers.tools.mcp.veil import Veil
 
-Verdict: TypeAlias = Literal["forgotten", "mismatched", "not_run", "unknown"]
+FaultKind: TypeAlias = Literal["forgotten", "mismatched", "not_run", "unknown"]
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _TURNED_DOWN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
@@ -16,7 +16,7 @@ _TURNED_DOWN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 _GAVE_UP = (408, 499)
 
 
-def verdict_on(error: BaseException, trace: Trace) -> Verdict:
+def verdict_on(error: BaseException, trace: Trace) -> FaultKind:
     """Only `unknown` can have run. `forgotten` and `mismatched` need a new connection."""
     code = error.code if isinstance(error, MCPError) else None
     if trace.was_accepted:
@@ -33,7 +33,7 @@ def verdict_on(error: BaseException, trace: Trace) -> Verdict:
     )
 
 
-def described(error: BaseException, trace: Trace, veil: Veil) -> str:
+def described(error: BaseException, trace: Trace, veil: Redactor) -> str:
     """A clause that is safe to store. Other libraries' messages may quote a URL, so they are left out."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

@@ -4,10 +4,10 @@ import json
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from wakeline.kernel.messages import JsonObject
-from wakeline.workers.logs import log
-from wakeline.workers.models.tool_names import LEGAL_NAME, legal_name
-from wakeline.workers.models.tool_schemas import is_valid
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.workers.common.logs import log
+from wakeline.workers.models.wire.tool_names import LEGAL_NAME, legal_name
+from wakeline.workers.models.wire.tool_schemas import is_valid
 from wakeline.workers.tools.mcp.address import Address
 
 _MOST_SCHEMA_CHARS = 4000

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 
 from mcp import Client
 
-from wakeline.kernel.errors import SetupError, ToolError
-from wakeline.kernel.messages import Content, JsonObject
-from wakeline.workers.context import ToolContext
-from wakeline.workers.library_logs import filter_library_logs, redacting
+from wakeline.kernel.types.errors import SetupError, ToolError
+from wakeline.kernel.types.messages import Content, JsonObject
+from wakeline.workers.common.context import ToolContext
+from wakeline.workers.common.library_logs import filter_library_logs, redacting
 from wakeline.workers.tools.mcp import connection as connections
 from wakeline.workers.tools.mcp.address import Address
 from wakeline.workers.tools.mcp.connection import Connection

@@ -10,9 +10,9 @@ from functools import partial
 from importlib import import_module
 from typing import get_args
 
-from wakeline.kernel.definition import EffectClass, ToolSpec
-from wakeline.kernel.errors import SetupError
-from wakeline.workers.credentials import Headers, check_function
+from wakeline.kernel.types.definition import EffectClass, ToolSpec
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.common.credentials import Headers, check_function
 from wakeline.workers.tools.by_schema import SchemaTool
 from wakeline.workers.tools.mcp.address import parse_address
 from wakeline.workers.tools.mcp.listing import Listed, names_for_models, usable

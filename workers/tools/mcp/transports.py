@@ -12,7 +12,7 @@ import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
-from wakeline.workers.logs import log
+from wakeline.workers.common.logs import log
 from wakeline.workers.tools.mcp.address import Command, Url
 
 # Well above the limit of a tool's result, so that a large one is cut and not lost.

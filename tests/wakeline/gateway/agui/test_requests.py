@@ -10,7 +10,7 @@ from tests.support.waiting import logged
 from tests.wakeline.gateway.agui.pages import resolved, user
 from tests.wakeline.gateway.calling import body_of, error_of, limited
 from wakeline import Agent, NotFound, Skill, ToolContext, tool
-from wakeline.gateway import streams
+from wakeline.gateway.routes import streams
 from wakeline.testing import ScriptedModel, call
 
 PATH = "/v1/agents/a/ag-ui"

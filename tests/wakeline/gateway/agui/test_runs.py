@@ -12,7 +12,7 @@ from tests.support.waiting import logged, until
 from tests.wakeline.gateway.agui.pages import user
 from wakeline import Agent, Image, Text, ToolContext, ask_user, tool
 from wakeline.gateway.hub import Hub
-from wakeline.kernel.messages import Reply, Thinking
+from wakeline.kernel.types.messages import Reply, Thinking
 from wakeline.testing import FunctionModel, ScriptedModel, call
 from wakeline.workers.models.base import Connection, Model, ModelFailure
 

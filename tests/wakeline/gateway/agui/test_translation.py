@@ -6,12 +6,12 @@ import random
 from ag_ui.encoder import EventEncoder
 
 from tests.wakeline.gateway.agui.pages import Page, user
+from wakeline.client.run_stream import Delta, Reset, StreamEvent
 from wakeline.gateway.agui.reading import Request
 from wakeline.gateway.agui.thread import Thread
 from wakeline.gateway.agui.translation import Translation
-from wakeline.kernel import events
-from wakeline.kernel.messages import Text, Thinking, ToolUse
-from wakeline.run_stream import Delta, Reset, StreamEvent
+from wakeline.kernel.log import events
+from wakeline.kernel.types.messages import Text, Thinking, ToolUse
 
 SEEDS = 150
 WORDS = ("a", "two words", "\n\ndata: {}", "é\u2028😀", '"')

@@ -6,7 +6,7 @@ import pytest
 from tests.workers.tools.mcp.aids import connected, wayward
 from tests.workers.tools.mcp.shop import EITHER, NAMES
 from wakeline import MCP, SetupError, ToolError
-from wakeline.workers.models.tool_names import LEGAL_NAME, legal_name
+from wakeline.workers.models.wire.tool_names import LEGAL_NAME, legal_name
 from wakeline.workers.tools.mcp import server
 
 URL = "http://127.0.0.1:1/mcp"

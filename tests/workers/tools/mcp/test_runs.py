@@ -7,7 +7,7 @@ from tests.support.waiting import logged, outcome
 from tests.workers.tools.mcp.aids import SHOP
 from wakeline import MCP, Agent, SetupError, tool
 from wakeline.testing import FunctionModel, call
-from wakeline.workers.models.tool_names import legal_name
+from wakeline.workers.models.wire.tool_names import legal_name
 
 
 def caller(*tools):

@@ -1,0 +1,242 @@
+"""What a prompt must be to be accepted, whether it comes from a client or from the prompts stream."""
+
+import hashlib
+import math
+import re
+from datetime import datetime
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from wakeline.kernel.log.commands import Decision, OnBusy, Prompt
+from wakeline.kernel.types.definition import Variant
+from wakeline.kernel.types.errors import Refused
+from wakeline.kernel.types.json_values import nests_deeper, storable, storable_text
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Content, Image, JsonObject, Text
+from wakeline.kernel.types.plans import RunOptions
+from wakeline.kernel.types.times import ms_of
+
+_Settings = TypeVar("_Settings")
+
+MAX_NAME_BYTES = 256
+MAX_PRIORITY = 1_000_000
+_BUSY_MODES = get_args(OnBusy)
+_LAST_YEAR = 9998
+_NO_OPTIONS = RunOptions()
+# By W3C Trace Context: no id is all zeros, and only a later version may have more fields.
+_TRACEPARENT = re.compile(
+    r"(?!ff|00.{53}-)[0-9a-f]{2}(-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?"
+)
+
+
+def admit(
+    run: str,
+    agent: str,
+    blocks: tuple[Content, ...],
+    limits: Limits,
+    *,
+    key: str | None = None,
+    context: Any = None,
+    on_busy: Any = "queue",
+    deadline: datetime | str | None = None,
+    variants: tuple[Variant, ...] = (),
+    wishes: RunOptions = _NO_OPTIONS,
+    decisions: tuple[Decision, ...] = (),
+    traceparent: Any = None,
+    tenant: Any = None,
+    priority: Any = None,
+) -> Prompt:
+    """The prompt as it will be stored. Raises Refused."""
+    check_agent(agent)
+    if key is not None:
+        check_name("key", key)
+    if on_busy not in _BUSY_MODES:
+        raise invalid(f"`on_busy` is {shown(on_busy)}. Use one of: {', '.join(_BUSY_MODES)}.")
+    size = sum(map(size_of, blocks))
+    if variants or decisions or wishes.client_tools:
+        size += len(msgspec.json.encode([variants, decisions, wishes.client_tools]))
+    if context is not None:
+        context = checked_json("context", context, limits)
+        size += len(msgspec.json.encode(context))
+    check_size("The prompt", size, limits)
+    deadline_ms = None if deadline is None else _deadline_ms(deadline)
+    return Prompt(
+        run=run,
+        agent=agent,
+        blocks=blocks,
+        key=key,
+        context=context,
+        on_busy=on_busy,
+        deadline_ms=deadline_ms,
+        variants=variants,
+        wishes=wishes,
+        decisions=decisions,
+        traceparent=None if traceparent is None else _checked_traceparent(traceparent),
+        tenant=check_tenant(tenant),
+        priority=check_priority(priority),
+    )
+
+
+def check_tenant(tenant: Any) -> str | None:
+    if tenant is not None and "\0" in check_name("tenant", tenant):
+        raise invalid("`tenant` holds a NUL character. Remove it.")
+    return None if tenant is None else str.__str__(tenant)
+
+
+def check_priority(priority: Any) -> int:
+    is_whole = isinstance(priority, int) and not isinstance(priority, bool)
+    if priority is None or (is_whole and abs(priority) <= MAX_PRIORITY):
+        return int(priority or 0)
+    raise invalid(
+        f"`priority` is {'out of range' if is_whole else shown(priority)}. "
+        f"Give a whole number from {-MAX_PRIORITY} to {MAX_PRIORITY}; a higher one goes first."
+    )
+
+
+def traceparent_in(text: Any) -> str | None:
+    """None if it is no valid one."""
+    found = _TRACEPARENT.fullmatch(text.strip()) if isinstance(text, str) else None
+    return found and f"00{found[1]}"
+
+
+def _checked_traceparent(text: Any) -> str:
+    if traceparent := traceparent_in(text):
+        return traceparent
+    raise invalid(
+        f"`traceparent` is {shown(text)}. Give the W3C header's value: 00-, 32 hex digits, -, 16 more, -01."
+    )
+
+
+def blocks_of(text: Any) -> tuple[Content, ...]:
+    """A prompt's content: a string, or a list of strings, blocks, and blocks in their JSON form."""
+    parts = text if isinstance(text, list | tuple) else [text]
+    blocks = tuple(map(_block, parts))
+    if not any(isinstance(block, Image) or block.text.strip() for block in blocks):
+        raise invalid("The prompt's text is empty. Send some text or an image.")
+    return blocks
+
+
+def variants_of(variants: Any, limits: Limits) -> tuple[Variant, ...]:
+    if not isinstance(variants, list | tuple) or not variants:
+        raise invalid(
+            '`variants` must be a list of one or more, like [{"temperature": 0}, {"temperature": 1}].'
+        )
+    if len(variants) > limits.max_variants:
+        raise Refused(
+            "limit",
+            f"There are {len(variants):,} variants; the limit is {limits.max_variants} (max_variants).",
+        )
+    return tuple(variant_of(each, f"Variant {number}") for number, each in enumerate(variants, 1))
+
+
+def converted(given: Any, kind: type[_Settings], rule: str) -> _Settings:
+    """`rule` says what is accepted, and starts the refusal."""
+    try:
+        return msgspec.convert(given, kind)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        fault = storable_text(str(error)[:120])
+        raise invalid(f"{rule}: {fault.removesuffix('.')}.") from None
+
+
+def variant_of(settings: Any, subject: str) -> Variant:
+    variant = converted(
+        settings, Variant, f"{subject} is a dict that may hold `model`, `instructions` and `temperature`"
+    )
+    if variant.temperature is not None and not 0 <= variant.temperature < math.inf:
+        raise invalid(f"{subject} has the `temperature` {variant.temperature}. Give a number from 0.")
+    if variant.model is not None:
+        check_name("model", variant.model)
+    return variant.replace(instructions=variant.instructions and storable_text(variant.instructions))
+
+
+def check_agent(agent: Any) -> str:
+    if "\0" in (name := check_name("agent", agent)):
+        raise invalid("`agent` holds a NUL character. Remove it.")
+    return name
+
+
+def check_session(session: Any, limits: Limits) -> str:
+    return check_name("session", session, limits.max_session_id_bytes, " (max_session_id_bytes)")
+
+
+def check_name(field: str, value: Any, max_bytes: int = MAX_NAME_BYTES, setting: str = "") -> str:
+    """Names are never repaired: two different ones could become the same."""
+    if not isinstance(value, str) or not value:
+        raise invalid(f"`{field}` must be a string that is not empty, not {shown(value)}.")
+    try:
+        size = len(value.encode())
+    except UnicodeEncodeError:
+        raise invalid(f"`{field}` holds a lone surrogate, which is not valid Unicode. Remove it.") from None
+    if size > max_bytes:
+        raise Refused("limit", f"`{field}` is {size:,} bytes long; the limit is {max_bytes:,}{setting}.")
+    return value
+
+
+def check_size(subject: str, size: int, limits: Limits) -> None:
+    if size > limits.max_prompt_bytes:
+        raise Refused(
+            "limit",
+            f"{subject} is {size:,} bytes; the limit is {limits.max_prompt_bytes:,} (max_prompt_bytes).",
+        )
+
+
+def size_of(block: Content) -> int:
+    if isinstance(block, Image):
+        return len(block.data or block.url or "")
+    return len(block.text) if block.text.isascii() else len(block.text.encode())
+
+
+def derived_session(agent: str, reply_to: str, key: str) -> str:
+    """The session of a keyed prompt that names none, so that a resend meets its first copy."""
+    return "s_" + hashlib.sha256(msgspec.json.encode([agent, reply_to, key])).hexdigest()[:24]
+
+
+def invalid(message: str) -> Refused:
+    return Refused("invalid_prompt", message)
+
+
+def shown(value: Any) -> str:
+    """A short quote of bad input, safe to store."""
+    return repr(value[:60]) if isinstance(value, str) else f"a value of type {type(value).__name__}"
+
+
+def _block(part: Any) -> Content:
+    if isinstance(part, str):
+        return Text(storable_text(str.__str__(part)))
+    try:
+        block: Content = msgspec.convert(storable(msgspec.to_builtins(part)), Text | Image)
+    except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise invalid(
+            f"A prompt is a string, or a list of strings, Text and Image blocks: {error}."
+        ) from None
+    return block
+
+
+def checked_json(field: str, value: Any, limits: Limits) -> JsonObject:
+    if not isinstance(value, dict):
+        raise invalid(f"`{field}` must be a JSON object, not {shown(value)}.")
+    if nests_deeper(value, limits.max_json_depth):
+        raise too_deep(field, limits)
+    try:
+        # Tools then see the same values before and after a takeover.
+        return msgspec.json.decode(msgspec.json.encode(storable(value)), type=JsonObject)
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise invalid(f"`{field}` must hold only JSON values: {error}.") from None
+
+
+def too_deep(field: str, limits: Limits) -> Refused:
+    return Refused("limit", f"`{field}` nests more than {limits.max_json_depth} deep (max_json_depth).")
+
+
+def _deadline_ms(deadline: datetime | str) -> int:
+    try:
+        time = msgspec.convert(deadline.strip() if isinstance(deadline, str) else deadline, datetime)
+    except (msgspec.ValidationError, UnicodeEncodeError):
+        time = None
+    if time is None or time.utcoffset() is None or not 1970 <= time.year <= _LAST_YEAR:
+        said = str(deadline)[:60]
+        raise invalid(
+            f"`deadline` is {said!r}. Give an RFC 3339 time with its zone, like 2030-01-31T09:00:00Z."
+        )
+    return ms_of(time)

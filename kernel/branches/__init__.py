@@ -1,0 +1,1 @@
+"""Speculation: routers and variants, and how far their branches run."""

@@ -1,0 +1,130 @@
+"""Routing: the questions that come before a turn's answer, and the one that may come after it.
+
+They have a fixed order: guards, transition, skill, reasoning mode, then the notes or the answer itself.
+Verdicts are taken in that order and no other. Speculation only starts later questions early, which is why
+it cannot change the answer.
+"""
+
+from typing import Literal
+
+from wakeline.kernel.effects import CheckGuards
+from wakeline.kernel.inputs import Guarded
+from wakeline.kernel.log.events import GuardsChecked, PlanMade, StateChanged
+from wakeline.kernel.model_calls import answers, shadows
+from wakeline.kernel.requests import router_prompts, strategies
+from wakeline.kernel.requests.call_config import current_state
+from wakeline.kernel.run import branch_status, lifecycle
+from wakeline.kernel.state.state import Branch, without_failed_reply
+from wakeline.kernel.step import Step
+from wakeline.kernel.types.branch_kinds import LABELS, ROUTERS, ROUTING, SERIAL, Purpose
+from wakeline.kernel.types.definition import Check
+
+
+def before_reply(step: Step) -> bool:
+    """Make routing's next move. False if the model may be asked for the answer."""
+    run, history = step.run, without_failed_reply(step.state).history
+    if run.reasoning or run.pauses or not history or answers.is_given(step):
+        return False
+    turn, definition = step.state.turn, step.rules.definition
+    if "guards" not in turn.asked and _ask_guards(step, "before"):
+        return True
+    purposes = [*_open_questions(step), strategies.first_call(definition, turn)]
+    if turn.failure and len(purposes) == 1:
+        lifecycle.fail(step, turn.failure.kind, turn.failure.message)
+        return True
+    if purposes == ["draft"]:
+        return False
+    lifecycle.steer(step)
+    if run.variants and purposes[-1] == "draft":
+        purposes.pop()
+    at_once = purposes[: 1 if turn.has_speculated else definition.max_calls]
+    for purpose in at_once:
+        optimization = LABELS[purpose].optimization or LABELS[at_once[0]].optimization
+        branch_status.schedule(step, purpose, optimization if len(at_once) > 1 else SERIAL)
+    return True
+
+
+def after_reply(step: Step) -> None:
+    """Check the transitions that wait for the reply. `answers.conclude` has found that there are some."""
+    if "guards" in step.state.turn.asked_after or not _ask_guards(step, "after"):
+        branch_status.schedule(step, "transition", SERIAL)
+
+
+def settle(step: Step) -> None:
+    """Stop what can no longer win, then take the verdict of the highest branch, if it has one."""
+    first, *_ = rivals = branch_status.open_among(step, ROUTING)
+    hit = next((place for place, each in enumerate(rivals) if each.purpose in ROUTERS and each.result), None)
+    if hit is not None:
+        for loser in rivals[hit + 1 :]:
+            branch_status.drop(step, loser, "outranked")
+    if first.is_running and first.purpose != "draft":
+        return
+    turn = step.state.turn
+    saved_ms = max(min(first.completed_ms or step.now_ms, turn.settled_ms) - first.started_ms, 0)
+    if first.purpose in ROUTERS and not first.result:
+        branch_status.discard(step, first, "miss", saved_ms)
+    else:
+        _commit(step, first, saved_ms)
+
+
+def on_guarded(step: Step, guarded: Guarded) -> None:
+    if not step.settle(guarded.key):
+        return
+    step.log_acts(guarded.acts)
+    if guarded.to:
+        _move(step, guarded.to, "guard")
+    elif not step.run.failure:
+        step.log(GuardsChecked(run=step.run.id, state=_state_name(step), check=_check(step)))
+
+
+def _commit(step: Step, branch: Branch, saved_ms: int) -> None:
+    if branch.purpose == "draft":
+        shadows.start(step)
+    branch_status.commit(step, branch, saved_ms)
+    if branch.purpose == "transition":
+        _move(step, branch.result, "router")
+    elif branch.purpose == "plan":
+        step.log(PlanMade(run=step.run.id, steps=strategies.steps_in(branch.result)))
+        if step.state.turn.plan:
+            answers.ask_for_next_step(step)
+
+
+def _open_questions(step: Step) -> list[Purpose]:
+    state = step.state
+    is_open: dict[Purpose, bool] = {
+        "transition": answers.may_move(step),
+        "skill": True,
+        "reasoning": state.turn.skill is None,
+    }
+    return [
+        purpose
+        for purpose in is_open
+        if is_open[purpose]
+        and purpose not in state.turn.asked
+        and router_prompts.options(step.rules.definition, state, purpose, is_after=False)
+    ]
+
+
+def _ask_guards(step: Step, check: Check) -> bool:
+    stage = current_state(step.rules.definition, step.state)
+    if not (
+        stage and answers.may_move(step) and any(t.guard and t.check == check for t in stage.transitions)
+    ):
+        return False
+    lifecycle.steer(step)
+    conversation = step.state.conversation if check == "after" else without_failed_reply(step.state)
+    step.ask(CheckGuards(step.run.key, *step.origin, stage.name, check, conversation.history))
+    return True
+
+
+def _move(step: Step, to: str, cause: Literal["guard", "router"]) -> None:
+    step.log(StateChanged(run=step.run.id, state=to, previous=_state_name(step), cause=cause))
+
+
+def _state_name(step: Step) -> str:
+    stage = current_state(step.rules.definition, step.state)
+    return stage.name if stage else ""
+
+
+def _check(step: Step) -> Check:
+    return "after" if step.run.finished else "before"

@@ -1,0 +1,126 @@
+"""The stored form of a log: one sealed body per commit, each naming the hash of the one before."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import cast
+
+import msgspec
+from msgspec.structs import replace
+
+from wakeline.kernel.log.events import (
+    AssistantMessage,
+    BranchCompleted,
+    Commit,
+    Event,
+    RunEnded,
+    RunSucceeded,
+    StoredEvent,
+)
+from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.messages import Value, artifacts_of, text_of
+from wakeline.kernel.types.times import time_of
+
+
+class Position(Value, frozen=True):
+    """A point in a log, after a commit. The id tells a log that a failover rewound from the same log."""
+
+    seq: int = 0
+    commit: str = ""
+
+
+class Sealed(Value, frozen=True):
+    """A batch of events as stored. `position` is that of its closing `commit` event."""
+
+    position: Position
+    body: bytes
+
+
+class _Body(msgspec.Struct, gc=False):
+    parent: str
+    at: int
+    run: str | None
+    events: list[StoredEvent]
+
+
+_NO_REPLY = AssistantMessage(blocks=(), stop_reason="stop")
+_MAY_REPEAT_A_REPLY = frozenset({*RunEnded.__subclasses__(), BranchCompleted})
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Body).decode
+
+
+def seal(events: Sequence[Event], parent: Position, at_ms: int) -> Sealed:
+    """Encode a batch without what a reader can put back: the shared run, and an answer's second copy."""
+    run = events[0].run
+    reply = _NO_REPLY
+    stored = []
+    for event in events:
+        event = replace(event, at=None, run=None if event.run == run else event.run)
+        if type(event) is AssistantMessage:
+            reply = event
+        elif type(event) in _MAY_REPEAT_A_REPLY:
+            _leave_out(event, reply)
+        stored.append(event)
+    body = _encode(_Body(parent.commit, at_ms, run, cast("list[StoredEvent]", stored)))
+    return Sealed(Position(parent.seq + len(events) + 1, _hash(body)), body)
+
+
+def unseal(session: str, sealed: Sealed, parent: Position | None = None) -> list[Event]:
+    """The batch's events, ending in its `commit`. With `parent`, also check that it follows that point."""
+    end = sealed.position
+    if _hash(sealed.body) != end.commit:
+        raise _damaged(session, end.seq, "does not match its hash")
+    try:
+        body = _decode(sealed.body)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise _damaged(session, end.seq, f"cannot be read ({error})") from None
+    seq = end.seq - len(body.events) - 1
+    if parent is not None and (parent.seq != seq or parent.commit != body.parent):
+        raise _damaged(session, end.seq, f"does not follow the commit at {parent.seq}")
+    reply, run, at = _NO_REPLY, body.run, time_of(body.at)
+    for event in body.events:
+        seq += 1
+        event.session, event.seq, event.at = session, seq, at
+        event.run = run = event.run or body.run
+        if type(event) is AssistantMessage:
+            reply = event
+        elif type(event) in _MAY_REPEAT_A_REPLY:
+            _put_back(event, reply)
+    return [
+        *body.events,
+        Commit(session=session, seq=end.seq, at=at, run=run, id=end.commit, parent=body.parent),
+    ]
+
+
+def _leave_out(event: Event, reply: AssistantMessage) -> None:
+    answer = text_of(reply.blocks)
+    if isinstance(event, RunEnded) and event.text == answer:
+        if type(event) is not RunSucceeded:
+            event.text = None
+        elif event.output is reply.output and event.artifacts == artifacts_of(reply.blocks):
+            event.text, event.output, event.artifacts = None, None, ()
+    elif type(event) is BranchCompleted and event.result == answer:
+        event.result = None
+
+
+def _put_back(event: Event, reply: AssistantMessage) -> None:
+    if isinstance(event, RunEnded) and event.text is None:
+        event.text = text_of(reply.blocks)
+        if type(event) is RunSucceeded:
+            event.output, event.artifacts = reply.output, artifacts_of(reply.blocks)
+    elif type(event) is BranchCompleted and event.result is None:
+        event.result = text_of(reply.blocks)
+
+
+def _hash(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()[:16]
+
+
+def _damaged(session: str, seq: int, fault: str) -> StorageError:
+    return damaged_log(session, f"the commit at {seq} {fault}")
+
+
+def damaged_log(session: str, fault: str) -> StorageError:
+    return StorageError(
+        f"The log of session {session!r} is damaged: {fault}. "
+        "Restore it from a backup, or go on in a new session."
+    )

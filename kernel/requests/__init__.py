@@ -1,0 +1,1 @@
+"""Builds a model's request from the agent's definition and the state."""

@@ -1,0 +1,166 @@
+"""Keeps a run within its budget.
+
+A model call first reserves its input and the longest reply that it may give, and its reply is capped at
+that. A child gets a share. Both are logged, and make way for the real usage when they end. A call that
+does not fit whole waits for those in flight, so only a call that is alone is ever cut short or refused.
+"""
+
+import math
+from typing import NamedTuple
+
+from wakeline.kernel.run import billing
+from wakeline.kernel.state.state import RunState, State
+from wakeline.kernel.step import BranchStep, ReplyCaps, Step
+from wakeline.kernel.types.budget import Budget, dollars
+from wakeline.kernel.types.failures import Failure
+from wakeline.kernel.types.messages import Usage
+from wakeline.kernel.types.request import ModelRequest
+
+USUAL_CAP = 8192
+"""A call with no `max_output_tokens` needs room for a reply this long, and gets more if more is free."""
+RAISED_CAP = "raised_cap"
+"""As a setting that a provider may refuse: a cap above the usual, since models' own limits are not known."""
+_USUAL_CAPS = ReplyCaps(USUAL_CAP)
+# The most that any model writes in one reply.
+_LONGEST_REPLY = 128_000
+_SHORTEST_REPLY = 16
+_USUAL_REPLY_AT_MOST = 1024
+
+
+class Reservation(NamedTuple):
+    """`cap` is the reply's, if it needs one. `is_short`: that is less than the agent allows."""
+
+    usage: Usage
+    cap: int | None
+    is_short: bool
+
+
+def has_room(step: Step, request: ModelRequest, slot: str) -> bool:
+    """Whether the call fits whole, with as much again for each other that is about to be made."""
+    whole = _priced(step, slot, billing.expected_input(step.state, request), _usual_cap(step, request, slot))
+    rivals = sum(bool(each.pending and each.run and not each.run.reasoning) for each in _spenders(step))
+    # A shadow leaves room for the answer.
+    calls = 1 + rivals + (step.run.purpose == "shadow")
+    tokens, usd = _free(step)
+    return whole.total_tokens * calls <= tokens and (whole.usd or 0) * calls <= usd
+
+
+def is_contested(step: Step) -> bool:
+    """Whether something in flight may yet give a part of the budget back."""
+    return any(each.pending or _held(each).total_tokens or _held(each).usd for each in _spenders(step))
+
+
+def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool) -> Reservation | Failure:
+    budget, (tokens, usd) = step.run.budget, _free(step)
+    if usd < math.inf and step.rules.unpriced:
+        return Failure("invalid_prompt", unpriced(step.rules.unpriced[0]))
+    expected, usual = billing.expected_input(step.state, request), _usual_cap(step, request, slot)
+    caps = step.rules.reply_caps.get(slot, _USUAL_CAPS)
+    own_cap = (request.max_output_tokens or caps.own) if may_raise_cap else usual
+    longest = own_cap or _LONGEST_REPLY
+    # Beyond the usual cap, a call takes only its share, so that the others can start beside it.
+    sharers = sum(not (each.run and each.run.reasoning) for each in _spenders(step))
+    cap = max(
+        _affordable(step, slot, expected, usual, tokens, usd),
+        _affordable(step, slot, expected, longest, tokens / sharers, usd / sharers),
+    )
+    if caps.highest and cap < longest:
+        cap = min(cap, max(usual, caps.highest))
+    # A reply that is sure to be cut off is not worth its input.
+    last = min(step.state.measure.output_tokens, _USUAL_REPLY_AT_MOST)
+    if cap >= min(longest, max(_SHORTEST_REPLY, last)):
+        return Reservation(
+            _priced(step, slot, expected, cap), cap if cap < longest else own_cap, cap < longest
+        )
+    spent = _spent(step)
+    cost = f" and {dollars(spent.usd or 0)}" if usd < math.inf else ""
+    return Failure(
+        "budget",
+        f"The run has used {spent.total_tokens:,} tokens{cost}, and its next model call, of about "
+        f"{expected:,} input tokens, does not fit in its budget of {budget}. Resume it with a larger one.",
+    )
+
+
+def has_raised_cap(run: RunState) -> bool:
+    """Whether the last call had a cap that neither the agent nor its model chose."""
+    return run.is_capped and run.reserved is not None and run.reserved.output_tokens > USUAL_CAP
+
+
+def share(step: Step) -> Budget | None:
+    """For a child that is about to start: an equal part of what is free, among all that may start one."""
+    if step.run.budget is None:
+        return None
+    tools = step.rules.call_config(step.state).tools
+    unstarted = (each.use.tool for each in step.state.conversation.calls if not (each.child or each.result))
+    parts = sum(name in tools and tools[name].kind == "delegate" for name in unstarted)
+    if isinstance(step, BranchStep):
+        parts *= sum(
+            each.purpose == "variant" and each.is_running for each in step.root.state.branches.values()
+        )
+    tokens, usd = (round(max(each, 0) / max(parts, 1), 12) for each in _free(step))
+    return Budget(
+        total_tokens=int(tokens) if tokens < math.inf else None, usd=usd if usd < math.inf else None
+    )
+
+
+def unpriced(model: str) -> str:
+    return (
+        f"A budget in `usd` needs the price of {model}, which is not known. Give the model a `price`, "
+        "install Wakeline's `prices` extra for those of the large providers, or budget `total_tokens`."
+    )
+
+
+def _usual_cap(step: Step, request: ModelRequest, slot: str) -> int:
+    return request.max_output_tokens or min(
+        step.rules.reply_caps.get(slot, _USUAL_CAPS).own or USUAL_CAP, USUAL_CAP
+    )
+
+
+def _affordable(step: Step, slot: str, input_tokens: int, longest: int, tokens: float, usd: float) -> int:
+    """How many of `longest` output tokens these amounts pay for."""
+    cap = min(longest, tokens - input_tokens)
+    if usd < math.inf:
+        before, after = (_priced(step, slot, input_tokens, output).usd or 0 for output in (0, longest))
+        if after > usd:
+            cap = min(cap, longest * (usd - before) / (after - before) if before < usd else 0)
+    return int(cap)
+
+
+def _priced(step: Step, slot: str, input_tokens: int, output_tokens: int) -> Usage:
+    usage = Usage(input_tokens, output_tokens, estimated=True)
+    if (cost := step.rules.costs.get(slot)) is None:
+        return usage
+    # Input that is written to a cache costs the most.
+    usd = max(cost(usage), cost(usage.replace(cache_write_tokens=input_tokens)))
+    return usage.replace(usd=round(usd, 12))
+
+
+def _spenders(step: Step) -> list[State]:
+    """The states of the run and of its open branches."""
+    root = (step.root if isinstance(step, BranchStep) else step).state
+    states = [root, *(each.state for each in root.branches.values())]
+    return [each for each in states if each.run and each.run.id == step.run.id]
+
+
+def _held(state: State) -> Usage:
+    assert state.run is not None
+    reserved = state.run.reserved if state.run.reasoning else None
+    return state.conversation.shares + (reserved or Usage())
+
+
+def _spent(step: Step) -> Usage:
+    runs = [each.run for each in _spenders(step) if each.run]
+    return sum((run.usage + run.forfeited for run in runs), Usage())
+
+
+def _free(step: Step) -> tuple[float, float]:
+    """Tokens and dollars. A shadow whose run has ended has none."""
+    budget, spenders = step.run.budget, _spenders(step)
+    assert budget is not None
+    if all(each.run and each.run.purpose for each in spenders):
+        return 0, 0
+    taken = sum(map(_held, spenders), _spent(step))
+    return (
+        math.inf if budget.total_tokens is None else budget.total_tokens - taken.total_tokens,
+        math.inf if budget.usd is None else budget.usd - (taken.usd or 0),
+    )

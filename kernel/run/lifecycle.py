@@ -1,0 +1,208 @@
+"""How a run starts and how it ends."""
+
+import math
+from typing import Any, Final
+
+from msgspec.structs import replace
+
+from wakeline.kernel.inputs import NobodyServes, TakenOver
+from wakeline.kernel.log.commands import Cancel
+from wakeline.kernel.log.events import (
+    AssistantMessage,
+    ReasoningFailed,
+    RunCancelled,
+    RunEnded,
+    RunFailed,
+    RunStarted,
+    RunSucceeded,
+    RunTakenOver,
+    UserMessage,
+)
+from wakeline.kernel.run import branch_status, remote_tasks, tool_calls
+from wakeline.kernel.run.billing import billed
+from wakeline.kernel.step import BranchStep, Step
+from wakeline.kernel.types.failures import Failure, FailureKind
+from wakeline.kernel.types.messages import Block, Text, Thinking, Usage, artifacts_of
+from wakeline.kernel.types.plans import RunOptions, RunPlan
+from wakeline.kernel.types.times import time_of
+
+SUSPECT_CRASHES = 2
+"""After this many lost workers with no progress, a worker takes only one such session at a time."""
+CRASH_LOOP_CRASHES = 5
+RESTORED: Final = "restored"
+"""Why a run from a backup is cancelled: it may have gone on, and had effects, after the backup was taken."""
+_RESTORED_NOTE = (
+    "This conversation was restored from a backup, and what happened after this point is lost. "
+    "What was last asked for may have been done already. Do not do it without checking first."
+)
+_NO_OPTIONS = RunOptions()
+
+
+def start(step: Step, plan: RunPlan | None = None) -> None:
+    """Open a run for the prompt at the front of the queue."""
+    prompt = step.take_prompt()
+    resumed = not prompt.blocks
+    if not resumed:
+        step.log(UserMessage(run=prompt.run, blocks=prompt.blocks, key=prompt.key, context=prompt.context))
+    step.log(
+        RunStarted(
+            run=prompt.run,
+            agent=prompt.agent,
+            version=plan.version if plan else None,
+            role="delegate" if prompt.parent else "root",
+            resumed=resumed,
+            context=prompt.context if resumed else None,
+            deadline=None if prompt.deadline_ms is None else time_of(prompt.deadline_ms),
+            variants=prompt.variants,
+            wishes=None if prompt.wishes == _NO_OPTIONS else prompt.wishes,
+            parent=prompt.parent,
+            plan=plan,
+            traceparent=prompt.traceparent,
+            tenant=prompt.tenant,
+            priority=prompt.priority,
+        )
+    )
+
+
+def can_steer(step: Step) -> bool:
+    """Only the front of the queue may join, so that prompts keep their order.
+
+    A run that will not call the model again takes no more prompts: they get runs of their own. So does
+    one whose context, deadline or wishes the run would not honour.
+    """
+    queue, run = step.state.queue, step.run
+    if not queue or queue[0].on_busy != "steer" or queue[0].agent != run.agent or not queue[0].blocks:
+        return False
+    prompt = queue[0]
+    if prompt.cancelled or prompt.variants or prompt.context not in (None, step.state.context):
+        return False
+    if prompt.wishes.replace(decided=()) not in (_NO_OPTIONS, run.wishes.replace(decided=())):
+        return False
+    if prompt.deadline_ms is not None and prompt.deadline_ms < (run.deadline_ms or math.inf):
+        return False
+    return not run.pauses and run.steps < step.rules.definition.max_steps and not step.is_overdue
+
+
+def steer(step: Step) -> None:
+    while can_steer(step):
+        prompt = step.take_prompt()
+        step.log(
+            UserMessage(
+                run=step.run.id,
+                prompt=prompt.run,
+                blocks=prompt.blocks,
+                key=prompt.key,
+                context=prompt.context,
+            )
+        )
+
+
+def on_cancel(step: Step, asked: Cancel) -> None:
+    state = step.state
+    if state.run is None and state.queue and state.queue[0].run == asked.run:
+        start(step)
+    run = step.state.run
+    if run and (asked.run == run.id or asked.run in run.joined):
+        cancel(step, asked.reason)
+    else:
+        queue = [
+            each.replace(cancelled=asked.reason) if each.run == asked.run else each
+            for each in step.state.queue
+        ]
+        step.state = step.state.replace(queue=tuple(queue))
+
+
+def on_taken_over(step: Step, taken: TakenOver) -> None:
+    if step.state.run:
+        step.log(RunTakenOver(run=step.run.id, crashes=taken.crashes))
+    if taken.crashes < CRASH_LOOP_CRASHES:
+        return
+    remote_tasks.give_up(step, "Workers kept dying.")
+    if step.state.run is None and step.state.queue:
+        start(step)
+    if step.state.run:
+        message = (
+            f"{taken.crashes} workers in a row died while they held this run. "
+            "Look in their logs for a tool or hook that kills its process, fix it, and resume."
+        )
+        fail(step, "crash_loop", message)
+
+
+def on_nobody_serves(step: Step, news: NobodyServes) -> None:
+    known = f"The known agents are: {', '.join(news.known)}." if news.known else "No agent is known."
+    message = f"No worker has published an agent named {news.agent!r}. {known}"
+    if step.state.run and step.run.agent == news.agent and not step.run.version:
+        fail(step, "unknown_agent", message)
+    while step.state.run is None and step.state.queue:
+        front = step.state.queue[0]
+        if front.agent != news.agent or front.accepted_ms > news.accepted_before_ms:
+            return
+        start(step)
+        fail(step, "unknown_agent", message)
+
+
+def succeed(step: Step, text: str, output: Any) -> None:
+    """In a lane, this and `fail` end only the branch."""
+    if isinstance(step, BranchStep):
+        branch_status.complete(step.root, step.branch, text)
+    else:
+        last = step.state.conversation.history.last
+        _end(
+            step, RunSucceeded(text=text, output=output, artifacts=artifacts_of(last.blocks if last else ()))
+        )
+
+
+def fail(step: Step, kind: FailureKind | str, message: str) -> None:
+    if isinstance(step, BranchStep):
+        branch_status.fail(step.root, step.branch, kind, message)
+    else:
+        refuse(step, Failure(kind, message))
+
+
+def refuse(step: Step, failure: Failure) -> None:
+    _cut_short(step, f"the run failed ({failure.kind})")
+    _end(step, RunFailed(kind=failure.kind, message=failure.message, mismatches=failure.mismatches))
+
+
+def cancel(step: Step, reason: str) -> None:
+    _cut_short(step, "the run was cancelled", is_restored=reason == RESTORED)
+    if reason == RESTORED:
+        step.log(UserMessage(run=step.run.id, blocks=(Text(_RESTORED_NOTE),), correction=True))
+    _end(step, RunCancelled(reason=reason))
+
+
+def _cut_short(step: Step, cause: str, *, is_restored: bool = False) -> None:
+    """Close whatever is open, so that the next request is one that a provider accepts."""
+    run = step.run
+    streamed = step.streamed.get(run.key)
+    if run.reasoning:
+        blocks: list[Block] = []
+        if streamed and streamed.thinking:
+            blocks.append(Thinking(streamed.thinking))
+        if streamed and streamed.text:
+            blocks.append(Text(streamed.text))
+        if blocks:
+            usage = billed(step.state, step.rules, None, blocks)
+            step.log(AssistantMessage(run=run.id, blocks=tuple(blocks), stop_reason="cancelled", usage=usage))
+        elif run.key not in step.state.pending:
+            step.log(lost_attempt(step))
+    tool_calls.close_all(step, cause, is_restored=is_restored)
+    for branch in step.state.branches.values():
+        if branch.run.id == run.id:
+            branch_status.drop(step, branch, "run_ended")
+
+
+def lost_attempt(step: Step) -> ReasoningFailed:
+    message, usage = "The worker was lost during this call.", billed(step.state, step.rules, None)
+    return ReasoningFailed(run=step.run.id, kind="worker_lost", message=message, usage=usage)
+
+
+def _end(step: Step, event: RunEnded) -> None:
+    run = step.run
+    if event.text is None:
+        last = step.state.conversation.history.last
+        event.text = run.answer if last and last.role == "assistant" else ""
+    event.run, event.joined = run.id, run.joined
+    event.usage = None if run.usage == Usage() else run.usage
+    step.log(event)
+    step.state = replace(step.state, pending=frozenset())

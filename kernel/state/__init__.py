@@ -1,0 +1,1 @@
+"""A session's state, and the folds that build it from the log."""

@@ -1,0 +1,124 @@
+"""The fold from events to messages. A call and its result are always next to each other."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from wakeline.kernel.history.history import History
+from wakeline.kernel.log.events import (
+    ApprovalDecided,
+    AssistantMessage,
+    ChildEnded,
+    ChildStarted,
+    Event,
+    HookActed,
+    ToolBlocked,
+    ToolExecuted,
+    ToolStarted,
+    UserMessage,
+)
+from wakeline.kernel.types.budget import Budget
+from wakeline.kernel.types.definition import EffectClass
+from wakeline.kernel.types.messages import JsonObject, Message, Text, ToolResult, ToolUse, Usage, Value
+
+CUT_OFF = frozenset({"length", "content_filter", "cancelled"})
+
+
+class Call(Value, frozen=True):
+    """`started` is the effect class that the call was started under."""
+
+    use: ToolUse
+    started: EffectClass | None = None
+    result: ToolResult | None = None
+    approval_reason: str | None = None
+    """Set once a hook has asked for approval."""
+    is_approved: bool = False
+    is_edited: bool = False
+    child: str = ""
+    share: Budget | None = None
+    is_answered: bool = False
+    """A person or a child has given its result, which the log does not have yet."""
+
+
+class Conversation(Value, frozen=True):
+    """`calls` are the last reply's, until all have results. User messages are `held` behind them."""
+
+    history: History = History()
+    calls: tuple[Call, ...] = ()
+    held: tuple[Message, ...] = ()
+
+    def open_call(self, call: str) -> Call | None:
+        for each in self.calls:
+            if each.use.call == call and each.result is None:
+                return each
+        return None
+
+    @property
+    def shares(self) -> Usage:
+        """What the children that have not ended hold of the run's budget."""
+        held = [each.share for each in self.calls if each.share and not (each.result or each.is_answered)]
+        return sum((Usage(each.total_tokens or 0, usd=each.usd) for each in held), Usage())
+
+    def messages(self) -> list[Message]:
+        """While calls are open, their `tool` message holds the results so far."""
+        results = tuple(call.result for call in self.calls if call.result)
+        return [*self.history, *([Message("tool", results)] if results else []), *self.held]
+
+
+def converse(conversation: Conversation, event: Event) -> Conversation:
+    """The caller keeps the events of different branches apart."""
+    match event:
+        case AssistantMessage():
+            reply = Message("assistant", event.blocks, event.provider, event.stop_reason in CUT_OFF)
+            calls = tuple([Call(block) for block in event.blocks if type(block) is ToolUse])
+            return Conversation(conversation.history.plus(reply), calls)
+        case ToolStarted():
+            return _with_call(conversation, event.call, started=event.effect)
+        case ToolExecuted():
+            return _with_call(
+                conversation, event.call, result=ToolResult(event.call, event.content, event.outcome)
+            )
+        case ToolBlocked():
+            return _with_call(conversation, event.call, result=blocked_result(event))
+        case HookActed(action="asked", call=str(call)):
+            return _with_call(conversation, call, approval_reason=event.description)
+        case ApprovalDecided(decision="approve"):
+            return _approved(conversation, event.call, event.arguments)
+        case ApprovalDecided(decision="answer") | ChildEnded():
+            return _with_call(conversation, event.call, is_answered=True)
+        case ChildStarted():
+            return _with_call(conversation, event.call, child=event.child, share=event.budget)
+        case UserMessage() if conversation.calls:
+            return conversation.replace(held=(*conversation.held, Message("user", event.blocks)))
+        case UserMessage():
+            return Conversation(conversation.history.plus(Message("user", event.blocks)))
+    return conversation
+
+
+def blocked_result(event: ToolBlocked) -> ToolResult:
+    note = Text(f"This call was blocked by {event.hook} and did not run: {event.reason}")
+    return ToolResult(event.call, (note,), "error")
+
+
+def _approved(conversation: Conversation, call: str, arguments: JsonObject | None) -> Conversation:
+    """The history shows edited arguments, so that the model knows what really ran."""
+    approved, history = conversation.open_call(call), conversation.history
+    if approved is None or arguments is None or history.last is None:
+        return _with_call(conversation, call, is_approved=True)
+    use = approved.use.replace(arguments=arguments)
+    reply = history.last.replace(
+        blocks=tuple(use if each == approved.use else each for each in history.last.blocks)
+    )
+    edited = conversation.replace(history=History([*history[:-1], reply]))
+    return _with_call(edited, call, use=use, is_approved=True, is_edited=True)
+
+
+def _with_call(conversation: Conversation, call: str, **changes: Any) -> Conversation:
+    calls, results = [], []
+    for each in conversation.calls:
+        calls.append(each := replace(each, **changes) if each.use.call == call else each)
+        if each.result is not None:
+            results.append(each.result)
+    if len(results) < len(calls) or not calls:
+        return Conversation(conversation.history, tuple(calls), conversation.held)
+    return Conversation(conversation.history.plus(Message("tool", tuple(results)), *conversation.held))

@@ -1,0 +1,137 @@
+"""An agent as data: what workers publish under a content hash. It holds no code and no secrets."""
+
+import hashlib
+import re
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from wakeline.kernel.types.budget import Budget
+from wakeline.kernel.types.messages import JsonObject, Value
+from wakeline.kernel.types.profiles import LOCAL, BackendProfile
+
+EffectClass: TypeAlias = Literal["read", "idempotent", "write"]
+Strategy: TypeAlias = Literal["none", "cot", "react", "plan_and_execute", "auto"]
+ToolKind: TypeAlias = Literal["function", "client_tool", "question", "delegate", "handoff"]
+Check: TypeAlias = Literal["before", "after"]
+HookPoint: TypeAlias = Literal[
+    "before_model", "after_model", "before_tool", "after_tool", "on_error", "on_run_start", "on_run_end"
+]
+KEEP_TOKENS = 20_000
+
+# What every provider accepts.
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+EFFORT = re.compile(r"[a-z][a-z0-9_-]{0,31}")
+EFFORTS = 'Give "none", "low", "medium", "high", or a word of the provider\'s own, in lower case.'
+
+
+class ToolSpec(Value, frozen=True):
+    """A tool as the model sees it (the first three fields) and as the core schedules it.
+
+    Only a `function` is code of the worker's. `agent` is that of a delegate or a handoff.
+    """
+
+    name: str
+    description: str
+    parameters: JsonObject
+    effect: EffectClass = "write"
+    sequential: bool = False
+    timeout_ms: int = 120_000
+    reconciles: bool = False
+    approval: bool = False
+    kind: ToolKind = "function"
+    agent: str = ""
+    ephemeral: bool = False
+
+
+def is_harmless(tool: ToolSpec) -> bool:
+    """Whether a branch that is not committed may call it."""
+    return tool.effect == "read" and not tool.approval and tool.kind in ("function", "delegate")
+
+
+class SkillSpec(Value, frozen=True):
+    name: str
+    description: str
+    instructions: str
+    tools: tuple[ToolSpec, ...] = ()
+    routed: bool = False
+
+
+class TransitionSpec(Value, frozen=True):
+    """It has either `guard`, the name of a function, or `when`."""
+
+    to: str
+    guard: str | None = None
+    when: str | None = None
+    check: Check = "before"
+
+
+class StateSpec(Value, frozen=True):
+    name: str
+    instructions: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    model: str | None = None
+    transitions: tuple[TransitionSpec, ...] = ()
+
+
+class Variant(Value, frozen=True, forbid_unknown_fields=True):
+    """What a variant or a shadow has in the place of the agent's own."""
+
+    model: str | None = None
+    instructions: str | None = None
+    temperature: float | None = None
+
+
+class HookSpec(Value, frozen=True):
+    name: str
+    points: tuple[HookPoint, ...]
+
+
+class Definition(Value, frozen=True, kw_only=True):
+    """`instructions_function` names the function that writes the instructions, if there is one.
+
+    `max_calls` is how many calls speculation may start at once; 1 is none. With `max_attempts` None, a run
+    waits out an outage. `fallbacks` has, by slot, the names of the models after the first of a `Fallback`.
+    """
+
+    name: str
+    model: str
+    description: str = ""
+    instructions: str = ""
+    instructions_function: str | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    skills: tuple[SkillSpec, ...] = ()
+    hooks: tuple[HookSpec, ...] = ()
+    output_schema: JsonObject | None = None
+    budget: Budget | None = None
+    compacts: bool = True
+    compact_at_tokens: int | None = None
+    compact_keep_tokens: int = KEEP_TOKENS
+    summariser: str | None = None
+    max_steps: int = 50
+    # Published definitions leave their defaults out, so this one cannot change.
+    max_attempts: int | None = 5
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    states: tuple[StateSpec, ...] = ()
+    strategy: Strategy = "none"
+    router: str | None = None
+    max_calls: int = 1
+    shadow: Variant | None = None
+    allowed_models: tuple[str, ...] = ()
+    backend: str = "local"
+    profile: BackendProfile = LOCAL
+    retention_ms: int | None = None
+    reasoning_effort: str | None = None
+    fallbacks: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def all_tools(self) -> dict[str, ToolSpec]:
+        """By name, with those of every skill and state."""
+        owners: tuple[Definition | SkillSpec | StateSpec, ...] = (self, *self.skills, *self.states)
+        return {tool.name: tool for owner in owners for tool in owner.tools}
+
+
+def version_of(definition: Definition) -> str:
+    # Key order is kept: the order of a schema's properties reaches the model.
+    return hashlib.sha256(msgspec.json.encode(definition)).hexdigest()[:12]

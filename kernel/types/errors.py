@@ -1,0 +1,43 @@
+"""Errors, split by who can put them right."""
+
+from wakeline.kernel.types.failures import FailureKind
+
+
+class WakelineError(Exception):
+    """The base of all errors that Wakeline raises. The message names the cause and the way out."""
+
+
+class SetupError(WakelineError):
+    """An agent, a tool, a setting or the server is set up in a way that cannot work."""
+
+
+class Refused(WakelineError):
+    """A request was not accepted and changed nothing. `kind` is a failure kind, such as `busy`."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(kind, message)
+        self.kind = kind
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class NotFound(WakelineError):
+    """There is no such session, run or event."""
+
+
+class Unavailable(WakelineError):
+    """Redis did not answer in time. A write may or may not have landed."""
+
+
+class StorageError(WakelineError):
+    """What Redis holds is damaged, or was written by a newer release."""
+
+
+class ResultTimeout(WakelineError, TimeoutError):
+    """The run had not ended when the wait was over. It goes on."""
+
+
+class ToolError(WakelineError):
+    """Raised by a tool for a definite failure: nothing was done, and the model reads the message."""

@@ -1,0 +1,81 @@
+"""What a backend can do, in nine dimensions, and the check of a run's requirements against that."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.failures import Mismatch
+from wakeline.kernel.types.messages import Value
+
+# Each level satisfies those before it. Values on one level do not satisfy each other, unless they are
+# listed in `_EQUAL`.
+_ORDERS: dict[str, tuple[tuple[str, ...], ...]] = {
+    "cancellation": (("none",), ("cooperative", "remote_abort"), ("both",)),
+    "continuation": (("none",), ("in_process",), ("remote_state",)),
+    "decisions": (("none",), ("live_only", "durable_resume"), ("live_and_durable",)),
+    "overrides": (("none",), ("inference_params",), ("model_and_params",)),
+    "frontend_tools": (("none",), ("descriptors_only",), ("executable",)),
+    "persistence": (("ephemeral",), ("checkpoint",), ("cross_session",)),
+    "waits": (("none",), ("input", "auth"), ("input_and_auth",)),
+    "transcript": (("single_prompt",), ("full", "incremental_with_remote_state")),
+    "output": (("text",), ("text_and_artifacts",)),
+}
+_EQUAL = {"full", "incremental_with_remote_state"}
+_LEVELS = {
+    dimension: {value: level for level, values in enumerate(order) for value in values}
+    for dimension, order in _ORDERS.items()
+}
+
+ANY = "any"
+"""As a requirement: anything above the lowest level."""
+
+
+class BackendProfile(Value, frozen=True, kw_only=True):
+    """The defaults are those of the local backend. As an agent's `backend`, a lower one restricts it."""
+
+    cancellation: str = "cooperative"
+    continuation: str = "in_process"
+    decisions: str = "live_and_durable"
+    overrides: str = "model_and_params"
+    frontend_tools: str = "executable"
+    persistence: str = "checkpoint"
+    waits: str = "input_and_auth"
+    transcript: str = "full"
+    output: str = "text_and_artifacts"
+
+    def __post_init__(self) -> None:
+        for dimension, value in msgspec.structs.asdict(self).items():
+            if not isinstance(value, str) or value not in _LEVELS[dimension]:
+                known = ", ".join(_LEVELS[dimension])
+                raise SetupError(f"A profile's `{dimension}` is {value!r}. Use one of: {known}.")
+
+
+LOCAL = BackendProfile()
+A2A = BackendProfile(
+    cancellation="remote_abort",
+    continuation="remote_state",
+    decisions="none",
+    overrides="none",
+    frontend_tools="none",
+    persistence="cross_session",
+    transcript="incremental_with_remote_state",
+)
+STATELESS_TEXT = BackendProfile(**{dimension: order[0][0] for dimension, order in _ORDERS.items()})
+
+
+def satisfies(dimension: str, actual: str, required: str) -> bool:
+    levels = _LEVELS[dimension]
+    if required == ANY:
+        return levels[actual] > 0
+    return actual == required or levels[actual] > levels[required] or {actual, required} == _EQUAL
+
+
+def mismatches(requirements: Mapping[str, str], profile: BackendProfile) -> tuple[Mismatch, ...]:
+    """All of them, in the order of the dimensions."""
+    return tuple(
+        Mismatch(dimension, required, actual)
+        for dimension in _ORDERS
+        if (required := requirements.get(dimension))
+        and not satisfies(dimension, actual := getattr(profile, dimension), required)
+    )

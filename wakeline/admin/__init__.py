@@ -1,0 +1,1 @@
+"""Operations on a whole namespace, which the command line and the gateway offer."""

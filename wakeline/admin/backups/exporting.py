@@ -1,0 +1,180 @@
+"""Writes the chosen sessions, each followed by its children."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from wakeline.admin.backups import line_checks
+from wakeline.admin.backups.capturing import Capture
+from wakeline.admin.backups.reading import Problem
+from wakeline.admin.backups.records import FORMAT, End, Header, LeftOut, Published, Record
+from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.times import time_of
+from wakeline.store.backups import snapshots
+from wakeline.store.backups.parts import Summary
+from wakeline.store.sessions import index
+from wakeline.store.shared import agents, streams
+from wakeline.store.store import Store
+
+_IDS_A_PAGE = 256
+_AT_ONCE = 32
+# What reading keys that hold nonsense can raise.
+_DAMAGE = (StorageError, ValueError, LookupError, RecursionError)
+
+
+class Selection(NamedTuple):
+    """It is asked only about sessions that have no parent."""
+
+    prefix: str = ""
+    agents: Collection[str] = ()
+    before: datetime | None = None
+
+    def takes(self, summary: Summary) -> bool:
+        agent = summary.agent or (summary.due and summary.due.agent)
+        is_old = self.before is None or (summary.updated is not None and summary.updated <= self.before)
+        return (
+            is_old and summary.session.startswith(self.prefix) and (not self.agents or agent in self.agents)
+        )
+
+
+@dataclass
+class Exported:
+    """`seen` of `total` sessions have been looked at. `live` are unfinished ones that a worker could reach.
+
+    `children_apart` are children that the selection would take, were it not that they go with their parents.
+    `unrouted` are prompts and outcomes that belong to no session, and that no worker has dealt with.
+    """
+
+    total: int = 0
+    seen: int = 0
+    sessions: int = 0
+    events: int = 0
+    unfinished: int = 0
+    live: int = 0
+    left_out: int = 0
+    children_apart: int = 0
+    unrouted: int = 0
+
+
+class _Read(NamedTuple):
+    summary: Summary
+    capture: Capture
+
+
+class Exporter:
+    def __init__(
+        self, store: Store, write: Callable[[bytes], object], tally: Exported, tell: Callable[[Problem], None]
+    ) -> None:
+        self._store, self._write, self._tally, self._tell = store, write, tally, tell
+        self._outboxes = snapshots.Outboxes({}, 0)
+        self._published: set[str] = set()
+        self._has_seen_workers = False
+
+    async def export(self, selection: Selection) -> None:
+        """It only reads. A damaged session is told of, and left out."""
+        store, tally = self._store, self._tally
+        self._has_seen_workers = bool(await agents.workers(store))
+        tally.total = await index.session_count(store)
+        self._outboxes = await snapshots.outboxes(store)
+        now = time_of(store.clock.now_ms())
+        self._add(Header(FORMAT, secrets.token_hex(8), store.keys.namespace, now, tally.total))
+        async for ids in self._batches(selection.prefix):
+            found = await asyncio.gather(*(self._read_if_chosen(each, selection) for each in ids))
+            await self._add_families(found)
+            tally.seen += len(ids)
+        tally.unrouted = await streams.unread_prompts(store) + self._outboxes.refusals
+        self._add(End(tally.sessions))
+
+    async def _batches(self, prefix: str) -> AsyncIterator[list[str]]:
+        after = None
+        while ids := await index.session_ids(self._store, prefix=prefix, after=after, limit=_IDS_A_PAGE):
+            for first in range(0, len(ids), _AT_ONCE):
+                yield ids[first : first + _AT_ONCE]
+            after = ids[-1]
+
+    async def _read_if_chosen(self, session: str, selection: Selection) -> _Read | LeftOut | None:
+        try:
+            summary = await snapshots.summary(self._store, self._store.keys.of(session))
+        except _DAMAGE:
+            return await self._read(session)
+        if summary is None or not selection.takes(summary):
+            return None
+        if summary.parent is None:
+            return await self._read(session)
+        if selection != Selection():
+            with contextlib.suppress(*_DAMAGE):
+                root = await self._root_of(summary)
+                self._tally.children_apart += not (root and (root.leaves or selection.takes(root)))
+        return None
+
+    async def _root_of(self, summary: Summary | None) -> Summary | None:
+        while summary and summary.parent:
+            summary = await snapshots.summary(self._store, self._store.keys.of(summary.parent))
+        return summary
+
+    async def _read(self, session: str, *, is_last_try: bool = False) -> _Read | LeftOut | None:
+        capture, owed = Capture(), self._outboxes.by_session.get(session, ())
+        with contextlib.ExitStack() as unless_read:
+            unless_read.callback(capture.close)
+            try:
+                summary = await capture.read(self._store, self._store.keys.of(session), owed)
+            except _DAMAGE as error:
+                if not is_last_try:  # It may have been removed, or rewound by a failover, meanwhile.
+                    return await self._read(session, is_last_try=True)
+                is_told = isinstance(error, StorageError)
+                return LeftOut(session, str(error) if is_told else f"Its keys are damaged ({error}).")
+            if summary is None:
+                return None
+            unless_read.pop_all()
+        return _Read(summary, capture)
+
+    async def _add_families(self, found: list[_Read | LeftOut | None], parent: str | None = None) -> None:
+        if not self._has_seen_workers and any(found):
+            self._has_seen_workers = bool(await agents.workers(self._store))
+        with contextlib.ExitStack() as captures:
+            for each in found:
+                if isinstance(each, _Read):
+                    captures.callback(each.capture.close)
+            for each in found:
+                if isinstance(each, LeftOut):
+                    self._add(each)
+                    self._tally.left_out += 1
+                    self._tell(Problem(f"It is left out, with any children. {each.message}", each.session))
+                elif each and (parent is None or each.summary.parent == parent or each.summary.leaves):
+                    await self._add_session(each.summary.replace(parent=parent), each.capture)
+
+    async def _add_session(self, summary: Summary, capture: Capture) -> None:
+        tally = self._tally
+        versions = tuple([version for version in summary.versions if await self._publish(version)])
+        is_live = summary.unfinished and (summary.live or self._has_seen_workers)
+        self._add(summary.replace(versions=versions, live=is_live))
+        for chunk in capture.chunks():
+            self._write(chunk)
+        tally.sessions += 1
+        tally.events += summary.seq
+        tally.unfinished += summary.unfinished
+        tally.live += is_live
+        # Those of a branch that was committed are logged twice.
+        children = list(dict.fromkeys(capture.children))
+        for first in range(0, len(children), _AT_ONCE):
+            found = await asyncio.gather(*map(self._read, children[first : first + _AT_ONCE]))
+            await self._add_families(found, summary.session)
+
+    async def _publish(self, version: str) -> bool:
+        """False for one that was never published, such as a live-only plan's."""
+        if version not in self._published:
+            stored = await agents.stored_definition(self._store, version)
+            if stored is None:
+                return False
+            self._add(Published(version, stored[1], msgspec.Raw(stored[0])))
+            self._published.add(version)
+        return True
+
+    def _add(self, record: Record) -> None:
+        self._write(line_checks.with_check(msgspec.json.encode(record)))

@@ -1,0 +1,133 @@
+"""The options that describe a prompt, and their reading."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+from cyclopts import CycloptsError, Group, Parameter
+
+from wakeline.kernel.admission import checks
+from wakeline.kernel.admission.run_options import options_of
+from wakeline.kernel.types.errors import Refused
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.workers.common import settings
+
+
+def _check_seconds(_: object, seconds: float | None) -> None:
+    if seconds is not None and not 0 <= seconds < math.inf:
+        raise ValueError("Give a number of seconds, 0 or more.")
+
+
+AgentName: TypeAlias = Annotated[str, Parameter(help="The agent's name.")]
+ChosenSession: TypeAlias = Annotated[
+    str | None, Parameter(allow_leading_hyphen=True, help="The session to go on in. Default: a new one.")
+]
+Key: TypeAlias = Annotated[
+    str | None,
+    Parameter(allow_leading_hyphen=True, help="Makes a resend harmless: the same key gives the first run."),
+]
+Context: TypeAlias = Annotated[
+    str | None, Parameter(help="A JSON object for tools and hooks. The model does not see it.")
+]
+Deadline: TypeAlias = Annotated[
+    str | None, Parameter(help="When the run fails if it has not ended: in seconds, or an RFC 3339 time.")
+]
+Tenant: TypeAlias = Annotated[
+    str | None, Parameter(help="Whose prompt it is. Tenants share the workers' slots equally.")
+]
+Priority: TypeAlias = Annotated[
+    int | None, Parameter(help="Among the tenant's waiting sessions, a higher one goes first. Default: 0.")
+]
+Timeout: TypeAlias = Annotated[
+    float | None,
+    Parameter(validator=_check_seconds, help="Stop waiting after this many seconds. The run goes on."),
+]
+Variants: TypeAlias = Annotated[
+    list[str] | None,
+    Parameter(
+        json_list=False,
+        help="Try a variant: a JSON object that may hold model, instructions and temperature. "
+        "Repeat it for each. The run then waits until one is committed.",
+    ),
+]
+
+
+@Parameter(name="*", group=Group("Resolution", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    version: Annotated[
+        str | None, Parameter(help="The agent's version, as `wakeline agents` lists it. Default: the newest.")
+    ] = None
+    resolver: Annotated[str | None, Parameter(help="The name of one of the worker's resolvers.")] = None
+    model: Annotated[str | None, Parameter(help="Run on another of the agent's allowed_models.")] = None
+    temperature: Annotated[float | None, Parameter(help="In the place of the agent's own.")] = None
+    max_output_tokens: Annotated[int | None, Parameter(help="In the place of the agent's own.")] = None
+    reasoning_effort: Annotated[str | None, Parameter(help="In the place of the agent's own.")] = None
+    budget_tokens: Annotated[int | None, Parameter(help="The most tokens that the run may use.")] = None
+    budget_usd: Annotated[float | None, Parameter(help="The most dollars that it may spend.")] = None
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that are given, but for the budget's."""
+        given = [name for name, value in vars(self).items() if value is not None]
+        return [f"--{name.replace('_', '-')}" for name in given if not name.startswith("budget")]
+
+    def checked(self) -> dict[str, Any]:
+        """As keywords of `Client.send`."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        version, resolver = given.pop("version", None), given.pop("resolver", None)
+        tokens, usd = given.pop("budget_tokens", None), given.pop("budget_usd", None)
+        budget = None if tokens is None and usd is None else {"total_tokens": tokens, "usd": usd}
+        options_of(settings.limits_from(None), version, resolver, given, (), (), budget)
+        return {"version": version, "resolver": resolver, "overrides": given or None, "budget": budget}
+
+
+NO_WISHES = RunOptions()
+
+
+def context_from(text: str | None) -> JsonObject | None:
+    return None if text is None else object_from("--context", text, '{"user": "ada"}')
+
+
+def variants_from(texts: list[str] | None) -> list[JsonObject]:
+    return [object_from("--variant", text, '{"temperature": 1}') for text in texts or ()]
+
+
+def object_from(flag: str, text: str, example: str) -> JsonObject:
+    try:
+        return msgspec.json.decode(text, type=JsonObject)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise CycloptsError(
+            msg=f"{flag} cannot be read ({error}). Give a JSON object, like '{example}'."
+        ) from None
+
+
+def deadline_from(text: str | None) -> float | str | None:
+    # The client says what is wrong with a time.
+    if text is None or ":" in text:
+        return text
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise CycloptsError(
+        msg=f"--deadline is {checks.shown(text)}. "
+        "Give seconds from now, like 30, or an RFC 3339 time, like 2030-01-31T09:00:00Z."
+    )
+
+
+def text_from(text: str, what: str = "prompt") -> str:
+    """`-` stands for all of stdin, less the newline at its end."""
+    if text != "-":
+        return text
+    most = settings.limits_from(None).max_prompt_bytes
+    data = sys.stdin.buffer.read(most + 1) if sys.stdin else b""
+    if len(data) > most:
+        raise Refused("limit", f"The {what} on stdin is over the limit of {most:,} bytes (max_prompt_bytes).")
+    try:
+        return data.decode().removesuffix("\n").removesuffix("\r")
+    except UnicodeDecodeError as error:
+        raise checks.invalid(f"Byte {error.start + 1:,} of stdin is not UTF-8. Send UTF-8 text.") from None

@@ -1,0 +1,1 @@
+"""Follows a run in the terminal, and asks for its decisions."""

@@ -1,0 +1,1 @@
+"""The commands for operators: checks, rebuilds and backups."""

@@ -1,0 +1,65 @@
+"""The `verify` command."""
+
+import contextlib
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+from rich.console import Console
+from rich.text import Text
+
+from wakeline.admin import verify as checking
+from wakeline.admin.verify import Finding, Tally
+from wakeline.cli.arguments.options import Json, Namespace, Url
+from wakeline.cli.arguments.target import Target, checked_session
+from wakeline.cli.output import terminal
+from wakeline.cli.output.exit_codes import FAILED
+from wakeline.cli.output.progress import Progress
+from wakeline.cli.output.terminal import counted
+
+
+async def verify(
+    session: Annotated[
+        str | None, Parameter(allow_leading_hyphen=True, help="The session to check. Default: all.")
+    ] = None,
+    /,
+    *,
+    json: Json = False,
+    url: Url = None,
+    namespace: Namespace = None,
+) -> int:
+    target, console = Target.of(url, namespace), terminal.stdout()
+    session = None if session is None else checked_session(session)
+    tally, faults = Tally(), 0
+    progress = Progress(lambda: (tally.sessions, tally.total, f", {counted(tally.events, 'event')}"))
+    try:
+        progress.show()
+        async with contextlib.aclosing(checking.verify(*target, session, tally=tally)) as findings:
+            async for finding in findings:
+                faults += 1
+                progress.hide()
+                _print_finding(console, finding, json)
+                progress.show()
+    finally:
+        progress.hide()
+
+    checked = f"{counted(tally.sessions, 'session')} and {counted(tally.events, 'event')}"
+    if json:
+        counts = {"sessions": tally.sessions, "events": tally.events, "findings": faults}
+        terminal.print_json({"type": "summary", "status": "broken" if faults else "ok", **counts})
+    elif faults:
+        console.print(Text(f"\nChecked {checked}: {counted(faults, 'fault')}.", "bold red"))
+    elif tally.sessions:
+        console.print(Text(f"✓ Checked {checked}: no broken chain or promise.", "green"))
+    else:
+        console.print(f"There are no sessions to check in the namespace {target.namespace!r}.")
+    return FAILED if faults else 0
+
+
+def _print_finding(console: Console, finding: Finding, json: bool) -> None:
+    if json:
+        terminal.print_json({"type": "finding", "status": "broken", **msgspec.structs.asdict(finding)})
+        return
+    place = f"seq {finding.seq}" if finding.seq else "its head"
+    console.print(Text(f"✗ Session {terminal.one_line(finding.session)}, {place}", "bold red"))
+    terminal.print_hanging(console, Text("  "), Text(terminal.one_line(finding.message)))

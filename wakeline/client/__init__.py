@@ -1,0 +1,1 @@
+"""The client: sends prompts and decisions, and reads sessions."""

@@ -1,0 +1,426 @@
+"""Sends prompts and looks at sessions. It needs Redis only: no agent's code, and no worker nearby."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+
+from wakeline.client import call_decisions, forks, tool_schemas
+from wakeline.client import variants as choosing
+from wakeline.client.locate import url_from
+from wakeline.client.run import Run
+from wakeline.client.run_stream import marks_of
+from wakeline.client.supplied_history import messages_from
+from wakeline.kernel.admission import checks
+from wakeline.kernel.admission.checks import invalid, shown
+from wakeline.kernel.admission.run_options import budget_of, decision_of, options_of
+from wakeline.kernel.log.commands import Decision, OnBusy
+from wakeline.kernel.log.events import Event
+from wakeline.kernel.log.supplied_history import supplied_events
+from wakeline.kernel.types.budget import Budget
+from wakeline.kernel.types.errors import NotFound, Refused, SetupError
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Content, JsonObject, Message
+from wakeline.kernel.types.plans import RunOptions
+from wakeline.kernel.types.times import time_of
+from wakeline.projections.approvals import Approval, approvals_of, list_approvals
+from wakeline.projections.branches import Branch
+from wakeline.projections.own_views import OwnView, Projection
+from wakeline.projections.projector import list_branches, list_sessions
+from wakeline.projections.sessions import Session
+from wakeline.projections.transcript import transcript_of
+from wakeline.store.keys import SessionKeys
+from wakeline.store.sessions import inbox, log
+from wakeline.store.store import MAX_PARTITIONS, Store
+from wakeline.workers import tracing
+from wakeline.workers.background import deleting
+from wakeline.workers.background.decisions import decide
+from wakeline.workers.background.entries import new_run_id
+from wakeline.workers.common import settings
+
+if TYPE_CHECKING:
+    from wakeline.workers.agents.agent import Agent
+
+Deadline: TypeAlias = datetime | timedelta | float | str
+PromptText: TypeAlias = str | Content | Sequence[str | Content | JsonObject]
+
+DEFAULT_PATIENCE_SECONDS = 10.0
+MAX_PAGE = 10_000
+_LONGEST_DEADLINE = timedelta(days=3650)
+
+
+class Client:
+    """Use it in `async with`, on one event loop.
+
+    Args:
+        url: The default is `WAKELINE_URL`, or else this folder's private server.
+        namespace: The default is `WAKELINE_NAMESPACE`, or else `wakeline`.
+        patience: Seconds for which a call is resent while Redis is away, before `Unavailable`. Default 10.
+        durability: With `replicated`, sends and results wait for the replicas. The default is `master`.
+        limits: Bounds on what is sent.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        patience: float | None = None,
+        durability: settings.Durability | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._url = url_from(url)
+        self._namespace = settings.namespace_from(namespace)
+        patience = settings.number("patience", patience, float, 0)
+        self._patience = DEFAULT_PATIENCE_SECONDS if patience is None else patience
+        self._replicated = settings.is_replicated(durability)
+        self._limits = settings.limits_from(limits)
+        self._opened: Store | None = None
+        self._opening = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        await self._store()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        store, self._opened = self._opened, None
+        if store:
+            await store.close()
+
+    async def send(
+        self,
+        agent: "str | Agent",
+        text: PromptText,
+        *,
+        session: str | None = None,
+        key: str | None = None,
+        context: JsonObject | None = None,
+        on_busy: OnBusy = "queue",
+        deadline: Deadline | None = None,
+        tenant: str | None = None,
+        priority: int | None = None,
+        budget: Budget | JsonObject | None = None,
+        overrides: JsonObject | None = None,
+        version: str | None = None,
+        resolver: str | None = None,
+        decisions: Mapping[str, str | JsonObject] | None = None,
+        client_tools: Sequence[JsonObject] = (),
+    ) -> Run:
+        """Queue a prompt. Once this returns, the prompt is stored and will get an outcome.
+
+        Args:
+            text: A string, or a list of strings, `Text` and `Image` blocks.
+            session: The conversation. Without one, it is derived from `key`, or else new.
+            key: Makes a resend harmless: the same key in the same session returns the first run.
+            context: JSON for tools and hooks. It is logged, and hidden from the model.
+            on_busy: `queue`, `steer`, `interrupt` or `reject`.
+            deadline: When the run fails if it has not ended: a time with its zone, or seconds from now.
+            tenant: Whose prompt it is. Tenants share the workers' slots equally.
+            priority: Among the tenant's waiting sessions, a higher one goes first. The default is 0.
+            budget: The most that the run may spend, in the place of the agent's.
+            overrides: For this run: `model`, `temperature`, `max_output_tokens` or `reasoning_effort`.
+            version: The agent's version to run on. The default is the newest.
+            resolver: The name of one of the worker's resolvers.
+            decisions: For calls that wait in the session, by id: `"approve"`, `"deny"`, or a dict with
+                `decision` and the arguments of `approve`, `deny` or `answer`.
+            client_tools: Tools that the sender runs, as dicts with `name`, `description` and `parameters`.
+
+        Raises:
+            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, `busy` or `key_conflict`.
+        """
+        decided = call_decisions.decisions_from(decisions, self._limits)
+        wishes = options_of(self._limits, version, resolver, overrides, client_tools, decided, budget)
+        blocks = checks.blocks_of(text)
+        return await self._submit(
+            agent,
+            blocks,
+            session,
+            deadline,
+            key=key,
+            context=context,
+            on_busy=on_busy,
+            tenant=tenant,
+            priority=priority,
+            wishes=wishes,
+            decisions=decided,
+        )
+
+    async def resume(
+        self,
+        session: str,
+        *,
+        agent: "str | Agent | None" = None,
+        key: str | None = None,
+        context: JsonObject | None = None,
+        deadline: Deadline | None = None,
+        tenant: str | None = None,
+        priority: int | None = None,
+        budget: Budget | JsonObject | None = None,
+        overrides: JsonObject | None = None,
+        version: str | None = None,
+        resolver: str | None = None,
+        decisions: Mapping[str, str | JsonObject] | None = None,
+        client_tools: Sequence[JsonObject] = (),
+    ) -> Run:
+        """Go on from the last message. By default `agent`, `context` and `budget` are the last run's."""
+        _, _, head = await self._existing(session)
+        if not head.position.seq and not head.due:
+            raise invalid(f"Session {session!r} has no message to go on from. Send a prompt.")
+        agent = agent or head.agent or head.due
+        if agent is None:
+            raise invalid(f"Session {session!r} has had no run yet. Say which agent is to resume it.")
+        decided = call_decisions.decisions_from(decisions, self._limits)
+        wishes = options_of(self._limits, version, resolver, overrides, client_tools, decided, budget)
+        return await self._submit(
+            agent,
+            (),
+            session,
+            deadline,
+            key=key,
+            context=context,
+            tenant=tenant,
+            priority=priority,
+            wishes=wishes,
+            decisions=decided,
+        )
+
+    async def create(
+        self,
+        session: str,
+        *,
+        history: Iterable[Message | JsonObject] = (),
+        open_calls: Literal["error", "run"] = "error",
+    ) -> None:
+        """Start a session from a history of `Message` objects or Chat Completions messages.
+
+        System messages are dropped, and unanswered calls get an error result. With `open_calls="run"`,
+        those of the last reply are left for the session's first run.
+        """
+        if open_calls not in ("error", "run"):
+            raise invalid(f'`open_calls` is {shown(open_calls)}. Use "error" or "run".')
+        messages = messages_from(history, self._limits)
+        events = supplied_events(messages, secrets.token_hex(5), leave_last_open=open_calls == "run")
+        store, keys = await self._keys(session)
+        if not await log.create(store, keys, events):
+            raise Refused("key_conflict", f"Session {session!r} exists already. Use another id.")
+
+    async def try_variants(
+        self,
+        agent: "str | Agent",
+        text: PromptText,
+        *,
+        variants: Sequence[JsonObject],
+        session: str | None = None,
+        key: str | None = None,
+        context: JsonObject | None = None,
+        deadline: Deadline | None = None,
+        tenant: str | None = None,
+        priority: int | None = None,
+        budget: Budget | JsonObject | None = None,
+    ) -> Run:
+        """Queue a prompt that is answered once for each variant. The run is then `waiting` for a choice.
+
+        Args:
+            variants: Each is a dict that may hold `model`, `instructions` and `temperature`.
+        """
+        blocks, tried = checks.blocks_of(text), checks.variants_of(variants, self._limits)
+        return await self._submit(
+            agent,
+            blocks,
+            session,
+            deadline,
+            key=key,
+            context=context,
+            tenant=tenant,
+            priority=priority,
+            variants=tried,
+            wishes=RunOptions(budget=budget_of(budget)),
+        )
+
+    async def commit_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> Run:
+        """Make a variant the answer, and discard the others. Returns the run, which goes on from it.
+
+        Raises:
+            NotFound: There is no such branch.
+            Refused: Nothing was changed. Its `kind` is `stale_branch` or `settled_branch`.
+            ResultTimeout: No worker has acted yet. The choice is stored.
+        """
+        store, keys, _ = await self._existing(session)
+        return Run(store, session, (await choosing.choose(store, keys, branch, timeout, commits=True)).run)
+
+    async def discard_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> None:
+        """Give a variant up. With the last, its run is cancelled. It raises as `commit_branch` does."""
+        store, keys, _ = await self._existing(session)
+        await choosing.choose(store, keys, branch, timeout, commits=False)
+
+    async def fork(self, session: str, *, at: int | None = None, to: str | None = None) -> str:
+        """Start a session `to` from the conversation at seq `at`, by default the last. Returns its id."""
+        _check_count("at", 1 if at is None else at, 1, 2**53)
+        store, source, head = await self._existing(session)
+        _, keys = await self._keys(_new_session() if to is None else to)
+        await forks.fork(store, source, head, at, keys)
+        return keys.session
+
+    async def cancel(self, session: str) -> Run | None:
+        """Ask for the session's current run to end, and return it, if any. Queued prompts stay."""
+        store, _, _ = await self._existing(session)
+        run = await inbox.cancel(store, session)
+        return None if run is None else Run(store, session, run)
+
+    async def delete(self, session: str) -> None:
+        """Remove the session and its children from Redis, for good. Open prompts end as `cancelled`."""
+        store, _ = await self._keys(session)
+        await deleting.delete(store, session, self._limits)
+
+    async def approve(
+        self, session: str, call: str, *, by: str | None = None, arguments: JsonObject | None = None
+    ) -> bool:
+        """Let a call that waits run, with other `arguments` if given. False if it was decided before.
+
+        Raises:
+            NotFound: No such call has waited in the session.
+            Refused: The arguments do not fit the tool, or the call waits for an answer.
+        """
+        return await self._decide(
+            session, decision_of(call, "approve", self._limits, by=by, arguments=arguments)
+        )
+
+    async def deny(
+        self, session: str, call: str, *, reason: str | None = None, by: str | None = None
+    ) -> bool:
+        """Keep a call that waits from running. The model reads the reason. False if it was decided before."""
+        return await self._decide(session, decision_of(call, "deny", self._limits, by=by, reason=reason))
+
+    async def answer(self, session: str, call: str, result: Any, *, by: str | None = None) -> bool:
+        """Give a call that waits its result, as a tool would return it. False if it was decided before."""
+        return await self._decide(session, call_decisions.answer_of(call, result, self._limits, by))
+
+    async def run(self, session: str, id: str) -> Run:
+        """A run that was started earlier, by anyone."""
+        store, keys = await self._keys(session)
+        await marks_of(store, keys, checks.check_name("id", id))
+        return Run(store, session, id)
+
+    async def events(self, session: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
+        """The log, from the event after seq `after`."""
+        _check_count("after", after, 0, 2**53)
+        _check_count("limit", 1 if limit is None else limit, 1, 2**53)
+        store, keys, head = await self._existing(session)
+        return await log.events(store, keys, head.position, after, limit)
+
+    async def transcript(self, session: str) -> list[Message]:
+        return transcript_of(await self.events(session))
+
+    async def branches(
+        self, session: str, *, after: str | None = None, limit: int | None = None
+    ) -> list[Branch]:
+        """The session's branches, oldest first, from the one after the id `after`."""
+        _check_count("limit", 1 if limit is None else limit, 1, 2**53)
+        number = 0 if after is None else choosing.number_of(after)
+        if number is None:
+            raise SetupError(f"`after` is {shown(after)}. Give the id of a branch, like b12.")
+        store, keys, _ = await self._existing(session)
+        return await list_branches(store, keys, number, limit)
+
+    async def view(self, projection: Projection, session: str) -> Any:
+        """The session's row in a view of your own, with what the stored row has not seen yet folded in."""
+        store, keys, _ = await self._existing(session)
+        return await OwnView(projection).row(store, keys)
+
+    async def sessions(
+        self, *, prefix: str = "", limit: int = 100, after: str | None = None
+    ) -> list[Session]:
+        """A page of sessions, in the order of their ids. `after` is the last id of the page before."""
+        self._check_page(prefix, limit, after)
+        return await list_sessions(await self._store(), prefix=prefix or "", after=after, limit=limit)
+
+    async def approvals(
+        self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None
+    ) -> list[Approval]:
+        """The calls that wait for a person: those of one session, or of a page of them as in `sessions`."""
+        self._check_page(prefix, limit, after)
+        if session is None:
+            return await list_approvals(await self._store(), prefix=prefix or "", after=after, limit=limit)
+        if prefix or after:
+            raise SetupError("`prefix` and `after` choose among sessions. Leave them out, or `session`.")
+        return await approvals_of(*(await self._existing(session))[:2])
+
+    def _check_page(self, prefix: str, limit: int, after: str | None) -> None:
+        _check_count("limit", limit, 1, MAX_PAGE)
+        for name, text in (("prefix", prefix), ("after", after)):
+            if text:
+                checks.check_name(name, text, self._limits.max_session_id_bytes)
+
+    def _traceparent(self) -> str | None:
+        return tracing.current_traceparent()
+
+    async def _decide(self, session: str, decision: Decision) -> bool:
+        store, keys, _ = await self._existing(session)
+        return await decide(store, keys, decision)
+
+    async def _store(self) -> Store:
+        if self._opened is None:
+            async with self._opening:
+                self._opened = self._opened or await Store.open(
+                    self._url,
+                    self._namespace,
+                    patience=self._patience,
+                    partitions=settings.number("partitions", None, int, 1, MAX_PARTITIONS),
+                    replicated=self._replicated,
+                )
+        return self._opened
+
+    async def _keys(self, session: str) -> tuple[Store, SessionKeys]:
+        checks.check_session(session, self._limits)
+        store = await self._store()
+        return store, store.keys.of(session)
+
+    async def _existing(self, session: str) -> tuple[Store, SessionKeys, log.Head]:
+        store, keys = await self._keys(session)
+        head = await log.head(store, keys)
+        if head is None:
+            raise NotFound(f"There is no session {session!r} in the namespace {self._namespace!r}.")
+        return store, keys, head
+
+    async def _submit(
+        self,
+        agent: Any,
+        blocks: tuple[Content, ...],
+        session: str | None,
+        deadline: Deadline | None,
+        **settings: Any,
+    ) -> Run:
+        store, name = await self._store(), getattr(agent, "name", agent)
+        settings |= {"deadline": _as_time(deadline, store), "traceparent": self._traceparent()}
+        prompt = checks.admit(new_run_id(), name, blocks, self._limits, **settings)
+        if prompt.wishes.client_tools:
+            tool_schemas.check(prompt.wishes.client_tools)
+        if session is None:
+            session = checks.derived_session(prompt.agent, "", prompt.key) if prompt.key else _new_session()
+        checks.check_session(session, self._limits)
+        accept = call_decisions.accept_with_decisions if prompt.decisions else inbox.accept
+        return Run(store, session, await accept(store, session, prompt, self._limits))
+
+
+def _new_session() -> str:
+    return f"s_{secrets.token_hex(8)}"
+
+
+def _as_time(deadline: Deadline | None, store: Store) -> datetime | str | None:
+    if not isinstance(deadline, int | float | timedelta):
+        return deadline
+    seconds = deadline.total_seconds() if isinstance(deadline, timedelta) else deadline
+    if isinstance(seconds, bool) or not abs(seconds) <= _LONGEST_DEADLINE.total_seconds():
+        raise invalid(
+            f"`deadline` is {deadline!r}. A number counts seconds from now; for a time, give a datetime."
+        )
+    return time_of(store.clock.now_ms() + int(seconds * 1000))
+
+
+def _check_count(name: str, value: Any, least: int, most: int) -> None:
+    if type(value) is not int or not least <= value <= most:
+        raise SetupError(f"`{name}` is {value!r}. Give a whole number from {least} to {most:,}.")

@@ -1,0 +1,62 @@
+"""A worker and a client in one block, for scripts, notebooks and tests."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+from wakeline.client.client import Client
+from wakeline.dev.private_server import private_server
+from wakeline.kernel.types.limits import Limits
+from wakeline.workers.agents.agent import Agent
+from wakeline.workers.common import settings
+from wakeline.workers.worker import Worker
+
+# The agents are all here, so a misspelt name need not wait a minute for a deploy.
+_PRIVATE_DEFAULTS = Limits(unknown_agent_seconds=1)
+
+
+@contextlib.asynccontextmanager
+async def local(
+    agents: Agent | Iterable[Agent],
+    url: str | None = None,
+    *,
+    namespace: str | None = None,
+    durability: settings.Durability | None = None,
+    limits: Limits | None = None,
+    **worker_settings: Any,
+) -> AsyncIterator[Client]:
+    """Run a worker in this process and yield a client for it. It takes `Worker`'s arguments.
+
+    With no `url` and no `WAKELINE_URL`, a private durable server is started under `./.wakeline/`. The
+    agents' delegates and handoffs are served too, and the policy is `embedded`.
+    """
+    worker_settings.setdefault("policy", "embedded")
+    url = url or settings.variable("url")
+    is_private = not url or url.startswith("memory://")
+    limits = settings.limits_from(limits, _PRIVATE_DEFAULTS if is_private else None)
+    async with contextlib.AsyncExitStack() as stack:
+        if not url:
+            server = private_server()
+            url = await asyncio.to_thread(server.__enter__)
+            stack.push_async_callback(asyncio.to_thread, server.__exit__, None, None, None)
+        await stack.enter_async_context(
+            Worker(
+                _with_their_teams(agents),
+                url,
+                namespace=namespace,
+                durability=durability,
+                limits=limits,
+                **worker_settings,
+            )
+        )
+        yield await stack.enter_async_context(
+            Client(url, namespace=namespace, durability=durability, limits=limits)
+        )
+
+
+def _with_their_teams(agents: Agent | Iterable[Agent]) -> list[Agent]:
+    found = list(agents) if isinstance(agents, Iterable) else [agents]
+    for agent in found:
+        found += [each for each in getattr(agent, "_team", ()) if each not in found]
+    return found

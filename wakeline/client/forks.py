@@ -1,0 +1,47 @@
+"""Start a session from an earlier point of another."""
+
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.events import Event, RunStarted
+from wakeline.kernel.state.fold import apply
+from wakeline.kernel.state.forks import agent_after, agent_in_charge, forked_events
+from wakeline.kernel.state.state import State
+from wakeline.kernel.types.errors import NotFound, Refused, StorageError
+from wakeline.store.keys import SessionKeys
+from wakeline.store.sessions import log
+from wakeline.store.store import Store
+
+
+async def fork(store: Store, source: SessionKeys, head: log.Head, at: int | None, to: SessionKeys) -> None:
+    while (start := await _start(store, source, head, at)) is None:
+        if (rewound := await log.head(store, source)) is None:
+            raise NotFound(f"Redis has lost session {source.session!r}, in a crash or a failover.")
+        head = rewound
+    if not await log.create(store, to, *start):
+        raise Refused("key_conflict", f"Session {to.session!r} exists already. Use another id.")
+
+
+async def _start(
+    store: Store, source: SessionKeys, head: log.Head, at: int | None
+) -> tuple[list[Event], str | None] | None:
+    """The fork's events and agent. None if a failover has undone `head` meanwhile."""
+    last = head.position.seq
+    if at is not None and at > last:
+        raise NotFound(f"Session {source.session!r} has no event {at}. Its last is {last}.")
+    at = last if at is None else at
+    state, agent = State(), None
+    try:
+        async for page in log.pages(store, source, Position(), head.position):
+            for event in page:
+                if event.seq <= at:
+                    state, agent = apply(state, event), agent_after(event, state, agent)
+                elif event.seq == at + 1 and type(event) is RunStarted and not event.resumed:
+                    agent = event.agent  # The fork ends in the prompt that was sent to this agent.
+            if page[-1].seq >= at:
+                break
+    except StorageError:
+        if await log.was_rewound(store, source, head.position):
+            return None
+        raise
+    if not await log.is_durable(store, source, head.position):
+        return None
+    return forked_events(source.session, at, state), agent_in_charge(state, agent) or head.agent

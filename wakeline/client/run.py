@@ -1,0 +1,82 @@
+"""A sender's handle on one prompt."""
+
+import contextlib
+import time
+from collections.abc import AsyncGenerator
+
+from wakeline.client import run_stream
+from wakeline.kernel.log.commits import Sealed
+from wakeline.kernel.log.events import RunEnded, RunWaiting
+from wakeline.kernel.types.errors import NotFound, ResultTimeout, StorageError
+from wakeline.projections.results import Result, result_of
+from wakeline.store.connection.wakeup import Wakeup
+from wakeline.store.sessions import log
+from wakeline.store.store import Store
+
+
+class Run:
+    """It holds no state: `client.run(session, id)` gives the same in any process, at any later time."""
+
+    def __init__(self, store: Store, session: str, id: str) -> None:
+        self.session = session
+        self.id = id
+        self._store = store
+        self._keys = store.keys.of(session)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} of {self.session!r}>"
+
+    def stream(self, after: str | None = None) -> AsyncGenerator[run_stream.Item, None]:
+        """Its events and tokens, until it ends or waits. `after` is the cursor of the last item seen."""
+        return run_stream.stream(self._store, self._keys, self.id, after)
+
+    async def result(self, timeout: float | None = None) -> Result:
+        """Wait until the run ends, or is `waiting` for a person. It raises if `timeout` seconds pass.
+
+        A run whose session is deleted ends as `cancelled`. If it had ended before, NotFound is raised.
+        """
+        try:
+            return await self._result(timeout)
+        except (NotFound, StorageError):
+            if await run_stream.was_cut_off(self._store, self._keys, self.id):
+                return Result(session=self.session, run=self.id, status="cancelled", text="")
+            raise
+
+    async def _result(self, timeout: float | None) -> Result:
+        store, wakeup, news = self._store, Wakeup(), b""
+        gives_up = float("inf") if timeout is None else time.monotonic() + timeout
+
+        def on_notice(notice: bytes | None) -> None:
+            nonlocal news
+            news = notice or news
+            wakeup.set()
+
+        with store.notices.listening(store.keys.topic("run", self.id), on_notice):
+            # The first wait ends as soon as the subscription stands, so one look is enough.
+            await wakeup.wait(min(gives_up - time.monotonic(), run_stream.POLL_SECONDS / 20))
+            while True:
+                notice, news = news, b""
+                seq, told = log.read_notice(notice) if notice else (await self._last_mark(), None)
+                ended = await self._outcome_at(seq, told) if seq else None
+                if ended and (isinstance(ended, RunEnded) or seq == await self._last_mark()):
+                    return result_of(ended)
+                if time.monotonic() >= gives_up:
+                    raise ResultTimeout(
+                        f"Run {self.id} of session {self.session!r} has not ended after {timeout:g} s. "
+                        "It goes on: wait again, or cancel it. If it never starts, check that a worker runs."
+                    )
+                await wakeup.wait(min(gives_up - time.monotonic(), run_stream.POLL_SECONDS))
+
+    async def _outcome_at(self, seq: int, told: Sealed | None) -> RunEnded | RunWaiting | None:
+        """None if a failover has undone the outcome since it was announced."""
+        with contextlib.suppress(StorageError):
+            ended = await log.outcome_at(self._store, self._keys, seq, told)
+            if self.id == ended.run or self.id in ended.joined:
+                return ended
+        if await self._last_mark() != seq:
+            return None
+        return await log.outcome_at(self._store, self._keys, seq)
+
+    async def _last_mark(self) -> int:
+        marks = await run_stream.marks_of(self._store, self._keys, self.id)
+        return marks.end or marks.waiting

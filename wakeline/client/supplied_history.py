@@ -1,0 +1,97 @@
+"""A history that a user supplies, read into messages."""
+
+import base64
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from wakeline.kernel.admission.checks import check_size, invalid, shown
+from wakeline.kernel.types.errors import Refused
+from wakeline.kernel.types.json_values import nests_deeper, storable
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import (
+    Block,
+    Content,
+    Image,
+    JsonObject,
+    Message,
+    Text,
+    ToolResult,
+    ToolUse,
+)
+
+_DROPPED_ROLES = ("system", "developer")
+
+
+def messages_from(history: Any, limits: Limits) -> list[Message]:
+    """Takes Message objects, their JSON form, and Chat Completions messages. System messages are dropped."""
+    if isinstance(history, str | Mapping) or not isinstance(history, Iterable):
+        raise invalid(f"`history` must be a list of messages, not {shown(history)}.")
+    messages, size = [], 0
+    for number, item in enumerate(history, 1):
+        try:
+            plain = msgspec.to_builtins(item)
+            message = _message(storable(plain))
+            if message is None:
+                continue
+            if nests_deeper(msgspec.to_builtins(message), limits.max_json_depth + 3):
+                raise RecursionError
+        except RecursionError:
+            raise Refused(
+                "limit", f"Message {number} of the history nests too deep (max_json_depth)."
+            ) from None
+        except KeyError as error:
+            raise invalid(f"Message {number} of the history lacks the field {error}.") from None
+        except (TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
+            raise invalid(f"Message {number} of the history cannot be read: {error}.") from None
+        size += len(msgspec.json.encode(message))
+        check_size(f"The history, up to message {number},", size, limits)
+        messages.append(message)
+    return messages
+
+
+def _message(item: Any) -> Message | None:
+    if not isinstance(item, dict):
+        raise TypeError("it must be a Message, or a dict with `role` and `content`")
+    role = str(item["role"]).lower()
+    if role in _DROPPED_ROLES:
+        return None
+    if "blocks" not in item:
+        item = msgspec.to_builtins({"role": role, "blocks": list(_chat_blocks(role, item))})
+    return msgspec.convert(item, Message)
+
+
+def _chat_blocks(role: str, item: JsonObject) -> Iterator[Block]:
+    content = item.get("content") if role == "assistant" else item["content"]
+    parts = tuple(map(_part, content if isinstance(content, list) else [content] if content else []))
+    if role == "tool":
+        yield ToolResult(item["tool_call_id"], parts)
+        return
+    yield from parts
+    for call in item.get("tool_calls") or ():
+        yield _tool_use(call.get("id") or "", call["function"])
+
+
+def _part(part: Any) -> Content:
+    if isinstance(part, str):
+        return Text(part)
+    if part["type"] == "text":
+        return Text(part["text"])
+    if part["type"] != "image_url":
+        raise ValueError(f"a part of type {shown(part['type'])} is neither `text` nor `image_url`")
+    url = part["image_url"]["url"]
+    header, is_inline, data = url.partition(";base64,")
+    if is_inline and header.startswith("data:"):
+        return Image(base64.b64decode(data), header.removeprefix("data:"))
+    return Image(url=url)
+
+
+def _tool_use(call: str, function: JsonObject) -> ToolUse:
+    name, written = function["name"], function.get("arguments") or {}
+    if not isinstance(written, str):
+        return ToolUse(name, written, call)
+    try:
+        return ToolUse(name, msgspec.json.decode(written.strip() or "{}", type=JsonObject), call)
+    except msgspec.DecodeError:
+        return ToolUse(name, call=call, unparsed=written)

@@ -1,0 +1,1 @@
+"""Tokens: who is calling, and what they may do and see."""

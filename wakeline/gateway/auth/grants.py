@@ -1,0 +1,49 @@
+"""What a limited token allows. It is signed and encrypted, so its holder cannot read its `context`."""
+
+import base64
+import hmac
+from typing import Literal, TypeAlias
+
+import msgspec
+from cryptography.fernet import Fernet, InvalidToken
+
+from wakeline.kernel.types.messages import JsonObject, Value
+
+Right: TypeAlias = Literal["read", "send", "decide", "delete"]
+
+
+class Grant(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`scope` is a session's id, or with `is_prefix` the start of many. `expires` is in Unix seconds.
+
+    `context` is never None: a prompt with none would join or resume a run under that one's.
+    """
+
+    scope: str
+    is_prefix: bool
+    rights: tuple[Right, ...]
+    expires: int
+    agent: str | None = None
+    context: JsonObject = {}
+    tenant: str | None = None
+    priority: int | None = None
+    user: str | None = None
+
+    def covers(self, session: str) -> bool:
+        return session.startswith(self.scope) if self.is_prefix else session == self.scope
+
+
+class Seal:
+    """Its key comes from the full token and the namespace, so every gateway of a pool has the same."""
+
+    def __init__(self, token: str, namespace: str) -> None:
+        key = hmac.digest(token.encode(), f"wakeline grant {namespace}".encode(), "sha256")
+        self._fernet = Fernet(base64.urlsafe_b64encode(key))
+
+    def close(self, grant: Grant) -> str:
+        return self._fernet.encrypt(msgspec.json.encode(grant)).decode()
+
+    def open(self, token: str) -> Grant | None:
+        try:
+            return msgspec.json.decode(self._fernet.decrypt(token.encode()), type=Grant)
+        except (InvalidToken, msgspec.ValidationError):
+            return None

@@ -1,0 +1,1 @@
+"""Reads and clean-up for operators' tools."""

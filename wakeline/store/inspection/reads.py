@@ -1,0 +1,136 @@
+"""Reads for those who only look: they create nothing, and work on a server that workers would refuse."""
+
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator
+
+import msgspec
+
+from wakeline.kernel.log.commands import Decision
+from wakeline.kernel.log.commits import Position, Sealed, damaged_log, unseal
+from wakeline.kernel.log.events import Event
+from wakeline.kernel.types.errors import NotFound, StorageError
+from wakeline.store.connection.endpoint import Endpoint
+from wakeline.store.connection.link import CommandError, Link
+from wakeline.store.deleting import tombstones
+from wakeline.store.keys import Keys, SessionKeys
+from wakeline.store.sessions import log
+from wakeline.store.store import DEFAULT_PARTITIONS, Clock, Store, partition_count, server_ms
+
+_PAGE = 64
+_PATIENCE_SECONDS = 10
+
+
+class BrokenChain(StorageError):
+    """`seq` is where the log stops being sound."""
+
+    def __init__(self, seq: int, error: StorageError) -> None:
+        super().__init__(str(error))
+        self.seq = seq
+
+
+@contextlib.asynccontextmanager
+async def connected(url: str) -> AsyncIterator[Link]:
+    """A link on which an outage fails at once."""
+    link = Link(Endpoint(url), patience=0)
+    try:
+        await link.call("TIME")
+        yield link
+    finally:
+        await link.close()
+
+
+@contextlib.asynccontextmanager
+async def looking(url: str, namespace: str) -> AsyncIterator[Store]:
+    """The namespace as it is. One that does not exist reads as empty."""
+    async with connected(url) as link:
+        store = await store_on(link, namespace)
+        link.patience = _PATIENCE_SECONDS
+        try:
+            yield store
+        finally:
+            await store.close()
+
+
+async def store_on(link: Link, namespace: str) -> Store:
+    count = await partition_count(link, namespace) or DEFAULT_PARTITIONS
+    return Store(link, Keys(namespace, count), Clock(await server_ms(link)))
+
+
+async def existing_head(store: Store, keys: SessionKeys) -> log.Head:
+    head = await log.head(store, keys)
+    if head is None:
+        raise NotFound(
+            f"There is no session {keys.session!r} in the namespace {store.keys.namespace!r}. "
+            "`wakeline sessions` lists those there are."
+        )
+    return head
+
+
+async def has_traces(store: Store, keys: SessionKeys) -> bool:
+    """Whether anything is left of a session: its head, its log, or its place in the index."""
+    if await store.link.call("EXISTS", keys.log) or (
+        await store.link.call("EXISTS", keys.head) and not await tombstones.last_delete(store, keys)
+    ):
+        return True
+    return await store.link.call("ZSCORE", keys.partition.index, keys.name) is not None
+
+
+async def commits(
+    store: Store, keys: SessionKeys, after: Position, until: Position
+) -> AsyncGenerator[list[Event], None]:
+    """Each commit's events. Unlike `log.pages`, it yields all that is sound before it raises BrokenChain."""
+    while after.seq < until.seq:
+        try:
+            entries = await store.link.call("XRANGE", keys.log, f"({after.seq}-0", until.seq, "COUNT", _PAGE)
+        except CommandError as error:
+            fault = f"it cannot be read ({error})"
+            raise BrokenChain(after.seq + 1, damaged_log(keys.session, fault)) from None
+        if not entries:
+            fault = f"the events from {after.seq + 1} to its head, at {until.seq}, are gone"
+            raise BrokenChain(after.seq + 1, damaged_log(keys.session, fault))
+        for entry_id, fields in entries:
+            end = Position(int(entry_id.partition(b"-")[0]), fields[1].decode(errors="replace"))
+            try:
+                events = unseal(keys.session, Sealed(end, fields[-1]), after)
+            except StorageError as error:
+                raise BrokenChain(end.seq, error) from None
+            yield events
+            after = end
+    if after != until:
+        fault = f"its head names another commit at {until.seq} than the log has"
+        raise BrokenChain(until.seq, damaged_log(keys.session, fault))
+
+
+async def queued_runs(store: Store, keys: SessionKeys) -> set[str]:
+    """The ids of the prompts in a session's inbox."""
+    runs: set[str] = set()
+    first = b"-"
+    while entries := await store.link.call("XRANGE", keys.inbox, first, "+", "COUNT", _PAGE):
+        runs.update(fields[1].decode(errors="replace") for _, fields in entries)
+        first = b"(" + entries[-1][0]
+    return runs
+
+
+async def queue_of(store: Store, keys: SessionKeys) -> str:
+    """The due set that a session is in, or empty."""
+    return (await store.link.call("HGET", keys.head, "due") or b"").decode()
+
+
+async def posted_decision(store: Store, keys: SessionKeys, call: str) -> Decision | None:
+    """The first for a call among the signals that no worker has taken in."""
+    first = b"-"
+    while entries := await store.link.call("XRANGE", keys.signals, first, "+", "COUNT", _PAGE):
+        for _, fields in entries:
+            with contextlib.suppress(ValueError, msgspec.DecodeError):
+                if (decision := msgspec.json.decode(fields[-1], type=Decision)).call == call:
+                    return decision
+        first = b"(" + entries[-1][0]
+    return None
+
+
+async def oldest_prompt_seconds(store: Store) -> float:
+    """How long the first entry of the prompts stream has waited to be forwarded."""
+    entries = await store.link.call("XRANGE", store.keys.prompts, "-", "+", "COUNT", 1)
+    if not entries:
+        return 0
+    return max(store.clock.now_ms() - int(entries[0][0].partition(b"-")[0]), 0) / 1000

@@ -1,0 +1,2 @@
+-- uses: clock permits/account permits/queue
+return ahead_of(ARGV[6])

@@ -1,0 +1,102 @@
+-- uses: clock due tenant_queues
+-- Lease up to `count` sessions that have been due for `age_ms` and are in no line. Work that goes on comes first,
+-- except for the `reserved` places; else the oldest. KEYS[2...] are due sets. With `after`, their lines follow, and
+-- ARGV goes on with picks from them: a due set, a tenant, a rank and a count.
+-- Returns the milliseconds until the next is due, the time, what is left, the lines' offers, then for each lease:
+-- the session, its due set, why it was due, and a pick's tenant.
+local leases = KEYS[1]
+local token, after = ARGV[1], ARGV[8]
+local count, lease_ms, age_ms, takeover_ms, sent_ms, reserved =
+  tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7] or 0)
+local sets = after and (#KEYS - 1) / 2 or #KEYS - 1
+local STALL_MS = 1500
+local GOES_ON, ABANDONED, STARTS = 0, 1, 2
+local HAS_GOING_ON, HAS_PLAIN, HAS_LINED = 1, 2, 4
+
+local now = now_ms()
+-- If this claim was held up on its way, so were the holders' renewals.
+if now - sent_ms > STALL_MS then takeover_ms = now + lease_ms end
+local reply, ends = {lease_ms, now, 0, {}}, string.format('%d', now + lease_ms)
+
+local function lease(session, set, why, tenant)
+  redis.call('HSET', leases, session, token)
+  redis.call('ZADD', KEYS[set + 1], ends, session)
+  reply[#reply + 1] = {session, set - 1, why, tenant}
+end
+
+-- A full server refuses a script only if its first write may grow. This one may, and changes nothing.
+if ARGV[9] then redis.call('ZADD', KEYS[2], 'XX', 0, '') end
+for at = 9, #ARGV, 4 do
+  local set, tenant = tonumber(ARGV[at]) + 1, ARGV[at + 1]
+  for _, session in ipairs(take_from(KEYS[sets + set + 1], tenant, ARGV[at + 2], ARGV[at + 3])) do
+    if tonumber(redis.call('ZSCORE', KEYS[set + 1], session) or 0) < -PLAIN then lease(session, set, STARTS, tenant) end
+  end
+end
+
+local timed, plain = {}, {}
+local function note(set, members)
+  for at = 1, #members, 2 do
+    local score = tonumber(members[at + 1])
+    if score >= 0 then
+      timed[#timed + 1] = {members[at], score + age_ms, set}
+    elseif score >= -PLAIN then
+      plain[#plain + 1] = {members[at], score + PLAIN + age_ms, set}
+    end
+  end
+end
+
+local function note_between(set, least, most)
+  note(set, redis.call('ZRANGEBYSCORE', KEYS[set + 1], least, most, 'WITHSCORES', 'LIMIT', 0, count + 1))
+end
+
+for set = 1, sets do
+  local members = redis.call('ZRANGE', KEYS[set + 1], 0, count, 'WITHSCORES')
+  if members[1] and tonumber(members[2]) < -PLAIN then
+    reply[3] = HAS_LINED
+    if after then
+      local offers, has_more = offers_of(KEYS[sets + set + 1], after)
+      reply[4][#reply[4] + 1] = {set - 1, has_more and 1 or 0, offers}
+      -- The line was lost. Its sessions must not wait for good.
+      for at = 1, offers[1] and 0 or #members, 2 do
+        local score = tonumber(members[at + 1])
+        if score < -PLAIN then make_due(nil, KEYS[set + 1], nil, members[at], score + LINED, '') end
+      end
+    end
+    note_between(set, -PLAIN, '(0')
+    note_between(set, 0, '+inf')
+  else
+    note(set, members)
+    if #members > 2 * count and tonumber(members[#members]) < 0 then note_between(set, 0, now) end
+  end
+end
+if sets > 1 then
+  local function is_earlier(a, b) return a[2] < b[2] end
+  table.sort(timed, is_earlier)
+  table.sort(plain, is_earlier)
+end
+
+local room = count - math.min(reserved, #plain)
+for _, each in ipairs(timed) do
+  local session, due, set = each[1], each[2], each[3]
+  if due > now or room == 0 then
+    reply[1] = math.max(math.min(due - now, lease_ms), 0)
+    if due <= now then reply[3] = reply[3] + HAS_GOING_ON end
+    break
+  end
+  room, count = room - 1, count - 1
+  local abandoned = redis.call('HEXISTS', leases, session) == 1
+  if abandoned and now < takeover_ms then
+    redis.call('ZADD', KEYS[set + 1], takeover_ms, session)
+  else
+    lease(session, set, abandoned and ABANDONED or GOES_ON)
+  end
+end
+for at, each in ipairs(plain) do
+  if age_ms > 0 and each[2] > now then break end
+  if at > count then
+    reply[1], reply[3] = 0, reply[3] + HAS_PLAIN
+    break
+  end
+  lease(each[1], each[3], STARTS)
+end
+return reply

@@ -1,0 +1,1 @@
+"""Which sessions need a worker, and which worker holds each."""

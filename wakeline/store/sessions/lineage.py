@@ -1,0 +1,34 @@
+"""Whether a run is as good as over. With no worker up, only the store can tell, and for a child only by
+looking at its ancestors."""
+
+from wakeline.kernel.log.events import RunStarted
+from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.times import ms_of
+from wakeline.store.connection.link import CommandError
+from wakeline.store.sessions import log
+from wakeline.store.store import Store
+
+
+async def is_called_off(store: Store, session: str, run: str) -> bool:
+    """Whether it, or one that it works for, has ended, is cancelled, or is past its deadline."""
+    keys = store.keys.of(session)
+    try:
+        fields = (f"{mark}:{run}" for mark in ("start", "cancel", "end"))
+        start, cancel, end = await store.link.call("HMGET", keys.head, *fields)
+        if cancel or end:
+            return True
+        commit = await log.commit_holding(store, keys, int(start)) if start and int(start) else []
+    except (StorageError, CommandError, ValueError):
+        return False  # A damaged session fails when a worker loads it, and then cancels its children.
+    started = next((each for each in commit if type(each) is RunStarted and each.run == run), None)
+    if started is None:
+        return False
+    if started.deadline and ms_of(started.deadline) <= store.clock.now_ms():
+        return True
+    parent = started.parent
+    return parent is not None and await is_called_off(store, parent.session, parent.run)
+
+
+async def is_open_run_called_off(store: Store, session: str) -> bool:
+    run = await store.link.call("HGET", store.keys.of(session).head, "run")
+    return bool(run) and await is_called_off(store, session, run.decode())

@@ -1,0 +1,37 @@
+"""The tokens of the reply in progress. They are a convenience: the logged reply holds them all."""
+
+from typing import NamedTuple
+
+from wakeline.store.keys import SessionKeys
+from wakeline.store.scheduling.leases import Lease
+from wakeline.store.scripts import Script
+from wakeline.store.store import Store
+
+_LIVE = Script("sessions/live")
+PAGE = 256
+
+
+class Tokens(NamedTuple):
+    """`through` counts the attempt's characters of both kinds, up to the end of these."""
+
+    through: int
+    thinking: str
+    text: str
+
+
+async def append(store: Store, lease: Lease, attempt: int, tokens: Tokens) -> None:
+    """`attempt` is the seq of the `reasoning_started` event."""
+    keys = lease.keys
+    await store.link.run(
+        _LIVE,
+        (keys.live, keys.partition.leases, keys.head),
+        (keys.name, lease.token, store.keys.prefix, attempt, *tokens),
+    )
+
+
+async def read(store: Store, keys: SessionKeys, attempt: int, after: int) -> list[Tokens]:
+    entries = await store.link.call("XRANGE", keys.live, f"{attempt}-{after + 1}", attempt, "COUNT", PAGE)
+    return [
+        Tokens(int(entry_id.partition(b"-")[2]), fields[1].decode(), fields[3].decode())
+        for entry_id, fields in entries
+    ]

@@ -1,0 +1,273 @@
+"""Reading logs and heads, and starting a log from a supplied history."""
+
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from wakeline.kernel.log.commits import Position, Sealed, damaged_log, seal, unseal
+from wakeline.kernel.log.events import Commit, Event, RunEnded, RunWaiting
+from wakeline.kernel.types.errors import StorageError
+from wakeline.store.connection.link import CommandError
+from wakeline.store.keys import SessionKeys
+from wakeline.store.scheduling.queues import agent_of
+from wakeline.store.scripts import Script
+from wakeline.store.store import FORMAT, Store
+
+_CREATE = Script("sessions/create")
+_FORGET = Script("deleting/forget")
+_PAGE = 64
+
+
+class Head(NamedTuple):
+    """`agent` is that of the last run; `due` is the one that the session waits for or is held under."""
+
+    position: Position
+    agent: str | None
+    due: str | None
+    run: str | None
+
+
+class RunMarks(NamedTuple):
+    """The seqs of a prompt's first event and of its outcome; 0 for one that is not logged yet."""
+
+    start: int
+    end: int
+    waiting: int = 0
+    """That of a `run_waiting` that still holds."""
+
+
+async def head(store: Store, keys: SessionKeys) -> Head | None:
+    stored_format, seq, *texts = await store.link.call(
+        "HMGET", keys.head, "format", "seq", "commit", "agent", "due", "run"
+    )
+    if stored_format is None:
+        return None
+    if int(stored_format) > FORMAT:
+        raise StorageError(f"Session {keys.session!r} was written by a newer release. Upgrade Wakeline.")
+    commit, agent, due, run = (text.decode() if text else None for text in texts)
+    return Head(Position(int(seq or 0), commit or ""), agent, due and agent_of(due), run)
+
+
+async def end(store: Store, keys: SessionKeys) -> Position | None:
+    """None if the head cannot say."""
+    try:
+        found = await head(store, keys)
+    except (StorageError, ValueError, CommandError):
+        return None
+    return found and found.position
+
+
+async def waiting(store: Store, keys: SessionKeys) -> tuple[int, str | None]:
+    """How many prompts are queued, and for which agent the session needs a worker."""
+    count = await store.link.call("XLEN", keys.inbox)
+    agent = await store.link.call("HGET", keys.head, "due") if count else None
+    return count, agent and agent_of(agent.decode())
+
+
+async def run_marks(store: Store, keys: SessionKeys, run: str) -> RunMarks | None:
+    fields = ("HMGET", keys.head, f"start:{run}", f"end:{run}", "wait")
+    start, end, waiting = await store.link.call(*fields)
+    if waiting:
+        # A decision or a cancel that no worker has taken in yet is about to end the wait.
+        has_signals = await store.link.call("EXISTS", keys.signals)
+        start, end, waiting = await store.link.call(*fields)
+        waiting = 0 if has_signals else waiting
+    if start is None:
+        return None
+    return RunMarks(int(start), int(end or 0), int(waiting or 0) if int(start) and not end else 0)
+
+
+async def has_asked(store: Store, keys: SessionKeys, call: str) -> bool:
+    return bool(await store.link.call("HEXISTS", keys.head, f"ask:{call}"))
+
+
+async def undecided(store: Store, keys: SessionKeys, calls: Sequence[str]) -> list[str]:
+    marks = await store.link.call("HMGET", keys.head, *(f"ask:{call}" for call in calls)) if calls else []
+    return [
+        call
+        for call, mark in zip(calls, marks, strict=True)
+        if mark and not mark.startswith((b"posted", b"decided"))
+    ]
+
+
+async def prompts(store: Store, keys: SessionKeys) -> dict[str, RunMarks]:
+    """All prompts that the session has accepted, by id."""
+    flat = await store.link.call("HGETALL", keys.head)
+    fields = dict(zip(flat[::2], flat[1::2], strict=True))
+    return {
+        field[6:].decode(): RunMarks(int(start), int(fields.get(b"end:" + field[6:], 0)))
+        for field, start in fields.items()
+        if field.startswith(b"start:")
+    }
+
+
+async def next_page(
+    store: Store, keys: SessionKeys, after: Position, until: Position | None = None, *, confirm: bool = False
+) -> list[Event]:
+    """The events of the next few whole commits, checked against the chain."""
+    events: list[Event] = []
+    for sealed in await _page(store, keys, after.seq + 1, _PAGE, until.seq if until else "+", confirm):
+        events += unseal(keys.session, sealed, after)
+        after = sealed.position
+    return events
+
+
+async def pages(
+    store: Store, keys: SessionKeys, after: Position, until: Position | None = None
+) -> AsyncIterator[list[Event]]:
+    """The rest of the log. With `until`, it must reach that point."""
+    while (until is None or after.seq < until.seq) and (page := await next_page(store, keys, after, until)):
+        yield page
+        after = end_of(page)
+        if until is None and len(page) < _PAGE:
+            break
+    if until is not None and after != until:
+        raise damaged_log(keys.session, f"it does not reach its last commit, at {until.seq}")
+
+
+async def events(
+    store: Store, keys: SessionKeys, until: Position, after: int, limit: int | None
+) -> list[Event]:
+    """Up to `limit` events, from the one after seq `after`."""
+    if after >= until.seq:
+        return []
+    try:
+        first = await commit_holding(store, keys, after) if after else []
+        found = [event for event in first if event.seq > after]
+        async for page in pages(store, keys, end_of(first) if first else Position(), until):
+            found += page
+            if limit is not None and len(found) >= limit:
+                break
+    except StorageError:
+        if not await was_rewound(store, keys, until):
+            raise
+        return await events(store, keys, await end(store, keys) or Position(), after, limit)
+    return found[:limit]
+
+
+async def was_rewound(store: Store, keys: SessionKeys, former_end: Position) -> bool:
+    """Whether a failover has taken both the head and the log back. Damage leaves the head where it was."""
+    found = await head(store, keys)
+    return (found is None or found.position != former_end) and not await passes_through(
+        store, keys, former_end
+    )
+
+
+def end_of(events: Sequence[Event]) -> Position:
+    """The position after whole commits."""
+    last = events[-1]
+    assert type(last) is Commit
+    return Position(last.seq, last.id)
+
+
+async def commit_holding(store: Store, keys: SessionKeys, seq: int) -> list[Event]:
+    """The events of the commit that `seq` is part of; none if the log is shorter."""
+    page = await _page(store, keys, seq, 1, "+", confirm=True)
+    return unseal(keys.session, page[0]) if page else []
+
+
+async def passes_through(
+    store: Store, keys: SessionKeys, position: Position, *, confirm: bool = False
+) -> bool:
+    return [each.position for each in await _page(store, keys, position.seq, 1, "+", confirm)] == [position]
+
+
+async def is_durable(store: Store, keys: SessionKeys, position: Position) -> bool:
+    """Waits for the replicas, if durability asks for that. False if a failover has undone `position`."""
+    if not (store.link.replicated and position.seq):
+        return True
+    return await passes_through(store, keys, position, confirm=True)
+
+
+def read_notice(notice: bytes) -> tuple[int, Sealed | None]:
+    """The seq of a run's outcome, and its commit if that came along."""
+    seq, *sealed = notice.split(b" ", 3)
+    return int(seq), Sealed(Position(int(sealed[0]), sealed[1].decode()), sealed[2]) if sealed else None
+
+
+async def outcome_at(
+    store: Store, keys: SessionKeys, seq: int, told: Sealed | None = None
+) -> RunEnded | RunWaiting:
+    """`told` is its commit, from a notice. That does not show that the replicas have it."""
+    is_known = told and not store.link.replicated
+    for event in unseal(keys.session, told) if told and is_known else await commit_holding(store, keys, seq):
+        if event.seq == seq and isinstance(event, RunEnded | RunWaiting):
+            return event
+    raise damaged_log(keys.session, f"the outcome at {seq} is gone")
+
+
+async def last_seq(store: Store, keys: SessionKeys) -> int:
+    """The highest id that the log's stream has held. Only damage puts it past the head."""
+    if not await store.link.call("EXISTS", keys.log):
+        return 0
+    facts = await store.link.call("XINFO", "STREAM", keys.log)
+    return int(facts[facts.index(b"last-generated-id") + 1].partition(b"-")[0])
+
+
+async def writable_end(store: Store, keys: SessionKeys, position: Position) -> Position:
+    """Where a damaged log can still be appended to, so that its runs get an outcome."""
+    await set_aside(store, keys)
+    return Position(max(position.seq, await last_seq(store, keys)), position.commit)
+
+
+async def set_aside(store: Store, keys: SessionKeys) -> None:
+    """Rename whatever has taken the place of one of the session's streams."""
+    for kind, key in ((b"log", keys.log), (b"inbox", keys.inbox), (b"signals", keys.signals)):
+        if await store.link.call("TYPE", key) not in (b"stream", b"none"):
+            await store.link.call("RENAME", key, keys.partition.key(b"damaged-" + kind, keys.session))
+
+
+async def create(store: Store, keys: SessionKeys, events: Sequence[Event], agent: str | None = None) -> bool:
+    """False if the session exists already. `agent` is the one that `resume` would go on with."""
+    sealed = seal(events, Position(), store.clock.now_ms()) if events else Sealed(Position(), b"")
+    return bool(
+        await store.link.run(
+            _CREATE,
+            (keys.head, keys.log, keys.partition.index, keys.partition.feed),
+            (
+                keys.name,
+                secrets.token_hex(8),
+                FORMAT,
+                sealed.position.commit,
+                sealed.position.seq,
+                sealed.body,
+                agent or "",
+            ),
+            confirm=True,
+        )
+    )
+
+
+async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> None:
+    """`sums` are what it has used."""
+    names = (
+        keys.head,
+        keys.partition.leases,
+        keys.partition.gone_sums,
+        keys.log,
+        keys.inbox,
+        keys.signals,
+        keys.live,
+    )
+    await store.link.run(
+        _FORGET, names, (keys.name, *(word for pair in sums.items() for word in (pair[0], str(pair[1]))))
+    )
+
+
+async def _page(
+    store: Store, keys: SessionKeys, first: int, count: int, last: int | str, confirm: bool
+) -> list[Sealed]:
+    command = ("XRANGE", keys.log, first, last, "COUNT", count)
+    try:
+        entries = await store.link.call(*command)
+        if entries and confirm and store.link.replicated:
+            entries = await store.link.call(*command, confirm=True)
+    except CommandError as error:
+        raise damaged_log(keys.session, f"it cannot be read ({error})") from None
+    return [_sealed(entry_id, fields) for entry_id, fields in entries]
+
+
+def _sealed(entry_id: bytes, fields: list[Any]) -> Sealed:
+    # An entry of another shape fails the hash check.
+    commit = fields[1].decode(errors="replace")
+    return Sealed(Position(int(entry_id.partition(b"-")[0]), commit), fields[-1])

@@ -1,0 +1,34 @@
+"""What the pool knows of its models: which hosts have ever answered, and which models are down."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from wakeline.store.scripts import Script
+from wakeline.store.store import Store
+
+_MARK_DOWN = Script("shared/mark_down")
+_ANSWER_KEPT_SECONDS = 30 * 86400
+
+
+async def note_answer(store: Store, host: str) -> None:
+    await store.link.call("SET", store.keys.of_account("answered", host), 1, "EX", _ANSWER_KEPT_SECONDS)
+
+
+async def has_answered(store: Store, host: str) -> bool:
+    return bool(await store.link.call("EXISTS", store.keys.of_account("answered", host)))
+
+
+async def mark_down(store: Store, model: str, until_ms: int) -> None:
+    await store.link.run(_MARK_DOWN, (store.keys.down,), (store.keys.topic("down"), model, until_ms))
+
+
+async def down(store: Store) -> dict[str, int]:
+    """Each model with the time until which it is avoided."""
+    found = await store.link.call(
+        "ZRANGE", store.keys.down, store.clock.now_ms(), "+inf", "BYSCORE", "WITHSCORES"
+    )
+    return {name.decode(): int(float(score)) for name, score in zip(found[::2], found[1::2], strict=True)}
+
+
+def hearing_of_down(store: Store, listener: Callable[[], None]) -> AbstractContextManager[None]:
+    return store.notices.listening(store.keys.topic("down"), lambda _: listener())

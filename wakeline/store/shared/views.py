@@ -1,0 +1,157 @@
+"""Stored views, and the feed that tells projectors which sessions have moved."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from wakeline.store.connection.channel import Argument
+from wakeline.store.connection.link import CommandError
+from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.scripts import Script
+from wakeline.store.store import Store
+
+_WRITE = Script("shared/write_view")
+_UNPROJECTED = Script("shared/unprojected")
+_TRIM = Script("shared/trim")
+PAGE = 1000
+# All workers read under one name, so a group does not collect the names of workers long gone.
+_CONSUMER = "projector"
+_ABANDONED_MS = 10_000
+
+
+class Change(NamedTuple):
+    """`parts` are stored with the row and beside it, by name, so that a row need not grow.
+
+    `sums` are added to the view's own, by name.
+    """
+
+    session: str
+    old: bytes
+    new: bytes
+    parts: Mapping[str, bytes]
+    sums: Mapping[str, int] = {}
+
+
+async def read_feed(
+    store: Store, partition: Partition, view: str, *, abandoned: bool = False
+) -> dict[bytes, str]:
+    """Sessions by entry id: new entries, or those that a projector took and never acknowledged."""
+    feed = partition.feed
+    try:
+        if abandoned:
+            found = await store.link.call(
+                "XAUTOCLAIM", feed, view, _CONSUMER, _ABANDONED_MS, "0", "COUNT", PAGE
+            )
+            entries = found[1]
+        else:
+            found = await store.link.call(
+                "XREADGROUP", "GROUP", view, _CONSUMER, "COUNT", PAGE, "STREAMS", feed, ">"
+            )
+            entries = found[0][1] if found else []
+    except CommandError:
+        # The group is new, or Redis has come back without it. The next read finds what it missed.
+        await _create_group(store, partition, view)
+        return {}
+    return {entry_id: fields[1].decode() for entry_id, fields in entries}
+
+
+async def _create_group(store: Store, partition: Partition, view: str) -> None:
+    try:
+        await store.link.call("XGROUP", "CREATE", partition.feed, view, "0", "MKSTREAM")
+    except CommandError as error:
+        if error.code != "BUSYGROUP":
+            raise
+
+
+async def acknowledge(store: Store, partition: Partition, view: str, entry_ids: Sequence[bytes]) -> None:
+    await store.link.call("XACK", partition.feed, view, *entry_ids)
+    await store.link.run(_TRIM, (partition.feed,), (0,))
+
+
+async def read_rows(store: Store, partition: Partition, view: str, sessions: Sequence[str]) -> list[bytes]:
+    """Each session's row; empty where there is none."""
+    return [row or b"" for row in await store.link.call("HMGET", partition.view(view), *sessions)]
+
+
+async def read_parts(store: Store, keys: SessionKeys, view: str, names: Sequence[str]) -> list[bytes]:
+    found: list[bytes | None] = []
+    for first in range(0, len(names), PAGE):
+        fields = [_field(keys.session, name) for name in names[first : first + PAGE]]
+        found += await store.link.call("HMGET", keys.partition.view_parts(view), *fields)
+    return [part or b"" for part in found]
+
+
+async def read_sums(store: Store, partition: Partition, view: str) -> list[dict[bytes, bytes]]:
+    """The view's, and those of ephemeral children, which no rebuild could count again."""
+    hashes = [
+        await store.link.call("HGETALL", key) for key in (partition.view_sums(view), partition.gone_sums)
+    ]
+    return [dict(zip(flat[::2], flat[1::2], strict=True)) for flat in hashes]
+
+
+async def unprojected(store: Store, partition: Partition, view: str) -> AsyncGenerator[list[str], None]:
+    """Pages of the sessions that have moved until now, and whose rows may not know."""
+    first = await store.link.run(_UNPROJECTED, (partition.feed,), (view,))
+    newest = await store.link.call("XREVRANGE", partition.feed, "+", "-", "COUNT", 1)
+    while newest and (
+        page := await store.link.call("XRANGE", partition.feed, first, newest[0][0], "COUNT", PAGE)
+    ):
+        yield list({fields[1].decode(): None for _, fields in page})
+        first = b"(" + page[-1][0]
+
+
+async def write_rows(store: Store, partition: Partition, view: str, changes: Sequence[Change]) -> list[str]:
+    """Compare and set. Returns the sessions whose row was not the old one.
+
+    It waits for the replicas, or a failover could lose a row and keep the feed's acknowledgement.
+    """
+    arguments: list[Argument] = []
+    for session, old, new, parts, sums in changes:
+        arguments += (session, old, new, len(parts), len(sums))
+        arguments += chain(*((_field(session, name), part) for name, part in parts.items()))
+        arguments += chain(*sums.items())
+    keys = partition.view(view), partition.view_parts(view), partition.index, partition.view_sums(view)
+    stale = await store.link.run(_WRITE, keys, arguments, confirm=True)
+    return [name.decode() for name in stale]
+
+
+async def drop_row(store: Store, keys: SessionKeys, view: str) -> None:
+    await store.link.call("HDEL", keys.partition.view(view), keys.name, confirm=True)
+
+
+async def note_rebuilt(store: Store, names: Sequence[str]) -> None:
+    """So that a delete finds their rows, even if no worker ever keeps these views."""
+    await store.link.call("SADD", store.keys.rebuilt_views, *names)
+
+
+async def drop_rows(store: Store, view: str) -> None:
+    for partition in store.keys.partitions:
+        await store.link.call(
+            "UNLINK", partition.view(view), partition.view_parts(view), partition.view_sums(view)
+        )
+
+
+async def drop(store: Store, view: str) -> None:
+    """Its place in the feed goes too, which would else keep the feed from being trimmed."""
+    await drop_rows(store, view)
+    await store.link.call("SREM", store.keys.rebuilt_views, view)
+    for partition in store.keys.partitions:
+        if await store.link.call("EXISTS", partition.feed):
+            await store.link.call("XGROUP", "DESTROY", partition.feed, view)
+
+
+async def names(store: Store) -> list[str]:
+    """The views that workers have followed the feed for."""
+    feed = store.keys.partitions[0].feed
+    groups = await store.link.call("XINFO", "GROUPS", feed) if await store.link.call("EXISTS", feed) else []
+    return [fields[fields.index(b"name") + 1].decode() for fields in groups]
+
+
+async def with_rows(store: Store) -> list[str]:
+    """The views that may have rows."""
+    rebuilt = await store.link.call("SMEMBERS", store.keys.rebuilt_views)
+    return sorted({*await names(store), *(each.decode() for each in rebuilt)})
+
+
+def _field(session: str, part: str) -> str:
+    return f"{part}:{session}"

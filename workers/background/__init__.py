@@ -1,0 +1,1 @@
+"""Work that needs no session's lease: intake, delivery, deletes and maintenance."""

@@ -1,0 +1,38 @@
+"""Checks decisions against the calls that wait, before a slip can use an approval up."""
+
+from collections.abc import Sequence
+
+from wakeline.kernel.admission.checks import invalid
+from wakeline.kernel.log.commands import Decision
+from wakeline.kernel.types.errors import StorageError
+from wakeline.projections.approvals import approvals_of
+from wakeline.store.keys import SessionKeys
+from wakeline.store.sessions import inbox
+from wakeline.store.shared import agents
+from wakeline.store.store import Store
+from wakeline.workers.tools.by_schema import misfit
+
+
+async def decide(store: Store, keys: SessionKeys, decision: Decision, entry: str = "") -> bool:
+    """False if the call waits no more. Raises NotFound or Refused."""
+    if decision.arguments is not None:
+        await check(store, keys, [decision])
+    return await inbox.decide(store, keys.session, decision, entry)
+
+
+async def check(store: Store, keys: SessionKeys, decisions: Sequence[Decision]) -> None:
+    """Raises Refused. The worker checks edited arguments again."""
+    try:
+        waiting = {each.call: each for each in await approvals_of(store, keys)}
+    except StorageError:
+        return  # The run fails on that when a worker loads it.
+    for decision in decisions:
+        approval = waiting.get(decision.call)
+        if approval is None or decision.decision != "approve":
+            continue
+        if approval.kind != "approval":
+            raise inbox.needs_answer(decision.call)
+        if decision.arguments is not None and (found := await agents.definition(store, approval.version)):
+            spec = found.all_tools.get(approval.tool)
+            if spec and (fault := misfit(spec.parameters, decision.arguments)):
+                raise invalid(f"The arguments do not fit `{approval.tool}`. {fault}. The call still waits.")

@@ -1,0 +1,170 @@
+"""An entry of the prompts stream, read into a command."""
+
+import contextlib
+import hashlib
+import re
+import secrets
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from wakeline.kernel.admission import checks
+from wakeline.kernel.admission.checks import invalid, shown
+from wakeline.kernel.admission.run_options import budget_of, decision_of
+from wakeline.kernel.log.commands import Decision, Prompt
+from wakeline.kernel.types.errors import Refused
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.plans import RunOptions
+from wakeline.store.sessions.outbox import Address
+from wakeline.store.shared.streams import Entry
+from wakeline.workers.tools.results import render
+
+_WHOLE = re.compile(r"\s*[+-]?[0-9]{1,30}\s*", re.ASCII)
+_OF_A_DECISION = ("session", "call", "by", "op", "agent", "reply_to")
+_FIELDS = {
+    "prompt": (
+        *("agent", "text", "session", "key", "context", "on_busy", "deadline", "traceparent"),
+        *("budget", "tenant", "priority", "reply_to", "op"),
+    ),
+    "cancel": ("session", "op", "agent", "reply_to"),
+    "approve": (*_OF_A_DECISION, "arguments"),
+    "deny": (*_OF_A_DECISION, "reason"),
+    "answer": (*_OF_A_DECISION, "result"),
+}
+_REQUIRED = {
+    "prompt": ("agent", "text"),
+    "cancel": ("session",),
+    "approve": ("session", "call"),
+    "deny": ("session", "call"),
+    "answer": ("session", "call", "result"),
+}
+
+
+class Submission(NamedTuple):
+    """`command` is None for a cancel. A bad entry still has a session and an address, for its result."""
+
+    entry: Entry
+    session: str
+    address: Address
+    command: Prompt | Decision | Refused | None
+
+
+def new_run_id() -> str:
+    return f"run_{secrets.token_hex(8)}"
+
+
+def owners_of(entry: Entry, limits: Limits) -> tuple[str, str]:
+    """An entry's session and tenant, without a check of the rest."""
+    fields = dict(zip(entry.fields[::2], entry.fields[1::2], strict=True))
+    return _session(entry, fields, limits), _name(fields.get(b"tenant"))
+
+
+def read_entry(entry: Entry, limits: Limits) -> Submission:
+    fields = dict(zip(entry.fields[::2], entry.fields[1::2], strict=True))
+    session, key, reply_to = (
+        _session(entry, fields, limits),
+        _name(fields.get(b"key")),
+        _name(fields.get(b"reply_to")),
+    )
+    command: Prompt | Decision | Refused | None
+    try:
+        command = _command(_texts(entry, limits), limits, _run_id(entry))
+    except Refused as refusal:
+        command = refusal
+    return Submission(entry, session, Address(entry.id, reply_to, key), command)
+
+
+def _session(entry: Entry, fields: Mapping[bytes, bytes], limits: Limits) -> str:
+    if session := _name(fields.get(b"session"), limits.max_session_id_bytes):
+        return session
+    agent, key, reply_to = (_name(fields.get(field)) for field in (b"agent", b"key", b"reply_to"))
+    return checks.derived_session(agent, reply_to, key) if key else f"s_{entry.id}"
+
+
+def _run_id(entry: Entry) -> str:
+    """The same for whoever reads the entry. After a failover, other fields may come under its id."""
+    return "run_" + hashlib.sha256(msgspec.msgpack.encode(entry)).hexdigest()[:16]
+
+
+def _name(value: bytes | None, max_bytes: int = checks.MAX_NAME_BYTES) -> str:
+    with contextlib.suppress(UnicodeDecodeError):
+        return value.decode() if value and len(value) <= max_bytes else ""
+    return ""
+
+
+def _texts(entry: Entry, limits: Limits) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for raw_name, value in zip(entry.fields[::2], entry.fields[1::2], strict=True):
+        name = raw_name[:60].decode(errors="replace")
+        checks.check_size(f"The field {shown(name)}", len(value), limits)
+        if name in texts:
+            raise invalid(f"The field {shown(name)} is given twice. Give it once.")
+        try:
+            texts[name] = value.decode()
+        except UnicodeDecodeError:
+            raise invalid(f"The field {shown(name)} is not valid UTF-8. Encode it as UTF-8.") from None
+    return texts
+
+
+def _command(texts: Mapping[str, str], limits: Limits, run: str) -> Prompt | Decision | None:
+    op = texts.get("op") or "prompt"
+    if op not in _FIELDS:
+        raise invalid(f"`op` is {shown(op)}. Use one of: {', '.join(_FIELDS)}.")
+    for name in texts:
+        if name not in _FIELDS[op]:
+            raise invalid(
+                f"The field {shown(name)} is unknown. The op `{op}` takes: {', '.join(_FIELDS[op])}."
+            )
+    # Clients in many languages write an empty string for a value that is not set.
+    given = {name: text for name, text in texts.items() if text}
+    for name in _REQUIRED[op]:
+        if name not in given:
+            raise invalid(
+                f"The field `{name}` is missing or empty. The op `{op}` needs: {', '.join(_REQUIRED[op])}."
+            )
+    if "session" in given:
+        checks.check_session(given["session"], limits)
+    if "reply_to" in given:
+        checks.check_name("reply_to", given["reply_to"])
+    if op == "cancel":
+        return None
+    if op != "prompt":
+        return decision_of(
+            given["call"],
+            op,
+            limits,
+            by=given.get("by"),
+            arguments=_object("arguments", given, limits),
+            reason=given.get("reason"),
+            result=render(given["result"], limits.max_tool_result_bytes) if op == "answer" else (),
+        )
+    return checks.admit(
+        run,
+        given["agent"],
+        checks.blocks_of(given["text"]),
+        limits,
+        key=given.get("key"),
+        context=_object("context", given, limits),
+        on_busy=given.get("on_busy", "queue"),
+        deadline=given.get("deadline"),
+        wishes=RunOptions(budget=budget_of(_object("budget", given, limits))),
+        traceparent=given.get("traceparent"),
+        tenant=given.get("tenant"),
+        priority=_whole(given.get("priority")),
+    )
+
+
+def _whole(text: str | None) -> int | str | None:
+    """Other text is left for admission to refuse."""
+    return int(text) if text and _WHOLE.fullmatch(text) else text
+
+
+def _object(field: str, given: Mapping[str, str], limits: Limits) -> JsonObject | None:
+    try:
+        return msgspec.json.decode(given[field], type=JsonObject) if field in given else None
+    except RecursionError:
+        raise checks.too_deep(field, limits) from None
+    except (ValueError, msgspec.DecodeError) as error:
+        raise invalid(f"`{field}` cannot be read ({error}). Send a JSON object.") from None

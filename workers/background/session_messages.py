@@ -1,0 +1,55 @@
+"""Delivers what one session has for another: a child's prompt, a cancel, a child's waits and its result."""
+
+import msgspec
+
+from wakeline.kernel.log.commands import ChildEnds, OutboxMessage, Prompt
+from wakeline.kernel.types.errors import Refused
+from wakeline.kernel.types.failures import Failure
+from wakeline.kernel.types.messages import Image, Text
+from wakeline.projections.results import Result
+from wakeline.store.connection.link import CommandError
+from wakeline.store.sessions import inbox
+from wakeline.store.sessions.outbox import Address, DeletedOutcome
+from wakeline.workers.common.logs import log
+from wakeline.workers.runtime.services import Services
+from wakeline.workers.tools.results import render
+
+
+async def deliver(services: Services, sender: str, letter: OutboxMessage) -> None:
+    """The receiver drops repeats."""
+    store, command = services.store, letter.command
+    if not isinstance(command, Prompt):
+        try:
+            await inbox.signal(store, letter.to, command, sender=sender)
+        except CommandError as error:
+            log.error("Session %r is damaged, and misses a command from %r. %s", letter.to, sender, error)
+        return
+    assert command.parent is not None
+    address = Address("", parent=sender, call=command.parent.call)
+    prompt = command.replace(parent=command.parent.replace(session=sender))
+    try:
+        await inbox.accept(store, letter.to, prompt, services.limits, address)
+    except (Refused, CommandError) as error:
+        failed = Result(
+            session=letter.to, run="", status="failed", text="", failure=Failure("storage", str(error))
+        )
+        await deliver(services, letter.to, of_result(services, address, failed))
+
+
+def of_deletion(address: Address, blank: DeletedOutcome) -> OutboxMessage:
+    content = (Text("The delegate's session was deleted, so there is no answer."),)
+    return OutboxMessage(address.parent, ChildEnds(address.call, "cancelled", content, blank.usage))
+
+
+def of_result(services: Services, address: Address, result: Result) -> OutboxMessage:
+    """A child's outcome, in words for its parent's model."""
+    parts: list[Text | Image] = [Text(result.text)] if result.text else []
+    if result.failure:
+        parts = [Text(f"The delegate failed ({result.failure.kind}): {result.failure.message}")]
+    elif result.status != "succeeded":
+        parts = [Text("The delegate was cancelled before it had finished.")]
+    for each in result.artifacts:
+        shown = each if isinstance(each, Image) else each.replace(data=None)
+        parts.append(shown if isinstance(shown, Image) else Text("\n" + msgspec.json.encode(shown).decode()))
+    content = render(parts or "The delegate gave an empty answer.", services.limits.max_tool_result_bytes)
+    return OutboxMessage(address.parent, ChildEnds(address.call, result.status, content, result.usage))

@@ -1,0 +1,1 @@
+"""Calls to a provider over HTTP: endpoints, streaming, time-outs and redaction."""

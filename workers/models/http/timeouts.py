@@ -1,0 +1,39 @@
+"""How long a model call may take. Only content is progress: not keep-alives, and not empty chunks."""
+
+import asyncio
+
+from wakeline.kernel.types.failures import FailureKind
+from wakeline.workers.models.base import ModelFailure
+
+# A whole call gets ten time-outs, and more for each character that it delivers, up to an hour.
+_TIMEOUTS_A_CALL = 10
+_SECONDS_A_CHARACTER = 0.1
+_LONGEST_CALL_S = 3600
+
+
+class Watchdog:
+    """The call runs within `timeout`."""
+
+    def __init__(self, silence_s: float) -> None:
+        self.timeout = asyncio.timeout(silence_s)
+        self._now = asyncio.get_running_loop().time
+        self._silence_s, self._started = silence_s, self._now()
+        self._chars = 0
+        self._is_trickling = False
+
+    def see(self, chars: int) -> None:
+        """`chars` is the size of the reply so far."""
+        if chars > self._chars:
+            self._chars, least_s = chars, self._silence_s * _TIMEOUTS_A_CALL
+            total_s = max(least_s, min(least_s + chars * _SECONDS_A_CHARACTER, _LONGEST_CALL_S))
+            silent_at, over_at = self._now() + self._silence_s, self._started + total_s
+            self._is_trickling = over_at < silent_at
+            self.timeout.reschedule(min(silent_at, over_at))
+
+    def failure(self, kind: FailureKind) -> ModelFailure:
+        if not self._is_trickling:
+            return ModelFailure(kind, f"the model sent nothing for {self._silence_s:g} s")
+        message = (
+            f"the reply had not ended after {self._now() - self._started:.0f} s; raise the model's `timeout`"
+        )
+        return ModelFailure(kind, message, is_fault=True)

@@ -1,0 +1,1 @@
+"""Conversions that the providers' protocols share: messages, schemas and errors."""

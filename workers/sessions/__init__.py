@@ -1,0 +1,1 @@
+"""Claims sessions, and advances each one while its lease is held."""

@@ -1,0 +1,1 @@
+"""Binds published agent definitions to this worker's code."""

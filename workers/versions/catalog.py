@@ -1,0 +1,127 @@
+"""The versions that a worker can run: its own, others that its code covers, and live-only ones."""
+
+import contextlib
+import secrets
+from collections.abc import Iterable, Mapping
+
+from wakeline.kernel.inputs import Input, Newest, Unresolvable
+from wakeline.kernel.log.events import Event, RunEnded
+from wakeline.kernel.run.needs import Need
+from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.failures import Failure
+from wakeline.store.keys import Partition
+from wakeline.store.scheduling import queues
+from wakeline.store.shared import agents
+from wakeline.workers.agents.agent import Agent
+from wakeline.workers.agents.resolvers import Resolver
+from wakeline.workers.common.logs import log
+from wakeline.workers.runtime.services import Services
+from wakeline.workers.versions.bound_agent import BoundAgent, Code, Connections, open_agent
+from wakeline.workers.versions.pinning import Binder, MissingCode
+
+_LIVE = "live-"
+_MOST_VERSIONS = 256
+_LOST = Failure(
+    "unsupported_persistence",
+    "The run's plan was live-only, and the worker that had it is gone. Resume the session.",
+)
+
+
+class Catalog:
+    def __init__(
+        self, services: Services, connections: Connections, resolvers: Mapping[str, Resolver]
+    ) -> None:
+        self.resolvers = resolvers
+        self.own: dict[str, BoundAgent] = {}
+        self.nobody = BoundAgent(services)
+        self._services, self._connections = services, connections
+        self._agents: dict[str, Agent] = {}
+        self._binders: dict[str, Binder] = {}
+        self._bound: dict[tuple[str, str], BoundAgent | MissingCode] = {}
+        self._live: dict[str, tuple[str, BoundAgent, contextlib.AsyncExitStack]] = {}
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        return {each.rules.version: each.rules.definition for each in self.own.values()}
+
+    @property
+    def other_versions(self) -> list[str]:
+        return [version for (_, version), each in self._bound.items() if isinstance(each, BoundAgent)]
+
+    def add(self, agent: Agent, definition: Definition, code: Code) -> None:
+        self._services.accounts.add(code.meters, are_own=True)
+        self._agents[agent.name] = agent
+        self._binders[agent.name] = Binder(agent, definition, code, self._connections)
+        self.own[agent.name] = BoundAgent(self._services, definition, code)
+
+    def was_given(self, agent: Agent) -> bool:
+        return self._agents.get(agent.name) is agent
+
+    async def meet(self, need: Need, partition: Partition) -> BoundAgent | Input | str:
+        """What to go on with, or something to tell the core, or else the queue to leave the session in."""
+        if need.is_pinned and need.version and need.version.startswith(_LIVE):
+            live = self._live.get(need.version)
+            return live[1] if live and live[0] == need.run else Unresolvable(need.run, _LOST)
+        if need.agent not in self.own:
+            return need.agent
+        if need.version is None:
+            return Newest({need.agent: await agents.newest_in(self._services.store, partition, need.agent)})
+        found = await self.version(need.agent, need.version)
+        if isinstance(found, MissingCode):
+            return queues.for_version(need.agent, need.version if need.is_pinned else queues.NEWEST)
+        if found is None and need.is_pinned:
+            return Unresolvable(need.run, unknown_version(need.agent, need.version))
+        return found or Newest({need.agent: ""})
+
+    async def version(self, agent: str, version: str) -> BoundAgent | MissingCode | None:
+        """None if no such version of the agent is published."""
+        if version in ("", self.own[agent].rules.version):
+            return self.own[agent]
+        if (agent, version) not in self._bound:
+            pinned = await agents.definition(self._services.store, version)
+            if pinned is None or pinned.name != agent:
+                return None
+            found = await self._bind(pinned, version)
+            if len(self._bound) >= _MOST_VERSIONS:
+                del self._bound[next(iter(self._bound))]
+            self._bound[agent, version] = found
+        return self._bound[agent, version]
+
+    async def can_serve(self, queue: str, newest: Mapping[str, str]) -> bool:
+        agent, version = queues.agent_of(queue), queues.version_of(queue)
+        version = newest.get(agent, "") if version == queues.NEWEST else version
+        return agent in self.own and not isinstance(await self.version(agent, version), MissingCode)
+
+    async def add_live(self, agent: Agent, run: str) -> BoundAgent:
+        """Until `forget_live`. Raises SetupError."""
+        async with contextlib.AsyncExitStack() as stack:
+            definition, code = await open_agent(agent, Connections(stack))
+            version = _LIVE + secrets.token_hex(6)
+            served = BoundAgent(self._services, definition, code, version, is_published=False)
+            self._live[version] = run, served, stack.pop_all()
+        return served
+
+    def forget_live(self, events: Iterable[Event]) -> None:
+        """Those of the runs that these events end."""
+        for run in [event.run for event in events if isinstance(event, RunEnded)] if self._live else ():
+            for version in [version for version, each in self._live.items() if each[0] == run]:
+                self._services.spawn(self._live.pop(version)[2].aclose())
+
+    async def close(self) -> None:
+        while self._live:
+            await self._live.popitem()[1][2].aclose()
+
+    async def _bind(self, pinned: Definition, version: str) -> BoundAgent | MissingCode:
+        try:
+            return BoundAgent(self._services, *await self._binders[pinned.name].bind(pinned), version)
+        except MissingCode as lacking:
+            message = (
+                "Version %s of agent %r needs %s, which this worker lacks. Its runs wait for one that has it."
+            )
+            log.warning(message, version, pinned.name, lacking)
+            return MissingCode(str(lacking))
+
+
+def unknown_version(agent: str, version: str) -> Failure:
+    message = f"Agent {agent!r} has no published version {version!r}. `wakeline agents` lists them."
+    return Failure("unsupported_target", message)
