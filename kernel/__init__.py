@@ -1,1 +1,1 @@
-"""The pure core: events, state and the step function. No I/O, clock or randomness."""
+"""The kernel: events, state and the step function. No I/O, clock or randomness."""

@@ -1,23 +1,20 @@
 """The step function.
 
-A session is idle or has one run. A run gets a plan (`resolving.py`), then goes round between a model call
-(`reasoning.py`) and the calls of its reply (`calls.py`) until it ends (`runs.py`); then the next prompt
-starts. A call may wait for a person (`approvals.py`) or for a child (`delegation.py`). Before its first
-model call a run may be routed (`routing.py`) or try variants (`variants.py`). Both work through branches,
-each of which goes round in the same way on a state of its own (`lanes.py`). So does the summary that shortens
-a long history (`compaction.py`).
+A session is idle or has one run. A run gets a plan, then alternates between a model call and the tool calls
+of its reply until it ends; then the next prompt starts. Whatever it waits for is in its wait table. Before
+its first model call it may be routed, or try variants. Both use branches, each of which runs the same
+loop on its own copy of the state.
 
-`decide` takes in what has happened, then does all that can be done without waiting.
+`decide` handles the inputs that have arrived, then does all that can be done without waiting.
 
-The host's duties:
+The worker that holds the lease must:
 
-1. Store the step's events and letters in one commit, which also takes its prompts from the inbox, and its
-   signals unless `state.given` still needs them.
-2. Start its effects only once that commit is stored.
+1. Store the step's `events`, `marks` and `messages` in one commit, which also takes its prompts from the
+   inbox, and its signals unless `state.given` still needs them. With `release`, that commit ends the lease.
+2. Start its `effects` and `cleanups` only once that commit is stored.
 3. Stop any effect whose key has left `state.wanted`.
-4. Feed each effect's result back, and call again at `next_timer`.
-5. If the rules do not meet `need_of`, call again with ones that do, where it has them.
-6. When nothing is wanted, give the session up until `next_due`.
+4. Feed each effect's result back, and call again at `wake_ms`.
+5. If the step has a `need`, call again with rules that meet it, or with an input that says why none do.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,61 +24,59 @@ from msgspec.structs import replace
 
 from wakeline.kernel import inputs
 from wakeline.kernel.branches import progress, routing, variants
-from wakeline.kernel.log.commands import (
-    Cancel,
-    ChildAsks,
-    ChildEnds,
-    ChildSettled,
-    Choice,
-    Decision,
-    QueueReady,
-    ToolReport,
-)
-from wakeline.kernel.model_calls import answers, compaction, deferrals, reasoning
+from wakeline.kernel.log.commands import Cancel, ChildAsks, ChildEnds, ChildSettled, Choice, ToolReport
+from wakeline.kernel.model_calls import answers, compaction, rate_limit_waits, reasoning, retries
+from wakeline.kernel.rules import Rules
 from wakeline.kernel.run import (
     approvals,
     branch_status,
+    deadlines,
     delegation,
     lifecycle,
+    needs,
     planning,
     remote_tasks,
     tool_calls,
 )
-from wakeline.kernel.run.needs import is_met, need_of
-from wakeline.kernel.state.state import State
-from wakeline.kernel.step import BranchStep, Rules, Step
+from wakeline.kernel.state.state import PassedOn, State
+from wakeline.kernel.state.waits import CHOICE
+from wakeline.kernel.step import BranchStep, Step, Table, follow, otherwise
 from wakeline.kernel.types.branch_kinds import ROUTING
 
-_OF_MODEL_CALLS = (
-    inputs.Composed,
-    inputs.ModelReplied,
-    inputs.ModelFailed,
-    inputs.ModelDeferred,
-    inputs.QueueChecked,
+WAIT_KINDS = (
+    approvals.WAITS
+    | delegation.WAITS
+    | deadlines.WAITS
+    | retries.WAITS
+    | rate_limit_waits.WAITS
+    | variants.WAITS
 )
 
 
 def decide(
     state: State, happened: Sequence[inputs.Input], rules: Rules, now_ms: int, *, gives_way: bool = False
 ) -> Step:
-    """With `gives_way`, the next prompt stays queued."""
-    step = Step(state, rules, now_ms)
+    """With `gives_way`, no new run starts, so that the worker can give its slot to another session."""
+    step = Step(state, rules, now_ms, WAIT_KINDS)
     step.gives_way = gives_way
     for each in sorted(happened, key=_rank) if len(happened) > 1 else happened:
         _HANDLERS[type(each)](progress.owner(step, _key_of(each)) if step.state.branches else step, each)
     while _advance(step):
         pass
-    wanted = step.state.wanted
-    step.effects = [effect for effect in step.effects if effect.key in wanted]
     if step.state.given:
-        _forget_what_is_logged(step)
+        _drop_logged_results(step)
+    _schedule_next(step)
     return step
 
 
 def _advance(step: Step) -> bool:
-    """Make one move with the run and one with each branch. True if there may be another."""
+    """Make one transition of the run and one of each branch. True if another may follow."""
     logged = len(step.events)
-    _advance_run(step)
+    for wait in step.run.waits.open.values() if step.state.run else ():
+        # An earlier expiry may have ended the run.
+        if wait.is_due(step.now_ms) and step.state.run and (expire := WAIT_KINDS[wait.kind].expire):
+            expire(step, wait)
+    follow(_RUN if step.state.run else _IDLE, step)
     if not step.state.branches:
         return len(step.events) > logged and not step.state.pending
     for branch in step.state.branches:
@@ -89,147 +84,144 @@ def _advance(step: Step) -> bool:
     return len(step.events) > logged
 
 
-def _advance_run(step: Step) -> None:
-    state, run = step.state, step.state.run
-    if run is None:
-        _take_next(step)
-    elif state.damage:
-        lifecycle.fail(step, "storage", state.damage)
-    elif step.is_overdue:
-        lifecycle.fail(
-            step, "deadline", "The run's deadline passed. Resume it, or send a later deadline next time."
-        )
-    elif run.failure:
-        if not state.pending:
-            lifecycle.fail(step, run.failure.kind, run.failure.message)
-    elif run.handoffs > step.rules.limits.max_handoffs:
-        message = f"The run was handed off {run.handoffs} times, past max_handoffs. Look for a loop."
-        lifecycle.fail(step, "limit", message)
-    elif not run.version:
-        if _may_go_on(step):
-            planning.advance(step)
-    elif state.draining or run.version != step.rules.version:
-        pass
-    elif state.conversation.calls:
-        _take_calls(step)
-    elif not state.pending:
-        _take_turn(step)
-
-
-def _take_next(step: Step) -> None:
-    state = step.state
-    front = state.queue[0] if state.queue and not (state.abandoned or state.draining) else None
-    if front and front.damage:
-        lifecycle.start(step)
-        lifecycle.fail(step, "storage", front.damage)
-    elif front and front.cancelled:
-        lifecycle.start(step)
-        lifecycle.cancel(step, front.cancelled)
-    elif _may_go_on(step) and not (front and step.gives_way):
-        (planning.start if front else remote_tasks.cancel_abandoned)(step)
-
-
-def _may_go_on(step: Step) -> bool:
-    need = need_of(step.state, step.rules)
-    return need is not None and is_met(need, step.rules) and not step.state.draining
-
-
-def _take_calls(step: Step) -> None:
-    logged = len(step.events)
-    approvals.expire(step)
-    tool_calls.advance(step)
-    if len(step.events) == logged:
-        approvals.park(step)
-
-
-def _forget_what_is_logged(step: Step) -> None:
-    states = [step.state, *(branch.state for branch in step.state.branches.values())]
-    given = {
-        call: result
-        for call, result in step.given.items()
-        if any(each.conversation.open_call(call) for each in states)
-    }
-    step.state = replace(step.state, given=given)
-
-
-def _take_turn(step: Step) -> None:
-    run = step.run
-    if run.is_choosing:
-        variants.advance(step)
-    elif step.state.branches and branch_status.open_among(step, ROUTING):
-        routing.settle(step)
-    elif run.finished:
-        if not answers.conclude(step):
-            routing.after_reply(step)
-    elif compaction.advance(step) or (step.rules.routes and routing.before_reply(step)):
-        pass
-    elif run.variants:
-        variants.start(step)
+def _schedule_next(step: Step) -> None:
+    state, wanted = step.state, step.state.wanted
+    step.effects = [effect for effect in step.effects if effect.key in wanted]
+    need = None if state.pending or state.draining else needs.need_of(state, step.rules)
+    if need and not needs.is_met(need, step.rules) and not needs.is_passed_on(state, need):
+        step.need = need
+    elif wanted:
+        step.wake_ms = needs.next_timer(state, step.now_ms)
     else:
-        reasoning.advance(step)
+        step.release = needs.release(state, step.rules, step.now_ms)
+
+
+def _is_need_met(step: Step) -> bool:
+    need = needs.need_of(step.state, step.rules)
+    return need is not None and needs.is_met(need, step.rules)
+
+
+def _has_task(step: Step) -> bool:
+    return step.rules.task_to_cancel(step.state) is not None
+
+
+def _is_late_with_no_worker(step: Step) -> bool:
+    deadline_ms = step.state.queue[0].deadline_ms
+    is_late = deadline_ms is not None and deadline_ms <= step.now_ms
+    return is_late and needs.is_passed_on(step.state, needs.need_of(step.state, step.rules))
+
+
+def _end_unstarted(step: Step) -> None:
+    """End a damaged, cancelled or late prompt. A late one fails by its deadline, in the next pass."""
+    prompt = step.state.queue[0]
+    lifecycle.start(step)
+    if prompt.damage:
+        lifecycle.fail(step, "storage", prompt.damage)
+    elif prompt.cancelled:
+        lifecycle.cancel(step, prompt.cancelled)
+
+
+def _may_compact(step: Step) -> bool:
+    return bool(step.rules.definition.compact_at_tokens or step.run.repair.trial or step.state.branches)
+
+
+def _fail_for_handoffs(step: Step) -> None:
+    message = f"The run was handed off {step.run.handoffs} times, past max_handoffs. Look for a loop."
+    lifecycle.fail(step, "limit", message)
+
+
+def _advance_calls(step: Step) -> None:
+    logged = len(step.events)
+    tool_calls.advance(step)
+    listed = step.run.waits.listed if step.state.run and not step.run.waits.is_parked else ()
+    if listed and (failure := lifecycle.forbidden_wait(step)):
+        lifecycle.refuse(step, failure)
+    elif listed and len(step.events) == logged and not step.state.pending:
+        lifecycle.park(step, listed, step.run.spending.usage)
+
+
+_IDLE: Table[Step] = (
+    (lambda step: step.state.draining, None),
+    (lambda step: _has_task(step) and _is_need_met(step), remote_tasks.cancel_abandoned),
+    (lambda step: _has_task(step) or not step.state.queue, None),
+    (lambda step: step.state.queue[0].damage or step.state.queue[0].cancelled, _end_unstarted),
+    (_is_late_with_no_worker, _end_unstarted),
+    (lambda step: _is_need_met(step) and not step.gives_way, planning.start),
+)
+_RUN: Table[Step] = (
+    (lambda step: step.state.damage, lambda step: lifecycle.fail(step, "storage", step.state.damage or "")),
+    (lambda step: step.run.failure, lifecycle.fail_when_idle),
+    (lambda step: step.run.handoffs > step.rules.limits.max_handoffs, _fail_for_handoffs),
+    (lambda step: step.state.draining, None),
+    (lambda step: not step.run.plan.version and _is_need_met(step), planning.advance),
+    (lambda step: step.run.plan.version != step.rules.version, None),
+    (lambda step: step.state.conversation.calls, _advance_calls),
+    (lambda step: step.state.pending, None),
+    (lambda step: CHOICE in step.run.waits.open, variants.advance),
+    (lambda step: step.state.branches and branch_status.open_among(step, ROUTING), routing.settle),
+    (lambda step: step.run.replies.is_final and answers.conclude(step), None),
+    (lambda step: step.run.replies.is_final, routing.after_reply),
+    (lambda step: _may_compact(step) and compaction.advance(step), None),
+    (lambda step: step.rules.routes and routing.before_reply(step), None),
+    (lambda step: step.run.variants.requested, variants.start),
+    (otherwise, reasoning.advance),
+)
+
+
+def _drop_logged_results(step: Step) -> None:
+    states = [step.state, *(branch.state for branch in step.state.branches.values())]
+    still_open = {call.use.call for each in states for call in each.conversation.open_calls}
+    _update(step, given={call: result for call, result in step.given.items() if call in still_open})
 
 
 def _key_of(happened: inputs.Input) -> str:
-    """That of the effect that this is the result of, if any."""
-    if isinstance(happened, ToolReport | inputs.Vetted | ChildEnds):
+    """The key of the effect or the call that this input is the result of, if any."""
+    if isinstance(happened, ToolReport | inputs.CallChecked | ChildEnds):
         return happened.call
-    return happened.key if isinstance(happened, _OF_MODEL_CALLS) else ""
+    return getattr(happened, "key", "")
 
 
-def _on_queued(step: Step, queued: inputs.Queued) -> None:
-    step.state = replace(step.state, queue=step.state.queue + queued.prompts)
+def _update(step: Step, **changes: Any) -> None:
+    step.state = replace(step.state, **changes)
 
 
-def _on_newest(step: Step, newest: inputs.Newest) -> None:
-    step.state = replace(step.state, newest=step.state.newest | newest.versions)
+def _on_draining(step: Step, draining: inputs.Draining) -> None:
+    _update(step, draining=True, rest_ms=max(draining.rest_ms, step.state.rest_ms))
+    if draining.abandons:
+        for each in (step, *(BranchStep(step, branch) for branch in step.state.branches)):
+            _update(each, pending=frozenset())
 
 
-def _on_streamed(step: Step, streamed: inputs.Streamed) -> None:
-    step.streamed[streamed.key] = streamed
-
-
-def _on_draining(step: Step, _: inputs.Draining) -> None:
-    step.state = replace(step.state, draining=True)
-
-
-def _on_log_damaged(step: Step, damaged: inputs.LogDamaged) -> None:
-    step.state = replace(step.state, damage=damaged.message)
-
-
-# Inputs that arrive together are taken in this order. A result that is in hand is kept before a
-# cancel closes its call, and a cancel comes before the verdict that would start something.
+# Inputs that arrive together are handled in this order. A result is logged before a cancel can close
+# its call, and a cancel comes before anything that would start work.
 _HANDLERS: dict[type, Callable[[Step, Any], None]] = {
-    inputs.Queued: _on_queued,
-    inputs.Newest: _on_newest,
-    inputs.Streamed: _on_streamed,
+    inputs.Queued: lambda step, queued: _update(step, queue=step.state.queue + queued.prompts),
+    inputs.Newest: lambda step, newest: _update(step, newest=step.state.newest | newest.versions),
+    PassedOn: lambda step, passed: _update(step, passed_on=passed),
+    inputs.LogDamaged: lambda step, damaged: _update(step, damage=damaged.message),
+    inputs.Streamed: lambda step, streamed: step.streamed.update({streamed.key: streamed}),
     inputs.Draining: _on_draining,
-    inputs.LogDamaged: _on_log_damaged,
     inputs.TakenOver: lifecycle.on_taken_over,
     ToolReport: tool_calls.on_report,
-    inputs.RemoteNoted: remote_tasks.on_noted,
+    inputs.RemoteTaskReported: remote_tasks.on_task_reported,
     inputs.RemoteStopped: remote_tasks.on_stopped,
-    Decision: approvals.on_decision,
-    ChildAsks: approvals.on_child_asks,
-    ChildSettled: approvals.on_child_settled,
-    ChildEnds: delegation.on_child_ends,
     inputs.ModelReplied: reasoning.on_replied,
     inputs.ModelFailed: reasoning.on_failed,
-    inputs.ModelDeferred: deferrals.on_deferred,
-    inputs.QueueChecked: deferrals.on_checked,
-    QueueReady: deferrals.on_call,
+    inputs.ModelDeferred: rate_limit_waits.on_deferred,
+    inputs.QueueChecked: rate_limit_waits.on_checked,
+    **{signal: handler for kind in WAIT_KINDS.values() for signal, handler in kind.settle.items()},
     Cancel: lifecycle.on_cancel,
-    Choice: variants.on_choice,
     inputs.Resolved: planning.on_resolved,
     inputs.Unresolvable: planning.on_unresolvable,
     inputs.Composed: reasoning.on_composed,
-    inputs.Guarded: routing.on_guarded,
-    inputs.Vetted: tool_calls.on_vetted,
+    inputs.GuardsAnswered: routing.on_guards_answered,
+    inputs.CallChecked: tool_calls.on_checked,
     inputs.NobodyServes: lifecycle.on_nobody_serves,
 }
-_RANKS = {kind: rank for rank, kind in enumerate(_HANDLERS)}
-# A child's news keeps its own order.
-_RANKS[ChildSettled] = _RANKS[ChildAsks]
+_RANKS: dict[type, float] = {kind: rank for rank, kind in enumerate(_HANDLERS)}
+# A child's requests and their outcomes stay in the order sent. A choice starts work, so it follows a cancel.
+_RANKS |= {ChildSettled: _RANKS[ChildAsks], Choice: _RANKS[Cancel] + 0.5}
 
 
-def _rank(happened: inputs.Input) -> int:
+def _rank(happened: inputs.Input) -> float:
     return _RANKS[type(happened)]

@@ -1,4 +1,4 @@
-"""What the core asks the worker to do. Each effect but `ShowTokens` ends in one input.
+"""What the kernel asks the worker to do. Each effect but `ShowTokens` ends in one input.
 
 `key` is the id of the run, the branch or the call. An effect is wanted while its key is in `State.wanted`.
 """
@@ -13,7 +13,7 @@ from wakeline.kernel.types.request import ModelRequest
 
 
 class Caller(Value, frozen=True):
-    """Who is running, for whom, and in which of its states."""
+    """The agent that is running, its tenant, and the name of the state that it is in."""
 
     agent: str
     tenant: str | None = None
@@ -21,7 +21,7 @@ class Caller(Value, frozen=True):
 
 
 class _Effect(Value, frozen=True):
-    """`purpose` is that of the branch that asks, if one does."""
+    """The run and branch that an effect belongs to. `purpose` is the branch's, and empty outside one."""
 
     key: str
     run: str
@@ -31,7 +31,7 @@ class _Effect(Value, frozen=True):
 
 
 class RemoteCall(Value, frozen=True):
-    """`message` is the same for each try of one message. `task` and `context` are the remote's, if known."""
+    """The ids of a call to a remote agent. Retries share `message`. The remote gives `task` and `context`."""
 
     message: str
     is_repeat: bool
@@ -40,7 +40,7 @@ class RemoteCall(Value, frozen=True):
 
 
 class QueueRank(Value, frozen=True):
-    """What places a model call in its account's line. One that `has_waited` comes from the front of it."""
+    """What orders a model call in its account's queue. `has_waited`: it has already reached the front."""
 
     tenant: str | None = None
     priority: int = 0
@@ -55,7 +55,7 @@ class Resolve(_Effect, frozen=True):
 
 
 class CancelRemote(_Effect, frozen=True):
-    """Ends in `RemoteStopped`."""
+    """Cancel a remote agent's task. Ends in `RemoteStopped`."""
 
     remote: RemoteCall
 
@@ -63,7 +63,7 @@ class CancelRemote(_Effect, frozen=True):
 class Compose(_Effect, frozen=True):
     """Run the instructions function and the `before_model` hooks. Ends in `Composed`.
 
-    `framing` follows what the function writes. Without it, the function is not asked.
+    `framing` is appended to what the function returns. If it is None, the function is not called.
     """
 
     request: ModelRequest
@@ -71,10 +71,10 @@ class Compose(_Effect, frozen=True):
 
 
 class CallModel(_Effect, frozen=True):
-    """Ends in `ModelReplied`, `ModelFailed` or `ModelDeferred`. A branch's tokens are held back.
+    """Call a model. Ends in `ModelReplied`, `ModelFailed` or `ModelDeferred`.
 
     `slot` says which of the agent's models to ask. With `is_answer` the output type applies. `left_out`
-    names the settings that the provider has refused.
+    names the settings that the provider has refused. A branch's tokens are not streamed until `ShowTokens`.
     """
 
     request: ModelRequest
@@ -86,8 +86,15 @@ class CallModel(_Effect, frozen=True):
 
 
 class CheckQueue(_Effect, frozen=True):
-    """Look up a deferred call's place in line. Ends in `QueueChecked`."""
+    """Look up a deferred call's place in its queue. Ends in `QueueChecked`."""
 
+    account: str
+
+
+class LeaveQueue(Value, frozen=True):
+    """A clean-up, which has no result: give up a deferred call's place in its account's queue."""
+
+    key: str
     account: str
 
 
@@ -96,15 +103,15 @@ class ShowTokens(_Effect, frozen=True):
 
 
 class CheckGuards(_Effect, frozen=True):
-    """Ask a state's guards in order. Ends in `Guarded`."""
+    """Ask a state's guards in order. Ends in `GuardsAnswered`."""
 
     state: str
     check: Check
     messages: Sequence[Message]
 
 
-class VetCall(_Effect, frozen=True):
-    """Check the call and ask the `before_tool` hooks. Ends in `Vetted`, or in a `ToolReport` in its place."""
+class CheckCall(_Effect, frozen=True):
+    """Check the call and ask the `before_tool` hooks. Ends in `CallChecked` or a `ToolReport`."""
 
     use: ToolUse
     spec: ToolSpec | None
@@ -112,15 +119,15 @@ class VetCall(_Effect, frozen=True):
     is_approved: bool
 
 
-class Relay(_Effect, frozen=True):
-    """Take a person's or a child's result through the `after_tool` hooks. Ends in a `ToolReport`."""
+class RunAfterToolHooks(_Effect, frozen=True):
+    """Run the `after_tool` hooks on a person's or a child's result. Ends in a `ToolReport`."""
 
     use: ToolUse
     result: ToolResult
 
 
 class RunTool(_Effect, frozen=True):
-    """Ends in a `ToolReport`."""
+    """Run a tool and the `after_tool` hooks. Ends in a `ToolReport`."""
 
     use: ToolUse
 
@@ -134,13 +141,13 @@ class Reconcile(_Effect, frozen=True):
 Effect: TypeAlias = (
     Resolve
     | CancelRemote
-    | Relay
+    | RunAfterToolHooks
     | Compose
     | CallModel
     | CheckQueue
     | ShowTokens
     | CheckGuards
-    | VetCall
+    | CheckCall
     | RunTool
     | Reconcile
 )

@@ -1,4 +1,4 @@
-"""Everything that can happen to a session, as the core is told of it. `key` is an effect's."""
+"""The inputs of `decide`: all that can happen to a session. `key` names the effect that one comes from."""
 
 from typing import Any, TypeAlias
 
@@ -6,13 +6,14 @@ from wakeline.kernel.admission.resolution import Candidate
 from wakeline.kernel.history.repairs import Refusal
 from wakeline.kernel.log.commands import Prompt, Signal
 from wakeline.kernel.log.events import HookActed
+from wakeline.kernel.state.state import PassedOn
 from wakeline.kernel.types.failures import Failure, FailureKind
 from wakeline.kernel.types.messages import Reply, Usage, Value
 from wakeline.kernel.types.request import ModelRequest
 
 
 class TakenOver(Value, frozen=True):
-    """The last holder's lease ran out."""
+    """The previous worker's lease expired, and this one has taken the session over."""
 
     crashes: int
 
@@ -22,7 +23,7 @@ class LogDamaged(Value, frozen=True):
 
 
 class NobodyServes(Value, frozen=True):
-    """No worker has published `agent`; its prompts from before `accepted_before_ms` have waited enough."""
+    """No worker has published `agent`, so its prompts accepted up to `accepted_before_ms` fail."""
 
     agent: str
     known: tuple[str, ...]
@@ -42,7 +43,7 @@ class Newest(Value, frozen=True):
 
 
 class Unresolvable(Value, frozen=True):
-    """The version that this run or prompt needs is nowhere to be had."""
+    """The agent version that this run or prompt needs is not available."""
 
     run: str
     failure: Failure
@@ -53,8 +54,8 @@ class Resolved(Value, frozen=True):
     answer: Candidate | Failure
 
 
-class RemoteNoted(Value, frozen=True):
-    """From a call that is still in flight."""
+class RemoteTaskReported(Value, frozen=True):
+    """A remote agent has reported the ids of its task, while the call is still in flight."""
 
     key: str
     task: str
@@ -67,7 +68,7 @@ class RemoteStopped(Value, frozen=True):
 
 
 class Streamed(Value, frozen=True):
-    """What has come of a reply in progress, to keep or to count if it is stopped."""
+    """The part of a reply that has arrived so far. It is logged or billed if the call is stopped."""
 
     key: str
     text: str
@@ -75,11 +76,14 @@ class Streamed(Value, frozen=True):
 
 
 class Draining(Value, frozen=True):
-    """The worker is stopping: finish what is in flight and start nothing."""
+    """Start nothing more, and release the session for `rest_ms`. `abandons` drops the effects in flight."""
+
+    abandons: bool = False
+    rest_ms: int = 0
 
 
 class Composed(Value, frozen=True):
-    """`switched`: a hook has put another model in the request."""
+    """The request after the instructions function and the hooks. `switched`: a hook changed its model."""
 
     key: str
     request: ModelRequest
@@ -100,7 +104,7 @@ class ModelReplied(Value, frozen=True, kw_only=True):
 
 
 class ModelFailed(Value, frozen=True, kw_only=True):
-    """`jitter` is a fresh random number from 0 to 1. `is_outage`: the failure may last, and then pass."""
+    """`jitter` is a fresh random number from 0 to 1. `is_outage`: the provider seems to be down for now."""
 
     key: str
     kind: FailureKind
@@ -115,7 +119,7 @@ class ModelFailed(Value, frozen=True, kw_only=True):
 
 
 class ModelDeferred(Value, frozen=True):
-    """The call was not made, and has joined its account's line behind `ahead` others."""
+    """The call was not made, and has joined its account's queue behind `ahead` others."""
 
     key: str
     account: str
@@ -124,21 +128,21 @@ class ModelDeferred(Value, frozen=True):
 
 
 class QueueChecked(Value, frozen=True):
-    """`ahead` is None if the call is in line no more."""
+    """`ahead` is None if the call is no longer in the queue."""
 
     key: str
     ahead: int | None
 
 
-class Vetted(Value, frozen=True):
+class CallChecked(Value, frozen=True):
     """The `before_tool` hooks let the call run, unless one of `acts` is a block or a raise."""
 
     call: str
     acts: tuple[HookActed, ...] = ()
 
 
-class Guarded(Value, frozen=True):
-    """`to` is the state of the first guard that opened, if any did and none raised."""
+class GuardsAnswered(Value, frozen=True):
+    """`to` is the target of the first guard that returned true. It is None if none did, or if one raised."""
 
     key: str
     to: str | None = None
@@ -151,9 +155,10 @@ Input: TypeAlias = (
     | NobodyServes
     | Queued
     | Newest
+    | PassedOn
     | Unresolvable
     | Resolved
-    | RemoteNoted
+    | RemoteTaskReported
     | RemoteStopped
     | Streamed
     | Draining
@@ -162,7 +167,7 @@ Input: TypeAlias = (
     | ModelFailed
     | ModelDeferred
     | QueueChecked
-    | Vetted
-    | Guarded
+    | CallChecked
+    | GuardsAnswered
     | Signal
 )

@@ -1,139 +1,119 @@
-"""One decision in the making: the rules it is made under, and what it has logged and asked for so far."""
+"""One step: the events, effects and messages that `decide` has produced so far, and the state after them."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
-from wakeline.kernel.admission.resolution import Policy
-from wakeline.kernel.effects import Caller, Effect
+from wakeline.kernel.effects import Caller, Effect, LeaveQueue
 from wakeline.kernel.inputs import Streamed
 from wakeline.kernel.log.commands import OutboxMessage, Prompt, Signal
-from wakeline.kernel.log.events import Event, HookActed
-from wakeline.kernel.requests.call_config import (
-    CallConfig,
-    call_config_of,
-    caller_of,
-    fallback_chains,
-    models_of,
+from wakeline.kernel.log.events import (
+    AssistantMessage,
+    Event,
+    HookActed,
+    RunEnded,
+    RunResolved,
+    RunStarted,
+    ToolExecuted,
+    ToolStarted,
 )
+from wakeline.kernel.log.marks import Mark, marks_of
+from wakeline.kernel.requests.call_config import caller_of
+from wakeline.kernel.rules import Rules
 from wakeline.kernel.state.fold import apply
-from wakeline.kernel.state.state import Branch, RunState, State
-from wakeline.kernel.types.definition import Definition, version_of
-from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import JsonObject, ToolResult, Usage, Value
-from wakeline.kernel.types.plans import RunOptions
-
-Cost: TypeAlias = Callable[[Usage], float]
-"""In US dollars."""
+from wakeline.kernel.state.run_state import RunState
+from wakeline.kernel.state.state import Branch, Need, State
+from wakeline.kernel.state.waits import DEADLINE, OpenWait
+from wakeline.kernel.types.messages import JsonObject, ToolResult, Value
 
 
-class ReplyCaps(Value, frozen=True):
-    """`own` is the output cap that a model sends by default. A budget sets none above `highest`."""
+class Due(Value, frozen=True):
+    """When a session next needs a worker of `agent`. If that is empty, it stays with the same agent."""
 
-    own: int | None
-    highest: int | None = None
-
-
-class Host(Value, frozen=True):
-    """The worker's own settings that the core goes by."""
-
-    policy: Policy = "persistent"
-    replaces_resolver: bool = False
+    agent: str
+    at_ms: int
 
 
-_PLAIN_HOST = Host()
+class Release(Value, frozen=True):
+    """How the lease ends. Without `due`, the session needs no worker until a command arrives.
+
+    With `version`, only workers that can run it may claim the session, until `timer_ms`, when any worker of
+    the agent may. `next_prompt` is set if the session only waits for a free slot to start that prompt.
+    """
+
+    due: Due | None = None
+    version: str = ""
+    timer_ms: int | None = None
+    next_prompt: Prompt | None = None
 
 
-class Rules:
-    """The agent that a lease holder serves, with what the core looks up on every step."""
+class WaitKind(NamedTuple):
+    """What one kind of wait does. `settle` has a handler for each signal that can end such a wait.
 
-    def __init__(
-        self,
-        definition: Definition,
-        limits: Limits,
-        host: Host = _PLAIN_HOST,
-        version: str = "",
-        *,
-        is_published: bool = True,
-        costs: Mapping[str, Cost] | None = None,
-        reply_caps: Mapping[str, ReplyCaps] | None = None,
-        is_down: Callable[[str, str | None], bool] = lambda slot, tenant: False,
-    ) -> None:
-        """`version` is given where the definition is not, or not exactly, the one published under it.
+    `expire` is called while the wait is due, and `cancel` when its run or branch ends first.
+    """
 
-        `costs` and `reply_caps` are by slot, the former for the models whose price is known. `is_down` is
-        what the pool knows of a model, for a tenant.
-        """
-        self.costs = costs or {}
-        self.reply_caps = reply_caps or {}
-        self.is_down = is_down
-        self.models = models_of(definition)
-        self.fallback_chains = fallback_chains(definition)
-        self.unpriced = [name for slot, name in self.models.items() if slot not in self.costs]
-        self.definition = definition
-        self.limits = limits
-        self.host = host
-        self.version = version or version_of(definition)
-        self.is_published = is_published
-        self.tools = definition.all_tools
-        points = {point for hook in definition.hooks for point in hook.points}
-        self.edits_requests = "before_model" in points
-        self.edits_results = "after_tool" in points
-        self.vets = "before_tool" in points
-        self.routes = bool(
-            definition.states
-            or definition.strategy != "none"
-            or any(each.routed for each in definition.skills)
-        )
-        self._plain = call_config_of(definition, State())
-
-    def call_config(self, state: State) -> CallConfig:
-        run = state.run
-        is_special = run and (run.part or run.overrides or run.parent or run.wishes.client_tools)
-        return (
-            call_config_of(self.definition, state)
-            if self.routes or state.turn.variant or is_special
-            else self._plain
-        )
-
-    def asks_resolver(self, wishes: RunOptions) -> bool:
-        return self.host.replaces_resolver or wishes.resolver not in (None, "default")
+    settle: Mapping[type, Callable[["Step", Any], None]] = {}
+    expire: Callable[["Step", OpenWait], None] | None = None
+    cancel: Callable[["Step", OpenWait], None] | None = None
+    asks_a_person: bool = False
 
 
 class Step:
-    """`decide`'s result: store `events` and `letters`, then start `effects`, and go on from `state`."""
+    """What `decide` returns. `decide.py` says what the worker must do with each part."""
 
-    __slots__ = (
-        "effects",
-        "events",
-        "gives_way",
-        "has_compacted",
-        "letters",
-        "now_ms",
-        "rules",
-        "state",
-        "streamed",
-        "waits_ms",
-    )
+    need: Need | None = None
+    wake_ms: int | None = None
+    release: Release | None = None
+    gives_way = False
 
-    def __init__(self, state: State, rules: Rules, now_ms: int) -> None:
-        self.state = state
+    def __init__(self, state: State, rules: Rules, now_ms: int, wait_kinds: Mapping[str, WaitKind]) -> None:
+        self.before = self.state = state
         self.rules = rules
         self.now_ms = now_ms
+        self.wait_kinds = wait_kinds
         self.events: list[Event] = []
         self.effects: list[Effect] = []
-        self.letters: list[OutboxMessage] = []
-        self.waits_ms: list[int] = []
-        """For each prompt that is taken, the time since it was accepted."""
-        self.gives_way = False
+        self.cleanups: list[LeaveQueue] = []
+        self.messages: list[OutboxMessage] = []
+        self.queued_ms: list[int] = []
+        """For each prompt that the events take from the inbox, how long it was there."""
         self.streamed: dict[str, Streamed] = {}
-        self.has_compacted = False
+
+    def marks(self, after_seq: int) -> list[Mark]:
+        marks = marks_of(self.events, after_seq)
+        if (is_asking := self._is_asking(self.state)) != self._is_asking(self.before):
+            marks.append(("asking", "", int(is_asking)))
+        return marks
+
+    def _is_asking(self, state: State) -> bool:
+        """Whether the session is listed as waiting for a person. A child is not: its root is instead."""
+        if (run := state.run) is None or not run.waits.open or run.sender.parent:
+            return False
+        return any(self.wait_kinds[wait.kind].asks_a_person for wait in run.waits.open.values())
+
+    def last_agent(self, claimed_for: str) -> str:
+        """The agent of the last plan in the events, if any. `claimed_for` stands in for a live-only one."""
+        for event in reversed(self.events):
+            if type(event) is RunStarted and event.version:
+                return event.agent
+            if type(event) is RunResolved:
+                return event.plan.agent if event.plan.replayable else claimed_for
+        return ""
 
     @property
-    def taken(self) -> int:
-        """How many prompts the events take from the front of the inbox."""
-        return len(self.waits_ms)
+    def format(self) -> int:
+        """The oldest storage format whose workers can fold the events."""
+        return max([event._format for event in self.events], default=0)
+
+    @property
+    def has_progress(self) -> bool:
+        return any(isinstance(event, AssistantMessage | ToolExecuted | RunEnded) for event in self.events)
+
+    @property
+    def starts_side_effects(self) -> bool:
+        return any(type(event) is ToolStarted and event.effect != "read" for event in self.events)
 
     @property
     def run(self) -> RunState:
@@ -142,19 +122,27 @@ class Step:
 
     @property
     def is_overdue(self) -> bool:
-        deadline_ms = self.run.deadline_ms
-        return deadline_ms is not None and deadline_ms <= self.now_ms
+        deadline = self.run.waits.open.get(DEADLINE)
+        return deadline is not None and deadline.is_due(self.now_ms)
+
+    def cancel_waits(self) -> None:
+        for wait in self.run.waits.open.values():
+            if cancel := self.wait_kinds[wait.kind].cancel:
+                cancel(self, wait)
 
     @property
     def is_draining(self) -> bool:
         return self.state.draining
 
     def log(self, event: Event) -> None:
+        """Append an event and fold it. One that names no run belongs to the run in progress."""
+        if event.run is None:
+            event.run = self.run.id
         self.events.append(event)
         self.state = apply(self.state, event)
 
     def log_acts(self, acts: Iterable[HookActed], run: str | None = None) -> None:
-        """Log hooks' acts under `run`, or else under the run in progress."""
+        """Log what hooks did, under `run` or else under the run in progress."""
         for act in acts:
             self.log(replace(act, run=run or self.run.id))
 
@@ -162,14 +150,14 @@ class Step:
     def origin(self) -> tuple[str, JsonObject, str, Caller]:
         """The run and the branch that an effect belongs to."""
         run, state = self.run, self.state
-        return run.id, state.context, run.purpose, caller_of(self.rules.definition, state)
+        return run.id, state.context, run.branch.purpose, caller_of(self.rules.definition, state)
 
     def ask(self, effect: Effect) -> None:
         self.effects.append(effect)
         self.state = replace(self.state, pending=self.state.pending | {effect.key})
 
     def send(self, session: str, command: Prompt | Signal) -> None:
-        self.letters.append(OutboxMessage(session, command))
+        self.messages.append(OutboxMessage(session, command))
 
     @property
     def given(self) -> dict[str, ToolResult]:
@@ -188,20 +176,18 @@ class Step:
     def take_prompt(self) -> Prompt:
         queue = self.state.queue
         self.state = replace(self.state, queue=queue[1:])
-        self.waits_ms.append(self.now_ms - queue[0].accepted_ms)
+        self.queued_ms.append(self.now_ms - queue[0].accepted_ms)
         return queue[0]
 
 
 class BranchStep(Step):
-    """A step as one branch sees it. So a branch calls models and tools by the same code as a run."""
-
-    __slots__ = ("_name", "root")
+    """One branch's view of a step, which lets it call models and tools with the same code as a run."""
 
     def __init__(self, root: Step, branch: str) -> None:
         self.root, self._name = root, branch
-        self.rules, self.now_ms = root.rules, root.now_ms
+        self.rules, self.now_ms, self.wait_kinds = root.rules, root.now_ms, root.wait_kinds
         self.events, self.effects, self.streamed = root.events, root.effects, root.streamed
-        self.letters = root.letters
+        self.cleanups, self.messages = root.cleanups, root.messages
 
     @property
     def branch(self) -> Branch:
@@ -220,6 +206,10 @@ class BranchStep(Step):
         return self.root.is_draining
 
     @property
+    def is_overdue(self) -> bool:
+        return self.branch.purpose != "shadow" and self.root.is_overdue
+
+    @property
     def given(self) -> dict[str, ToolResult]:
         return self.root.given
 
@@ -227,5 +217,27 @@ class BranchStep(Step):
         self.root.give(result)
 
     def log(self, event: Event) -> None:
+        if event.run is None:
+            event.run = self.run.id
         event.branch = self._name
         self.root.log(event)
+
+
+_Step = TypeVar("_Step", bound=Step)
+Table: TypeAlias = Sequence[tuple[Callable[[_Step], object], Callable[[_Step], object] | None]]
+"""Transitions, each a condition and an action. `follow` takes the first whose condition holds.
+
+A row with no action either waits, or has a condition that does the work itself.
+"""
+
+
+def follow(table: Table[_Step], step: _Step) -> None:
+    for condition, action in table:
+        if condition(step):
+            if action:
+                action(step)
+            return
+
+
+def otherwise(step: Step) -> bool:
+    return True

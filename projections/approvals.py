@@ -13,10 +13,10 @@ from wakeline.store.store import Store
 
 
 class Approval(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """`kind` is `approval`, `client_tool` or `question`; only the first can be approved.
+    """A call that waits for a person. `kind` is `approval`, `client_tool` or `question`.
 
-    `child` is the delegate's session, if the call is one of its own or comes from below it. `version` is that
-    of the agent whose tool it is.
+    Only the first kind can be approved. `child` is the delegate's session, if the call comes from it or from
+    one of its descendants. `version` is the version of the agent that has the tool.
     """
 
     session: str
@@ -33,21 +33,20 @@ class Approval(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 
 async def list_approvals(store: Store, *, prefix: str, after: str | None, limit: int) -> list[Approval]:
-    """Those of up to `limit` sessions, in the order of their ids. A child's are listed with its root."""
+    """The approvals of up to `limit` sessions, in id order. A child's are listed under its root session."""
     found: list[list[Approval]] = []
     while len(found) < limit:
         ids = await index.asking_ids(store, prefix=prefix, after=after, limit=limit - len(found))
         if not ids:
             break
-        found += filter(
-            None, await asyncio.gather(*(approvals_of(store, store.keys.of(each)) for each in ids))
-        )
+        by_session = await asyncio.gather(*(approvals_of(store, store.keys.of(each)) for each in ids))
+        found += filter(None, by_session)
         after = ids[-1]
     return [each for of_session in found for each in of_session]
 
 
 async def approvals_of(store: Store, keys: SessionKeys) -> list[Approval]:
-    """One that has expired, or whose decision is posted, is left out, even if no worker has seen that yet."""
+    """A session's open approvals. Expired and decided ones are left out, even before a worker logs that."""
     row, _ = await projector.exact_row(store, keys)
     seqs = {row.approvals[call] for call in await log.undecided(store, keys, list(row.approvals))}
     found: list[ApprovalRequested] = []

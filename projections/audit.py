@@ -1,9 +1,8 @@
-"""Check one session's log against the promises that a log can show.
+"""Checks that a session's log keeps the promises in docs/architecture.md.
 
-It shares no fold with the core, so that a mistake there cannot hide itself here.
+It shares no fold with the kernel, so a bug in the kernel's fold cannot hide from it.
 """
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from wakeline.kernel.log.events import (
@@ -13,14 +12,12 @@ from wakeline.kernel.log.events import (
     BranchEnded,
     BranchScheduled,
     ChildStarted,
-    Commit,
     ContextCompacted,
     Event,
     HookActed,
     ReasoningDeferred,
     ReasoningFailed,
     ReasoningStarted,
-    RemoteCancelled,
     RunEnded,
     RunStarted,
     SessionForked,
@@ -30,6 +27,7 @@ from wakeline.kernel.log.events import (
     ToolStarted,
     UserMessage,
 )
+from wakeline.kernel.state.state import State
 from wakeline.kernel.types.messages import ToolUse
 from wakeline.projections.audit_branches import BranchAudit
 
@@ -57,7 +55,8 @@ class Audit:
     `started` and `ended` hold prompt ids, those of prompts that joined a run too.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, start: State | None = None) -> None:
+        """`start` is the checkpoint's state, if the log is not read from its beginning."""
         self.faults: list[str] = []
         self.open_run: str | None = None
         self.started: set[str] = set()
@@ -68,16 +67,13 @@ class Audit:
         self._unanswered: set[str] = set()
         self._awaiting: set[str] = set()
         self._branches = BranchAudit()
-        self._lanes: dict[str, Audit] = {}
-        """Within itself, a branch keeps the same promises as a run."""
-
-    def begin_within(
-        self, run: str, joined: Sequence[str], unknown_calls: Iterable[str], *, is_calling: bool
-    ) -> None:
-        """For a log that is read from a compaction on, where no tool call and no branch is open."""
-        self._announced = is_calling
-        self.open_run, self._joined, self.started = run, list(joined), {run, *joined}
-        self._calls = {call: _Call(started=True, answered=True, awaits_report=True) for call in unknown_calls}
+        self._branch_audits: dict[str, Audit] = {}
+        """An audit for each open branch, since a branch keeps the same promises as a run."""
+        for call in start.unknown_calls if start else ():
+            self._calls[call] = _Call(started=True, answered=True, awaits_report=True)
+        if start and (run := start.run):
+            self._announced = run.call.is_running
+            self.open_run, self._joined, self.started = run.id, list(run.joined), {run.id, *run.joined}
 
     def see(self, commit_events: list[Event]) -> None:
         for event, following in zip(commit_events, _following(commit_events), strict=True):
@@ -86,12 +82,12 @@ class Audit:
             if event.branch is None:
                 self._see_own(event, following)
             elif type(event) is BranchScheduled:
-                lane = self._lanes[event.branch] = Audit()
-                lane.open_run, lane.faults = event.run, self.faults
+                branch_audit = self._branch_audits[event.branch] = Audit()
+                branch_audit.open_run, branch_audit.faults = event.run, self.faults
             elif isinstance(event, BranchEnded):
-                self._lanes.pop(event.branch, None)
-            elif event.branch in self._lanes:
-                self._lanes[event.branch]._see_own(event, following)
+                self._branch_audits.pop(event.branch, None)
+            elif event.branch in self._branch_audits:
+                self._branch_audits[event.branch]._see_own(event, following)
 
     def _see_own(self, event: Event, following: Event | None) -> None:
         self._check_run(event, following)
@@ -125,14 +121,11 @@ class Audit:
                 self._end_run(event)
 
     def _check_run(self, event: Event, following: Event | None) -> None:
-        """An event belongs to the open run, but for the few that may stand outside one."""
-        if event.run is not None and event.run == self.open_run:
+        """An event must belong to the open run, except for a few types that may occur outside a run."""
+        if event._may_be_outside_run or (event.run is not None and event.run == self.open_run):
             return
         match event, following:
-            case (Commit() | RunStarted() | ToolReportedLate() | RemoteCancelled(), _) | (
-                HookActed(),
-                ToolReportedLate(),
-            ):
+            case HookActed(), ToolReportedLate():
                 return
             case UserMessage(), RunStarted() as start if start.run == event.run:
                 return
@@ -142,7 +135,7 @@ class Audit:
             self._fault(event, f"belongs to run {event.run}, which is not open", _ONE_RUN)
 
     def _is_supplied(self, event: Event) -> bool:
-        """A supplied history is messages and results of no run, ahead of the first prompt."""
+        """Whether the event is from a supplied history: a message or result of no run, before any prompt."""
         is_message = isinstance(event, UserMessage | AssistantMessage | ToolExecuted | SessionForked)
         return is_message and event.run is None and not self.started
 
@@ -230,7 +223,7 @@ class Audit:
 
 
 def _following(events: list[Event]) -> list[Event | None]:
-    """For each event, the next one that is not a hook's act: acts come just before what they acted on."""
+    """For each event, the next one that is not a `hook_acted`, which precedes the event that it affects."""
     following: list[Event | None] = []
     upcoming = None
     for event in reversed(events):

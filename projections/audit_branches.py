@@ -24,7 +24,7 @@ class BranchAudit:
         self._adopting: str | None = None
 
     def faults_of(self, event: Event, open_run: str | None) -> Iterator[tuple[str, str]]:
-        """What is wrong, and the promise that it breaks."""
+        """Yields each fault of the event, with the promise that it breaks."""
         if event.adopted_from is None:
             self._adopting = None
         elif event.adopted_from != self._adopting:

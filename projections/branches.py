@@ -34,7 +34,7 @@ class Branch(Value, frozen=True, kw_only=True, omit_defaults=False):
     `status` is `scheduled`, `completed`, or one of the final `committed`, `discarded`, `failed` and
     `cancelled`. `reason` says why it lost, or is its failure's kind. `result` is a router's pick, empty for
     a miss, or the text of the last reply; None unless the branch has completed. `stopped_at` is the tool
-    that it wants next. `saved_ms` is how long it had already worked when its turn came.
+    that it wants next. `saved_ms` is how long it had already worked when it was first needed.
     """
 
     id: str
@@ -55,7 +55,7 @@ class Branch(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 
 class BranchRow(Value, frozen=True, array_like=True):
-    """What is stored. Texts stay in the log, at `variant_seq` and `result_seq`."""
+    """A branch as it is stored. Its texts stay in the log, at `variant_seq` and `result_seq`."""
 
     id: str
     run: str
@@ -70,7 +70,7 @@ class BranchRow(Value, frozen=True, array_like=True):
     saved_ms: int = 0
     reason: str | None = None
     is_calling: bool = False
-    """A model call of its own is in flight, which may go on as the run's once it is committed."""
+    """The branch has a model call in flight. If the branch is committed, the call continues as the run's."""
 
     @property
     def is_settled(self) -> bool:
@@ -78,7 +78,7 @@ class BranchRow(Value, frozen=True, array_like=True):
 
 
 def fold_branches(rows: dict[str, BranchRow], event: Event) -> None:
-    """`rows` are those that are not settled."""
+    """Apply an event to `rows`, the branches that are not settled."""
     if type(event) is BranchScheduled and event.branch and event.branch not in rows:
         variant_seq = event.seq if event.variant is not None else 0
         rows[event.branch] = BranchRow(
@@ -93,7 +93,7 @@ def fold_branches(rows: dict[str, BranchRow], event: Event) -> None:
 
 
 def described(row: BranchRow, texts: Iterable[Event]) -> Branch:
-    """`texts` are the events at the row's seqs."""
+    """The public form of a row. `texts` are the events at its `variant_seq` and `result_seq`."""
     result = stopped_at = variant = None
     for event in texts:
         if type(event) is BranchCompleted:

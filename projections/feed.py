@@ -1,4 +1,4 @@
-"""Follows the feed for one view: each session that has moved is refreshed, then acknowledged."""
+"""Follows the feed for one view: each session that has changed is refreshed, then acknowledged."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -17,9 +17,7 @@ AT_ONCE = 64
 async def follow(store: Store, view: str, refresh: Refresh, *, abandoned: bool = False) -> bool:
     """Take one page from each partition's feed. True if there may be more."""
     partitions = store.keys.partitions
-    pages = await asyncio.gather(
-        *(views.read_feed(store, partition, view, abandoned=abandoned) for partition in partitions)
-    )
+    pages = await asyncio.gather(*(views.read_feed(store, p, view, abandoned=abandoned) for p in partitions))
     for partition, moved in zip(partitions, pages, strict=True):
         sessions, failed = list(dict.fromkeys(moved.values())), set[str]()
         for first in range(0, len(sessions), AT_ONCE):

@@ -1,17 +1,18 @@
-"""Keeps the stored lists of sessions and branches and the sums of usage, and reads the lists.
+"""Maintains the built-in view (sessions, branches and usage totals), and lists sessions and branches.
 
-They share one position, so a log is read once for all. A session's row holds its unsettled branches;
+All three share one position, so a log is read once. A session's row holds its unsettled branches;
 each settled one is written once, beside it.
 """
 
 import asyncio
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
-from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.commits import Position, has_unknown
 from wakeline.kernel.types.errors import StorageError
 from wakeline.projections import usage
 from wakeline.projections.branches import Branch, BranchRow, described
@@ -23,7 +24,13 @@ from wakeline.store.store import Store
 
 VIEW = "sessions"
 
-_Folded: TypeAlias = tuple[Row, list[BranchRow], Mapping[str, int]]
+
+class _Folded(NamedTuple):
+    row: Row
+    settled: list[BranchRow]
+    sums: Mapping[str, int]
+    is_newer: bool
+
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Row).decode
@@ -31,23 +38,25 @@ _decode_branch = msgspec.json.Decoder(BranchRow).decode
 
 
 async def refresh(store: Store, partition: Partition, sessions: Sequence[str]) -> Sequence[str]:
+    """Returns the sessions that are left to a newer worker. A row that passed its events would lack them."""
+    left: list[str] = []
     while sessions:
         stored = await views.read_rows(store, partition, VIEW, sessions)
-        folded = await asyncio.gather(
-            *(
-                _caught_up(store, SessionKeys(partition, session), row)
-                for session, row in zip(sessions, stored, strict=True)
-            )
-        )
+        keys = [SessionKeys(partition, session) for session in sessions]
+        folded = await asyncio.gather(*map(partial(_caught_up, store), keys, stored))
+        if newer := [session for session, each in zip(sessions, folded, strict=True) if each.is_newer]:
+            left += newer
+            sessions = [each for each in sessions if each not in newer]
+            continue
         if store.link.replicated and not await _are_durable(store, partition, sessions, folded):
             continue
         changes = [
             views.Change(session, old, _encode(row), {each.id: _encode(each) for each in settled}, sums)
-            for session, old, (row, settled, sums) in zip(sessions, stored, folded, strict=True)
+            for session, old, (row, settled, sums, _) in zip(sessions, stored, folded, strict=True)
         ]
-        # Where another projector wrote first, perhaps from a shorter log, it is done again.
+        # Rows that another projector wrote first, perhaps from a shorter log, are refreshed again.
         sessions = await views.write_rows(store, partition, VIEW, changes)
-    return sessions
+    return left
 
 
 async def _are_durable(
@@ -56,14 +65,14 @@ async def _are_durable(
     """A row can be folded again after a failover, but what was added to the sums cannot be taken back."""
     checks = [
         log.is_durable(store, SessionKeys(partition, session), row.position)
-        for session, (row, _, sums) in zip(sessions, folded, strict=True)
+        for session, (row, _, sums, _) in zip(sessions, folded, strict=True)
         if sums and row.status != "damaged"
     ]
     return all(await asyncio.gather(*checks))
 
 
 async def behind(store: Store, partition: Partition, sessions: Sequence[str]) -> list[str]:
-    """Those whose row has not reached the end of their log."""
+    """The sessions whose row has not reached the end of their log."""
     stored = await views.read_rows(store, partition, VIEW, sessions)
     ends = await asyncio.gather(*(log.end(store, SessionKeys(partition, each)) for each in sessions))
     return [
@@ -74,7 +83,7 @@ async def behind(store: Store, partition: Partition, sessions: Sequence[str]) ->
 
 
 async def list_sessions(store: Store, *, prefix: str, after: str | None, limit: int) -> list[Session]:
-    """Exact even while the projector lags: what a row has not seen yet is folded in on the way."""
+    """A page of sessions. It is exact even while the projector lags, since newer events are folded in."""
     ids = await index.session_ids(store, prefix=prefix, after=after, limit=limit)
     return await asyncio.gather(*(_listed(store, store.keys.of(session)) for session in ids))
 
@@ -82,7 +91,7 @@ async def list_sessions(store: Store, *, prefix: str, after: str | None, limit: 
 async def list_branches(
     store: Store, keys: SessionKeys, after: int, limit: int | None, *, confirm: bool = False
 ) -> list[Branch]:
-    """A session's branches are `b1`, `b2` and so on. These are the ones past number `after`."""
+    """A session's branches (`b1`, `b2` and so on) after number `after`."""
     row, settled = await exact_row(store, keys)
     while confirm and not await log.is_durable(store, keys, row.position):
         row, settled = await exact_row(store, keys)
@@ -92,7 +101,7 @@ async def list_branches(
         stored = await views.read_parts(store, keys, VIEW, [each for each in ids if each not in rows])
         rows |= {each.id: each for each in map(_decode_branch, stored)}
     except msgspec.DecodeError:  # The view has been dropped since its row was read.
-        row, settled, _ = await _caught_up(store, keys, b"")
+        row, settled, *_ = await _caught_up(store, keys, b"")
         rows = {each.id: each for each in (*row.branches, *settled)}
     found: list[Branch] = []
     for first in range(0, len(ids), views.PAGE):
@@ -109,18 +118,18 @@ async def exact_row(store: Store, keys: SessionKeys) -> tuple[Row, list[BranchRo
 async def _caught_up(
     store: Store, keys: SessionKeys, stored: bytes, until: Position | None = None, counted: int = 0
 ) -> _Folded:
-    """The row, the branches that were settled on the way, and what was used past seq `counted`."""
+    """The updated row, the branches that the new events settle, and the usage after seq `counted`."""
     try:
         row = _decode(stored) if stored else Row()
     except msgspec.DecodeError:
         row, counted = Row(), sys.maxsize
     start = row.position
     settled: list[BranchRow] = []
-    spent = usage.Spent()
+    spent, is_newer = usage.Spent(), False
     try:
         async for events in log.pages(store, keys, start, until):
-            row = fold(row, events, settled, spent)
-        # With nothing new, the chain has not shown that the row is of this log.
+            row, is_newer = fold(row, events, settled, spent), is_newer or has_unknown(events)
+        # With no new commit, the hash chain has not confirmed that the row belongs to this log.
         if stored and until is None and row.position == start:
             end = await log.end(store, keys)
             if end not in (None, start):
@@ -130,14 +139,12 @@ async def _caught_up(
         if stored:
             return await _caught_up(store, keys, b"", counted=max(start.seq, counted))
         row = row.replace(status="damaged")
-    return row, settled, usage.increments(spent, counted)
+    return _Folded(row, settled, usage.increments(spent, counted), is_newer)
 
 
 async def _with_texts(store: Store, keys: SessionKeys, row: BranchRow) -> Branch:
     seqs = [seq for seq in (row.variant_seq, row.result_seq) if seq]
-    texts = [
-        event for seq in seqs for event in await log.commit_holding(store, keys, seq) if event.seq == seq
-    ]
+    texts = [each for seq in seqs for each in await log.commit_holding(store, keys, seq) if each.seq == seq]
     return described(row, texts)
 
 

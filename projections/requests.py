@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from wakeline.kernel.log.events import Event, ReasoningStarted
+from wakeline.kernel.rules import Rules
 from wakeline.kernel.run.billing import sent_request
 from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.state import State
-from wakeline.kernel.step import Rules
 from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.errors import NotFound
 from wakeline.kernel.types.limits import Limits

@@ -25,11 +25,11 @@ from wakeline.projections import usage
 from wakeline.projections.branches import BranchRow, fold_branches
 from wakeline.projections.results import status_of
 
-_OF_NO_INTEREST = frozenset({Commit, ToolStarted, ToolExecuted, UserMessage})
+_IGNORED = frozenset({Commit, ToolStarted, ToolExecuted, UserMessage})
 
 
 class Session(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """One line of the listing. `run` and `failure_kind` are those of the latest run.
+    """A session in a listing. `run` and `failure_kind` are those of the latest run.
 
     `status` is `running`, `waiting` (for a person), `queued` (a prompt waits for a worker), the latest run's
     outcome, `idle` before the first run, or `damaged`. `queued` counts the prompts that have not started.
@@ -48,7 +48,7 @@ class Session(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 
 class Row(Value, frozen=True, array_like=True):
-    """What is stored: a fold of the log up to `seq` and `commit`."""
+    """A session's stored row: the fold of its log up to `seq` and `commit`."""
 
     seq: int = 0
     commit: str = ""
@@ -61,7 +61,7 @@ class Row(Value, frozen=True, array_like=True):
     failure_kind: str | None = None
     branch_count: int = 0
     branches: tuple[BranchRow, ...] = ()
-    """Those that are not settled."""
+    """The branches that are not settled."""
     approvals: dict[str, int] = {}
     """The seq of each request that has no decision, by call."""
     calls: usage.Calls = {}
@@ -72,10 +72,10 @@ class Row(Value, frozen=True, array_like=True):
 
 
 def fold(row: Row, events: Sequence[Event], settled: list[BranchRow], spent: usage.Spent) -> Row:
-    """Take in whole commits. Add the branches that they settle to `settled`, and their calls to `spent`."""
+    """Fold whole commits. Add the branches that they settle to `settled`, and their calls to `spent`."""
     rows, calls = {each.id: each for each in row.branches}, dict(row.calls)
     for event in events:
-        if type(event) in _OF_NO_INTEREST:
+        if type(event) in _IGNORED:
             continue
         branch = rows.get(event.branch or "")
         usage.follow(calls, event, row.agent or "", branch.usage if branch else None, spent)

@@ -1,6 +1,6 @@
-"""Reads the stored usage, and counts that of sessions which are about to go.
+"""Reads the stored usage, and counts the usage of sessions that are about to be removed.
 
-The projector adds to the sums as it moves a session's row, in the same write, so each call counts once.
+The projector adds to the sums in the same write that updates a session's row, so each call counts once.
 """
 
 import asyncio
@@ -8,12 +8,12 @@ import contextlib
 from collections.abc import Sequence
 from datetime import date
 
-from wakeline.kernel.log.commits import Position
-from wakeline.kernel.types.errors import StorageError, WakelineError
+from wakeline.kernel.log.commits import Position, require_known
+from wakeline.kernel.types.errors import NewerFormat, StorageError, WakelineError
 from wakeline.projections import projector, usage
 from wakeline.projections.feed import AT_ONCE
 from wakeline.projections.sessions import Row, fold
-from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import log
 from wakeline.store.shared import views
 from wakeline.store.store import Store
@@ -23,26 +23,22 @@ _PATIENCE_SECONDS = 2
 
 
 async def list_usage(store: Store, *, agent: str | None, since: date | None) -> list[usage.DayUsage]:
-    """The oldest day first. What the projector has not reached is counted on the way."""
+    """Usage by day, oldest first. Sessions that the projector has not reached are projected first."""
     for partition in store.keys.partitions:
         async with contextlib.aclosing(views.unprojected(store, partition, projector.VIEW)) as pages:
             async for sessions in pages:
                 if not await catch_up(store, sessions):
                     break
-    sums = await asyncio.gather(
-        *(views.read_sums(store, each, projector.VIEW) for each in store.keys.partitions)
-    )
+    reads = (views.read_sums(store, each, projector.VIEW) for each in store.keys.partitions)
+    sums = await asyncio.gather(*reads)
     rows = usage.rows_of(each for pair in sums for each in pair)
     return [row for row in rows if agent in (None, row.agent) and row.day >= (since or date.min)]
 
 
 async def catch_up(store: Store, sessions: Sequence[str]) -> bool:
-    """False if Redis would not take it."""
-    by_partition: dict[Partition, list[str]] = {}
-    for keys in map(store.keys.of, sessions):
-        by_partition.setdefault(keys.partition, []).append(keys.session)
+    """Bring these sessions' rows and usage up to date. False if Redis failed or timed out."""
     with contextlib.suppress(TimeoutError, WakelineError):
-        for partition, names in by_partition.items():
+        for partition, names in store.keys.by_partition(sessions).items():
             for first in range(0, len(names), AT_ONCE):
                 async with asyncio.timeout(_PATIENCE_SECONDS):
                     behind = await projector.behind(store, partition, names[first : first + AT_ONCE])
@@ -52,9 +48,14 @@ async def catch_up(store: Store, sessions: Sequence[str]) -> bool:
 
 
 async def of_whole_log(store: Store, keys: SessionKeys) -> dict[str, int]:
-    """For an ephemeral child, which no projector sees."""
+    """The usage in the log of an ephemeral child, which no projector sees. Raises NewerFormat."""
     row, spent = Row(), usage.Spent()
-    with contextlib.suppress(StorageError):
+    try:
         async for events in log.pages(store, keys, Position()):
+            require_known(events)
             row = fold(row, events, [], spent)
+    except NewerFormat:
+        raise
+    except StorageError:
+        pass
     return usage.increments(spent)

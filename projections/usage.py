@@ -28,7 +28,7 @@ _TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens
 # Whole numbers add up exactly, in any order.
 _NANO = 10**9
 # No provider's report can make a sum overflow in Redis.
-_MOST_A_CALL = 2**40
+_MAX_PER_CALL = 2**40
 
 
 class DayUsage(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -49,23 +49,23 @@ class DayUsage(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 def follow(calls: Calls, event: Event, agent: str, so_far: Usage | None, spent: Spent) -> None:
     """Note a call's start, or add it to `spent` at its end. `so_far` is the usage of the event's branch."""
-    lane, usage = event.branch or "", None
+    branch, usage = event.branch or "", None
     if type(event) is ReasoningStarted:
-        calls[lane] = agent, event.model
+        calls[branch] = agent, event.model
         return
     if type(event) is AssistantMessage or type(event) is ReasoningFailed:
         usage = event.usage
     elif isinstance(event, BranchEnded):
         if event.usage and so_far and type(event) is not BranchCommitted:
-            usage = _difference(event.usage, so_far)  # That of the call that was stopped.
+            usage = _difference(event.usage, so_far)  # The usage of the call that was stopped.
     elif not isinstance(event, ReasoningDeferred | RunEnded):
         return
-    if (call := calls.pop(lane, None)) and usage:
+    if (call := calls.pop(branch, None)) and usage:
         spent.append((event, call, usage))
 
 
 def increments(spent: Spent, after_seq: int = 0) -> dict[str, int]:
-    """By the name of the stored sum."""
+    """The amount to add to each stored sum, by its name."""
     calls: dict[tuple[date, tuple[str, str]], list[tuple[int, ...]]] = {}
     for event, call, usage in spent:
         if event.at and event.seq > after_seq:
@@ -73,7 +73,7 @@ def increments(spent: Spent, after_seq: int = 0) -> dict[str, int]:
             amounts = (*tokens, 1, is_estimated, usd is not None, round(usd * _NANO) if usd else 0)
             calls.setdefault((event.at.date(), call), []).append(amounts)
     return {
-        name: min(total, _MOST_A_CALL * len(each))
+        name: min(total, _MAX_PER_CALL * len(each))
         for key, each in calls.items()
         for name, total in zip(_names(key), map(sum, zip(*each, strict=True)), strict=True)
         if total > 0
@@ -90,9 +90,8 @@ def rows_of(stored: Iterable[Mapping[bytes, bytes]]) -> list[DayUsage]:
     by_key: dict[tuple[date, str, str], Counter[str]] = {}
     for field, value in (item for sums in stored for item in sums.items()):
         name, _, key = field.partition(b":")
-        by_key.setdefault(msgspec.json.decode(key, type=tuple[date, str, str]), Counter())[name.decode()] += (
-            int(value)
-        )
+        sums = by_key.setdefault(msgspec.json.decode(key, type=tuple[date, str, str]), Counter())
+        sums[name.decode()] += int(value)
     return [
         DayUsage(
             day=day,

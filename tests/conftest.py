@@ -10,6 +10,8 @@ from tests.support.servers import RedisServer
 from wakeline import Client, Worker
 from wakeline.dev.private_server import find_server
 
+pytest.register_assert_rewrite("tests.kernel.driver")
+
 
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and so would every process that the tests send it to.

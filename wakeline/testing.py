@@ -11,10 +11,10 @@ from wakeline.kernel.types.json_values import storable, storable_text
 from wakeline.kernel.types.messages import Block, JsonObject, Reply, Text, ToolUse
 from wakeline.kernel.types.rate_limits import RateLimits, checked_limits
 from wakeline.kernel.types.request import ModelRequest
-from wakeline.workers.agents.hook_edits import copy_as
+from wakeline.workers.agents.hooks.edits import copy_as
 from wakeline.workers.models.base import CallOptions, Connection, Emit, Model, ModelFailure
 from wakeline.workers.models.meter import Meter
-from wakeline.workers.models.prices import Price, checked_price, own_cost
+from wakeline.workers.models.prices import Price, checked_price, cost_from_price
 
 __all__ = ["FunctionModel", "ScriptedModel", "call"]
 
@@ -52,7 +52,9 @@ class FunctionModel(Model):
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Connection]:
         meter = Meter(self._limits.account or self.name, self._limits) if self._limits else None
-        yield Connection(self._complete, self.name, meter, own_cost(self._price) if self._price else None)
+        yield Connection(
+            self._complete, self.name, meter, cost_from_price(self._price) if self._price else None
+        )
 
     async def _complete(self, request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
         try:
@@ -73,9 +75,9 @@ class FunctionModel(Model):
 
 
 class ScriptedModel(FunctionModel):
-    """A model that gives these replies in turn, each as a `FunctionModel`'s function would return it.
+    """A model that gives these replies in order, each as a `FunctionModel`'s function would return it.
 
-    The turn is the number of replies in the request's history. So every session gets the whole script,
+    It counts the replies in the request's history to pick the next. So every session gets the whole script,
     and a worker that takes a run over goes on at the right place.
     """
 
@@ -84,11 +86,11 @@ class ScriptedModel(FunctionModel):
         self._replies = [replies] if isinstance(replies, str) else list(replies)
 
     def _reply(self, request: ModelRequest) -> Any:
-        turn = sum(message.role == "assistant" for message in request.messages)
-        if turn >= len(self._replies):
-            message = f"The script has no reply number {turn + 1}. Add one to the ScriptedModel."
+        number = sum(message.role == "assistant" for message in request.messages)
+        if number >= len(self._replies):
+            message = f"The script has no reply number {number + 1}. Add one to the ScriptedModel."
             raise ModelFailure("provider_permanent", message)
-        return self._replies[turn]
+        return self._replies[number]
 
 
 def _emitted(part: Any, emit: Emit) -> Any:

@@ -1,1 +1,1 @@
-"""Effects: the worker, its leases, intake, models, tools and hooks."""
+"""The worker: it claims sessions, and runs the model calls, tools and hooks that the kernel asks for."""

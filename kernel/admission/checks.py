@@ -1,4 +1,4 @@
-"""What a prompt must be to be accepted, whether it comes from a client or from the prompts stream."""
+"""Validates a prompt, whether it comes from a client or from the prompts stream."""
 
 import hashlib
 import math
@@ -14,7 +14,7 @@ from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.json_values import nests_deeper, storable, storable_text
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, Image, JsonObject, Text
-from wakeline.kernel.types.plans import RunOptions
+from wakeline.kernel.types.plans import NO_OPTIONS, RunOptions
 from wakeline.kernel.types.times import ms_of
 
 _Settings = TypeVar("_Settings")
@@ -23,7 +23,6 @@ MAX_NAME_BYTES = 256
 MAX_PRIORITY = 1_000_000
 _BUSY_MODES = get_args(OnBusy)
 _LAST_YEAR = 9998
-_NO_OPTIONS = RunOptions()
 # By W3C Trace Context: no id is all zeros, and only a later version may have more fields.
 _TRACEPARENT = re.compile(
     r"(?!ff|00.{53}-)[0-9a-f]{2}(-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?"
@@ -41,7 +40,7 @@ def admit(
     on_busy: Any = "queue",
     deadline: datetime | str | None = None,
     variants: tuple[Variant, ...] = (),
-    wishes: RunOptions = _NO_OPTIONS,
+    wishes: RunOptions = NO_OPTIONS,
     decisions: tuple[Decision, ...] = (),
     traceparent: Any = None,
     tenant: Any = None,
@@ -52,7 +51,7 @@ def admit(
     if key is not None:
         check_name("key", key)
     if on_busy not in _BUSY_MODES:
-        raise invalid(f"`on_busy` is {shown(on_busy)}. Use one of: {', '.join(_BUSY_MODES)}.")
+        raise invalid(f"`on_busy` is {quoted(on_busy)}. Use one of: {', '.join(_BUSY_MODES)}.")
     size = sum(map(size_of, blocks))
     if variants or decisions or wishes.client_tools:
         size += len(msgspec.json.encode([variants, decisions, wishes.client_tools]))
@@ -89,13 +88,13 @@ def check_priority(priority: Any) -> int:
     if priority is None or (is_whole and abs(priority) <= MAX_PRIORITY):
         return int(priority or 0)
     raise invalid(
-        f"`priority` is {'out of range' if is_whole else shown(priority)}. "
+        f"`priority` is {'out of range' if is_whole else quoted(priority)}. "
         f"Give a whole number from {-MAX_PRIORITY} to {MAX_PRIORITY}; a higher one goes first."
     )
 
 
 def traceparent_in(text: Any) -> str | None:
-    """None if it is no valid one."""
+    """The W3C `traceparent` in the text, as version 00, or None if it is not valid."""
     found = _TRACEPARENT.fullmatch(text.strip()) if isinstance(text, str) else None
     return found and f"00{found[1]}"
 
@@ -104,7 +103,7 @@ def _checked_traceparent(text: Any) -> str:
     if traceparent := traceparent_in(text):
         return traceparent
     raise invalid(
-        f"`traceparent` is {shown(text)}. Give the W3C header's value: 00-, 32 hex digits, -, 16 more, -01."
+        f"`traceparent` is {quoted(text)}. Give the W3C header's value: 00-, 32 hex digits, -, 16 more, -01."
     )
 
 
@@ -123,15 +122,13 @@ def variants_of(variants: Any, limits: Limits) -> tuple[Variant, ...]:
             '`variants` must be a list of one or more, like [{"temperature": 0}, {"temperature": 1}].'
         )
     if len(variants) > limits.max_variants:
-        raise Refused(
-            "limit",
-            f"There are {len(variants):,} variants; the limit is {limits.max_variants} (max_variants).",
-        )
+        message = f"There are {len(variants):,} variants; the limit is {limits.max_variants} (max_variants)."
+        raise Refused("limit", message)
     return tuple(variant_of(each, f"Variant {number}") for number, each in enumerate(variants, 1))
 
 
 def converted(given: Any, kind: type[_Settings], rule: str) -> _Settings:
-    """`rule` says what is accepted, and starts the refusal."""
+    """Convert `given` to `kind`, or raise Refused. `rule` says what is accepted, and starts the message."""
     try:
         return msgspec.convert(given, kind)
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
@@ -140,9 +137,8 @@ def converted(given: Any, kind: type[_Settings], rule: str) -> _Settings:
 
 
 def variant_of(settings: Any, subject: str) -> Variant:
-    variant = converted(
-        settings, Variant, f"{subject} is a dict that may hold `model`, `instructions` and `temperature`"
-    )
+    rule = f"{subject} is a dict that may hold `model`, `instructions` and `temperature`"
+    variant = converted(settings, Variant, rule)
     if variant.temperature is not None and not 0 <= variant.temperature < math.inf:
         raise invalid(f"{subject} has the `temperature` {variant.temperature}. Give a number from 0.")
     if variant.model is not None:
@@ -163,7 +159,7 @@ def check_session(session: Any, limits: Limits) -> str:
 def check_name(field: str, value: Any, max_bytes: int = MAX_NAME_BYTES, setting: str = "") -> str:
     """Names are never repaired: two different ones could become the same."""
     if not isinstance(value, str) or not value:
-        raise invalid(f"`{field}` must be a string that is not empty, not {shown(value)}.")
+        raise invalid(f"`{field}` must be a string that is not empty, not {quoted(value)}.")
     try:
         size = len(value.encode())
     except UnicodeEncodeError:
@@ -174,11 +170,8 @@ def check_name(field: str, value: Any, max_bytes: int = MAX_NAME_BYTES, setting:
 
 
 def check_size(subject: str, size: int, limits: Limits) -> None:
-    if size > limits.max_prompt_bytes:
-        raise Refused(
-            "limit",
-            f"{subject} is {size:,} bytes; the limit is {limits.max_prompt_bytes:,} (max_prompt_bytes).",
-        )
+    if size > (limit := limits.max_prompt_bytes):
+        raise Refused("limit", f"{subject} is {size:,} bytes; the limit is {limit:,} (max_prompt_bytes).")
 
 
 def size_of(block: Content) -> int:
@@ -196,7 +189,7 @@ def invalid(message: str) -> Refused:
     return Refused("invalid_prompt", message)
 
 
-def shown(value: Any) -> str:
+def quoted(value: Any) -> str:
     """A short quote of bad input, safe to store."""
     return repr(value[:60]) if isinstance(value, str) else f"a value of type {type(value).__name__}"
 
@@ -215,7 +208,7 @@ def _block(part: Any) -> Content:
 
 def checked_json(field: str, value: Any, limits: Limits) -> JsonObject:
     if not isinstance(value, dict):
-        raise invalid(f"`{field}` must be a JSON object, not {shown(value)}.")
+        raise invalid(f"`{field}` must be a JSON object, not {quoted(value)}.")
     if nests_deeper(value, limits.max_json_depth):
         raise too_deep(field, limits)
     try:
@@ -235,8 +228,8 @@ def _deadline_ms(deadline: datetime | str) -> int:
     except (msgspec.ValidationError, UnicodeEncodeError):
         time = None
     if time is None or time.utcoffset() is None or not 1970 <= time.year <= _LAST_YEAR:
-        said = str(deadline)[:60]
+        text = str(deadline)[:60]
         raise invalid(
-            f"`deadline` is {said!r}. Give an RFC 3339 time with its zone, like 2030-01-31T09:00:00Z."
+            f"`deadline` is {text!r}. Give an RFC 3339 time with its zone, like 2030-01-31T09:00:00Z."
         )
     return ms_of(time)

@@ -1,9 +1,10 @@
-"""From a request to a plan or a refusal: features give requirements, which the backend must meet."""
+"""Resolves a request to a plan or a failure. The backend must meet the needs of each feature used."""
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from wakeline.kernel.types import profiles
-from wakeline.kernel.types.budget import in_force
+from wakeline.kernel.types.budget import effective_budget
 from wakeline.kernel.types.definition import Definition, Variant
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Value
@@ -13,11 +14,11 @@ Policy: TypeAlias = Literal["persistent", "embedded"]
 
 
 class RunRequest(Value, frozen=True, kw_only=True):
-    """`has_history`: there are messages before the last. A run that `continues` has no prompt of its own."""
+    """What a resolver is asked. `has_history`: there are earlier messages. `continues`: it is a resume."""
 
     agent: str
     target: Target
-    wishes: RunOptions = RunOptions()
+    options: RunOptions = RunOptions()
     parent: Parent | None = None
     variants: tuple[Variant, ...] = ()
     has_deadline: bool = False
@@ -26,11 +27,11 @@ class RunRequest(Value, frozen=True, kw_only=True):
 
     @property
     def version(self) -> str | None:
-        return self.wishes.version
+        return self.options.version
 
     @property
     def overrides(self) -> Overrides | None:
-        return self.wishes.overrides
+        return self.options.overrides
 
 
 class Candidate(Value, frozen=True, kw_only=True):
@@ -47,13 +48,11 @@ def resolve(request: RunRequest, candidate: Candidate, policy: Policy) -> RunPla
     definition, overrides = candidate.definition, candidate.overrides
     if refusal := _refusal_by_scope(request, candidate, policy):
         return refusal
-    if found := profiles.mismatches(requirements(request, candidate, policy), definition.profile):
-        listed = "; ".join(f"{each.dimension}: needs {each.required}, has {each.actual}" for each in found)
-        message = f"The {definition.backend} backend of agent {definition.name!r} cannot run this. {listed}."
-        return Failure("capability_mismatch", message, found)
+    if refusal := mismatch(requirements(request, candidate, policy), definition):
+        return refusal
     if refusal := _refusal_by_names(request, candidate):
         return refusal
-    share = request.parent.budget if request.parent else None
+    budgets = request.options.budget, definition.budget, request.parent.budget if request.parent else None
     return RunPlan(
         target=candidate.target,
         agent=definition.name,
@@ -61,15 +60,28 @@ def resolve(request: RunRequest, candidate: Candidate, policy: Policy) -> RunPla
         replayable=candidate.replayable,
         backend=definition.backend,
         model=(overrides and overrides.model) or definition.model,
-        tools=(*definition.all_tools, *(each.name for each in request.wishes.client_tools)),
+        tools=(*definition.all_tools, *(each.name for each in request.options.client_tools)),
         overrides=overrides,
-        budget=in_force(request.wishes.budget, definition.budget, share),
+        budget=effective_budget(*budgets) if any(budgets) else None,
     )
+
+
+def mismatch(needs: Mapping[str, str], definition: Definition) -> Failure | None:
+    if not (found := profiles.mismatches(needs, definition.profile)):
+        return None
+    listed = "; ".join(f"{each.dimension}: needs {each.required}, has {each.actual}" for each in found)
+    message = f"The {definition.backend} backend of agent {definition.name!r} cannot run this. {listed}."
+    return Failure("capability_mismatch", message, found)
 
 
 def requirements(request: RunRequest, candidate: Candidate, policy: Policy) -> dict[str, str]:
     definition, needs = candidate.definition, {}
-    is_sent, asks = bool(request.wishes.decided), any(each.approval for each in definition.all_tools.values())
+    is_sent, asks = (
+        bool(request.options.decided),
+        any(each.approval for each in definition.all_tools.values()),
+    )
+    if request.variants:
+        needs["waits"] = "input"
     if is_sent or asks:
         needs["decisions"] = (
             "live_and_durable" if is_sent and asks else "durable_resume" if is_sent else "live_only"
@@ -82,7 +94,7 @@ def requirements(request: RunRequest, candidate: Candidate, policy: Policy) -> d
     if candidate.overrides or request.variants:
         changes_model = any(model != definition.model for model in _models_named(request, candidate))
         needs["overrides"] = "model_and_params" if changes_model else "inference_params"
-    if request.wishes.client_tools:
+    if request.options.client_tools:
         needs["frontend_tools"] = "descriptors_only"
     if request.continues:
         needs["continuation"] = "in_process"
@@ -94,11 +106,9 @@ def requirements(request: RunRequest, candidate: Candidate, policy: Policy) -> d
 
 
 def _refusal_by_scope(request: RunRequest, candidate: Candidate, policy: Policy) -> Failure | None:
-    name = candidate.definition.name
-    if candidate.target != request.target:
-        message = (
-            f"The resolver gave a {candidate.target} plan for a {request.target} run. Leave `target` out."
-        )
+    name, target = candidate.definition.name, candidate.target
+    if target != request.target:
+        message = f"The resolver gave a {target} plan for a {request.target} run. Leave `target` out."
         return Failure("unsupported_target", message)
     if not candidate.replayable and policy == "persistent":
         message = (
@@ -127,7 +137,7 @@ def _refusal_by_names(request: RunRequest, candidate: Candidate) -> Failure | No
                 f"{', '.join(known)}. Add it to the agent's `allowed_models`."
             )
             return Failure("unsupported_target", message)
-    for tool in request.wishes.client_tools:
+    for tool in request.options.client_tools:
         if tool.name in definition.all_tools:
             message = (
                 f"The client tool `{tool.name}` has the name of a tool of {definition.name!r}. Rename it."

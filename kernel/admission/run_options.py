@@ -1,4 +1,4 @@
-"""The checks of what a sender may ask for beside a prompt, and of decisions."""
+"""Validates a prompt's options, and decisions on calls that wait."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.admission.checks import check_name, check_size, checked_json, converted, invalid, shown
+from wakeline.kernel.admission.checks import check_name, check_size, checked_json, converted, invalid, quoted
 from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.definition import EFFORT, EFFORTS, TOOL_NAME, ToolSpec
@@ -51,17 +51,14 @@ def budget_of(given: Any) -> Budget | None:
 
 
 def overrides_of(settings: Any) -> Overrides | None:
-    overrides = converted(
-        settings,
-        Overrides,
-        "`overrides` may hold `model`, `temperature`, `max_output_tokens` and `reasoning_effort`",
-    )
+    rule = "`overrides` may hold `model`, `temperature`, `max_output_tokens` and `reasoning_effort`"
+    overrides = converted(settings, Overrides, rule)
     if overrides.temperature is not None and not 0 <= overrides.temperature < math.inf:
         raise invalid(f"The `temperature` is {overrides.temperature}. Give a number from 0.")
     if overrides.max_output_tokens is not None and not 0 < overrides.max_output_tokens < 2**31:
         raise invalid("`max_output_tokens` must be a whole number from 1.")
     if overrides.reasoning_effort is not None and not EFFORT.fullmatch(overrides.reasoning_effort):
-        raise invalid(f"The `reasoning_effort` is {shown(overrides.reasoning_effort)}. {EFFORTS}")
+        raise invalid(f"The `reasoning_effort` is {quoted(overrides.reasoning_effort)}. {EFFORTS}")
     if overrides.model is not None:
         check_name("model", overrides.model)
     return None if overrides == Overrides() else overrides
@@ -78,16 +75,15 @@ def decision_of(
     result: tuple[Content, ...] = (),
 ) -> Decision:
     if decision not in ("approve", "deny", "answer"):
-        raise invalid(f"A decision is `approve`, `deny` or `answer`, not {shown(decision)}.")
+        raise invalid(f"A decision is `approve`, `deny` or `answer`, not {quoted(decision)}.")
     if not isinstance(reason, str | None):
-        raise invalid(f"`reason` must be a string, not {shown(reason)}.")
+        raise invalid(f"`reason` must be a string, not {quoted(reason)}.")
     if arguments is not None:
         arguments = checked_json("arguments", arguments, limits)
         check_size("`arguments`", len(msgspec.json.encode(arguments)), limits)
     by = check_name("by", by) if by not in (None, "") else ""
-    return Decision(
-        check_name("call", call), decision, by, arguments, storable_text((reason or "")[:_MAX_REASON]), result
-    )
+    reason = storable_text((reason or "")[:_MAX_REASON])
+    return Decision(check_name("call", call), decision, by, arguments, reason, result)
 
 
 def _client_tools(declared: Any, limits: Limits) -> tuple[ToolSpec, ...]:

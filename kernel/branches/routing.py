@@ -1,17 +1,17 @@
 """Routing: the questions that come before a turn's answer, and the one that may come after it.
 
 They have a fixed order: guards, transition, skill, reasoning mode, then the notes or the answer itself.
-Verdicts are taken in that order and no other. Speculation only starts later questions early, which is why
-it cannot change the answer.
+Their results are always used in that order. Speculation only starts later questions early, which is why it
+cannot change the answer.
 """
 
 from typing import Literal
 
 from wakeline.kernel.effects import CheckGuards
-from wakeline.kernel.inputs import Guarded
+from wakeline.kernel.inputs import GuardsAnswered
 from wakeline.kernel.log.events import GuardsChecked, PlanMade, StateChanged
 from wakeline.kernel.model_calls import answers, shadows
-from wakeline.kernel.requests import router_prompts, strategies
+from wakeline.kernel.requests import branch_prompts, strategies
 from wakeline.kernel.requests.call_config import current_state
 from wakeline.kernel.run import branch_status, lifecycle
 from wakeline.kernel.state.state import Branch, without_failed_reply
@@ -21,9 +21,9 @@ from wakeline.kernel.types.definition import Check
 
 
 def before_reply(step: Step) -> bool:
-    """Make routing's next move. False if the model may be asked for the answer."""
+    """Do the next piece of routing. False if there is none, and the model may be asked for the answer."""
     run, history = step.run, without_failed_reply(step.state).history
-    if run.reasoning or run.pauses or not history or answers.is_given(step):
+    if run.call.is_running or run.replies.pauses or not history or answers.has_answer(step):
         return False
     turn, definition = step.state.turn, step.rules.definition
     if "guards" not in turn.asked and _ask_guards(step, "before"):
@@ -35,7 +35,7 @@ def before_reply(step: Step) -> bool:
     if purposes == ["draft"]:
         return False
     lifecycle.steer(step)
-    if run.variants and purposes[-1] == "draft":
+    if run.variants.requested and purposes[-1] == "draft":
         purposes.pop()
     at_once = purposes[: 1 if turn.has_speculated else definition.max_calls]
     for purpose in at_once:
@@ -51,7 +51,7 @@ def after_reply(step: Step) -> None:
 
 
 def settle(step: Step) -> None:
-    """Stop what can no longer win, then take the verdict of the highest branch, if it has one."""
+    """Stop the branches that can no longer win, then commit or discard the first one if it is ready."""
     first, *_ = rivals = branch_status.open_among(step, ROUTING)
     hit = next((place for place, each in enumerate(rivals) if each.purpose in ROUTERS and each.result), None)
     if hit is not None:
@@ -67,14 +67,14 @@ def settle(step: Step) -> None:
         _commit(step, first, saved_ms)
 
 
-def on_guarded(step: Step, guarded: Guarded) -> None:
+def on_guards_answered(step: Step, guarded: GuardsAnswered) -> None:
     if not step.settle(guarded.key):
         return
     step.log_acts(guarded.acts)
     if guarded.to:
-        _move(step, guarded.to, "guard")
+        _change_state(step, guarded.to, "guard")
     elif not step.run.failure:
-        step.log(GuardsChecked(run=step.run.id, state=_state_name(step), check=_check(step)))
+        step.log(GuardsChecked(state=_state_name(step), check=_check(step)))
 
 
 def _commit(step: Step, branch: Branch, saved_ms: int) -> None:
@@ -82,49 +82,43 @@ def _commit(step: Step, branch: Branch, saved_ms: int) -> None:
         shadows.start(step)
     branch_status.commit(step, branch, saved_ms)
     if branch.purpose == "transition":
-        _move(step, branch.result, "router")
+        _change_state(step, branch.result, "router")
     elif branch.purpose == "plan":
-        step.log(PlanMade(run=step.run.id, steps=strategies.steps_in(branch.result)))
+        step.log(PlanMade(steps=strategies.steps_in(branch.result)))
         if step.state.turn.plan:
             answers.ask_for_next_step(step)
 
 
 def _open_questions(step: Step) -> list[Purpose]:
-    state = step.state
-    is_open: dict[Purpose, bool] = {
-        "transition": answers.may_move(step),
+    state, definition = step.state, step.rules.definition
+    applies: dict[Purpose, bool] = {
+        "transition": answers.may_change_state(step),
         "skill": True,
         "reasoning": state.turn.skill is None,
     }
-    return [
-        purpose
-        for purpose in is_open
-        if is_open[purpose]
-        and purpose not in state.turn.asked
-        and router_prompts.options(step.rules.definition, state, purpose, is_after=False)
-    ]
+    unasked = [purpose for purpose in applies if applies[purpose] and purpose not in state.turn.asked]
+    return [each for each in unasked if branch_prompts.options(definition, state, each, is_after=False)]
 
 
 def _ask_guards(step: Step, check: Check) -> bool:
-    stage = current_state(step.rules.definition, step.state)
-    if not (
-        stage and answers.may_move(step) and any(t.guard and t.check == check for t in stage.transitions)
-    ):
+    agent_state = current_state(step.rules.definition, step.state)
+    has_guard = agent_state and any(each.guard and each.check == check for each in agent_state.transitions)
+    if not (agent_state and has_guard and answers.may_change_state(step)):
         return False
     lifecycle.steer(step)
     conversation = step.state.conversation if check == "after" else without_failed_reply(step.state)
-    step.ask(CheckGuards(step.run.key, *step.origin, stage.name, check, conversation.history))
+    step.ask(CheckGuards(step.run.key, *step.origin, agent_state.name, check, conversation.history))
     return True
 
 
-def _move(step: Step, to: str, cause: Literal["guard", "router"]) -> None:
-    step.log(StateChanged(run=step.run.id, state=to, previous=_state_name(step), cause=cause))
+def _change_state(step: Step, to: str, cause: Literal["guard", "router"]) -> None:
+    step.log(StateChanged(state=to, previous=_state_name(step), cause=cause))
 
 
 def _state_name(step: Step) -> str:
-    stage = current_state(step.rules.definition, step.state)
-    return stage.name if stage else ""
+    agent_state = current_state(step.rules.definition, step.state)
+    return agent_state.name if agent_state else ""
 
 
 def _check(step: Step) -> Check:
-    return "after" if step.run.finished else "before"
+    return "after" if step.run.replies.is_final else "before"

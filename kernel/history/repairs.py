@@ -1,4 +1,4 @@
-"""Repairs: what a request goes without, so that a provider that has refused it may accept it."""
+"""A repair removes settings or history from a refused request, so that the provider may accept it."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -19,7 +19,7 @@ from wakeline.kernel.types.messages import (
 )
 
 _IMAGE_NOTE = Text("[An image was here. The model's provider refused it, so it is left out.]")
-_FIGURES = re.compile(r"\S*\d\S*")
+_NUMBERS = re.compile(r"\S*\d\S*")
 _RESULT_NOTE = "[This call ended as `{}`. The model's provider refused its result, so that is left out.]"
 _MESSAGE_NOTE = Text("[The model's provider refused what was here, so it is left out.]")
 
@@ -54,7 +54,7 @@ class Repair(Value, frozen=True):
 class Refusal(Value, frozen=True):
     """What may have made a provider refuse a request: first what its error points to, then the `others`.
 
-    A suspect is a part of the history that `refusals.py` knows, or else the name of a setting.
+    A suspect is one of `HISTORY_SUSPECTS` in `model_calls/refusals.py`, or else the name of a setting.
     """
 
     named: tuple[str, ...] = ()
@@ -67,21 +67,21 @@ class Trial(Value, frozen=True):
     repair: Repair
     suspect: str
     refusals: tuple[str, ...]
-    """The provider's words so far, without their figures."""
+    """The provider's error messages so far, without their numbers and ids."""
     base: Repair = Repair()
-    """The part of `repair` that has already changed the provider's answer."""
+    """The part of `repair` that has already changed the provider's error message."""
     tried: tuple[Repair, ...] = ()
     may_summarise: bool = True
-    """False once a summary has failed that the provider's words gave no reason for."""
+    """False once a summary has failed, if the provider's error did not name the length."""
 
 
-def wording(message: str) -> str:
-    """Counts and ids differ between two refusals with one cause."""
-    return _FIGURES.sub("", message)
+def error_pattern(message: str) -> str:
+    """The message without its counts and ids, which differ between two refusals with one cause."""
+    return _NUMBERS.sub("", message)
 
 
 def described(repair: Repair) -> str:
-    """As in "sent again without `temperature`"."""
+    """The repair in words, to follow "sent again": for example, "without `temperature`"."""
     parts = {
         ", ".join(f"`{name}`" for name in repair.settings): repair.settings,
         "earlier thinking": repair.native,
@@ -94,7 +94,7 @@ def described(repair: Repair) -> str:
 
 
 def images_in(messages: Iterable[Message]) -> Iterator[tuple[int, Image]]:
-    """Each image, with the place of its message."""
+    """Each image, with the index of its message."""
     for at, message in enumerate(messages):
         for block in message.blocks:
             for part in block.content if type(block) is ToolResult else (block,):
@@ -103,7 +103,7 @@ def images_in(messages: Iterable[Message]) -> Iterator[tuple[int, Image]]:
 
 
 def repaired(history: History, repair: Repair) -> History:
-    """All of the repair but its summary. Every message keeps its place."""
+    """The history with the repair applied, except for its summary. Every message keeps its index."""
     messages = list(_without_images(history, set(repair.images)) if repair.images else history)
     messages[: repair.native] = map(without_native, messages[: repair.native])
     for at in repair.messages:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 NONE = "none"
-_MOST_READ = 4000
+_MAX_CHARACTERS = 4000
 _THINKING = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _ECHO = re.compile(r"<conversation>.*?(</conversation>|\Z)", re.DOTALL)
 _CLAUSE_END = re.compile(r"\n|[.!?,;:](?:\s|$)|\s[-\u2013\u2014(]")
@@ -22,16 +22,16 @@ def spelling(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
 
 
-def picked(answer: str, options: Iterable[str]) -> str:
+def picked_option(answer: str, options: Iterable[str]) -> str:
     """The option that the answer names. Empty for `none`, and where it is not clear which."""
     by_spelling = {spelling(option): option for option in options} | {NONE: ""}
-    answer = _ECHO.sub("", without_thinking(answer)).strip()[:_MOST_READ]
+    answer = _ECHO.sub("", without_thinking(answer)).strip()[:_MAX_CHARACTERS]
     named = _named(answer, by_spelling)
     if len(named) > 1:
         clauses = [spelling(clause) for clause in _CLAUSE_END.split(answer)]
         alone = {clause for clause in clauses if clause in by_spelling}
         labelled = _named(" ".join(_LABELLED.findall(answer)[-1:]), by_spelling)
-        # Several options that each stand alone are the list said back.
+        # Several options that each stand alone mean that the model repeated the list.
         named = labelled if len(labelled) == 1 else alone
     return by_spelling[named.pop()] if len(named) == 1 else ""
 

@@ -1,4 +1,4 @@
-"""A summary: what is asked for it, and how it stands in a history in the place of the oldest messages."""
+"""The request for a summary, and the history in which a summary replaces the oldest messages."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import msgspec
 
 from wakeline.kernel.history.history import History
 from wakeline.kernel.history.router_answers import without_thinking
-from wakeline.kernel.history.token_estimates import BYTES_A_TOKEN, text_tokens
+from wakeline.kernel.history.token_estimates import BYTES_PER_TOKEN, text_tokens
 from wakeline.kernel.types.messages import Artifact, Block, Image, Message, Text, ToolResult, ToolUse, Value
 from wakeline.kernel.types.request import ModelRequest
 
@@ -54,14 +54,14 @@ def to_summarise(history: History, progress: Progress, part: Part) -> History:
 
 
 def compacted(history: History, summary: str, stop: int, prompt: int | None) -> History:
-    # After its summary, a prompt would read as a wish to do it all again.
+    # The kept prompt goes first. After the summary, it would read as a request to do it all again.
     return History([*([] if prompt is None else [history[prompt]]), as_message(summary), *history[stop:]])
 
 
 def request_for(request: ModelRequest, part: Part) -> ModelRequest:
-    """The messages are retold as text, which needs no tools and no provider's own blocks."""
-    retold = _retold(request.messages, part.tokens * BYTES_A_TOKEN)
-    text = f"<conversation>\n{retold}</conversation>\n\n{_ASK.format(words=_words_for(part))}"
+    """The request for a summary. It quotes the messages as text, so it needs no tools or native blocks."""
+    quoted = _as_text(request.messages, part.tokens * BYTES_PER_TOKEN)
+    text = f"<conversation>\n{quoted}</conversation>\n\n{_ASK.format(words=_words_for(part))}"
     return request.replace(messages=(Message("user", (Text(text),)),), instructions=_ROLE, tools=())
 
 
@@ -73,29 +73,28 @@ def _words_for(part: Part) -> int:
     return min(max(part.tokens // 8, _FEWEST_WORDS), _MOST_WORDS)
 
 
-def _retold(messages: Sequence[Message], room: int) -> str:
-    """Only a reply or a prompt that is too large for a part by itself loses anything: its middle."""
+def _as_text(messages: Sequence[Message], room: int) -> str:
+    """The messages as text of about `room` bytes. To fit, the longest blocks lose their middle."""
     earlier = [messages[0].text] if messages and is_summary(messages[0]) else []
     lines = [
-        (message.role, said.encode())
+        (message.role, text.encode())
         for message in messages[len(earlier) :]
         for block in message.blocks
-        if (said := _said(block))
+        if (text := _block_text(block))
     ]
-    longest = _longest_that_fits(sorted(len(said) for _, said in lines), room)
-    return "".join(
-        f"{line}\n" for line in (*earlier, *(f"{role}: {_clipped(said, longest)}" for role, said in lines))
-    )
+    longest = _longest_that_fits(sorted(len(text) for _, text in lines), room)
+    clipped = [f"{role}: {_clipped(text, longest)}" for role, text in lines]
+    return "".join(f"{line}\n" for line in earlier + clipped)
 
 
-def _said(block: Block) -> str:
+def _block_text(block: Block) -> str:
     match block:
         case Text():
             return block.text
         case ToolUse():
             return f"[calls {block.tool}] {block.unparsed or msgspec.json.encode(block.arguments).decode()}"
         case ToolResult():
-            return f"[{block.outcome}] {' '.join(map(_said, block.content))}"
+            return f"[{block.outcome}] {' '.join(map(_block_text, block.content))}"
         case Image() | Artifact():
             return f"[an {block.__struct_config__.tag}]"
     return ""
@@ -109,7 +108,7 @@ def _longest_that_fits(sizes: list[int], room: int) -> int:
     return sizes[-1] if sizes else 0
 
 
-def _clipped(said: bytes, longest: int) -> str:
-    if len(said) > longest:
-        said = said[: longest // 2] + b" [...] " + said[-longest // 2 :]
-    return said.decode(errors="ignore")
+def _clipped(text: bytes, longest: int) -> str:
+    if len(text) > longest:
+        text = text[: longest // 2] + b" [...] " + text[-longest // 2 :]
+    return text.decode(errors="ignore")

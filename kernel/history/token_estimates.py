@@ -7,27 +7,27 @@ import msgspec
 from wakeline.kernel.types.messages import Block, Image, Message, Text, Thinking, ToolResult, ToolUse
 from wakeline.kernel.types.request import ModelRequest
 
-BYTES_A_TOKEN = 4
-_TOKENS_AN_IMAGE = 1000
-_TOKENS_A_MESSAGE = 4
+BYTES_PER_TOKEN = 4
+_TOKENS_PER_IMAGE = 1000
+_TOKENS_PER_MESSAGE = 4
 
 
 def text_tokens(text: str) -> int:
-    return -(-(len(text) if text.isascii() else len(text.encode())) // BYTES_A_TOKEN)
+    return -(-(len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN)
 
 
 def json_tokens(value: object) -> int:
-    return -(-len(msgspec.json.encode(value)) // BYTES_A_TOKEN)
+    return -(-len(msgspec.json.encode(value)) // BYTES_PER_TOKEN)
 
 
-def frame_tokens(request: ModelRequest) -> int:
-    """Those of the instructions and the tools."""
+def overhead_tokens(request: ModelRequest) -> int:
+    """The tokens of a request's instructions and tools."""
     tools = (json_tokens((tool.name, tool.description, tool.parameters)) for tool in request.tools)
     return text_tokens(request.instructions) + sum(tools)
 
 
 def message_tokens(message: Message) -> int:
-    return _TOKENS_A_MESSAGE + block_tokens(message.blocks)
+    return _TOKENS_PER_MESSAGE + block_tokens(message.blocks)
 
 
 def block_tokens(blocks: Iterable[Block]) -> int:
@@ -40,5 +40,5 @@ def block_tokens(blocks: Iterable[Block]) -> int:
         elif type(block) is ToolUse:
             count += json_tokens((block.tool, block.unparsed or block.arguments))
         else:
-            count += _TOKENS_AN_IMAGE if type(block) is Image else json_tokens(block)
+            count += _TOKENS_PER_IMAGE if type(block) is Image else json_tokens(block)
     return count

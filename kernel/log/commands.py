@@ -1,4 +1,4 @@
-"""What outsiders ask of a session. Commands wait in its inbox until the lease holder takes them in."""
+"""Commands to a session, such as prompts and cancels. They wait in its inbox until a worker reads them."""
 
 from typing import Literal, TypeAlias
 
@@ -8,17 +8,32 @@ from wakeline.kernel.types.messages import Content, JsonObject, Outcome, Usage, 
 from wakeline.kernel.types.plans import Parent, RunOptions
 
 OnBusy: TypeAlias = Literal["queue", "steer", "interrupt", "reject"]
+PERSON_WAITS = ("approval", "client_tool", "question")
 
 
-class Decision(Value, frozen=True, tag="decision"):
-    """A person's word on a call that waits. `result` is an answer's."""
+class Settlement(Value, frozen=True):
+    """A signal that ends the wait of `call`. Of those that race for one wait, the store takes the first."""
 
     call: str
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds of wait that it can end."""
+        raise NotImplementedError
+
+
+class Decision(Settlement, frozen=True, tag="decision"):
+    """A person's decision on a call that waits. `result` is set for an answer."""
+
     decision: Literal["approve", "deny", "answer"]
     by: str = ""
     arguments: JsonObject | None = None
     reason: str = ""
     result: tuple[Content, ...] = ()
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return PERSON_WAITS[:1] if self.decision == "approve" else PERSON_WAITS
 
 
 class Prompt(Value, frozen=True, kw_only=True, tag="prompt"):
@@ -34,7 +49,7 @@ class Prompt(Value, frozen=True, kw_only=True, tag="prompt"):
     variants: tuple[Variant, ...] = ()
     wishes: RunOptions = RunOptions()
     decisions: tuple[Decision, ...] = ()
-    """They count for the prompt's key. The sender posts each on its own, so they are not stored here."""
+    """Part of what the prompt's key is checked against. The sender posts each separately; none is stored."""
     parent: Parent | None = None
     traceparent: str | None = None
     tenant: str | None = None
@@ -80,7 +95,7 @@ class ChildAsks(Value, frozen=True, tag="child_asks"):
 
 
 class ChildSettled(Value, frozen=True, tag="child_settled"):
-    """It waits no more. Here `call` is the one that waited."""
+    """A child's wait for a person is over. Here `call` is the call that waited, not the parent's."""
 
     call: str
     kind: str
@@ -98,7 +113,7 @@ class ChildEnds(Value, frozen=True, tag="child_ends"):
 
 
 class QueueReady(Value, frozen=True, tag="turn_call"):
-    """A model call of the session has reached the front of its account's line. It may come twice, or late."""
+    """A model call has reached the front of its account's queue. The signal may come twice, or late."""
 
 
 Signal: TypeAlias = (
@@ -112,3 +127,7 @@ class OutboxMessage(Value, frozen=True):
 
     to: str
     command: Prompt | Signal
+
+    def __post_init__(self) -> None:
+        if type(self.command) is Prompt and self.command.parent is None:
+            raise ValueError("only a parent sends a prompt")

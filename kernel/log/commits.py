@@ -1,13 +1,15 @@
 """The stored form of a log: one sealed body per commit, each naming the hash of the one before."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
 
 from wakeline.kernel.log.events import (
+    STORED,
     AssistantMessage,
     BranchCompleted,
     Commit,
@@ -15,14 +17,16 @@ from wakeline.kernel.log.events import (
     RunEnded,
     RunSucceeded,
     StoredEvent,
+    UnknownEvent,
 )
-from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.log.formats import is_newer
+from wakeline.kernel.types.errors import NewerFormat, StorageError
 from wakeline.kernel.types.messages import Value, artifacts_of, text_of
 from wakeline.kernel.types.times import time_of
 
 
 class Position(Value, frozen=True):
-    """A point in a log, after a commit. The id tells a log that a failover rewound from the same log."""
+    """A point in a log, after a commit. The commit's id shows whether a failover has rewritten the log."""
 
     seq: int = 0
     commit: str = ""
@@ -35,17 +39,20 @@ class Sealed(Value, frozen=True):
     body: bytes
 
 
-class _Body(msgspec.Struct, gc=False):
+_Stored = TypeVar("_Stored")
+
+
+class _Body(msgspec.Struct, Generic[_Stored]):
     parent: str
     at: int
     run: str | None
-    events: list[StoredEvent]
+    events: list[_Stored]
 
 
 _NO_REPLY = AssistantMessage(blocks=(), stop_reason="stop")
 _MAY_REPEAT_A_REPLY = frozenset({*RunEnded.__subclasses__(), BranchCompleted})
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(_Body).decode
+_decode = msgspec.json.Decoder(_Body[StoredEvent]).decode
 
 
 def seal(events: Sequence[Event], parent: Position, at_ms: int) -> Sealed:
@@ -60,7 +67,7 @@ def seal(events: Sequence[Event], parent: Position, at_ms: int) -> Sealed:
         elif type(event) in _MAY_REPEAT_A_REPLY:
             _leave_out(event, reply)
         stored.append(event)
-    body = _encode(_Body(parent.commit, at_ms, run, cast("list[StoredEvent]", stored)))
+    body = _encode(_Body(parent.commit, at_ms, run, stored))
     return Sealed(Position(parent.seq + len(events) + 1, _hash(body)), body)
 
 
@@ -70,8 +77,8 @@ def unseal(session: str, sealed: Sealed, parent: Position | None = None) -> list
     if _hash(sealed.body) != end.commit:
         raise _damaged(session, end.seq, "does not match its hash")
     try:
-        body = _decode(sealed.body)
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        body = _read(sealed.body)
+    except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise _damaged(session, end.seq, f"cannot be read ({error})") from None
     seq = end.seq - len(body.events) - 1
     if parent is not None and (parent.seq != seq or parent.commit != body.parent):
@@ -85,10 +92,58 @@ def unseal(session: str, sealed: Sealed, parent: Position | None = None) -> list
             reply = event
         elif type(event) in _MAY_REPEAT_A_REPLY:
             _put_back(event, reply)
-    return [
-        *body.events,
-        Commit(session=session, seq=end.seq, at=at, run=run, id=end.commit, parent=body.parent),
-    ]
+    commit = Commit(session=session, seq=end.seq, at=at, run=run, id=end.commit, parent=body.parent)
+    return [*body.events, commit]
+
+
+def has_unknown(events: Sequence[Event]) -> bool:
+    return any(isinstance(event, UnknownEvent) for event in events)
+
+
+def require_known(events: Sequence[Event]) -> None:
+    """For a reader that must not pass over an event of a newer release."""
+    if has_unknown(events):
+        raise NewerFormat(f"Session {events[0].session!r}")
+
+
+def _read(stored: bytes) -> _Body[Event]:
+    try:
+        body: _Body[Event] = _decode(stored)
+        return body
+    except msgspec.ValidationError as error:
+        if not is_newer(error):
+            raise
+    plain = msgspec.json.decode(stored, type=_Body[dict[str, Any]])
+    events: list[Event] = []
+    for fields in plain.events:
+        kind = STORED.get(fields.get("type", ""))
+        # An outcome's text may be stored only in the reply before it.
+        if kind in _MAY_REPEAT_A_REPLY and any(map(_is_unknown_reply, events)):
+            kind = None
+        events.append(_event(fields, kind))
+    return _Body(plain.parent, plain.at, plain.run, events)
+
+
+def _is_unknown_reply(event: Event) -> bool:
+    return isinstance(event, UnknownEvent) and event.type == _NO_REPLY.type
+
+
+def _event(fields: dict[str, Any], kind: type[Event] | None) -> Event:
+    try:
+        if kind:
+            return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        if not is_newer(error):
+            raise
+    own = tuple(name for name in fields if name not in Event.__struct_fields__ and name != "type")
+    return msgspec.convert(fields, _unknown_kind(fields.get("type"), own))
+
+
+@functools.lru_cache(maxsize=256)
+def _unknown_kind(tag: str, names: tuple[str, ...]) -> type[Event]:
+    fields = [(name, Any, None) for name in names]
+    kind = msgspec.defstruct("UnknownEvent", fields, bases=(UnknownEvent,), tag=tag, kw_only=True)
+    return cast("type[Event]", kind)
 
 
 def _leave_out(event: Event, reply: AssistantMessage) -> None:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from wakeline.kernel.log.events import AssistantMessage, Event, ToolExecuted, UserMessage
-from wakeline.kernel.types.messages import Image, Message, Text, ToolResult, ToolUse
+from wakeline.kernel.types.messages import Image, Message, StopReason, Text, ToolResult, ToolUse
 
 _NO_RESULT = (Text("No result was recorded for this call. It may or may not have taken effect."),)
 
@@ -18,9 +18,8 @@ def paired(messages: Iterable[Message]) -> Iterator[Message]:
     for message, results in _matched(messages):
         yield message
         if results:
-            yield Message(
-                "tool", tuple(result or ToolResult(use.call, _NO_RESULT, "error") for use, result in results)
-            )
+            blocks = (result or ToolResult(use.call, _NO_RESULT, "error") for use, result in results)
+            yield Message("tool", tuple(blocks))
 
 
 def supplied_events(messages: Sequence[Message], nonce: str | None, *, leave_last_open: bool) -> list[Event]:
@@ -50,11 +49,10 @@ def _supplied_reply(message: Message, ids: Iterator[str]) -> AssistantMessage:
     blocks = tuple(
         _renamed(each, next(ids)) if isinstance(each, ToolUse) else each for each in message.blocks
     )
+    stop_reason: StopReason = "cancelled" if message.incomplete else "stop"
     if any(isinstance(block, ToolUse) for block in blocks):
-        return AssistantMessage(blocks=blocks, stop_reason="tool_calls", provider=message.provider)
-    return AssistantMessage(
-        blocks=blocks, stop_reason="cancelled" if message.incomplete else "stop", provider=message.provider
-    )
+        stop_reason = "tool_calls"
+    return AssistantMessage(blocks=blocks, stop_reason=stop_reason, provider=message.provider)
 
 
 def _renamed(use: ToolUse, call: str) -> ToolUse:

@@ -1,12 +1,13 @@
 """Makes room in the model's context: a summary takes the place of the oldest messages.
 
-It starts past the agent's threshold, or as the repair of a refused request (`refusals.py`). Each call for the
-summary is a branch. One that is too long itself is halved, and each part carries on the summary before it.
+Compaction starts past the agent's threshold, or as a repair (see `refusals.py` in this folder). Each summary
+call is a branch. If its request is too long, the part is halved, and each part builds on the summary so far.
 The history changes only at the end, in one event: for a repair, once the provider has accepted the request.
 """
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from typing import Literal
 
 from wakeline.kernel.history.history import History
 from wakeline.kernel.history.summaries import Part, Progress, is_summary
@@ -16,6 +17,7 @@ from wakeline.kernel.model_calls import answers
 from wakeline.kernel.run import billing, branch_status, lifecycle
 from wakeline.kernel.state.state import Branch, without_failed_reply
 from wakeline.kernel.step import Step
+from wakeline.kernel.types.messages import Message
 
 NOTHING_LEFT = (
     "Nothing is left to summarise. "
@@ -24,23 +26,27 @@ NOTHING_LEFT = (
 
 
 def advance(step: Step) -> bool:
-    """Make compaction's next move. False if the model may be asked as things stand."""
+    """Do the next piece of compaction. False if there is none, and the model may be called."""
     if step.state.branches and (parts := branch_status.open_among(step, {"summary"})):
         if not parts[0].is_running:
-            _take_part(step, parts[0])
+            _commit_part(step, parts[0])
         return True
     run, threshold = step.run, step.rules.definition.compact_at_tokens
-    if not (run.trial or threshold) or run.reasoning or answers.is_given(step):
+    if not (run.repair.trial or threshold) or run.call.is_running or answers.has_answer(step):
         return False
     history = without_failed_reply(step.state).history
-    stop = run.trial.repair.summary if run.trial else _cut_past(step, history, threshold or 0)
+    stop = (
+        run.repair.trial.repair.summary
+        if run.repair.trial
+        else _cut_for_threshold(step, history, threshold or 0)
+    )
     if not stop:
         return False
     if run.summarised.stop < stop:
         branch_status.schedule(step, "summary", part=_next_part(step, history, stop))
-    elif fault := _fault_of_summary(history, run.summarised):
+    elif fault := _summary_error(history, run.summarised):
         lifecycle.fail(step, "compaction", fault)
-    elif run.trial:
+    elif run.repair.trial:
         return False
     else:
         finish(step)
@@ -48,7 +54,7 @@ def advance(step: Step) -> bool:
 
 
 def cuts_after_refusal(step: Step, history: History) -> list[tuple[int, int | None]]:
-    """Ever deeper cuts, each with the prompt that it keeps."""
+    """The cuts to try, from the smallest to the largest, each with the index of the prompt that it keeps."""
     keep = min(step.rules.definition.compact_keep_tokens, history.tokens() // 4)
     stops = {_cut(history, each) for each in (keep, keep // 4)} | {_last_cut(history)}
     least = max(step.run.summarised.stop, 1)
@@ -58,34 +64,30 @@ def cuts_after_refusal(step: Step, history: History) -> list[tuple[int, int | No
 
 def finish(step: Step) -> None:
     run, history = step.run, without_failed_reply(step.state).history
-    stop = run.trial.repair.summary if run.trial else run.summarised.stop
+    if trial := run.repair.trial:
+        stop, prompt = trial.repair.summary, trial.repair.kept_prompt
+    else:
+        stop, prompt = run.summarised.stop, _prompt_for(history, run.summarised.stop)
     # With no branch open, the state after the event is all that a later worker needs.
     for shadow in branch_status.open_among(step, {"shadow"}):
         branch_status.drop(step, shadow, "dropped")
-    step.has_compacted = True
-    step.log(
-        ContextCompacted(
-            run=run.id,
-            cause="provider" if run.trial else "threshold",
-            summary=run.summarised.text,
-            message_count=stop,
-            kept_prompt=run.trial.repair.kept_prompt if run.trial else _prompt_for(history, stop),
-        )
-    )
+    cause: Literal["provider", "threshold"] = "provider" if trial else "threshold"
+    summary = run.summarised.text
+    step.log(ContextCompacted(cause=cause, summary=summary, message_count=stop, kept_prompt=prompt))
 
 
-def _take_part(step: Step, branch: Branch) -> None:
-    """Where too long a history is only a guess, a useless summary fails its branch and not the run."""
-    run, part = step.run, branch.run.part
-    is_a_guess = part and run.trial and not run.too_long and part.stop == run.trial.repair.summary
+def _commit_part(step: Step, branch: Branch) -> None:
+    """Commit a part's summary. If length is only a suspect, a useless one fails its branch, not the run."""
+    trial, part = step.run.repair.trial, branch.run.branch.part
+    is_a_guess = part and trial and not step.run.repair.too_long and part.stop == trial.repair.summary
     history = without_failed_reply(step.state).history
-    if part and is_a_guess and (fault := _fault_of_summary(history, Progress(part.stop, branch.result))):
+    if part and is_a_guess and (fault := _summary_error(history, Progress(part.stop, branch.result))):
         branch_status.fail(step, branch, "compaction", fault)
     else:
         branch_status.commit(step, branch)
 
 
-def _cut_past(step: Step, history: History, threshold: int) -> int | None:
+def _cut_for_threshold(step: Step, history: History, threshold: int) -> int | None:
     request = step.rules.call_config(step.state).request.replace(messages=history)
     if billing.expected_input(step.state, request) <= threshold:
         return None
@@ -97,7 +99,7 @@ def _cut(history: History, keep: int, request_tokens: int = 0) -> int | None:
     """How many messages to summarise. A call is never parted from its result, which follows it."""
     for stop, least in _cuts(history, keep):
         freed = history.tokens(0, stop)
-        # Past a threshold, a small gain would have it start again at the next step.
+        # If little is freed, the threshold would trigger compaction again at the next step.
         is_worth_it = freed >= history.tokens() * least and freed * 4 >= request_tokens
         if is_worth_it and _frees_something(history, stop):
             return stop
@@ -105,7 +107,7 @@ def _cut(history: History, keep: int, request_tokens: int = 0) -> int | None:
 
 
 def _frees_something(history: History, stop: int) -> bool:
-    # Cut between a kept prompt and its summary, the history would have two summaries.
+    # A cut between a kept prompt and its summary would leave the history with two summaries.
     if stop < len(history) and is_summary(history[stop]):
         return False
     prompt = _prompt_for(history, stop)
@@ -118,7 +120,7 @@ def _cuts(history: History, keep: int) -> Iterator[tuple[int, float]]:
         return
     newest = _newest_round(history)
     first = bisect_left(range(newest), -keep, key=lambda at: -history.tokens(at))
-    turns = [at for at in range(newest + 1) if history[at].role == "user" and not is_summary(history[at])]
+    turns = [at for at in range(newest + 1) if _is_prompt(history[at])]
     if recent := [at for at in turns if at >= first]:
         yield recent[0], 0.25
     if turns:
@@ -127,7 +129,7 @@ def _cuts(history: History, keep: int) -> Iterator[tuple[int, float]]:
 
 
 def _last_cut(history: History) -> int:
-    """It spares only a prompt that has had no reply yet."""
+    """The largest cut. It keeps only a prompt that has had no reply yet."""
     last = history.last
     return len(history) if last is None or last.role == "tool" or is_summary(last) else _newest_round(history)
 
@@ -140,14 +142,15 @@ def _newest_round(history: History) -> int:
 
 
 def _prompt_for(history: History, stop: int) -> int | None:
-    """Where the cut is inside a turn: the message that began it, which stays unless it is the bulk."""
+    """The index of the prompt to keep if the cut is inside its turn, unless it is over half the history."""
     if stop < len(history) and history[stop].role == "user":
         return None
-    prompts = (
-        at for at in reversed(range(stop)) if history[at].role == "user" and not is_summary(history[at])
-    )
-    at = next(prompts, None)
+    at = next((at for at in reversed(range(stop)) if _is_prompt(history[at])), None)
     return at if at is not None and message_tokens(history[at]) * 2 <= history.tokens() else None
+
+
+def _is_prompt(message: Message) -> bool:
+    return message.role == "user" and not is_summary(message)
 
 
 def _next_part(step: Step, history: History, stop: int) -> Part:
@@ -158,7 +161,7 @@ def _next_part(step: Step, history: History, stop: int) -> Part:
     return Part(end, min(history.tokens(done.stop, end), room))
 
 
-def _fault_of_summary(history: History, summarised: Progress) -> str | None:
+def _summary_error(history: History, summarised: Progress) -> str | None:
     stop, summary = summarised.stop, summarised.text
     prompt = _prompt_for(history, stop)
     replaced = history.tokens(0, stop) - (0 if prompt is None else message_tokens(history[prompt]))

@@ -2,19 +2,21 @@
 
 from datetime import datetime
 
-from wakeline.kernel.effects import CallModel, Compose
+from wakeline.kernel.effects import CallModel, Compose, QueueRank
 from wakeline.kernel.history.edits import Edited, difference
 from wakeline.kernel.history.repairs import Refusal
 from wakeline.kernel.inputs import Composed, ModelFailed, ModelReplied
 from wakeline.kernel.log.events import AssistantMessage, ReasoningFailed, ReasoningStarted, UserMessage
 from wakeline.kernel.log.supplied_history import call_id, paired
-from wakeline.kernel.model_calls import answers, compaction, deferrals, refusals, retries, shadows
-from wakeline.kernel.requests import router_prompts, strategies
+from wakeline.kernel.model_calls import answers, compaction, rate_limit_waits, refusals, retries, shadows
+from wakeline.kernel.requests import branch_prompts
 from wakeline.kernel.requests.call_config import OWN_SLOT, allowed_slot
+from wakeline.kernel.rules import Rules
 from wakeline.kernel.run import branch_status, budgets, lifecycle, remote_tasks
 from wakeline.kernel.run.billing import billed
 from wakeline.kernel.state.state import awaits_summary, history_to_send
-from wakeline.kernel.step import BranchStep, Rules, Step
+from wakeline.kernel.state.waits import RATE_LIMIT
+from wakeline.kernel.step import BranchStep, Step
 from wakeline.kernel.types.branch_kinds import NOTES, ROUTERS
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.failures import Failure
@@ -29,32 +31,31 @@ _FILTERED_AGAIN = "The provider's filter stopped the reply, as it did an earlier
 
 
 def advance(step: Step) -> None:
-    """With no call open and none in flight: ask the model, unless the run is over or has to wait."""
+    """Call the model, unless the run is over or has to wait. No tool call or effect may be open."""
     rules, answer = step.rules, step.state.answer
-    if answer and answers.is_given(step):
+    if answer and answers.has_answer(step):
         return lifecycle.succeed(step, answer.text, answer.output)
-    if step.run.reasoning:
-        step.log(lifecycle.lost_attempt(step))
+    if step.run.call.is_running:
+        step.log(lifecycle.lost_call_event(step))
     run = step.run
-    if run.pauses > MAX_PAUSES:
-        return lifecycle.fail(
-            step, "limit", f"The provider paused this turn more than {MAX_PAUSES} times in a row."
-        )
-    if run.steps >= rules.definition.max_steps:
-        message = f"The model replied {run.steps} times without finishing. Resume, or raise `max_steps`."
+    if run.replies.pauses > MAX_PAUSES:
+        message = f"The provider paused this turn more than {MAX_PAUSES} times in a row."
+        return lifecycle.fail(step, "limit", message)
+    if (count := run.replies.count) >= rules.definition.max_steps:
+        message = f"The model replied {count} times without finishing. Resume, or raise `max_steps`."
         return lifecycle.fail(step, "max_steps", message)
-    if run.retry_ms > step.now_ms or deferrals.must_wait(step):
+    if run.waits.open and (retries.must_wait(step) or rate_limit_waits.must_wait(step)):
         return None
     lifecycle.steer(step)
     history = history_to_send(step.state)
     if not history:
         return lifecycle.fail(step, "invalid_prompt", "There is no message to answer. Send a prompt.")
-    if not run.purpose:
+    if rules.definition.shadow and not run.branch.purpose:
         shadows.start(step)
     config = rules.call_config(step.state)
-    slot = retries.choose(step, config.slot)
+    slot = retries.choose(step, config.slot) if rules.fallback_chains else config.slot
     request = config.request.replace(messages=history, model=rules.models[slot])
-    if run.budget and not _may_spend(step, slot, request):
+    if run.plan.budget and not _may_spend(step, slot, request):
         return None
     if rules.edits_requests or config.framing is not None:
         return step.ask(Compose(run.key, *step.origin, request, config.framing))
@@ -62,12 +63,12 @@ def advance(step: Step) -> None:
 
 
 def _may_spend(step: Step, slot: str, request: ModelRequest) -> bool:
-    if budgets.has_room(step, router_prompts.posed(step.rules.definition, step.state, request), slot):
+    if budgets.has_room(step, branch_prompts.final_request(step.rules.definition, step.state, request), slot):
         return True
-    if isinstance(step, BranchStep) and step.run.purpose == "shadow":
+    if isinstance(step, BranchStep) and step.run.branch.purpose == "shadow":
         branch_status.drop(step.root, step.branch, "budget")
         return False
-    return not budgets.is_contested(step)
+    return not budgets.may_get_refund(step)
 
 
 def on_composed(step: Step, composed: Composed) -> None:
@@ -102,23 +103,23 @@ def _call(step: Step, slot: str, request: ModelRequest, edited: Edited) -> None:
     changes = None
     if edited != state.edited or edited.messages is not None:
         changes = difference(state.edited, edited, history_to_send(state))
-    request = router_prompts.posed(step.rules.definition, state, request)
+    if run.branch.purpose:
+        request = branch_prompts.final_request(step.rules.definition, state, request)
     left_out: frozenset[str] = frozenset()
-    if run.trial or state.refused_settings:
+    if run.repair.trial or state.refused_settings:
         left_out = refusals.left_out(state, request)
         request = refusals.without(request, left_out)
     reservation = None
-    if run.budget:
+    if run.plan.budget:
         reserved = budgets.reserve(step, request, slot, may_raise_cap=budgets.RAISED_CAP not in left_out)
         if isinstance(reserved, Failure):
             return lifecycle.fail(step, reserved.kind, reserved.message)
         reservation, request = reserved, request.replace(max_output_tokens=reserved.cap)
     step.log(
         ReasoningStarted(
-            run=run.id,
             model=request.model,
             version=step.rules.version,
-            attempt=run.failed_attempts + 1,
+            attempt=run.retries.attempts + 1,
             message_count=len(request.messages),
             temperature=request.temperature,
             max_output_tokens=request.max_output_tokens,
@@ -129,81 +130,77 @@ def _call(step: Step, slot: str, request: ModelRequest, edited: Edited) -> None:
             slot=slot,
         )
     )
-    remote = remote_tasks.call_of(state)
-    is_answer = run.purpose not in _NO_ANSWER and not strategies.is_in_plan(state.turn)
-    rank = deferrals.rank(run)
+    remote = None if run.plan.backend == "local" else remote_tasks.call_of(state, run)
+    is_answer = run.branch.purpose not in _NO_ANSWER and not state.turn.is_in_plan
+    is_under_way = bool(run.replies.count or run.retries.attempts)
+    rank = QueueRank(run.sender.tenant, run.sender.priority, is_under_way, RATE_LIMIT in run.waits.open)
     return step.ask(CallModel(run.key, *step.origin, request, slot, is_answer, remote, rank, left_out))
 
 
 def on_replied(step: Step, replied: ModelReplied) -> None:
     if not step.settle(replied.key):
         return None
-    reply, run = replied.reply, step.run.id
+    reply, duration_ms = replied.reply, replied.duration_ms
     usage = billed(step.state, step.rules, reply.usage, reply.blocks)
     step.log_acts(replied.acts)
 
-    def void(kind: str, message: str, retry_at: datetime | None = None) -> None:
+    def log_failure(kind: str, message: str, retry_at: datetime | None = None) -> None:
         step.log(
             ReasoningFailed(
-                run=run,
-                kind=kind,
-                message=message,
-                duration_ms=replied.duration_ms,
-                usage=usage,
-                retry_at=retry_at,
+                kind=kind, message=message, duration_ms=duration_ms, usage=usage, retry_at=retry_at
             )
         )
 
     if failure := step.run.failure:
         # The hook that raised may be the one that redacts, so the reply is not stored.
-        return void(failure.kind, failure.message)
+        return log_failure(failure.kind, failure.message)
     blocks, stop_reason = _as_logged(reply, replied.nonce)
     if stop_reason == "stop" and _is_empty(step, replied, blocks):
         retry, last = retries.after_empty_reply(step), step.state.conversation.history.last
-        # After a tool's result, some models mean it: they have nothing to add.
+        # After a tool's result, an empty reply is accepted in the end: some models have nothing to add.
         if retry.at or not (last and last.role == "tool"):
-            void("empty_reply", _EMPTY, retry.at)
+            log_failure("empty_reply", _EMPTY, retry.at)
             return None if retry.at else lifecycle.fail(step, "empty_reply", _EMPTY)
-    if stop_reason != "content_filter":
-        refusals.keep(step)
-    elif refusals.follows_filtered_turn(step) and (
-        repair := refusals.next_repair(step, Refusal(("failed_turns",)), _FILTERED_AGAIN)
+    if step.run.repair.trial and stop_reason != "content_filter":
+        refusals.keep(step, step.run.repair.trial)
+    elif (
+        stop_reason == "content_filter"
+        and refusals.follows_filtered_turn(step)
+        and (repair := refusals.next_repair(step, Refusal(("failed_turns",)), _FILTERED_AGAIN))
     ):
-        void("content_filter", _FILTERED_AGAIN)
+        log_failure("content_filter", _FILTERED_AGAIN)
         return step.log(repair)
     step.log(
         AssistantMessage(
-            run=run,
             blocks=blocks,
             stop_reason=stop_reason,
             provider=reply.provider,
             model=reply.model,
             response_id=reply.response_id,
             usage=usage,
-            duration_ms=replied.duration_ms,
+            duration_ms=duration_ms,
             output=replied.output if stop_reason == "stop" else None,
             withheld=stop_reason == "content_filter",
         )
     )
     if stop_reason == "stop" and replied.output_fault is not None:
         _correct(step, replied.output_fault)
-    elif step.run.purpose:
-        pass
-    # A reply in hand settles the run, whatever cancel or deadline comes in the same step.
-    elif failure := step.run.failure:
-        lifecycle.fail(step, failure.kind, failure.message)
-    elif stop_reason == "stop":
-        answers.conclude(step)
+    elif not step.run.branch.purpose:
+        # End the run now, so that a cancel or a deadline in the same step cannot override the reply.
+        if failure := step.run.failure:
+            lifecycle.fail(step, failure.kind, failure.message)
+        elif stop_reason == "stop":
+            answers.conclude(step)
     return None
 
 
 def _is_empty(step: Step, replied: ModelReplied, blocks: tuple[Block, ...]) -> bool:
-    """Only an answer is asked for again. A typed one is corrected instead, and a hook may blank one."""
+    """Whether the reply is an empty answer to retry. A typed one is corrected, and a hook may blank one."""
     if any(type(each) is not Thinking and (type(each) is not Text or each.text.strip()) for each in blocks):
         return False
     run = step.run
-    is_excused = replied.acts or replied.output_fault is not None or (run.pauses and run.answer)
-    return run.purpose not in _NO_ANSWER and run.backend == "local" and not is_excused
+    is_excused = replied.acts or replied.output_fault is not None or (run.replies.pauses and run.replies.text)
+    return run.branch.purpose not in _NO_ANSWER and run.plan.backend == "local" and not is_excused
 
 
 def _as_logged(reply: Reply, nonce: str) -> tuple[tuple[Block, ...], StopReason]:
@@ -224,18 +221,15 @@ def _as_logged(reply: Reply, nonce: str) -> tuple[tuple[Block, ...], StopReason]
 
 
 def _correct(step: Step, fault: str) -> None:
-    run = step.run
+    corrections = step.run.replies.corrections
     if lifecycle.can_steer(step):
         lifecycle.steer(step)
-    elif run.corrections < MAX_CORRECTIONS:
-        note = Text(
-            f"That answer does not fit the required schema: {fault}\nAnswer again, with only the JSON."
-        )
-        step.log(UserMessage(run=run.id, blocks=(note,), correction=True))
+    elif corrections < MAX_CORRECTIONS:
+        note = f"That answer does not fit the required schema: {fault}\nAnswer again, with only the JSON."
+        step.log(UserMessage(blocks=(Text(note),), correction=True))
     else:
-        lifecycle.fail(
-            step, "invalid_output", f"After {run.corrections} corrections the answer is still wrong: {fault}"
-        )
+        message = f"After {corrections} corrections the answer is still wrong: {fault}"
+        lifecycle.fail(step, "invalid_output", message)
 
 
 def on_failed(step: Step, failed: ModelFailed) -> None:
@@ -244,15 +238,14 @@ def on_failed(step: Step, failed: ModelFailed) -> None:
     repair = refusals.next_repair(step, failed.refusal, failed.message)
     retry = retries.Retry() if repair else retries.after_failure(step, failed)
     too_long = refusals.is_too_long(step, failed.refusal)
-    was_taken_up = failed.usage or failed.kind in ("provider_stream", "hook")
+    is_billed = failed.usage or failed.kind in ("provider_stream", "hook")
     step.log_acts(failed.acts)
     step.log(
         ReasoningFailed(
-            run=step.run.id,
             kind=failed.kind,
             message=failed.message,
             duration_ms=failed.duration_ms,
-            usage=billed(step.state, step.rules, failed.usage) if was_taken_up else None,
+            usage=billed(step.state, step.rules, failed.usage) if is_billed else None,
             retry_at=retry.at,
             too_long=too_long,
             retry_until=retry.until,
@@ -263,13 +256,12 @@ def on_failed(step: Step, failed: ModelFailed) -> None:
         return
     if repair:
         step.log(repair)
-        if step.run.purpose and awaits_summary(step.run):
+        if step.run.branch.purpose and awaits_summary(step.run):
             lifecycle.fail(step, failed.kind, failed.message)
-    elif too_long and not step.run.part and step.run.purpose not in ("variant", "shadow"):
+    elif too_long and not step.run.branch.part and step.run.branch.purpose not in ("variant", "shadow"):
         lifecycle.fail(step, "compaction", f"{failed.message} {compaction.NOTHING_LEFT}")
-    elif step.run.is_capped and "short_cap" in failed.refusal.named:
-        lifecycle.fail(
-            step, "budget", "The run's budget leaves too little for a reply. Resume it with a larger one."
-        )
+    elif step.run.call.is_capped and "short_cap" in failed.refusal.named:
+        message = "The run's budget leaves too little for a reply. Resume it with a larger one."
+        lifecycle.fail(step, "budget", message)
     else:
         lifecycle.fail(step, failed.kind, failed.message)

@@ -1,8 +1,9 @@
-"""What follows when a provider refuses a request. Left as it is, it would refuse every later one too.
+"""Repairs a request that a provider has refused. Without that, it would refuse every later one too.
 
-Each suspect is left out in turn, those that the error names first, and the request is sent again. A repair
-that changes the provider's words stays in while the next is tried, since there may be two causes. Nothing
-lasts unless a request is accepted, so a bad deploy damages no session.
+A suspect is a setting or a part of the history that may be the cause. Each is left out, one at a time and
+starting with those that the error names, and the request is sent again. A repair that changes the error
+message stays in while the next is tried, since there may be two causes. Nothing lasts unless a request is
+accepted, so a bad deploy damages no session.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,19 +13,20 @@ from operator import or_
 from typing import TypeAlias
 
 from wakeline.kernel.history.history import History
-from wakeline.kernel.history.repairs import Refusal, Repair, images_in, without_native, wording
+from wakeline.kernel.history.repairs import Refusal, Repair, Trial, error_pattern, images_in, without_native
 from wakeline.kernel.history.summaries import is_summary
 from wakeline.kernel.log.events import ImageWithheld, RepairKept, RepairTried
 from wakeline.kernel.model_calls import compaction, retries
 from wakeline.kernel.run import budgets
-from wakeline.kernel.state.state import RunState, State, without_failed_reply
+from wakeline.kernel.state.run_state import RunState
+from wakeline.kernel.state.state import State, without_failed_reply
 from wakeline.kernel.step import BranchStep, Step
-from wakeline.kernel.types.branch_kinds import RETOLD, ROUTERS, ROUTING
+from wakeline.kernel.types.branch_kinds import ROUTERS, ROUTING, TEXT_ONLY
 from wakeline.kernel.types.request import ModelRequest
 
 MAX_REPAIRS = 20
 REQUEST_SETTINGS = ("temperature", "reasoning_effort")
-"""The settings that the kernel leaves out. Any other is the model's to leave out."""
+"""The settings that the kernel leaves out. The model's adapter leaves out any other."""
 
 _Change: TypeAlias = tuple[str, Repair]
 _NO_REPAIR = Repair()
@@ -36,16 +38,16 @@ _SMALLEST_GUESS = 8
 
 
 def next_repair(step: Step, refusal: Refusal, message: str) -> RepairTried | None:
-    run, trial = step.run, step.run.trial
+    run, trial = step.run, step.run.repair.trial
     tried = trial.tried if trial else ()
-    if run.purpose == "shadow" or len(tried) >= MAX_REPAIRS:
+    if run.branch.purpose == "shadow" or len(tried) >= MAX_REPAIRS:
         return None
     base = _NO_REPAIR
     if trial:
-        has_helped = trial.suspect not in refusal.named and wording(message) not in trial.refusals
+        has_helped = trial.suspect not in refusal.named and error_pattern(message) not in trial.refusals
         base = trial.repair if has_helped else trial.base
-    for changes in _stages(step, refusal):
-        # New words may also be a repair's own doing, so each stage ends by trying without it.
+    for changes in _repair_groups(step, refusal):
+        # The kept repair may itself have caused the new error, so each group is also tried without it.
         for kept, (suspect, change) in product((base, _NO_REPAIR), changes):
             if (repair := kept | change) != kept and repair not in tried:
                 return RepairTried(run=run.id, suspect=suspect, repair=repair, base=kept)
@@ -53,8 +55,8 @@ def next_repair(step: Step, refusal: Refusal, message: str) -> RepairTried | Non
 
 
 def is_too_long(step: Step, refusal: Refusal) -> bool:
-    """A summary's request may be too long as well, in words that nobody knows."""
-    part = step.run.part
+    """Whether to treat the refusal as one of length. For a large summary request, an unclear error counts."""
+    part = step.run.branch.part
     if part and isinstance(step, BranchStep) and "length" in refusal.others:
         return part.tokens * _SMALLEST_GUESS > step.root.state.conversation.history.tokens()
     return "length" in refusal.named and step.rules.definition.compacts
@@ -65,25 +67,22 @@ def follows_filtered_turn(step: Step) -> bool:
     return any(history[at].role == "assistant" and not history[at].blocks for at in _unanswered(history))
 
 
-def keep(step: Step) -> None:
-    """The provider has accepted the repaired request."""
-    run = step.run
-    if run.trial is None:
-        return
-    repair, rest = run.trial.repair, run.trial.repair.replace(images=(), summary=0, kept_prompt=None)
-    # A backup may see no images at all, and the first model still can.
+def keep(step: Step, trial: Trial) -> None:
+    """Make the trial's repair permanent, now that the provider has accepted the request."""
+    run, repair, rest = step.run, trial.repair, trial.repair.replace(images=(), summary=0, kept_prompt=None)
+    # A backup may accept no images at all, so they stay in the history for the first model.
     if repair.images and not retries.is_backup(run):
         places = [at for at, _ in images_in(step.state.conversation.history)]
-        step.log(ImageWithheld(run=run.id, first=places[repair.images[0]], images=repair.images))
+        step.log(ImageWithheld(first=places[repair.images[0]], images=repair.images))
     if rest != _NO_REPAIR:
-        step.log(RepairKept(run=run.id, repair=rest))
-    if repair.summary and not run.purpose:
+        step.log(RepairKept(repair=rest))
+    if repair.summary and not run.branch.purpose:
         compaction.finish(step)
 
 
 def left_out(state: State, request: ModelRequest) -> frozenset[str]:
-    """The settings that this request goes without. One that has had another value since is tried anew."""
-    trial = state.run.trial if state.run else None
+    """The settings that this request goes without. One whose value has changed since is sent again."""
+    trial = state.run.repair.trial if state.run else None
     refused = state.refused_settings.get(request.model, {}) | (trial.repair.settings if trial else {})
     return frozenset(
         name
@@ -96,8 +95,8 @@ def without(request: ModelRequest, settings: frozenset[str]) -> ModelRequest:
     return request.replace(**dict.fromkeys(settings.intersection(REQUEST_SETTINGS)))
 
 
-def _stages(step: Step, refusal: Refusal) -> Iterator[list[_Change]]:
-    """In the order to try them: what comes before a summary, the summary, the rest, and a summary of all."""
+def _repair_groups(step: Step, refusal: Refusal) -> Iterator[list[_Change]]:
+    """Groups of repairs, in order: the suspects before `length`, summaries, the rest, a summary of all."""
     run, history = step.run, without_failed_reply(step.state).history
     suspects = [*refusal.named, *refusal.others]
     at = suspects.index("length") if "length" in suspects else len(suspects)
@@ -108,41 +107,39 @@ def _stages(step: Step, refusal: Refusal) -> Iterator[list[_Change]]:
     )
     summaries = _summaries(step, history, refusal) if at < len(suspects) else []
     of_all = [each for each in summaries if each[1].summary == len(history)]
-    yield before + _together(run, before)
+    yield before + _combined(run, before)
     yield [each for each in summaries if each not in of_all]
-    yield after + _together(run, before + after)
+    yield after + _combined(run, before + after)
     yield of_all
 
 
-def _together(run: RunState, changes: list[_Change]) -> list[_Change]:
+def _combined(run: RunState, changes: list[_Change]) -> list[_Change]:
     # The request that was just refused may have gone without a setting, which then is no suspect.
-    earlier = (each.settings.items() for each in (run.trial.tried if run.trial else ()))
+    earlier = (each.settings.items() for each in (run.repair.trial.tried if run.repair.trial else ()))
     settings = {name: value for items in earlier for name, value in items if name in REQUEST_SETTINGS}
     return [("all", reduce(or_, (change for _, change in changes), Repair(settings)))] if changes else []
 
 
 def _changes_for(step: Step, history: History, suspect: str) -> list[Repair]:
     if suspect in REQUEST_SETTINGS:
-        value = getattr(step.run.announced, suspect)
+        value = getattr(step.run.call, suspect)
         return [] if value is None else [Repair({suspect: value})]
     if suspect == budgets.RAISED_CAP and not budgets.has_raised_cap(step.run):
         return []
     if suspect not in _PARTS:
         return [Repair({suspect: None})]
-    if step.run.purpose in RETOLD:
+    if step.run.branch.purpose in TEXT_ONLY:
         return []
     return [each for each in _PARTS[suspect](step, history) if each != _NO_REPAIR]
 
 
 def _summaries(step: Step, history: History, refusal: Refusal) -> list[_Change]:
-    run = step.run
+    run, trial = step.run, step.run.repair.trial
     is_plausible = "length" in refusal.named or history.tokens() > _SHORT_HISTORY_TOKENS
-    is_allowed = step.rules.definition.compacts and (run.trial is None or run.trial.may_summarise)
-    cuts = (
-        compaction.cuts_after_refusal(step, history)
-        if is_plausible and is_allowed and run.purpose in _MAY_COMPACT
-        else []
-    )
+    is_allowed = step.rules.definition.compacts and (trial is None or trial.may_summarise)
+    if not (is_plausible and is_allowed and run.branch.purpose in _MAY_COMPACT):
+        return []
+    cuts = compaction.cuts_after_refusal(step, history)
     return [("length", Repair(summary=stop, kept_prompt=prompt)) for stop, prompt in cuts]
 
 
@@ -160,20 +157,19 @@ def _old_images(step: Step, history: History) -> list[Repair]:
 
 def _new_images(step: Step, history: History) -> list[Repair]:
     answered = _unanswered(history).start
-    return [
-        Repair(images=tuple(number for number, (at, _) in enumerate(images_in(history)) if at >= answered))
-    ]
+    new = tuple(number for number, (at, _) in enumerate(images_in(history)) if at >= answered)
+    return [Repair(images=new)]
 
 
 def _failed_turns(step: Step, history: History) -> list[Repair]:
-    """What earlier runs added and got no answer to. This run's own prompt and results always stay."""
-    if step.run.steps or step.run.joined or history.last is None or history.last.role != "user":
+    """Leave out what earlier runs added and got no answer to. This run's prompt and results always stay."""
+    if step.run.replies.count or step.run.joined or history.last is None or history.last.role != "user":
         return []
     return [Repair(messages=tuple(_unanswered(history)[:-1]))]
 
 
 def _unanswered(history: History) -> range:
-    """The places of the messages since the last whole reply."""
+    """The indexes of the messages since the last whole reply."""
     for at in reversed(range(len(history))):
         message = history[at]
         if is_summary(message) or (message.role == "assistant" and not message.incomplete):

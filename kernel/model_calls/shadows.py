@@ -10,9 +10,9 @@ MAX_AT_ONCE = 4
 
 
 def start(step: Step) -> None:
-    """Called just before the turn's first answer, when routing is settled."""
+    """Start the turn's shadow, if it needs one. Called just before its first answer, after routing."""
     shadow, turn = step.rules.definition.shadow, step.state.turn
-    if shadow is None or turn.has_shadow or turn.variant or step.run.pauses:
+    if shadow is None or turn.has_shadow or turn.variant or step.run.replies.pauses:
         return
     for oldest in branch_status.open_among(step, {"shadow"})[: 1 - MAX_AT_ONCE]:
         branch_status.drop(step, oldest, "dropped")

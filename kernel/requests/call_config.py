@@ -1,4 +1,4 @@
-"""What the next model call stands on: the model, instructions and tools that routing has led to."""
+"""The configuration of the next model call: the model, instructions and tools that routing has chosen."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 
 from wakeline.kernel.effects import Caller
-from wakeline.kernel.history.token_estimates import frame_tokens
+from wakeline.kernel.history.token_estimates import overhead_tokens
 from wakeline.kernel.requests import strategies
 from wakeline.kernel.state.state import State
 from wakeline.kernel.types.branch_kinds import ROUTERS
@@ -14,7 +14,7 @@ from wakeline.kernel.types.definition import Definition, SkillSpec, StateSpec, T
 from wakeline.kernel.types.plans import Overrides
 from wakeline.kernel.types.request import ModelRequest
 
-# An agent's models are told apart by their place in it, since two may have one name.
+# A slot names a model by its role in the agent, since two of its models may have the same name.
 OWN_SLOT, ROUTER_SLOT, SHADOW_SLOT, SUMMARY_SLOT = "", "router", "shadow", "summary"
 
 
@@ -44,7 +44,7 @@ def fallback_chains(definition: Definition) -> dict[str, list[str]]:
 
 
 def models_of(definition: Definition) -> dict[str, str]:
-    """Their names, by slot."""
+    """The names of the agent's models, by slot."""
     named = {
         OWN_SLOT: definition.model,
         ROUTER_SLOT: definition.router,
@@ -60,7 +60,7 @@ def models_of(definition: Definition) -> dict[str, str]:
 
 @dataclass
 class CallConfig:
-    """`request` lacks only the messages. With `framing`, a function writes the start of the instructions."""
+    """`request` lacks the messages. `framing`, if set, is what follows the instructions function's text."""
 
     slot: str
     model: str
@@ -70,12 +70,12 @@ class CallConfig:
 
     @cached_property
     def tokens(self) -> int:
-        return frame_tokens(self.request)
+        return overhead_tokens(self.request)
 
 
 def call_config_of(definition: Definition, state: State) -> CallConfig:
     run, turn = state.run, state.turn
-    purpose = run.purpose if run else ""
+    purpose = run.branch.purpose if run else ""
     if purpose in ROUTERS:
         request = ModelRequest((), "", (), definition.temperature, definition.max_output_tokens)
         slot = ROUTER_SLOT if definition.router else OWN_SLOT
@@ -83,26 +83,23 @@ def call_config_of(definition: Definition, state: State) -> CallConfig:
     if purpose == "summary":
         slot = SUMMARY_SLOT if definition.summariser else OWN_SLOT
         return CallConfig(slot, definition.summariser or definition.model, ModelRequest(()), {})
-    variant, stage = turn.variant or Variant(), current_state(definition, state)
-    overrides = (run and run.overrides) or Overrides()
+    variant, agent_state = turn.variant or Variant(), current_state(definition, state)
+    overrides = (run and run.plan.overrides) or Overrides()
     if variant.temperature is None:
         variant = variant.replace(temperature=overrides.temperature)
     skills = [skill for skill in definition.skills if not skill.routed or skill.name == turn.skill]
-    owners: tuple[Definition | SkillSpec | StateSpec, ...] = (
-        definition,
-        *skills,
-        *([stage] if stage else []),
-    )
+    states = [agent_state] if agent_state else []
+    owners: list[Definition | SkillSpec | StateSpec] = [definition, *skills, *states]
     tools = {tool.name: tool for owner in owners for tool in owner.tools}
     if run:
-        tools |= {tool.name: tool for tool in run.wishes.client_tools}
-    if run and run.parent and run.parent.read_only:
+        tools |= {tool.name: tool for tool in run.sender.options.client_tools}
+    if run and run.sender.parent and run.sender.parent.read_only:
         tools = {name: tool for name, tool in tools.items() if is_harmless(tool)}
     framing = joined(
-        stage.instructions if stage else "",
+        agent_state.instructions if agent_state else "",
         _skill_index(definition),
         *(skill.instructions for skill in skills if skill.routed),
-        strategies.guidance(strategies.in_force(definition, turn), turn),
+        strategies.guidance(strategies.current_strategy(definition, turn), turn),
         _output_rule(definition),
     )
     request = ModelRequest(
@@ -114,27 +111,23 @@ def call_config_of(definition: Definition, state: State) -> CallConfig:
         overrides.reasoning_effort or definition.reasoning_effort,
     )
     is_written = definition.instructions_function is not None and variant.instructions is None
-    return CallConfig(
-        *_model(definition, stage, variant.model, overrides.model, purpose),
-        request,
-        tools,
-        framing if is_written else None,
-    )
+    slot, model = _model(definition, agent_state, variant.model, overrides.model, purpose)
+    return CallConfig(slot, model, request, tools, framing if is_written else None)
 
 
 def current_state(definition: Definition, state: State) -> StateSpec | None:
-    """The first, unless the session has moved to another that the agent still has."""
-    name = state.states.get(definition.name)
-    return next(
-        (each for each in definition.states if each.name == name), next(iter(definition.states), None)
-    )
+    """The agent's state: its first, unless the session has moved to another that the agent still has."""
+    name, first = state.states.get(definition.name), next(iter(definition.states), None)
+    return next((each for each in definition.states if each.name == name), first)
 
 
 def caller_of(definition: Definition, state: State) -> Caller:
     run = state.run
     assert run is not None
-    stage = current_state(definition, state) if definition.states and run.agent == definition.name else None
-    return Caller(run.agent, run.tenant, stage.name if stage else None)
+    agent_state = (
+        current_state(definition, state) if definition.states and run.agent == definition.name else None
+    )
+    return Caller(run.agent, run.sender.tenant, agent_state.name if agent_state else None)
 
 
 def joined(*parts: str) -> str:
@@ -142,22 +135,25 @@ def joined(*parts: str) -> str:
 
 
 def _model(
-    definition: Definition, stage: StateSpec | None, varied: str | None, overridden: str | None, purpose: str
+    definition: Definition,
+    agent_state: StateSpec | None,
+    varied: str | None,
+    overridden: str | None,
+    purpose: str,
 ) -> tuple[str, str]:
     if varied and purpose == "shadow":
         return SHADOW_SLOT, varied
     asked = varied or overridden
     if asked in definition.allowed_models:
         return allowed_slot(asked), asked
-    if stage and stage.model and asked != definition.model:
-        return state_slot(stage.name), stage.model
+    if agent_state and agent_state.model and asked != definition.model:
+        return state_slot(agent_state.name), agent_state.model
     return OWN_SLOT, definition.model
 
 
 def _skill_index(definition: Definition) -> str:
-    index = "\n".join(
-        f"- {skill.name}: {skill.description}" for skill in definition.skills if not skill.routed
-    )
+    unrouted = (skill for skill in definition.skills if not skill.routed)
+    index = "\n".join(f"- {skill.name}: {skill.description}" for skill in unrouted)
     return index and f"You have these skills. Before you use one, load it with `read_skill`.\n{index}"
 
 

@@ -16,7 +16,7 @@ from wakeline.kernel.types.branch_kinds import Purpose
 from wakeline.kernel.types.definition import Definition, ToolSpec
 
 MAX_PLAN_STEPS = 8
-USES = {
+MODE_DESCRIPTIONS = {
     "cot": "it needs careful thought, such as arithmetic, logic or a comparison",
     "react": "it needs tools, and each result decides what to do next",
     "plan_and_execute": "it is a large task with several separate parts",
@@ -32,13 +32,13 @@ _NUMBERED = re.compile(r"[#*\s]*(?:step\s*)?\d{1,2}\s*[.):][*\s]*(.*\w.*)", re.I
 _BULLETED = re.compile(r"\s*[-*•]\s+(.*\w.*)")
 
 
-def in_force(definition: Definition, turn: Turn) -> str:
+def current_strategy(definition: Definition, turn: Turn) -> str:
     return (turn.strategy or "none") if definition.strategy == "auto" else definition.strategy
 
 
 def first_call(definition: Definition, turn: Turn) -> Purpose:
-    """What comes once the routers have spoken. `draft` stands for the answer itself."""
-    return _FIRST_CALLS.get(in_force(definition, turn), "draft") if turn.notes is None else "draft"
+    """The purpose of the first model call after the routers. `draft` stands for the answer itself."""
+    return _FIRST_CALLS.get(current_strategy(definition, turn), "draft") if turn.notes is None else "draft"
 
 
 def guidance(strategy: str, turn: Turn) -> str:
@@ -68,11 +68,6 @@ def steps_in(plan: str) -> tuple[str, ...]:
             break
     rest = " ".join(lines[MAX_PLAN_STEPS - 1 :])
     return (*lines[: MAX_PLAN_STEPS - 1], *([rest] if rest else []))
-
-
-def is_in_plan(turn: Turn) -> bool:
-    """Whether a reply now would report on a step, and not be the answer."""
-    return bool(turn.plan) and turn.step <= len(turn.plan)
 
 
 def request_for_step(plan: tuple[str, ...], step: int) -> str:

@@ -1,84 +1,62 @@
 """Calls that wait for a person: an approval, a client tool's result, or the answer to a question.
 
-A child's are logged in its parent too. The store gives a decision to the child first, and then to the parent.
+A child's waits are logged in its parent too. The store gives a decision to the child, then to the parent.
 """
 
-from wakeline.kernel.log.commands import ChildAsks, ChildSettled, Decision
-from wakeline.kernel.log.events import (
-    ApprovalDecided,
-    ApprovalOutcome,
-    ApprovalRequested,
-    RunWaiting,
-    ToolBlocked,
-    Wait,
-)
-from wakeline.kernel.state.state import Ask
-from wakeline.kernel.step import Step
-from wakeline.kernel.types.messages import ToolResult, ToolUse, Usage
+from wakeline.kernel.log.commands import PERSON_WAITS, ChildAsks, ChildSettled, Decision
+from wakeline.kernel.log.events import ApprovalDecided, ApprovalOutcome, ApprovalRequested, ToolBlocked, Wait
+from wakeline.kernel.state.waits import OpenWait
+from wakeline.kernel.step import Step, WaitKind
+from wakeline.kernel.types.messages import ToolResult, ToolUse
 from wakeline.kernel.types.times import time_of
 
 
 def request(step: Step, use: ToolUse, kind: str, reason: str = "") -> None:
     until = time_of(step.now_ms + int(step.rules.limits.approval_seconds * 1000))
-    _log_request(step, Wait(kind, use.call, use.tool, use.arguments, reason, until, step.run.version))
+    _log_request(step, Wait(kind, use.call, use.tool, use.arguments, reason, until, step.run.plan.version))
 
 
-def expire(step: Step) -> None:
-    for ask in step.run.asks.values():
-        if 0 < ask.expires_ms <= step.now_ms:
-            _log_verdict(step, ask, "expired")
-            _block(step, ask, "nobody decided in time")
+def withdraw(step: Step, wait: OpenWait) -> None:
+    _log_outcome(step, wait, "withdrawn")
 
 
-def park(step: Step) -> None:
-    """Once nothing more can be done with the reply's calls."""
-    run = step.run
-    if run.asks and not (run.waiting or step.state.pending):
-        waits = tuple(ask.wait for ask in run.asks.values())
-        usage = None if run.usage == Usage() else run.usage
-        step.log(RunWaiting(run=run.id, waiting_for=waits, usage=usage, joined=run.joined))
+def _expire(step: Step, wait: OpenWait) -> None:
+    _log_outcome(step, wait, "expired")
+    _block(step, wait, "nobody decided in time")
 
 
-def on_decision(step: Step, decision: Decision) -> None:
-    """The first for a call wins. An answer stays in the inbox until it is a result, so it may come again."""
+def _on_decision(step: Step, decision: Decision) -> None:
+    """A call's first decision wins. An answer may come again: it stays in the inbox until it is a result."""
     if step.state.run is None:
         return
-    ask, call = step.run.asks.get(decision.call), step.state.conversation.open_call(decision.call)
-    if ask and (decision.decision != "approve" or ask.wait.kind == "approval"):
-        _log_verdict(step, ask, decision.decision, decision)
-        if decision.decision == "deny" and not ask.child:
+    wait = step.run.waits.open.get(decision.call)
+    if wait and wait.kind in decision.kinds:
+        _log_outcome(step, wait, decision.decision, decision)
+        if decision.decision == "deny" and not wait.source:
             by = f" by {decision.by}" if decision.by else ""
-            _block(step, ask, f"denied{by}: {decision.reason}" if decision.reason else f"denied{by}")
-        call = step.state.conversation.open_call(decision.call)
+            _block(step, wait, f"denied{by}: {decision.reason}" if decision.reason else f"denied{by}")
+    call = step.state.conversation.open_call(decision.call)
     if call and call.is_answered and decision.decision == "answer":
         step.give(ToolResult(decision.call, decision.result))
 
 
-def on_child_asks(step: Step, news: ChildAsks) -> None:
-    run, via = step.state.run, step.state.conversation.open_call(news.call)
-    if run and via and via.child and not via.is_answered:
-        wait = news.wait
-        if wait.id not in run.asks and (wait.id, wait.kind) not in run.settled_below:
-            _log_request(step, wait, via.child)
+def _on_child_asks(step: Step, signal: ChildAsks) -> None:
+    run, via, wait = step.state.run, step.state.conversation.open_call(signal.call), signal.wait
+    if run is None or via is None or not via.child or via.is_answered:
+        return
+    if wait.id not in run.waits.open and (wait.id, wait.kind) not in run.waits.closed_in_children:
+        _log_request(step, wait, via.child)
 
 
-def on_child_settled(step: Step, news: ChildSettled) -> None:
-    ask = step.state.run and step.run.asks.get(news.call)
-    if ask and ask.child and ask.wait.kind == news.kind:
-        _log_verdict(step, ask, news.verdict, news)
-
-
-def withdraw(step: Step, child: str | None = None) -> None:
-    """Close what nobody need decide any more: all of it, or what one child asked."""
-    for ask in step.run.asks.values():
-        if child in (None, ask.child):
-            _log_verdict(step, ask, "withdrawn")
+def _on_child_settled(step: Step, signal: ChildSettled) -> None:
+    wait = step.state.run and step.run.waits.open.get(signal.call)
+    if wait and wait.source and wait.kind == signal.kind:
+        _log_outcome(step, wait, signal.verdict, signal)
 
 
 def _log_request(step: Step, wait: Wait, child: str | None = None) -> None:
     step.log(
         ApprovalRequested(
-            run=step.run.id,
             call=wait.id,
             tool=wait.tool,
             kind=wait.kind,
@@ -89,31 +67,32 @@ def _log_request(step: Step, wait: Wait, child: str | None = None) -> None:
             child=child,
         )
     )
-    if parent := step.run.parent:
+    if parent := step.run.sender.parent:
         step.send(parent.session, ChildAsks(parent.call, wait))
 
 
-def _log_verdict(
-    step: Step, ask: Ask, verdict: ApprovalOutcome, said: Decision | ChildSettled | None = None
+def _log_outcome(
+    step: Step, wait: OpenWait, outcome: ApprovalOutcome, signal: Decision | ChildSettled | None = None
 ) -> None:
-    wait = ask.wait
-    by, arguments, reason = (said.by, said.arguments, said.reason) if said else ("", None, "")
-    step.log(
-        ApprovalDecided(
-            run=step.run.id,
-            call=wait.id,
-            tool=wait.tool,
-            decision=verdict,
-            by=by,
-            arguments=arguments,
-            reason=reason,
-        )
+    by, arguments, reason = (signal.by, signal.arguments, signal.reason) if signal else ("", None, "")
+    decided = ApprovalDecided(
+        call=wait.id, tool=wait.tool, decision=outcome, by=by, arguments=arguments, reason=reason
     )
-    if parent := step.run.parent:
-        step.send(parent.session, ChildSettled(wait.id, wait.kind, verdict, by, arguments, reason))
+    step.log(decided)
+    if parent := step.run.sender.parent:
+        step.send(parent.session, ChildSettled(wait.id, wait.kind, outcome, by, arguments, reason))
 
 
-def _block(step: Step, ask: Ask, reason: str) -> None:
-    step.log(
-        ToolBlocked(run=step.run.id, call=ask.wait.id, tool=ask.wait.tool, hook="approval", reason=reason)
-    )
+def _block(step: Step, wait: OpenWait, reason: str) -> None:
+    step.log(ToolBlocked(call=wait.id, tool=wait.tool, hook="approval", reason=reason))
+
+
+WAITS = dict.fromkeys(
+    PERSON_WAITS,
+    WaitKind(
+        {Decision: _on_decision, ChildAsks: _on_child_asks, ChildSettled: _on_child_settled},
+        expire=_expire,
+        cancel=withdraw,
+        asks_a_person=True,
+    ),
+)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from wakeline.kernel.history.history import History
-from wakeline.kernel.history.token_estimates import block_tokens, frame_tokens, message_tokens, text_tokens
-from wakeline.kernel.requests import router_prompts
+from wakeline.kernel.history.token_estimates import block_tokens, message_tokens, overhead_tokens, text_tokens
+from wakeline.kernel.requests import branch_prompts
+from wakeline.kernel.rules import Rules
 from wakeline.kernel.state.state import State, history_to_send, without_failed_reply
-from wakeline.kernel.step import Rules
-from wakeline.kernel.types.branch_kinds import RETOLD
+from wakeline.kernel.types.branch_kinds import TEXT_ONLY
 from wakeline.kernel.types.messages import Block, Message, Usage
 from wakeline.kernel.types.request import ModelRequest
 
@@ -23,19 +23,20 @@ def sent_request(state: State, rules: Rules) -> ModelRequest:
         instructions=own.instructions if edited.instructions is None else edited.instructions,
         tools=own.tools if edited.tools is None else tuple(filter(None, tools)),
     )
-    return router_prompts.posed(rules.definition, state, request)
+    return branch_prompts.final_request(rules.definition, state, request)
 
 
 def billed(state: State, rules: Rules, reported: Usage | None, output: Sequence[Block] = ()) -> Usage:
     """The usage of the call in progress, with its price. It is estimated if the provider reported none."""
     usage = reported
     if usage is None or not usage.total_tokens:
-        if state.edited == _UNEDITED and state.run and not (state.run.purpose or state.run.trial):
+        run = state.run
+        if state.edited == _UNEDITED and run and not (run.branch.purpose or run.repair.trial):
             by_size = rules.call_config(state).tokens + state.conversation.history.tokens()
         else:
             by_size = estimated_usage(sent_request(state, rules), "").input_tokens
         usage = Usage(_at_least_measured(state, by_size), block_tokens(output), estimated=True)
-    cost = rules.costs.get(state.run.announced.slot) if state.run else None
+    cost = rules.costs.get(state.run.call.slot) if state.run else None
     # A model that knows more of a call than its tokens, such as its tier, has priced it already.
     return usage.replace(usd=round(cost(usage), 12)) if cost and usage.usd is None else usage
 
@@ -45,15 +46,15 @@ def expected_input(state: State, request: ModelRequest) -> int:
 
 
 def _at_least_measured(state: State, by_size: int) -> int:
-    """What the provider counted for the last request, plus what is new, may be more."""
-    measure = state.measure
-    if not measure.input_tokens or (state.run and (state.run.purpose in RETOLD or state.run.trial)):
+    """The larger of `by_size` and the provider's count for the last request plus the messages since."""
+    counted, run = state.token_count, state.run
+    if not counted.input_tokens or (run and (run.branch.purpose in TEXT_ONLY or run.repair.trial)):
         return by_size
-    return max(by_size, measure.input_tokens + without_failed_reply(state).history.tokens(measure.messages))
+    return max(by_size, counted.input_tokens + without_failed_reply(state).history.tokens(counted.messages))
 
 
 def estimated_usage(request: ModelRequest, streamed: str) -> Usage:
-    count = frame_tokens(request) + _tokens(request.messages)
+    count = overhead_tokens(request) + _tokens(request.messages)
     return Usage(count, text_tokens(streamed), estimated=True)
 
 

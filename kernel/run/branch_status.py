@@ -17,7 +17,6 @@ from wakeline.kernel.log.events import (
     BranchMoved,
     BranchScheduled,
 )
-from wakeline.kernel.run import delegation
 from wakeline.kernel.run.billing import billed
 from wakeline.kernel.state.state import Branch
 from wakeline.kernel.step import BranchStep, Step
@@ -28,7 +27,7 @@ from wakeline.kernel.types.times import time_of
 
 
 def open_among(step: Step, purposes: Container[str]) -> list[Branch]:
-    """In the order that they were scheduled, which for routing is that of their priority."""
+    """The open branches with these purposes, in the order scheduled. For routing, that is by priority."""
     return [branch for branch in step.state.branches.values() if branch.purpose in purposes]
 
 
@@ -43,7 +42,6 @@ def schedule(
     step.log(
         BranchScheduled(
             at=time_of(step.now_ms),
-            run=step.run.id,
             branch=f"b{step.state.branch_count + 1}",
             purpose=purpose,
             optimization=optimization or labels.optimization,
@@ -56,7 +54,7 @@ def schedule(
 
 
 def complete(step: Step, branch: Branch, result: str, stopped_at: str | None = None) -> None:
-    _move(step, branch, BranchCompleted, result=result, stopped_at=stopped_at)
+    _log_status(step, branch, BranchCompleted, result=result, stopped_at=stopped_at)
 
 
 def commit(step: Step, branch: Branch, saved_ms: int = 0) -> None:
@@ -66,8 +64,10 @@ def commit(step: Step, branch: Branch, saved_ms: int = 0) -> None:
         return
     for event in branch.events:
         step.log(replace(event))
-    step.state = step.state.replace(pending=branch.state.pending, check_ms=branch.state.check_ms)
-    if step.run.reasoning and branch.id in step.state.pending:
+    # A wait's time may have moved without an event.
+    waits = step.run.waits.replace(open=step.run.waits.open | branch.run.waits.open)
+    step.state = step.state.with_run(waits=waits).replace(pending=branch.state.pending)
+    if step.run.call.is_running and branch.id in step.state.pending:
         step.ask(ShowTokens(branch.id, *step.origin))
 
 
@@ -85,17 +85,17 @@ def fail(step: Step, branch: Branch, kind: str, message: str) -> None:
 
 def _end(step: Step, branch: Branch, event: type[BranchEnded], /, **fields: Any) -> None:
     if event is not BranchCommitted:
-        delegation.cancel_children(BranchStep(step, branch.id))
-    usage = branch.run.usage
-    if branch.run.reasoning and event is not BranchCommitted:
+        BranchStep(step, branch.id).cancel_waits()
+    usage = branch.run.spending.usage
+    if branch.run.call.is_running and event is not BranchCommitted:
         # A provider bills a call that was stopped, and reports nothing for it.
         usage += billed(branch.state, step.rules, None, (Text(_streamed(step, branch)),))
-    _move(step, branch, event, usage=None if usage == Usage() else usage, **fields)
+    _log_status(step, branch, event, usage=None if usage == Usage() else usage, **fields)
 
 
-def _move(step: Step, branch: Branch, event: type[BranchMoved], /, **fields: Any) -> None:
+def _log_status(step: Step, branch: Branch, event: type[BranchMoved], /, **fields: Any) -> None:
     labels = LABELS[branch.purpose]
-    holds_tokens = branch.purpose == "draft" and (branch.run.answer or _streamed(step, branch))
+    holds_tokens = branch.purpose == "draft" and (branch.run.replies.text or _streamed(step, branch))
     step.log(
         event(
             at=time_of(step.now_ms),

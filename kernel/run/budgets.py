@@ -1,16 +1,18 @@
 """Keeps a run within its budget.
 
 A model call first reserves its input and the longest reply that it may give, and its reply is capped at
-that. A child gets a share. Both are logged, and make way for the real usage when they end. A call that
-does not fit whole waits for those in flight, so only a call that is alone is ever cut short or refused.
+that. A child gets a share. Both are logged, and the real usage replaces them when they end. A call that does
+not fit waits for those in flight, so a call is capped short or refused only when no other is running.
 """
 
 import math
 from typing import NamedTuple
 
+from wakeline.kernel.rules import ReplyCaps
 from wakeline.kernel.run import billing
-from wakeline.kernel.state.state import RunState, State
-from wakeline.kernel.step import BranchStep, ReplyCaps, Step
+from wakeline.kernel.state.run_state import RunState
+from wakeline.kernel.state.state import State
+from wakeline.kernel.step import BranchStep, Step
 from wakeline.kernel.types.budget import Budget, dollars
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Usage
@@ -19,16 +21,16 @@ from wakeline.kernel.types.request import ModelRequest
 USUAL_CAP = 8192
 """A call with no `max_output_tokens` needs room for a reply this long, and gets more if more is free."""
 RAISED_CAP = "raised_cap"
-"""As a setting that a provider may refuse: a cap above the usual, since models' own limits are not known."""
+"""The name of a cap above `USUAL_CAP`, as a setting that a provider may refuse: its limit is not known."""
 _USUAL_CAPS = ReplyCaps(USUAL_CAP)
 # The most that any model writes in one reply.
 _LONGEST_REPLY = 128_000
 _SHORTEST_REPLY = 16
-_USUAL_REPLY_AT_MOST = 1024
+_MAX_EXPECTED_REPLY = 1024
 
 
 class Reservation(NamedTuple):
-    """`cap` is the reply's, if it needs one. `is_short`: that is less than the agent allows."""
+    """What a call reserves. `cap` limits its reply, if set. `is_short`: the budget has lowered that cap."""
 
     usage: Usage
     cap: int | None
@@ -36,22 +38,24 @@ class Reservation(NamedTuple):
 
 
 def has_room(step: Step, request: ModelRequest, slot: str) -> bool:
-    """Whether the call fits whole, with as much again for each other that is about to be made."""
+    """Whether the budget covers this call in full, and as much for each other that is about to be made."""
     whole = _priced(step, slot, billing.expected_input(step.state, request), _usual_cap(step, request, slot))
-    rivals = sum(bool(each.pending and each.run and not each.run.reasoning) for each in _spenders(step))
+    rivals = sum(
+        bool(each.pending and each.run and not each.run.call.is_running) for each in _run_states(step)
+    )
     # A shadow leaves room for the answer.
-    calls = 1 + rivals + (step.run.purpose == "shadow")
+    calls = 1 + rivals + (step.run.branch.purpose == "shadow")
     tokens, usd = _free(step)
     return whole.total_tokens * calls <= tokens and (whole.usd or 0) * calls <= usd
 
 
-def is_contested(step: Step) -> bool:
+def may_get_refund(step: Step) -> bool:
     """Whether something in flight may yet give a part of the budget back."""
-    return any(each.pending or _held(each).total_tokens or _held(each).usd for each in _spenders(step))
+    return any(each.pending or _held(each).total_tokens or _held(each).usd for each in _run_states(step))
 
 
 def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool) -> Reservation | Failure:
-    budget, (tokens, usd) = step.run.budget, _free(step)
+    budget, (tokens, usd) = step.run.plan.budget, _free(step)
     if usd < math.inf and step.rules.unpriced:
         return Failure("invalid_prompt", unpriced(step.rules.unpriced[0]))
     expected, usual = billing.expected_input(step.state, request), _usual_cap(step, request, slot)
@@ -59,7 +63,7 @@ def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool
     own_cap = (request.max_output_tokens or caps.own) if may_raise_cap else usual
     longest = own_cap or _LONGEST_REPLY
     # Beyond the usual cap, a call takes only its share, so that the others can start beside it.
-    sharers = sum(not (each.run and each.run.reasoning) for each in _spenders(step))
+    sharers = sum(not (each.run and each.run.call.is_running) for each in _run_states(step))
     cap = max(
         _affordable(step, slot, expected, usual, tokens, usd),
         _affordable(step, slot, expected, longest, tokens / sharers, usd / sharers),
@@ -67,11 +71,10 @@ def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool
     if caps.highest and cap < longest:
         cap = min(cap, max(usual, caps.highest))
     # A reply that is sure to be cut off is not worth its input.
-    last = min(step.state.measure.output_tokens, _USUAL_REPLY_AT_MOST)
+    last = min(step.state.token_count.output_tokens, _MAX_EXPECTED_REPLY)
     if cap >= min(longest, max(_SHORTEST_REPLY, last)):
-        return Reservation(
-            _priced(step, slot, expected, cap), cap if cap < longest else own_cap, cap < longest
-        )
+        is_short = cap < longest
+        return Reservation(_priced(step, slot, expected, cap), cap if is_short else own_cap, is_short)
     spent = _spent(step)
     cost = f" and {dollars(spent.usd or 0)}" if usd < math.inf else ""
     return Failure(
@@ -83,20 +86,20 @@ def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool
 
 def has_raised_cap(run: RunState) -> bool:
     """Whether the last call had a cap that neither the agent nor its model chose."""
-    return run.is_capped and run.reserved is not None and run.reserved.output_tokens > USUAL_CAP
+    reserved = run.call.reserved
+    return run.call.is_capped and reserved is not None and reserved.output_tokens > USUAL_CAP
 
 
 def share(step: Step) -> Budget | None:
-    """For a child that is about to start: an equal part of what is free, among all that may start one."""
-    if step.run.budget is None:
+    """The budget of a new child: what is free, split evenly among the delegate calls that may start one."""
+    if step.run.plan.budget is None:
         return None
     tools = step.rules.call_config(step.state).tools
     unstarted = (each.use.tool for each in step.state.conversation.calls if not (each.child or each.result))
     parts = sum(name in tools and tools[name].kind == "delegate" for name in unstarted)
     if isinstance(step, BranchStep):
-        parts *= sum(
-            each.purpose == "variant" and each.is_running for each in step.root.state.branches.values()
-        )
+        branches = step.root.state.branches.values()
+        parts *= sum(each.purpose == "variant" and each.is_running for each in branches)
     tokens, usd = (round(max(each, 0) / max(parts, 1), 12) for each in _free(step))
     return Budget(
         total_tokens=int(tokens) if tokens < math.inf else None, usd=usd if usd < math.inf else None
@@ -111,9 +114,8 @@ def unpriced(model: str) -> str:
 
 
 def _usual_cap(step: Step, request: ModelRequest, slot: str) -> int:
-    return request.max_output_tokens or min(
-        step.rules.reply_caps.get(slot, _USUAL_CAPS).own or USUAL_CAP, USUAL_CAP
-    )
+    own = step.rules.reply_caps.get(slot, _USUAL_CAPS).own
+    return request.max_output_tokens or min(own or USUAL_CAP, USUAL_CAP)
 
 
 def _affordable(step: Step, slot: str, input_tokens: int, longest: int, tokens: float, usd: float) -> int:
@@ -135,7 +137,7 @@ def _priced(step: Step, slot: str, input_tokens: int, output_tokens: int) -> Usa
     return usage.replace(usd=round(usd, 12))
 
 
-def _spenders(step: Step) -> list[State]:
+def _run_states(step: Step) -> list[State]:
     """The states of the run and of its open branches."""
     root = (step.root if isinstance(step, BranchStep) else step).state
     states = [root, *(each.state for each in root.branches.values())]
@@ -144,20 +146,20 @@ def _spenders(step: Step) -> list[State]:
 
 def _held(state: State) -> Usage:
     assert state.run is not None
-    reserved = state.run.reserved if state.run.reasoning else None
+    reserved = state.run.call.reserved if state.run.call.is_running else None
     return state.conversation.shares + (reserved or Usage())
 
 
 def _spent(step: Step) -> Usage:
-    runs = [each.run for each in _spenders(step) if each.run]
-    return sum((run.usage + run.forfeited for run in runs), Usage())
+    runs = [each.run for each in _run_states(step) if each.run]
+    return sum((run.spending.usage + run.spending.forfeited for run in runs), Usage())
 
 
 def _free(step: Step) -> tuple[float, float]:
-    """Tokens and dollars. A shadow whose run has ended has none."""
-    budget, spenders = step.run.budget, _spenders(step)
+    """The tokens and dollars that are neither spent nor reserved. A shadow whose run has ended has none."""
+    budget, spenders = step.run.plan.budget, _run_states(step)
     assert budget is not None
-    if all(each.run and each.run.purpose for each in spenders):
+    if all(each.run and each.run.branch.purpose for each in spenders):
         return 0, 0
     taken = sum(map(_held, spenders), _spent(step))
     return (

@@ -1,10 +1,11 @@
 """How a run starts and how it ends."""
 
-import math
+from datetime import datetime
 from typing import Any, Final
 
 from msgspec.structs import replace
 
+from wakeline.kernel.admission.resolution import mismatch
 from wakeline.kernel.inputs import NobodyServes, TakenOver
 from wakeline.kernel.log.commands import Cancel
 from wakeline.kernel.log.events import (
@@ -16,14 +17,18 @@ from wakeline.kernel.log.events import (
     RunStarted,
     RunSucceeded,
     RunTakenOver,
+    RunWaiting,
     UserMessage,
+    Wait,
 )
 from wakeline.kernel.run import branch_status, remote_tasks, tool_calls
 from wakeline.kernel.run.billing import billed
+from wakeline.kernel.state.waits import DEADLINE
 from wakeline.kernel.step import BranchStep, Step
 from wakeline.kernel.types.failures import Failure, FailureKind
 from wakeline.kernel.types.messages import Block, Text, Thinking, Usage, artifacts_of
-from wakeline.kernel.types.plans import RunOptions, RunPlan
+from wakeline.kernel.types.plans import NO_OPTIONS, RunPlan
+from wakeline.kernel.types.profiles import requirements_of_wait
 from wakeline.kernel.types.times import time_of
 
 SUSPECT_CRASHES = 2
@@ -35,7 +40,6 @@ _RESTORED_NOTE = (
     "This conversation was restored from a backup, and what happened after this point is lost. "
     "What was last asked for may have been done already. Do not do it without checking first."
 )
-_NO_OPTIONS = RunOptions()
 
 
 def start(step: Step, plan: RunPlan | None = None) -> None:
@@ -54,7 +58,7 @@ def start(step: Step, plan: RunPlan | None = None) -> None:
             context=prompt.context if resumed else None,
             deadline=None if prompt.deadline_ms is None else time_of(prompt.deadline_ms),
             variants=prompt.variants,
-            wishes=None if prompt.wishes == _NO_OPTIONS else prompt.wishes,
+            wishes=None if prompt.wishes == NO_OPTIONS else prompt.wishes,
             parent=prompt.parent,
             plan=plan,
             traceparent=prompt.traceparent,
@@ -65,36 +69,29 @@ def start(step: Step, plan: RunPlan | None = None) -> None:
 
 
 def can_steer(step: Step) -> bool:
-    """Only the front of the queue may join, so that prompts keep their order.
+    """Whether the next prompt may join the run. Only the next may, so that prompts keep their order.
 
-    A run that will not call the model again takes no more prompts: they get runs of their own. So does
-    one whose context, deadline or wishes the run would not honour.
+    A prompt gets a run of its own if this one will not call the model again, or would not honour the
+    prompt's context, deadline or options.
     """
     queue, run = step.state.queue, step.run
-    if not queue or queue[0].on_busy != "steer" or queue[0].agent != run.agent or not queue[0].blocks:
+    if not queue or (prompt := queue[0]).on_busy != "steer" or prompt.agent != run.agent or not prompt.blocks:
         return False
-    prompt = queue[0]
     if prompt.cancelled or prompt.variants or prompt.context not in (None, step.state.context):
         return False
-    if prompt.wishes.replace(decided=()) not in (_NO_OPTIONS, run.wishes.replace(decided=())):
+    if prompt.wishes.replace(decided=()) not in (NO_OPTIONS, run.sender.options.replace(decided=())):
         return False
-    if prompt.deadline_ms is not None and prompt.deadline_ms < (run.deadline_ms or math.inf):
+    deadline = run.waits.open.get(DEADLINE)
+    if prompt.deadline_ms is not None and not (deadline and deadline.is_due(prompt.deadline_ms)):
         return False
-    return not run.pauses and run.steps < step.rules.definition.max_steps and not step.is_overdue
+    has_steps_left = run.replies.count < step.rules.definition.max_steps
+    return has_steps_left and not run.replies.pauses and not step.is_overdue
 
 
 def steer(step: Step) -> None:
     while can_steer(step):
         prompt = step.take_prompt()
-        step.log(
-            UserMessage(
-                run=step.run.id,
-                prompt=prompt.run,
-                blocks=prompt.blocks,
-                key=prompt.key,
-                context=prompt.context,
-            )
-        )
+        step.log(UserMessage(prompt=prompt.run, blocks=prompt.blocks, key=prompt.key, context=prompt.context))
 
 
 def on_cancel(step: Step, asked: Cancel) -> None:
@@ -105,16 +102,14 @@ def on_cancel(step: Step, asked: Cancel) -> None:
     if run and (asked.run == run.id or asked.run in run.joined):
         cancel(step, asked.reason)
     else:
-        queue = [
-            each.replace(cancelled=asked.reason) if each.run == asked.run else each
-            for each in step.state.queue
-        ]
-        step.state = step.state.replace(queue=tuple(queue))
+        queue = step.state.queue
+        marked = [each.replace(cancelled=asked.reason) if each.run == asked.run else each for each in queue]
+        step.state = step.state.replace(queue=tuple(marked))
 
 
 def on_taken_over(step: Step, taken: TakenOver) -> None:
     if step.state.run:
-        step.log(RunTakenOver(run=step.run.id, crashes=taken.crashes))
+        step.log(RunTakenOver(crashes=taken.crashes))
     if taken.crashes < CRASH_LOOP_CRASHES:
         return
     remote_tasks.give_up(step, "Workers kept dying.")
@@ -128,28 +123,41 @@ def on_taken_over(step: Step, taken: TakenOver) -> None:
         fail(step, "crash_loop", message)
 
 
-def on_nobody_serves(step: Step, news: NobodyServes) -> None:
-    known = f"The known agents are: {', '.join(news.known)}." if news.known else "No agent is known."
-    message = f"No worker has published an agent named {news.agent!r}. {known}"
-    if step.state.run and step.run.agent == news.agent and not step.run.version:
+def on_nobody_serves(step: Step, unserved: NobodyServes) -> None:
+    known = f"The known agents are: {', '.join(unserved.known)}." if unserved.known else "No agent is known."
+    message = f"No worker has published an agent named {unserved.agent!r}. {known}"
+    if step.state.run and step.run.agent == unserved.agent and not step.run.plan.version:
         fail(step, "unknown_agent", message)
     while step.state.run is None and step.state.queue:
         front = step.state.queue[0]
-        if front.agent != news.agent or front.accepted_ms > news.accepted_before_ms:
+        if front.agent != unserved.agent or front.accepted_ms > unserved.accepted_before_ms:
             return
         start(step)
         fail(step, "unknown_agent", message)
 
 
+def forbidden_wait(step: Step) -> Failure | None:
+    """The mismatch, if the run has opened a wait for a person that its agent's profile does not allow."""
+    found = (
+        mismatch(requirements_of_wait(each.kind), step.rules.definition) for each in step.run.waits.listed
+    )
+    return next(filter(None, found), None)
+
+
+def park(step: Step, waits: tuple[Wait, ...], usage: Usage, until: datetime | None = None) -> None:
+    """Log that the run waits for someone outside."""
+    run, spent = step.run, None if usage == Usage() else usage
+    step.log(RunWaiting(waiting_for=waits, until=until, usage=spent, joined=run.joined))
+
+
 def succeed(step: Step, text: str, output: Any) -> None:
-    """In a lane, this and `fail` end only the branch."""
+    """End the run with its answer. In a branch, this and `fail` end only the branch."""
     if isinstance(step, BranchStep):
         branch_status.complete(step.root, step.branch, text)
     else:
         last = step.state.conversation.history.last
-        _end(
-            step, RunSucceeded(text=text, output=output, artifacts=artifacts_of(last.blocks if last else ()))
-        )
+        artifacts = artifacts_of(last.blocks if last else ())
+        _end(step, RunSucceeded(text=text, output=output, artifacts=artifacts))
 
 
 def fail(step: Step, kind: FailureKind | str, message: str) -> None:
@@ -157,6 +165,12 @@ def fail(step: Step, kind: FailureKind | str, message: str) -> None:
         branch_status.fail(step.root, step.branch, kind, message)
     else:
         refuse(step, Failure(kind, message))
+
+
+def fail_when_idle(step: Step) -> None:
+    """Fail with the run's recorded failure, once its running tools have finished."""
+    if (failure := step.run.failure) and not step.state.pending:
+        fail(step, failure.kind, failure.message)
 
 
 def refuse(step: Step, failure: Failure) -> None:
@@ -167,7 +181,7 @@ def refuse(step: Step, failure: Failure) -> None:
 def cancel(step: Step, reason: str) -> None:
     _cut_short(step, "the run was cancelled", is_restored=reason == RESTORED)
     if reason == RESTORED:
-        step.log(UserMessage(run=step.run.id, blocks=(Text(_RESTORED_NOTE),), correction=True))
+        step.log(UserMessage(blocks=(Text(_RESTORED_NOTE),), correction=True))
     _end(step, RunCancelled(reason=reason))
 
 
@@ -175,7 +189,7 @@ def _cut_short(step: Step, cause: str, *, is_restored: bool = False) -> None:
     """Close whatever is open, so that the next request is one that a provider accepts."""
     run = step.run
     streamed = step.streamed.get(run.key)
-    if run.reasoning:
+    if run.call.is_running:
         blocks: list[Block] = []
         if streamed and streamed.thinking:
             blocks.append(Thinking(streamed.thinking))
@@ -183,16 +197,17 @@ def _cut_short(step: Step, cause: str, *, is_restored: bool = False) -> None:
             blocks.append(Text(streamed.text))
         if blocks:
             usage = billed(step.state, step.rules, None, blocks)
-            step.log(AssistantMessage(run=run.id, blocks=tuple(blocks), stop_reason="cancelled", usage=usage))
+            step.log(AssistantMessage(blocks=tuple(blocks), stop_reason="cancelled", usage=usage))
         elif run.key not in step.state.pending:
-            step.log(lost_attempt(step))
+            step.log(lost_call_event(step))
+    step.cancel_waits()
     tool_calls.close_all(step, cause, is_restored=is_restored)
     for branch in step.state.branches.values():
         if branch.run.id == run.id:
             branch_status.drop(step, branch, "run_ended")
 
 
-def lost_attempt(step: Step) -> ReasoningFailed:
+def lost_call_event(step: Step) -> ReasoningFailed:
     message, usage = "The worker was lost during this call.", billed(step.state, step.rules, None)
     return ReasoningFailed(run=step.run.id, kind="worker_lost", message=message, usage=usage)
 
@@ -201,8 +216,8 @@ def _end(step: Step, event: RunEnded) -> None:
     run = step.run
     if event.text is None:
         last = step.state.conversation.history.last
-        event.text = run.answer if last and last.role == "assistant" else ""
-    event.run, event.joined = run.id, run.joined
-    event.usage = None if run.usage == Usage() else run.usage
+        event.text = run.replies.text if last and last.role == "assistant" else ""
+    event.joined = run.joined
+    event.usage = None if run.spending.usage == Usage() else run.spending.usage
     step.log(event)
     step.state = replace(step.state, pending=frozenset())

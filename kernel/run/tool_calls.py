@@ -4,20 +4,25 @@
 |---------------------------------|-----------------------------------------------|
 | has a result                    | kept                                          |
 | waits for a person or a child   | goes on waiting                               |
-| not started                     | vetted, then started                          |
+| not started                     | checked, then started                         |
 | started, `read` or `idempotent` | started again                                 |
 | started, `write`                | never started again: reconciled, or `unknown` |
 """
 
-from wakeline.kernel.effects import Reconcile, Relay, RunTool, VetCall
-from wakeline.kernel.inputs import Vetted
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
+from wakeline.kernel.inputs import CallChecked
 from wakeline.kernel.log.commands import ToolReport
-from wakeline.kernel.log.events import ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
+from wakeline.kernel.log.events import HookActed, ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
 from wakeline.kernel.requests import strategies
 from wakeline.kernel.run import approvals, delegation
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
-from wakeline.kernel.types.definition import ToolSpec
+from wakeline.kernel.types.definition import ToolKind, ToolSpec
 from wakeline.kernel.types.messages import Outcome, Text, ToolUse
 
 
@@ -34,20 +39,19 @@ RESTORED_CALL = unknown_note("the conversation was restored from a backup that h
 def advance(step: Step) -> None:
     """Start every call that may start. A sequential call waits for those before it, and they for it."""
     offered = step.rules.call_config(step.state).tools
-    calls = step.state.conversation.calls
-    if len(calls) > 1:
+    if len(step.state.conversation.calls) > 1:
         _refuse_excess(step, offered)
-    still_open = [call for call in step.state.conversation.calls if call.result is None]
+    still_open = step.state.conversation.open_calls
     behind_others = False
     for call in still_open:
         spec = offered.get(call.use.tool)
         if spec and spec.kind == "handoff" and len(still_open) > 1:
-            continue  # It goes last, since the others are this agent's to run.
+            continue  # It goes last, since this agent must run the others first.
         alone = spec is not None and spec.sequential
         if alone and behind_others:
             return
         if call.use.call not in step.state.pending:
-            _take_up(step, call)
+            _advance_call(step, call)
         if alone:
             return
         behind_others = True
@@ -55,152 +59,139 @@ def advance(step: Step) -> None:
 
 def _refuse_excess(step: Step, offered: dict[str, ToolSpec]) -> None:
     calls, limit = step.state.conversation.calls, step.rules.limits.max_calls_per_reply
-    if step.state.pending or any(call != Call(call.use) for call in calls) or step.run.asks:
+    if step.state.pending or any(call != Call(call.use) for call in calls) or step.run.waits.listed:
         return
     if len(calls) > limit:
         excess = calls
         note = f"Not run: the reply made {len(calls)} calls, and the limit is {limit}. Make fewer at once."
-    elif strategies.in_force(step.rules.definition, step.state.turn) == "react":
+    elif strategies.current_strategy(step.rules.definition, step.state.turn) == "react":
         excess, note = calls[1:], strategies.ONE_ACTION
     else:
-        excess = tuple(
-            each for each in calls if (spec := offered.get(each.use.tool)) and spec.kind == "handoff"
-        )[1:]
+        handoffs = {name for name, spec in offered.items() if spec.kind == "handoff"}
+        excess = tuple(each for each in calls if each.use.tool in handoffs)[1:]
         note = "Not run: the conversation can be handed to one agent only."
     for call in excess:
         _answer(step, call.use, "error", note)
 
 
-def _take_up(step: Step, call: Call) -> None:
+def _advance_call(step: Step, call: Call) -> None:
     use, offered = call.use, step.rules.call_config(step.state).tools
     spec = offered.get(use.tool)
     if call.is_answered:
-        _pass_on(step, use)
-    elif call.child or use.call in step.run.asks:
-        pass
+        return _accept_given(step, use)
+    if use.call in step.run.waits.open:
+        return None
     # A deploy may have changed the tool's class since the call started; the safer of the two holds.
-    elif call.started and (call.started == "write" or (spec and spec.effect == "write")):
-        step.ask(Reconcile(use.call, *step.origin, use))
-    elif spec is None or use.unparsed is not None or _needs_vetting(step, call, spec):
-        step.ask(VetCall(use.call, *step.origin, use, spec, tuple(offered), call.is_approved))
-    else:
-        _proceed(step, call, spec)
+    if call.started and (call.started == "write" or (spec and spec.effect == "write")):
+        return step.ask(Reconcile(use.call, *step.origin, use))
+    if spec is None or use.unparsed is not None or _needs_check(step, call, spec):
+        return step.ask(CheckCall(use.call, *step.origin, use, spec, tuple(offered), call.is_approved))
+    return _proceed(step, call, spec)
 
 
-def _needs_vetting(step: Step, call: Call, spec: ToolSpec) -> bool:
-    """Arguments are checked before a person is asked, and again if that person has edited them."""
-    if call.started or (call.is_approved and not call.is_edited):
+def _needs_check(step: Step, call: Call, spec: ToolSpec) -> bool:
+    """A call is checked before a person is asked, and again after, since much may have changed."""
+    if call.started:
         return False
-    is_vetted = call.approval_reason is not None and not call.is_approved
-    return not is_vetted and (step.rules.vets or spec.approval or spec.kind != "function" or call.is_edited)
+    if call.is_approved:
+        return step.rules.checks_calls or call.is_edited
+    return call.approval_reason is None and (
+        step.rules.checks_calls or spec.approval or spec.kind != "function"
+    )
 
 
 def _proceed(step: Step, call: Call, spec: ToolSpec) -> None:
-    """With a call that has passed its checks."""
+    """Start a call that has passed its checks, or ask for its approval."""
     use, run = call.use, step.run
-    if (spec.approval or call.approval_reason is not None) and not (call.is_approved or call.started):
-        if run.parent and run.parent.read_only:
-            _answer(
-                step, use, "error", "Not run: it needs a person's approval, and this run is only a trial."
-            )
-        elif not run.purpose:  # A branch stops here.
-            approvals.request(step, use, "approval", call.approval_reason or "")
-    elif spec.kind == "function":
-        step.log(ToolStarted(run=run.id, call=use.call, tool=use.tool, effect=spec.effect))
-        step.ask(RunTool(use.call, *step.origin, use))
-    elif spec.kind == "delegate":
-        if why_not := delegation.start_child(step, use, spec):
+    if call.is_approved or call.started or not (spec.approval or call.approval_reason is not None):
+        if why_not := _STARTS[spec.kind](step, use, spec):
             _answer(step, use, "error", why_not)
-    elif spec.kind == "handoff":
-        delegation.hand_off(step, use, spec)
-    else:
-        approvals.request(step, use, spec.kind)
+    elif run.sender.parent and run.sender.parent.read_only:
+        _answer(step, use, "error", "Not run: it needs a person's approval, and this run is only a trial.")
+    elif not run.branch.purpose:  # A branch stops here.
+        approvals.request(step, use, "approval", call.approval_reason or "")
 
 
-def _pass_on(step: Step, use: ToolUse) -> None:
+def _run_function(step: Step, use: ToolUse, spec: ToolSpec) -> None:
+    step.log(ToolStarted(call=use.call, tool=use.tool, effect=spec.effect))
+    step.ask(RunTool(use.call, *step.origin, use))
+
+
+# Each returns None, or tells the model why the call cannot start.
+_STARTS: dict[ToolKind, Callable[[Step, ToolUse, ToolSpec], str | None]] = {
+    "function": _run_function,
+    "delegate": delegation.start_child,
+    "handoff": delegation.hand_off,
+    "client_tool": lambda step, use, spec: approvals.request(step, use, spec.kind),
+    "question": lambda step, use, spec: approvals.request(step, use, spec.kind),
+}
+
+
+def _accept_given(step: Step, use: ToolUse) -> None:
     """A person's or a child's result goes through the hooks like any other."""
     result = step.given.get(use.call)
     if result and step.rules.edits_results:
-        step.ask(Relay(use.call, *step.origin, use, result))
+        step.ask(RunAfterToolHooks(use.call, *step.origin, use, result))
     elif result:
-        step.log(
-            ToolExecuted(
-                run=step.run.id, call=use.call, tool=use.tool, outcome=result.outcome, content=result.content
-            )
-        )
+        step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=result.outcome, content=result.content))
 
 
-def on_vetted(step: Step, vetted: Vetted) -> None:
-    if not step.settle(vetted.call):
+def on_checked(step: Step, checked: CallChecked) -> None:
+    if not step.settle(checked.call):
         return
-    step.log_acts(vetted.acts)
-    call = step.state.conversation.open_call(vetted.call)
+    before, acts = step.state.conversation.open_call(checked.call), checked.acts
+    if before and before.is_approved:
+        acts = tuple(filter(None, (_after_approval(before, act) for act in acts)))
+    step.log_acts(acts)
+    call = step.state.conversation.open_call(checked.call)
     if call is None:
         return
     use = call.use
-    block = next((act for act in vetted.acts if act.action == "blocked"), None)
-    if block:
-        step.log(
-            ToolBlocked(
-                run=step.run.id, call=use.call, tool=use.tool, hook=block.hook, reason=block.description
-            )
-        )
+    if block := next((act for act in acts if act.action == "blocked"), None):
+        step.log(ToolBlocked(call=use.call, tool=use.tool, hook=block.hook, reason=block.description))
     elif not (step.run.failure or step.is_draining or step.is_overdue):
         _proceed(step, call, step.rules.call_config(step.state).tools[use.tool])
 
 
+def _after_approval(call: Call, act: HookActed) -> HookActed | None:
+    """A call is decided once. So a request that its approver never saw blocks it, and needs a new call."""
+    if act.action != "asked":
+        return act
+    if call.is_edited or act.hook == call.asked_by:
+        return None
+    reason = f"it needs a new approval ({act.description}). Call the tool again to ask for one"
+    return replace(act, action="blocked", description=reason)
+
+
 def on_report(step: Step, report: ToolReport) -> None:
-    """The first report answers an open call. A later one can only shed light on an `unknown`."""
-    run, call, tool = report.run, report.call, report.tool
+    """The first report answers an open call. A later one is logged only if the result was `unknown`."""
+    call = report.call
+    fields: dict[str, Any] = {"call": call, "tool": report.tool, "outcome": report.outcome}
+    fields |= {"content": report.content, "duration_ms": report.duration_ms}
     if step.state.run and step.state.conversation.open_call(call):
         step.settle(call)
         step.log_acts(report.acts)
-        step.log(
-            ToolExecuted(
-                run=step.run.id,
-                call=call,
-                tool=tool,
-                outcome=report.outcome,
-                content=report.content,
-                duration_ms=report.duration_ms,
-                reconciled=report.reconciled,
-            )
-        )
+        step.log(ToolExecuted(reconciled=report.reconciled, **fields))
     elif call in step.state.unknown_calls and report.outcome != "unknown":
-        step.log_acts(report.acts, run)
-        step.log(
-            ToolReportedLate(
-                run=run,
-                call=call,
-                tool=tool,
-                outcome=report.outcome,
-                content=report.content,
-                duration_ms=report.duration_ms,
-            )
-        )
+        step.log_acts(report.acts, report.run)
+        step.log(ToolReportedLate(run=report.run, **fields))
 
 
 def close_all(step: Step, cause: str, *, is_restored: bool = False) -> None:
     """Answer every open call of a run that is ending."""
-    approvals.withdraw(step)
-    delegation.cancel_children(step)
-    for call in step.state.conversation.calls:
-        if call.result is not None:
-            continue
+    for call in step.state.conversation.open_calls:
         given = None if step.rules.edits_results else step.given.get(call.use.call)
-        if given and step.run.version == step.rules.version:
-            _pass_on(step, call.use)
-        elif is_restored:
-            _answer(step, call.use, "unknown", RESTORED_CALL)
-        elif call.started == "write" or call.is_answered:
-            _answer(step, call.use, "unknown", unknown_note(f"{cause} while it was running"))
-        elif call.started:
-            _answer(step, call.use, "error", f"Stopped midway, with no result: {cause}.")
+        if given and step.run.plan.version == step.rules.version:
+            _accept_given(step, call.use)
         else:
-            _answer(step, call.use, "error", f"Not run: {cause}.")
+            _answer(step, call.use, *(("unknown", RESTORED_CALL) if is_restored else _cut_short(call, cause)))
+
+
+def _cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
+    if call.started == "write" or call.is_answered:
+        return "unknown", unknown_note(f"{cause} while it was running")
+    return "error", f"Stopped midway, with no result: {cause}." if call.started else f"Not run: {cause}."
 
 
 def _answer(step: Step, use: ToolUse, outcome: Outcome, note: str) -> None:
-    step.log(
-        ToolExecuted(run=step.run.id, call=use.call, tool=use.tool, outcome=outcome, content=(Text(note),))
-    )
+    step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=outcome, content=(Text(note),)))

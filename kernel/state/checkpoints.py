@@ -1,77 +1,54 @@
-"""The state just after a compaction, from which a worker can load a session without the log before it.
+"""A checkpoint is a stored copy of the state, from which a worker can load a session without its whole log.
 
-A checkpoint is only a cache. One that is damaged, or was written by a release whose state has other fields,
-reads as none, and the log is folded from its start. So the state's shape is no part of the stored format.
+It is only a cache. One that is damaged, or was made by another release's fold, reads as none. So the state's
+shape is no part of the stored format.
 """
 
-import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+import zlib
 from typing import Any
 
 import msgspec
-from msgspec import inspect
 
 from wakeline.kernel.history.history import History
 from wakeline.kernel.log.commits import Position
-from wakeline.kernel.log.events import ContextCompacted, Event
-from wakeline.kernel.state.fold import apply
-from wakeline.kernel.state.state import State, as_logged
+from wakeline.kernel.state.state import State
 from wakeline.kernel.types.messages import Message, Value
 
 _DIGEST_BYTES = 32
 
 
 class Checkpoint(Value, frozen=True):
-    """`seq` is that of the `context_compacted`, and `commit` the id of the commit that holds it."""
+    """The state at `position`. `size` is the bytes of JSON that it was built from, and is not stored."""
 
-    seq: int
-    commit: str
-    state: State
-
-
-def checkpoint_in(events: Sequence[Event], before: State, end: Position) -> Checkpoint:
-    """For a commit that holds a compaction."""
-    count = 1 + [type(event) for event in events].index(ContextCompacted)
-    state = functools.reduce(apply, events[:count], before)
-    return Checkpoint(end.seq - len(events) - 1 + count, end.commit, as_logged(state))
+    position: Position = Position()
+    state: State = State()
+    size: int = 0
 
 
-def encode(checkpoint: Checkpoint) -> bytes:
-    body = msgspec.json.encode(checkpoint, enc_hook=list)
-    return _digest(body) + body
+def is_at_rest(state: State) -> bool:
+    """Whether no call or branch is open. Only then is a checkpoint made, since an audit can start there."""
+    return not (state.conversation.calls or state.branches)
 
 
-def decode(stored: bytes) -> Checkpoint | None:
+def encode(checkpoint: Checkpoint, fold: bytes) -> tuple[bytes, int]:
+    """`fold` names the code that built the state. Also returns the checkpoint's own `size`."""
+    plain = msgspec.json.encode(checkpoint.replace(size=0), enc_hook=list)
+    body = zlib.compress(plain, 1)
+    return _digest(fold, body) + body, len(plain)
+
+
+def decode(stored: bytes, fold: bytes) -> Checkpoint | None:
     digest, body = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-    if digest != _digest(body):
+    if digest != _digest(fold, body):
         return None
-    return msgspec.json.decode(body, type=Checkpoint, dec_hook=_history)
+    plain = zlib.decompress(body)
+    return msgspec.json.decode(plain, type=Checkpoint, dec_hook=_history).replace(size=len(plain))
 
 
 def _history(_: type, messages: Any) -> History:
     return History(msgspec.convert(messages, list[Message]))
 
 
-def _digest(body: bytes) -> bytes:
-    return hashlib.sha256(_shape() + body).hexdigest()[:_DIGEST_BYTES].encode()
-
-
-@functools.cache
-def _shape() -> bytes:
-    seen: set[type] = set()
-    kinds = inspect.multi_type_info([State, Message])
-    return " ".join(name for kind in kinds for name in _field_names(kind, seen)).encode()
-
-
-def _field_names(kind: inspect.Type, seen: set[type]) -> Iterator[str]:
-    inner = [
-        *getattr(kind, "types", ()),
-        *(getattr(kind, name, None) for name in ("item_type", "value_type")),
-    ]
-    if isinstance(kind, inspect.StructType) and kind.cls not in seen:
-        seen.add(kind.cls)
-        yield from (field.name for field in kind.fields)
-        inner += [field.type for field in kind.fields]
-    for each in filter(None, inner):
-        yield from _field_names(each, seen)
+def _digest(fold: bytes, body: bytes) -> bytes:
+    return hashlib.sha256(fold + body).hexdigest()[:_DIGEST_BYTES].encode()

@@ -25,13 +25,14 @@ CUT_OFF = frozenset({"length", "content_filter", "cancelled"})
 
 
 class Call(Value, frozen=True):
-    """`started` is the effect class that the call was started under."""
+    """A tool call of the last reply. `started` is the effect class that it was started under."""
 
     use: ToolUse
     started: EffectClass | None = None
     result: ToolResult | None = None
     approval_reason: str | None = None
-    """Set once a hook has asked for approval."""
+    asked_by: str = ""
+    """The two are set once a hook has asked for approval."""
     is_approved: bool = False
     is_edited: bool = False
     child: str = ""
@@ -54,8 +55,12 @@ class Conversation(Value, frozen=True):
         return None
 
     @property
+    def open_calls(self) -> list[Call]:
+        return [each for each in self.calls if each.result is None]
+
+    @property
     def shares(self) -> Usage:
-        """What the children that have not ended hold of the run's budget."""
+        """The part of the run's budget that its running children hold."""
         held = [each.share for each in self.calls if each.share and not (each.result or each.is_answered)]
         return sum((Usage(each.total_tokens or 0, usd=each.usd) for each in held), Usage())
 
@@ -66,7 +71,7 @@ class Conversation(Value, frozen=True):
 
 
 def converse(conversation: Conversation, event: Event) -> Conversation:
-    """The caller keeps the events of different branches apart."""
+    """Fold one event into a conversation. The caller must keep different branches' events apart."""
     match event:
         case AssistantMessage():
             reply = Message("assistant", event.blocks, event.provider, event.stop_reason in CUT_OFF)
@@ -75,13 +80,12 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
         case ToolStarted():
             return _with_call(conversation, event.call, started=event.effect)
         case ToolExecuted():
-            return _with_call(
-                conversation, event.call, result=ToolResult(event.call, event.content, event.outcome)
-            )
+            result = ToolResult(event.call, event.content, event.outcome)
+            return _with_call(conversation, event.call, result=result)
         case ToolBlocked():
             return _with_call(conversation, event.call, result=blocked_result(event))
         case HookActed(action="asked", call=str(call)):
-            return _with_call(conversation, call, approval_reason=event.description)
+            return _with_call(conversation, call, approval_reason=event.description, asked_by=event.hook)
         case ApprovalDecided(decision="approve"):
             return _approved(conversation, event.call, event.arguments)
         case ApprovalDecided(decision="answer") | ChildEnded():
@@ -106,10 +110,8 @@ def _approved(conversation: Conversation, call: str, arguments: JsonObject | Non
     if approved is None or arguments is None or history.last is None:
         return _with_call(conversation, call, is_approved=True)
     use = approved.use.replace(arguments=arguments)
-    reply = history.last.replace(
-        blocks=tuple(use if each == approved.use else each for each in history.last.blocks)
-    )
-    edited = conversation.replace(history=History([*history[:-1], reply]))
+    blocks = tuple(use if each == approved.use else each for each in history.last.blocks)
+    edited = conversation.replace(history=History([*history[:-1], history.last.replace(blocks=blocks)]))
     return _with_call(edited, call, use=use, is_approved=True, is_edited=True)
 
 

@@ -1,5 +1,6 @@
 """`apply`, which folds one event into a session's state."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,20 +9,31 @@ from msgspec.structs import replace
 from wakeline.kernel.log import events
 from wakeline.kernel.state import fold_branches, fold_calls, fold_models
 from wakeline.kernel.state.conversation import converse
-from wakeline.kernel.state.state import AbandonedTask, Answer, RunState, State
+from wakeline.kernel.state.run_state import RunState, Sender, Variants
+from wakeline.kernel.state.state import AbandonedTask, Answer, State
 from wakeline.kernel.state.turn import Turn
-from wakeline.kernel.types.plans import RunOptions, RunPlan
+from wakeline.kernel.state.waits import CHOICE, DEADLINE, OpenWait
+from wakeline.kernel.types.plans import NO_OPTIONS, RunPlan
 from wakeline.kernel.types.times import ms_of
 
 _NEW_TURN = Turn()
-_NO_OPTIONS = RunOptions()
 
 
 def apply(state: State, event: events.Event) -> State:
+    fold = fold_of(type(event))
     if event.branch is not None:
-        return fold_branches.apply(state, event, _FOLDS)
-    fold = _FOLDS.get(type(event))
-    return fold(state, event) if fold else state
+        return fold_branches.apply(state, event, fold)
+    return fold(state, event)
+
+
+@functools.lru_cache(maxsize=512)
+def fold_of(kind: type[events.Event]) -> Callable[[State, Any], State]:
+    """The fold of the event's class, or of its nearest base that has one."""
+    return next((_FOLDS[base] for base in kind.__mro__ if base in _FOLDS), _unchanged)
+
+
+def _unchanged(state: State, event: events.Event) -> State:
+    return state
 
 
 def _user_message(state: State, event: events.UserMessage) -> State:
@@ -32,126 +44,94 @@ def _user_message(state: State, event: events.UserMessage) -> State:
     run = replace(
         run,
         joined=(*run.joined, event.prompt) if event.prompt else run.joined,
-        corrections=run.corrections + event.correction,
-        finished=False,
+        replies=replace(run.replies, corrections=run.replies.corrections + event.correction, is_final=False),
     )
-    turn = state.turn.replace(step=event.step) if event.step else state.turn
+    turn = state.turn
+    if event.step:
+        turn = turn.replace(step=event.step, is_in_plan=event.step <= len(turn.plan))
     return replace(state, conversation=conversation, answer=None, run=run, turn=turn)
 
 
 def _run_started(state: State, event: events.RunStarted) -> State:
-    run = RunState(
-        event.run or "",
-        event.agent,
-        event.run or "",
-        ms_of(event.deadline) if event.deadline else None,
-        wishes=event.wishes or _NO_OPTIONS,
-        parent=event.parent,
-        traceparent=event.traceparent,
-        tenant=event.tenant,
-        priority=event.priority,
-        resumed=event.resumed,
-        variants=event.variants,
-    )
+    options, name = event.wishes or NO_OPTIONS, event.run or ""
+    sender = Sender(options, event.parent, event.traceparent, event.tenant, event.priority, event.resumed)
+    run = RunState(name, event.agent, name, sender=sender, variants=Variants(event.variants))
+    if event.deadline:
+        run = replace(run, waits=run.waits.plus(OpenWait(DEADLINE, DEADLINE, ms_of(event.deadline))))
     context = state.context if event.context is None else event.context
     turn = state.turn if state.turn is _NEW_TURN else state.turn.replace(failure=None, has_speculated=False)
-    state = replace(state, run=run, turn=turn, context=context, asked_budget=run.wishes.budget)
+    state = replace(state, run=run, turn=turn, context=context, requested_budget=options.budget)
     return _with_plan(state, event.plan) if event.plan else state
 
 
-def _run_resolved(state: State, event: events.RunResolved) -> State:
-    return _with_plan(state, event.plan)
-
-
 def _with_plan(state: State, plan: RunPlan) -> State:
-    run = state.run and replace(
-        state.run,
-        agent=plan.agent,
-        version=plan.version,
-        replayable=plan.replayable,
-        backend=plan.backend,
-        overrides=plan.overrides,
-        budget=plan.budget,
-    )
-    return replace(
-        state, run=run, turn=state.turn if state.turn.agent == plan.agent else Turn(agent=plan.agent)
-    )
+    turn = state.turn if state.turn.agent == plan.agent else Turn(agent=plan.agent)
+    return replace(state.with_run(agent=plan.agent, plan=plan), turn=turn)
 
 
 def _handed_off(state: State, event: events.HandedOff) -> State:
-    run = state.run and replace(state.run, agent=event.agent, version="", handoffs=state.run.handoffs + 1)
-    return replace(state, run=run, turn=_NEW_TURN)
+    if run := state.run:
+        unresolved = run.plan.replace(version="")
+        state = state.with_run(agent=event.agent, plan=unresolved, handoffs=run.handoffs + 1)
+    return replace(state, turn=_NEW_TURN)
 
 
 def _remote_task(state: State, event: events.RemoteTask) -> State:
-    run = state.run
-    if run is None:
+    if (run := state.run) is None:
         return state
     contexts = state.remote_contexts | {run.agent: event.context_id}
-    return replace(state, run=replace(run, remote_task=event.task_id), remote_contexts=contexts)
-
-
-def _remote_cancelled(state: State, event: events.RemoteCancelled) -> State:
-    return replace(state, abandoned=None)
+    return replace(state.with_run(call=run.call.replace(remote_task=event.task_id)), remote_contexts=contexts)
 
 
 def _guards_checked(state: State, event: events.GuardsChecked) -> State:
-    return replace(state, turn=state.turn.with_verdict("guards", is_after=event.check == "after"))
+    return replace(state, turn=state.turn.with_asked("guards", is_after=event.check == "after"))
 
 
 def _state_changed(state: State, event: events.StateChanged) -> State:
-    run = state.run
-    if run is None:
+    if (run := state.run) is None:
         return state
-    return replace(
-        state,
-        run=replace(run, finished=False, corrections=0),
-        turn=state.turn.after_move(),
-        states=state.states | {run.agent: event.state},
-    )
-
-
-def _plan_made(state: State, event: events.PlanMade) -> State:
-    return replace(state, turn=state.turn.replace(plan=event.steps))
+    run = replace(run, replies=run.replies.replace(is_final=False, corrections=0))
+    states = state.states | {run.agent: event.state}
+    return replace(state, run=run, turn=state.turn.after_state_change(), states=states)
 
 
 def _run_waiting(state: State, event: events.RunWaiting) -> State:
-    expires_ms = ms_of(event.until) if event.until else 0
-    return replace(state, run=state.run and replace(state.run, waiting=True, expires_ms=expires_ms))
-
-
-def _session_forked(state: State, event: events.SessionForked) -> State:
-    return replace(state, context=event.context, states=event.states)
+    if state.run is None:
+        return state
+    waits = state.run.waits.replace(is_parked=True)
+    if event.until and CHOICE in waits.open:
+        waits = waits.plus(OpenWait(CHOICE, CHOICE, ms_of(event.until)))
+    return state.with_run(waits=waits)
 
 
 def _run_succeeded(state: State, event: events.RunSucceeded) -> State:
     return replace(state, run=None, answer=Answer(event.text or "", event.output))
 
 
-def _run_stopped(state: State, event: events.Event) -> State:
+def _run_stopped(state: State, event: events.RunEnded) -> State:
     run = state.run
-    if run and run.backend == "a2a" and (run.tries or run.remote_task):
-        return replace(
-            state, run=None, abandoned=AbandonedTask(run.agent, run.id, run.message_id, run.remote_task)
-        )
+    if run and run.plan.backend != "local" and (run.call.tries or run.call.remote_task):
+        task = AbandonedTask(run.plan.backend, run.agent, run.id, run.message_id, run.call.remote_task)
+        return replace(state, run=None, abandoned=task)
     return replace(state, run=None)
 
 
 _FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.UserMessage: _user_message,
     events.RunStarted: _run_started,
+    events.RunResolved: lambda state, event: _with_plan(state, event.plan),
+    events.HandedOff: _handed_off,
     **fold_models.FOLDS,
     **fold_calls.FOLDS,
-    events.RunResolved: _run_resolved,
-    events.HandedOff: _handed_off,
     events.RemoteTask: _remote_task,
-    events.RemoteCancelled: _remote_cancelled,
+    events.RemoteCancelled: lambda state, event: replace(state, abandoned=None),
     events.GuardsChecked: _guards_checked,
     events.StateChanged: _state_changed,
-    events.PlanMade: _plan_made,
+    events.PlanMade: lambda state, event: replace(
+        state, turn=state.turn.replace(plan=event.steps, is_in_plan=bool(event.steps))
+    ),
     events.RunWaiting: _run_waiting,
-    events.SessionForked: _session_forked,
+    events.SessionForked: lambda state, event: replace(state, context=event.context, states=event.states),
     events.RunSucceeded: _run_succeeded,
-    events.RunFailed: _run_stopped,
-    events.RunCancelled: _run_stopped,
+    events.RunEnded: _run_stopped,
 }

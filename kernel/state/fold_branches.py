@@ -1,6 +1,6 @@
 """The fold of events that have a `branch`. A branch's steps change only that branch's own state."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,19 +20,20 @@ from wakeline.kernel.log.events import (
     ReasoningFailed,
 )
 from wakeline.kernel.state.conversation import Conversation
-from wakeline.kernel.state.state import Branch, RunState, State, awaits_summary
+from wakeline.kernel.state.run_state import BranchRole, Replies, RunState
+from wakeline.kernel.state.state import Branch, State, awaits_summary
 from wakeline.kernel.state.turn import Turn
+from wakeline.kernel.state.waits import CHOICE, OpenWait
 from wakeline.kernel.types.branch_kinds import ADOPTABLE, NOTES, ROUTERS, ROUTING, SERIAL
 from wakeline.kernel.types.failures import Failure
-from wakeline.kernel.types.messages import Usage
 from wakeline.kernel.types.times import ms_of
 
-_UNPAID = ("budget", "invalid_prompt")
+_BUDGET_FAILURES = ("budget", "invalid_prompt")
 _SMALLEST_PART_TOKENS = 16
 
 
-def apply(state: State, event: Event, folds: Mapping[type[Event], Callable[[State, Any], State]]) -> State:
-    """`folds` are those of a run's own events."""
+def apply(state: State, event: Event, fold: Callable[[State, Any], State]) -> State:
+    """`fold` is what the event would do to a run."""
     if type(event) is BranchScheduled:
         return _scheduled(state, event)
     branch = state.branches.get(event.branch or "")
@@ -43,14 +44,10 @@ def apply(state: State, event: Event, folds: Mapping[type[Event], Callable[[Stat
     if type(event) is BranchCompleted:
         changed = branch.replace(optimization=event.optimization, result=event.result or "")
         return state.with_branch(changed.replace(completed_ms=_ms(event)))
-    fold = folds.get(type(event))
-    return state.with_branch(
-        branch.replace(
-            state=fold(branch.state, event) if fold else branch.state,
-            has_reply=branch.has_reply or type(event) is AssistantMessage,
-            events=(*branch.events, _as_adopted(event)) if branch.purpose in ADOPTABLE else (),
-        )
-    )
+    has_reply = branch.has_reply or type(event) is AssistantMessage
+    events = (*branch.events, _as_adopted(event)) if branch.purpose in ADOPTABLE else ()
+    own = fold(branch.state, event)
+    return state.with_branch(branch.replace(state=own, has_reply=has_reply, events=events))
 
 
 def _scheduled(state: State, event: BranchScheduled) -> State:
@@ -61,23 +58,12 @@ def _scheduled(state: State, event: BranchScheduled) -> State:
         run.id,
         run.agent,
         name,
-        None if event.purpose == "shadow" else run.deadline_ms,
-        steps=run.steps,
-        corrections=run.corrections,
-        budget=run.budget,
-        wishes=run.wishes,
-        parent=run.parent,
-        traceparent=run.traceparent,
-        tenant=run.tenant,
-        priority=run.priority,
-        version=run.version,
-        replayable=run.replayable,
-        overrides=run.overrides,
-        purpose=event.purpose,
-        reviews=run.finished or event.part is not None,
-        part=event.part,
+        sender=run.sender,
+        plan=run.plan,
+        replies=Replies(run.replies.count, corrections=run.replies.corrections),
+        branch=BranchRole(event.purpose, run.replies.is_final or event.part is not None, event.part),
     )
-    if run.trial and event.purpose in ROUTING - ROUTERS:
+    if run.repair.trial and event.purpose in ROUTING - ROUTERS:
         own_run = _with_trial_of(run, own_run).replace(summarised=run.summarised)
     own_turn = turn.replace(variant=event.variant or turn.variant)
     own = State(
@@ -88,13 +74,14 @@ def _scheduled(state: State, event: BranchScheduled) -> State:
         turn=own_turn,
         refused_settings=state.refused_settings,
         states=state.states,
-        measure=state.measure,
+        token_count=state.token_count,
     )
     if event.part:
-        told = summaries.to_summarise(state.conversation.history, run.summarised, event.part)
-        own = own.replace(conversation=Conversation(told))
+        messages = summaries.to_summarise(state.conversation.history, run.summarised, event.part)
+        own = own.replace(conversation=Conversation(messages))
     elif event.purpose == "variant":
-        run = run.replace(variants=(), is_choosing=True)
+        waits = run.waits.plus(OpenWait(CHOICE, CHOICE))
+        run = run.replace(variants=run.variants.replace(requested=()), waits=waits)
     elif event.purpose == "shadow":
         turn = turn.replace(has_shadow=True)
     elif event.optimization != SERIAL:
@@ -104,29 +91,30 @@ def _scheduled(state: State, event: BranchScheduled) -> State:
 
 
 def _ended(state: State, branch: Branch, event: BranchEnded) -> State:
-    state = state.replace(
-        branches={name: each for name, each in state.branches.items() if each is not branch}
-    )
+    others = {name: each for name, each in state.branches.items() if each is not branch}
+    state = state.replace(branches=others)
     run, turn = state.run, state.turn
     if run is None or run.id != event.run:  # A shadow may outlive its run.
         return state
-    run = run.replace(usage=run.usage + (event.usage or Usage()))
+    spending = run.spending.plus(event.usage)
     if type(event) is not BranchCommitted:
-        run = run.replace(forfeited=run.forfeited + branch.state.conversation.shares)
-    if type(event) is BranchFailed and event.kind in _UNPAID and branch.purpose in ROUTERS:
-        # Taken for a miss, it would change the answer.
-        run = run.replace(failure=run.failure or Failure(event.kind, event.message))
-    elif branch.run.part:
-        run = _with_part_ended(run, branch, branch.run.part, event)
-    elif branch.purpose in ROUTING - ROUTERS and _needs_summary(branch.run, event):
-        run = _with_trial_of(branch.run, run)
-    elif branch.purpose in ROUTING:
-        turn = _with_verdict(turn, branch, event)
-    elif branch.purpose == "variant":
-        run = _with_variant_ended(run, event)
+        spending = spending.replace(forfeited=spending.forfeited + branch.state.conversation.shares)
+    run = run.replace(spending=spending)
+    match branch.purpose, event:
+        case purpose, BranchFailed() if event.kind in _BUDGET_FAILURES and purpose in ROUTERS:
+            # Treating this failure as a miss would change the answer, so the run fails.
+            run = run.replace(failure=run.failure or Failure(event.kind, event.message))
+        case "summary", _ if branch.run.branch.part:
+            run = _with_part_ended(run, branch, branch.run.branch.part, event)
+        case "variant", _:
+            run = _with_variant_ended(run, event)
+        case purpose, _ if purpose in ROUTING - ROUTERS and _needs_summary(branch.run, event):
+            run = _with_trial_of(branch.run, run)
+        case purpose, _ if purpose in ROUTING:
+            turn = _with_routing_result(turn, branch, event)
     if type(event) is BranchCommitted and branch.purpose in ADOPTABLE:
         run, turn = run.replace(key=branch.id), turn.replace(variant=branch.state.turn.variant)
-        state = state.replace(measure=branch.state.measure)
+        state = state.replace(token_count=branch.state.token_count)
     refused = state.refused_settings | branch.state.refused_settings
     return state.replace(run=run, turn=turn, refused_settings=refused)
 
@@ -134,17 +122,19 @@ def _ended(state: State, branch: Branch, event: BranchEnded) -> State:
 def _needs_summary(run: RunState, event: BranchEnded) -> bool:
     # Format 1 logged no repair, and only the refusal.
     is_refused = type(event) is BranchFailed and event.kind == "provider_permanent"
-    return awaits_summary(run) or bool(run.too_long and is_refused)
+    return awaits_summary(run) or bool(run.repair.too_long and is_refused)
 
 
 def _with_trial_of(source: RunState, run: RunState) -> RunState:
-    """A branch cannot make a summary, so the run makes it, and the branch's successor goes on with it."""
-    return run.replace(
-        trial=source.trial, refusal=source.refusal, too_long=source.too_long, announced=source.announced
+    """Copy the repair trial to `run`. A branch cannot summarise, so its trial passes through its run."""
+    own = run.call
+    call = source.call.replace(
+        is_running=own.is_running, tries=own.tries, reserved=own.reserved, is_capped=own.is_capped
     )
+    return run.replace(repair=source.repair, call=call)
 
 
-def _with_verdict(turn: Turn, branch: Branch, event: BranchEnded) -> Turn:
+def _with_routing_result(turn: Turn, branch: Branch, event: BranchEnded) -> Turn:
     purpose, is_hit = branch.purpose, type(event) is BranchCommitted
     if is_hit or (type(event) is BranchDiscarded and event.reason == "miss"):
         turn = turn.replace(settled_ms=_ms(event))
@@ -158,7 +148,9 @@ def _with_verdict(turn: Turn, branch: Branch, event: BranchEnded) -> Turn:
         turn = turn.replace(skill=branch.result, failure=None)
     elif is_hit and purpose == "reasoning":
         turn = turn.replace(strategy=branch.result, failure=None)
-    return turn.with_verdict(purpose, is_after=branch.run.reviews) if purpose in ROUTERS else turn
+    return (
+        turn.with_asked(purpose, is_after=branch.run.branch.sees_last_reply) if purpose in ROUTERS else turn
+    )
 
 
 def _with_part_ended(run: RunState, branch: Branch, part: Part, event: BranchEnded) -> RunState:
@@ -167,29 +159,28 @@ def _with_part_ended(run: RunState, branch: Branch, part: Part, event: BranchEnd
     if type(event) is not BranchFailed:
         return run
     # A request that just fits the context leaves no room for its reply.
-    is_too_long = branch.run.too_long or event.kind == "truncated"
+    is_too_long = branch.run.repair.too_long or event.kind == "truncated"
     if is_too_long and part.tokens >= 2 * _SMALLEST_PART_TOKENS:
         return run.replace(summarised=run.summarised.replace(part_tokens=part.tokens // 2))
-    if run.trial and not run.too_long and event.kind not in _UNPAID:
-        # That the history is too long was only a guess, so the other repairs get their turn.
-        return run.replace(trial=run.trial.replace(repair=run.trial.base, may_summarise=False))
+    if run.repair.trial and not run.repair.too_long and event.kind not in _BUDGET_FAILURES:
+        # It was only a guess that the history is too long, so go on to the other repairs.
+        trial = run.repair.trial.replace(repair=run.repair.trial.base, may_summarise=False)
+        return run.replace(repair=run.repair.replace(trial=trial))
     kind = "compaction" if is_too_long else event.kind
-    why = (
-        "Each try was cut off. Give `Compaction` another `model`."
-        if event.kind == "truncated"
-        else event.message
-    )
-    return run.replace(
-        failure=run.failure or Failure(kind, f"The conversation could not be summarised. {why}")
-    )
+    cut_off = "Each try was cut off. Give `Compaction` another `model`."
+    why = cut_off if event.kind == "truncated" else event.message
+    failure = Failure(kind, f"The conversation could not be summarised. {why}")
+    return run.replace(failure=run.failure or failure)
 
 
 def _with_variant_ended(run: RunState, event: BranchEnded) -> RunState:
+    variants, waits = run.variants, run.waits.replace(is_parked=False)
     if type(event) is BranchFailed:
-        return run.replace(variant_failure=run.variant_failure or Failure(event.kind, event.message))
+        failure = variants.failure or Failure(event.kind, event.message)
+        return run.replace(variants=variants.replace(failure=failure))
     if type(event) is BranchCommitted:
-        return run.replace(is_choosing=False, waiting=False, expires_ms=0)
-    return run.replace(has_discarded=True, waiting=False)
+        return run.replace(waits=waits.minus(CHOICE))
+    return run.replace(variants=variants.replace(has_discarded=True), waits=waits)
 
 
 def _as_adopted(event: Event) -> Event:

@@ -12,7 +12,7 @@ def forked_events(source: str, seq: int, state: State) -> list[Event]:
 
 
 def agent_after(event: Event, before: State, agent: str | None) -> str | None:
-    """The agent of the last plan. One that a resolver built goes by the name that was asked for."""
+    """The agent of the last plan, after `event`. One that a resolver built has the requested name."""
     if type(event) is RunStarted and event.version:
         return event.agent
     if type(event) is RunResolved and before.run:
@@ -21,5 +21,5 @@ def agent_after(event: Event, before: State, agent: str | None) -> str | None:
 
 
 def agent_in_charge(state: State, planned: str | None) -> str | None:
-    """A run that has no plan yet, as just after a handoff, is with the agent that it waits for."""
-    return state.run.agent if state.run and not state.run.version else planned
+    """The session's current agent: `planned`, unless its run still waits for a plan, as after a handoff."""
+    return state.run.agent if state.run and not state.run.plan.version else planned

@@ -1,11 +1,10 @@
-"""The words for branches: what each is for, how it is labelled, and how its status may move."""
+"""The kinds of branch: their purposes, their labels, and the allowed changes of status."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
 Purpose: TypeAlias = Literal[
     "transition", "skill", "reasoning", "thought", "plan", "draft", "shadow", "variant", "summary"
 ]
-Status: TypeAlias = Literal["scheduled", "completed", "committed", "discarded", "failed", "cancelled"]
 
 SERIAL = "serial"
 """The optimization of a branch that runs by itself."""
@@ -19,7 +18,7 @@ class Labels(NamedTuple):
     commits_as: str
 
 
-# With no optimization of its own, a branch takes that of the highest branch beside it.
+# With no optimization of its own, a branch takes that of the first branch that starts with it.
 LABELS: dict[Purpose, Labels] = {
     "transition": Labels("parallel_state_transition", "critical", "transition_decision"),
     "skill": Labels("speculative_skill_routing", "high", "skill_selection"),
@@ -32,11 +31,11 @@ LABELS: dict[Purpose, Labels] = {
     "summary": Labels(SERIAL, "critical", "summary"),
 }
 ROUTERS = frozenset({"transition", "skill", "reasoning"})
-RETOLD = ROUTERS | {"summary"}
-"""The branches whose request is a text about the messages, and not the messages."""
+TEXT_ONLY = ROUTERS | {"summary"}
+"""The branches whose request quotes the conversation as one text, instead of sending its messages."""
 NOTES = frozenset({"thought", "plan"})
 ROUTING = ROUTERS | NOTES | {"draft"}
-"""The branches that the core decides among, by priority."""
+"""The branches that routing chooses among, by priority."""
 ADOPTABLE = frozenset({"draft", "variant"})
 """The branches whose steps become the run's own if they are committed."""
 

@@ -7,7 +7,7 @@ from wakeline.kernel.types.messages import Value
 
 
 class _BadAmount(SetupError, ValueError):
-    """As a ValueError, a decoder reports it like any other wrong field."""
+    """Also a ValueError, so that a decoder reports it like any other wrong field."""
 
 
 class Budget(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -31,16 +31,14 @@ class Budget(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 def dollars(usd: float) -> str:
-    """With cents, and three digits of an amount below a dollar."""
+    """Format an amount with its cents, or with three significant digits if it is below a dollar."""
     places = 2 - math.floor(math.log10(usd)) if 0 < usd < 1 else 2
     whole, _, fraction = f"{usd:,.{places}f}".partition(".")
     return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"
 
 
-def in_force(asked: Budget | None, *bounds: Budget | None) -> Budget | None:
-    """For tokens and for dollars: what the sender asked for, or else the lowest bound."""
-    if not (asked or any(bounds)):
-        return None
+def effective_budget(asked: Budget | None, *bounds: Budget | None) -> Budget:
+    """The budget that applies. Each amount is what the sender asked for, or else the lowest bound."""
 
     def amount(name: str) -> float | None:
         given = [value for each in bounds if (value := getattr(each, name, None)) is not None]

@@ -26,9 +26,9 @@ EFFORTS = 'Give "none", "low", "medium", "high", or a word of the provider\'s ow
 
 
 class ToolSpec(Value, frozen=True):
-    """A tool as the model sees it (the first three fields) and as the core schedules it.
+    """A tool as the model sees it (the first three fields) and as the kernel schedules it.
 
-    Only a `function` is code of the worker's. `agent` is that of a delegate or a handoff.
+    Only a `function` runs code on the worker. `agent` is the target of a delegate or a handoff.
     """
 
     name: str
@@ -58,7 +58,7 @@ class SkillSpec(Value, frozen=True):
 
 
 class TransitionSpec(Value, frozen=True):
-    """It has either `guard`, the name of a function, or `when`."""
+    """A transition to the state `to`. It has either `guard`, a function's name, or `when`, for a router."""
 
     to: str
     guard: str | None = None
@@ -75,7 +75,7 @@ class StateSpec(Value, frozen=True):
 
 
 class Variant(Value, frozen=True, forbid_unknown_fields=True):
-    """What a variant or a shadow has in the place of the agent's own."""
+    """The settings that a variant or a shadow uses instead of the agent's own."""
 
     model: str | None = None
     instructions: str | None = None
@@ -90,8 +90,8 @@ class HookSpec(Value, frozen=True):
 class Definition(Value, frozen=True, kw_only=True):
     """`instructions_function` names the function that writes the instructions, if there is one.
 
-    `max_calls` is how many calls speculation may start at once; 1 is none. With `max_attempts` None, a run
-    waits out an outage. `fallbacks` has, by slot, the names of the models after the first of a `Fallback`.
+    `max_calls` is how many calls speculation may start at once; 1 turns it off. With `max_attempts` None, a
+    run waits out an outage. `fallbacks` maps the slot of each `Fallback` to the names of its backup models.
     """
 
     name: str
@@ -124,10 +124,12 @@ class Definition(Value, frozen=True, kw_only=True):
     retention_ms: int | None = None
     reasoning_effort: str | None = None
     fallbacks: dict[str, tuple[str, ...]] = {}
+    format: int = 2
+    """A later release raises this for an agent that uses something new, so that no older worker runs it."""
 
     @property
     def all_tools(self) -> dict[str, ToolSpec]:
-        """By name, with those of every skill and state."""
+        """The agent's tools and those of every skill and state, by name."""
         owners: tuple[Definition | SkillSpec | StateSpec, ...] = (self, *self.skills, *self.states)
         return {tool.name: tool for owner in owners for tool in owner.tools}
 

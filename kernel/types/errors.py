@@ -35,6 +35,13 @@ class StorageError(WakelineError):
     """What Redis holds is damaged, or was written by a newer release."""
 
 
+class NewerFormat(StorageError):
+    """The data is sound, but only a newer release can read it. The argument says what it is."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} was written by a newer release. Upgrade Wakeline."
+
+
 class ResultTimeout(WakelineError, TimeoutError):
     """The run had not ended when the wait was over. It goes on."""
 

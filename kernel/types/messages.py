@@ -12,7 +12,7 @@ JsonObject: TypeAlias = dict[str, Any]
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """An immutable record. It can be in no cycle of its own, so the garbage collector is spared it."""
+    """An immutable record. It cannot form a reference cycle, so the garbage collector does not track it."""
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
@@ -20,7 +20,7 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Text(Value, frozen=True, tag="text"):
-    """Words. `native`, here and on other blocks, is what the provider that wrote the block needs back."""
+    """Plain text. `native`, here and on other blocks, is data that the block's provider needs sent back."""
 
     text: str
     native: JsonObject | None = None
@@ -93,7 +93,7 @@ Block: TypeAlias = Text | Image | Thinking | ToolUse | ToolResult | Native | Art
 
 
 class Message(Value, frozen=True):
-    """One turn. A `tool` message holds the results of all calls of the reply before it, in call order.
+    """One message. A `tool` message holds the results of all calls of the reply before it, in call order.
 
     `provider` names who may be sent the blocks' `native` parts. `incomplete` marks a reply that was
     cancelled or cut off.
@@ -115,8 +115,8 @@ class Message(Value, frozen=True):
 class Usage(Value, frozen=True):
     """Token counts. `input_tokens` includes both cache counts; `output_tokens` includes reasoning.
 
-    `estimated`: some are a guess, since the provider reported none. `usd` is what the calls cost whose
-    model has a known price.
+    `estimated`: some counts are guessed, since the provider reported none. `usd` is the cost of the calls
+    whose model has a known price.
     """
 
     input_tokens: int = 0

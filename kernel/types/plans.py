@@ -1,4 +1,4 @@
-"""What a run is asked to be, and the plan that this is resolved to."""
+"""The options that a run is requested with, and the plan that they are resolved to."""
 
 from typing import Literal, TypeAlias
 
@@ -10,7 +10,7 @@ Target: TypeAlias = Literal["root", "delegate", "handoff"]
 
 
 class Overrides(Value, frozen=True, forbid_unknown_fields=True):
-    """What one run has in the place of its agent's own settings."""
+    """The settings that one run uses instead of its agent's own."""
 
     model: str | None = None
     temperature: float | None = None
@@ -35,7 +35,7 @@ class Parent(Value, frozen=True):
 
 
 class RunOptions(Value, frozen=True):
-    """What a sender asked for beyond an agent. `decided` are the calls that came with a decision."""
+    """The options sent with a prompt. `decided` lists the calls whose decisions were sent with it."""
 
     version: str | None = None
     resolver: str | None = None
@@ -45,8 +45,11 @@ class RunOptions(Value, frozen=True):
     budget: Budget | None = None
 
 
+NO_OPTIONS = RunOptions()
+
+
 class RunPlan(Value, frozen=True, kw_only=True):
-    """A `replayable` plan's `version` is published, and any worker can finish the run on it."""
+    """What a run executes with. If `replayable`, its `version` is published and any worker can finish it."""
 
     target: Target
     agent: str

@@ -32,7 +32,7 @@ ANY = "any"
 
 
 class BackendProfile(Value, frozen=True, kw_only=True):
-    """The defaults are those of the local backend. As an agent's `backend`, a lower one restricts it."""
+    """What a backend can do; the defaults are the local one's. As an agent's `backend`, it restricts that."""
 
     cancellation: str = "cooperative"
     continuation: str = "in_process"
@@ -52,16 +52,7 @@ class BackendProfile(Value, frozen=True, kw_only=True):
 
 
 LOCAL = BackendProfile()
-A2A = BackendProfile(
-    cancellation="remote_abort",
-    continuation="remote_state",
-    decisions="none",
-    overrides="none",
-    frontend_tools="none",
-    persistence="cross_session",
-    transcript="incremental_with_remote_state",
-)
-STATELESS_TEXT = BackendProfile(**{dimension: order[0][0] for dimension, order in _ORDERS.items()})
+LOWEST = BackendProfile(**{dimension: order[0][0] for dimension, order in _ORDERS.items()})
 
 
 def satisfies(dimension: str, actual: str, required: str) -> bool:
@@ -71,8 +62,12 @@ def satisfies(dimension: str, actual: str, required: str) -> bool:
     return actual == required or levels[actual] > levels[required] or {actual, required} == _EQUAL
 
 
+def requirements_of_wait(kind: str) -> dict[str, str]:
+    return {"decisions": "live_only", "waits": "input_and_auth"} if kind == "approval" else {"waits": "input"}
+
+
 def mismatches(requirements: Mapping[str, str], profile: BackendProfile) -> tuple[Mismatch, ...]:
-    """All of them, in the order of the dimensions."""
+    """The requirements that the profile does not meet, in the order of the dimensions."""
     return tuple(
         Mismatch(dimension, required, actual)
         for dimension in _ORDERS

@@ -1,4 +1,4 @@
-"""What a provider account allows."""
+"""The rate limits of a provider account."""
 
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.messages import Value

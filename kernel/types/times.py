@@ -1,4 +1,4 @@
-"""The core counts in milliseconds since the epoch; events show RFC 3339 times."""
+"""The kernel counts in milliseconds since the epoch; events show RFC 3339 times."""
 
 from datetime import UTC, datetime, timedelta
 

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import uvloop
+from redis import Redis
 
 from ops.benchmarks import BenchmarkError, part, servers, tables
 from ops.benchmarks.contenders import CONTENDERS
 from ops.benchmarks.disk import folder_on_disk
 from ops.benchmarks.workload import Workload, run_all
-from wakeline.workers.sessions import runner as holder
+from wakeline.workers.sessions import runner
 
 _TIMES_LONGER = 10
 _TARGET_ROUNDS, _TARGET_KB = 200, 459
@@ -26,6 +27,7 @@ class Cost(NamedTuple):
     step_bytes: float
     kernel_us: float
     client_us: float
+    checkpoint_kb: float
 
 
 def main() -> None:
@@ -58,6 +60,7 @@ def main() -> None:
     rows = [
         ["Rounds", *(f"{name}, {length:,}" for name, length, _ in trials), "Target"],
         row("kB stored a run", "run_kb", small if rounds == _TARGET_ROUNDS else ""),
+        row("kB of checkpoint, for a day", "checkpoint_kb"),
         flat("Bytes stored a step", "step_bytes"),
         flat("Kernel's CPU µs a step", "kernel_us"),
         row("Client's CPU µs a step", "client_us"),
@@ -89,13 +92,27 @@ async def measure(name: str, url: str, rounds: int, runs: int) -> Cost:
         stored = server.stored_bytes(url) - stored_before
         workload.check_steps(await runner.stored_steps())
     steps = sum(len(each.steps) for each in scripts)
-    return Cost(stored / 1000 / runs, stored / steps, sum(decisions) * 1e6 / steps, seconds * 1e6 / steps)
+    checkpoint_kb = _checkpoint_kb(url) if name == "wakeline" else 0
+    return Cost(
+        stored / 1000 / runs,
+        stored / steps,
+        sum(decisions) * 1e6 / steps,
+        seconds * 1e6 / steps,
+        checkpoint_kb,
+    )
+
+
+def _checkpoint_kb(url: str) -> float:
+    """The mean size. Checkpoints expire, so they are not among the stored bytes."""
+    with Redis.from_url(url) as redis:
+        sizes = [redis.memory_usage(key) or 0 for key in redis.scan_iter("*}:checkpoint:*", count=1000)]
+    return sum(sizes) / 1000 / max(len(sizes), 1)
 
 
 @contextmanager
 def _timing_the_kernel() -> Iterator[list[float]]:
     """The CPU seconds of each call of `decide`, which also folds the events that it makes."""
-    decide, seconds = holder.decide, []
+    decide, seconds = runner.decide, []
 
     def timed(*arguments: Any, **options: Any) -> Any:
         began = time.thread_time()
@@ -103,7 +120,7 @@ def _timing_the_kernel() -> Iterator[list[float]]:
         seconds.append(time.thread_time() - began)
         return step
 
-    with patch.object(holder, "decide", timed):
+    with patch.object(runner, "decide", timed):
         yield seconds
 
 

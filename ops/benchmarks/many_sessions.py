@@ -18,7 +18,7 @@ from ops.benchmarks.servers import redis
 from ops.benchmarks.workload import PROMPT_BYTES, Workload, run_all
 from wakeline import Client
 from wakeline.store.scheduling import leases
-from wakeline.store.scheduling.tenant_queues import Order
+from wakeline.store.scheduling.tenant_queues import ClaimRequest
 
 Answer = TypeVar("Answer")
 
@@ -100,7 +100,7 @@ class _Probe:
         store = await client._store()
         partition = store.keys.of(session).partition
         claim = leases.claim(
-            store, partition, [_AGENT], worker="probe", order=Order(1), seconds=_LEASE_SECONDS
+            store, partition, [_AGENT], worker="probe", order=ClaimRequest(1), seconds=_LEASE_SECONDS
         )
         claimed, _ = await self._timed("Claim", claim)
         if [lease.keys.session for lease in claimed] != [session]:

@@ -170,13 +170,13 @@ _MODELS = [
         is_sparse=True,
     ),
     Chart(
-        "In line for a provider",
+        "Queued for a provider",
         "short",
         "Calls that a rate limit or a 429 holds up, of all agents. They hold no slot.",
         {"{{account}}": worst("deferred_calls", "account")},
     ),
     Chart(
-        "Calls put in line",
+        "Calls queued",
         "ops",
         "By the limit that they met. `provider` is the pause after a 429.",
         {"{{agent}} {{reason}}": rate(of_agent("deferrals_total"), "agent, reason")},

@@ -90,7 +90,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The line for {{ $labels.account }} does not empty: {{ $value }} model calls wait."
+          summary: "The queue for {{ $labels.account }} does not empty: {{ $value }} model calls wait."
           action: More workers will not help. Raise the provider's quota and the model's `limits`, or send less.
 
       - alert: WakelineToolFailing

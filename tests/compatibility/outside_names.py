@@ -13,16 +13,16 @@ from wakeline import Artifact, Failure, Limits, Result, Wait
 from wakeline.cli.commands import make_app
 from wakeline.cli.output import exit_codes
 from wakeline.gateway import app
-from wakeline.gateway.hub import Hub
 from wakeline.gateway.routes import openapi
 from wakeline.gateway.settings import Settings
+from wakeline.gateway.state import GatewayState
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.failures import FailureKind
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.shared import streams as outside
 from wakeline.workers.background import dead_letters, delivery, entries
-from wakeline.workers.metrics import of_pool
-from wakeline.workers.metrics.of_worker import Metrics
+from wakeline.workers.metrics import pool_gauges
+from wakeline.workers.metrics.worker_metrics import Metrics
 
 
 def commands():
@@ -143,27 +143,27 @@ def streams():
     result = Result(session="s", run="r", status="failed", text="", failure=failure, **full)
     with (
         mock.patch.object(outside, "post_result") as post,
-        mock.patch.object(outside, "post_dead") as bury,
+        mock.patch.object(outside, "post_dead") as post_dead_entry,
         mock.patch.object(dead_letters, "log"),
     ):
-        asyncio.run(delivery._post(services, Address("1-0", "", "k"), result, is_blank=True))
-        asyncio.run(dead_letters.bury(services, "s", "1-0", failure, b"{}"))
+        asyncio.run(delivery._post(services, Address("1-0", "", "k"), result, is_deleted=True))
+        asyncio.run(dead_letters.post_dead_entry(services, "s", "1-0", failure, b"{}"))
     posted = post.call_args.args[2]
     return facts | {
         "results": [*posted, f"v={posted['v']}"],
         "results, usage": list(json.loads(posted["usage"])),
         "results, calls": list(json.loads(posted["calls"])[0]),
-        "dead": list(bury.call_args.args[1][::2]),
+        "dead": list(post_dead_entry.call_args.args[1][::2]),
     }
 
 
 def metrics():
     """A new label changes what a query selects, so a metric's labels are one fact."""
     facts = {}
-    for registry in (Metrics().registry, Hub(Settings.of(), "memory://", None).registry):
+    for registry in (Metrics().registry, GatewayState(Settings.of(), "memory://", None).registry):
         for collector in registry._collector_to_names:
             for family in collector.collect():
-                _, label = of_pool._FAMILIES.get(family.name.removeprefix("wakeline_"), ("", ""))
+                _, label = pool_gauges._FAMILIES.get(family.name.removeprefix("wakeline_"), ("", ""))
                 labels = getattr(collector, "_labelnames", getattr(collector, "_labels", [label]))
                 facts[family.name + "_total" * (family.type == "counter")] = [
                     f"{family.type}({', '.join(labels)})"

@@ -19,10 +19,10 @@ from tests.support.mock_provider import MockProvider
 from tests.support.mock_provider.server import PATHS
 from tests.workers.models.aids import ADD, ask
 from tests.workers.models.test_pydantic_ai import gemini_says
-from wakeline.workers.models import current
-from wakeline.workers.models.names import model_from
+from wakeline.workers.models import example_models
+from wakeline.workers.models.registry import model_from
 
-CURRENT = [value for name, value in vars(current).items() if name.isupper()]
+CURRENT = [value for name, value in vars(example_models).items() if name.isupper()]
 ROWS = re.findall(r'(?m)^\| ([^|]+) \| `"(.+?)"` \| ([^|]+) \|', (ROOT / "docs/models.md").read_text())
 
 

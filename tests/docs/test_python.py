@@ -15,7 +15,7 @@ from tests.docs.pages import PAGES, blocks
 from tests.support.mock_provider import Answer, Call, MockProvider
 from tests.support.waiting import logged, outcome, until
 from wakeline import Agent, Projection, local, tool
-from wakeline.workers.models import current
+from wakeline.workers.models import example_models
 
 # Their agents need servers at made-up addresses, so they are built and not served.
 REMOTE = {"docs/backends.md", "docs/mcp.md"}
@@ -58,7 +58,12 @@ def prelude(source, client):
     if "from wakeline" in source:
         return {}
     public = {name: getattr(wakeline, name) for name in wakeline.__all__ if name in source}
-    return public | {"client": client, "model": current.OPENAI, "refund": refund, "timedelta": timedelta}
+    return public | {
+        "client": client,
+        "model": example_models.OPENAI,
+        "refund": refund,
+        "timedelta": timedelta,
+    }
 
 
 async def execute(page, block, client, url):
@@ -80,7 +85,7 @@ async def try_out(names, url, namespace):
     resolvers = names.get("resolvers", {})
     if not (agents or views or resolvers):
         return
-    agents = agents or [Agent("support", model=current.OPENAI)]
+    agents = agents or [Agent("support", model=example_models.OPENAI)]
     settings = {"namespace": namespace, "projections": views, "resolvers": resolvers, "drain": 0}
     async with local(agents, url, **settings) as client:
         for agent in agents:
@@ -108,7 +113,9 @@ async def test_the_code_runs(page, url, namespace, request):
     async with contextlib.AsyncExitStack() as stack:
         client = None
         if any("await client." in block.content for block in blocks(page, "python")):
-            agents = [Agent(name, model=current.OPENAI, tools=[refund]) for name in ("support", "desk")]
+            agents = [
+                Agent(name, model=example_models.OPENAI, tools=[refund]) for name in ("support", "desk")
+            ]
             client = await stack.enter_async_context(local(agents, url, drain=0))
             await outcome(client, "support", "Hello!", session="s1")
 

@@ -55,7 +55,7 @@ async def test_a_takeover_and_a_quiet_tenant_go_ahead_of_a_flood(crew, client, s
     runs.append(await client.send("shop", "pay", session="quiet", tenant="quiet"))
 
     victim.kill()
-    async with reads.looking(server.url, namespace) as store:
+    async with reads.read_only(server.url, namespace) as store:
 
         async def is_abandoned():
             return (await leases.backlog(store))["shop"].sessions == len(runs)

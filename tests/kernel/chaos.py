@@ -1,4 +1,4 @@
-"""Random lives of a session: results, commands and crashes in any order. A seed replays one."""
+"""Random histories of a session: results, commands and crashes in any order. A seed replays one."""
 
 from random import Random
 
@@ -9,24 +9,24 @@ from tests.kernel.routed import ALL_ROUTERS, BILLING, FRONT
 from wakeline.kernel.effects import (
     CallModel,
     CancelRemote,
+    CheckCall,
     CheckGuards,
     CheckQueue,
     Compose,
     Reconcile,
-    VetCall,
 )
 from wakeline.kernel.history.repairs import Refusal
 from wakeline.kernel.inputs import (
+    CallChecked,
     Composed,
     Draining,
-    Guarded,
+    GuardsAnswered,
     ModelDeferred,
     ModelFailed,
     QueueChecked,
-    RemoteNoted,
     RemoteStopped,
+    RemoteTaskReported,
     Streamed,
-    Vetted,
 )
 from wakeline.kernel.log.commands import (
     Cancel,
@@ -42,7 +42,7 @@ from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.definition import ToolSpec, TransitionSpec, Variant
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Image, ToolUse, Usage
-from wakeline.workers.models.wire.suspects import FILTERED, TOO_LONG, refusal_of
+from wakeline.workers.models.wire.refusal_causes import FILTERED, TOO_LONG, refusal_of
 
 _PICTURE = Image(b"pixels", "image/png")
 _WAITING_TOOLS = (
@@ -144,7 +144,7 @@ class Chaos:
 
     def _from_others(self):
         random, run = self.random, self.session.state.run
-        for call in run.asks if run and self.chance(0.5) else ():
+        for call in [each.id for each in run.waits.listed] if run and self.chance(0.5) else ():
             word = random.choice(["approve", "approve", "deny", "answer"])
             yield Decision(
                 call, word, arguments={"task": "Less."} if word == "approve" and self.chance(0.3) else None
@@ -162,7 +162,7 @@ class Chaos:
     def _note_effects(self):
         for effect in self.session.step.effects:
             self.effects.append(effect)
-            if hasattr(effect, "use") and not isinstance(effect, VetCall):
+            if hasattr(effect, "use") and not isinstance(effect, CheckCall):
                 acts = self._acts("after_tool")
                 self.reports.append(self.session.reported(effect.key, run=effect.run, acts=acts))
 
@@ -182,10 +182,10 @@ class Chaos:
         if session.state.branches and self.chance(0.2):
             branch = random.choice(list(session.state.branches.values()))
             yield Choice(branch.run.id, branch.id, self.chance(0.6))
-        self._answers += (news := list(self._from_others()))
-        yield from news
-        if session.state.run and session.state.run.backend == "a2a":
-            yield RemoteNoted(session.state.run.key, "task", "context")
+        self._answers += (signals := list(self._from_others()))
+        yield from signals
+        if session.state.run and session.state.run.plan.backend == "a2a":
+            yield RemoteTaskReported(session.state.run.key, "task", "context")
         if self.prompts and self.chance(0.15):
             yield Cancel(random.choice(self.prompts[-3:]), "cancel")
         if self.reports and self.chance(0.2):
@@ -208,13 +208,13 @@ class Chaos:
             case CancelRemote():
                 return RemoteStopped(effect.key)
             case CheckGuards():
-                return Guarded(effect.key)
+                return GuardsAnswered(effect.key)
             case CheckQueue():
                 return QueueChecked(effect.key, None)
             case CallModel():
                 return self.session.replied("Done.", key=effect.key)
-            case VetCall() if effect.spec:
-                return Vetted(effect.key)
+            case CheckCall() if effect.spec:
+                return CallChecked(effect.key)
         return self.session.reported(effect.key, run=effect.run)
 
     def _any_result(self, effect):
@@ -229,7 +229,7 @@ class Chaos:
             case CancelRemote():
                 return RemoteStopped(effect.key)
             case CheckGuards():
-                return Guarded(effect.key, random.choice([None, None, "billing"]))
+                return GuardsAnswered(effect.key, random.choice([None, None, "billing"]))
             case CheckQueue():
                 return QueueChecked(effect.key, random.choice([None, None, 3]))
             case CallModel() if not effect.remote and self.chance(0.1):
@@ -266,10 +266,10 @@ class Chaos:
                     acts=self._acts("after_model"),
                     output_fault="Wrong." if self.chance(0.2) else None,
                 )
-            case VetCall() if effect.spec:
+            case CheckCall() if effect.spec:
                 block = (act("before_tool", "blocked"),)
                 if not effect.is_approved and self.chance(0.2):
-                    return Vetted(effect.key, (replace(act("before_tool", "asked"), call=effect.key),))
-                return Vetted(effect.key, block if self.chance(0.2) else self._acts("before_tool"))
+                    return CallChecked(effect.key, (replace(act("before_tool", "asked"), call=effect.key),))
+                return CallChecked(effect.key, block if self.chance(0.2) else self._acts("before_tool"))
         outcome = "unknown" if isinstance(effect, Reconcile) else random.choice(["ok", "error"])
         return self.session.reported(effect.key, "x", outcome, effect.run, acts=self._acts("after_tool"))

@@ -1,6 +1,4 @@
-"""A host for the core with no I/O. After every step it checks what must hold of any log."""
-
-from functools import reduce
+"""Drives the kernel as a worker would, with no I/O. After every step it checks the log's invariants."""
 
 from wakeline.kernel.decide import decide
 from wakeline.kernel.effects import CallModel, ShowTokens
@@ -9,11 +7,11 @@ from wakeline.kernel.log.commands import Cancel, Prompt, ToolReport
 from wakeline.kernel.log.commits import Position, seal, unseal
 from wakeline.kernel.log.events import AssistantMessage, HookActed, ReasoningStarted, RunEnded
 from wakeline.kernel.log.supplied_history import supplied_events
-from wakeline.kernel.run.needs import next_due
+from wakeline.kernel.rules import Rules, WorkerRules
+from wakeline.kernel.run.needs import release
 from wakeline.kernel.state import checkpoints
 from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.state import State, as_logged
-from wakeline.kernel.step import Rules
 from wakeline.kernel.types.definition import Definition, HookSpec, ToolSpec
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Message, Reply, Text, ToolResult, ToolUse
@@ -66,7 +64,7 @@ def assert_paired(messages):
 
 
 class Session:
-    """Methods that feed the core return the types of the events that it logged."""
+    """Methods that feed the kernel return the types of the events that it logged."""
 
     def __init__(self, history=(), *, leave_last_open=False, limits=None, **definition):
         self.limits = limits or Limits()
@@ -76,7 +74,7 @@ class Session:
         self.log = []
         self.inbox = []
         self.in_flight = {}
-        self.letters = []
+        self.messages = []
         self.audit = Audit()
         self.folded = State()
         self._commit(supplied_events(history, "h", leave_last_open=leave_last_open))
@@ -85,22 +83,23 @@ class Session:
     def deploy(self, **definition):
         definition = {"name": "support", "model": "test:model", "tools": TOOLS} | definition
         # As a worker binds a pinned version to its own code.
-        self.rules = Rules(Definition(**definition), self.limits, version="v1")
+        self.rules = Rules(
+            Definition(**definition), self.limits, WorkerRules(task_backends=frozenset({"a2a"})), "v1"
+        )
 
     def feed(self, *inputs):
-        before = self.state
         self.step = step = decide(
             self.state, [Newest({self.rules.definition.name: ""}), *inputs], self.rules, self.now_ms
         )
         self.state = step.state
         self._commit(step.events)
-        self.letters += step.letters
-        del self.inbox[: step.taken]
+        self.messages += step.messages
+        del self.inbox[: len(step.queued_ms)]
         wanted = self.in_flight | {each.key: each for each in step.effects if type(each) is not ShowTokens}
         self.in_flight = {key: effect for key, effect in wanted.items() if key in step.state.wanted}
         self._check(step)
-        if step.has_compacted:
-            self._check_checkpoint(checkpoints.checkpoint_in(step.events, before, self.commits[-1].position))
+        if step.events and checkpoints.is_at_rest(self.state):
+            self._check_checkpoint()
         return [event.type for event in step.events]
 
     def _commit(self, events):
@@ -126,10 +125,9 @@ class Session:
                 assert started.message_count == len(effect.request.messages)
                 assert request_at(self.log, started.seq, self.rules.definition) == effect.request
 
-    def _check_checkpoint(self, made):
-        saved = checkpoints.decode(checkpoints.encode(made))
-        assert self.log[saved.seq - 1].type == "context_compacted"
-        assert reduce(apply, self.log[saved.seq :], saved.state) == self.folded
+    def _check_checkpoint(self):
+        made = checkpoints.Checkpoint(self.commits[-1].position, as_logged(self.state))
+        assert checkpoints.decode(checkpoints.encode(made, b"")[0], b"").state == self.folded
 
     def reload(self, *inputs):
         """Go on as a worker that knows only the log and the inbox."""
@@ -211,7 +209,7 @@ class Session:
 
     @property
     def due(self):
-        return next_due(self.state, self.rules, self.now_ms)
+        return release(self.state, self.rules, self.now_ms).due
 
     @property
     def stored_bytes(self):

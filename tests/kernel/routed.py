@@ -1,4 +1,4 @@
-"""An agent with every kind of routing, for tests of the core."""
+"""An agent with every kind of routing, for tests of the kernel."""
 
 from tests.kernel.driver import TOOLS, Session
 from wakeline.kernel.log.events import BranchMoved

@@ -41,7 +41,7 @@ def check(chaos):
         if isinstance(effect, RunTool) and session.rules.tools[effect.use.tool].effect == "write"
     )
     assert set(writes.values()) <= {1}
-    started = [each.to for each in session.letters if isinstance(each.command, Prompt)]
+    started = [each.to for each in session.messages if isinstance(each.command, Prompt)]
     assert len(started) == len(set(started))
     budget = session.rules.definition.budget
     for ended in session.all(RunEnded) if budget else ():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from redis.asyncio import Redis
 
-from ops.benchmarks import BenchmarkError, long_runs, provider
+from ops.benchmarks import BenchmarkError, conversations, long_runs, provider
 from ops.benchmarks.contenders import CONTENDERS
 from ops.benchmarks.speculation import figures, turns
 from ops.benchmarks.workload import Workload, check_answer
@@ -116,6 +116,11 @@ def test_the_benchmark_of_parked_runs_runs_alone():
 def test_the_benchmark_of_viewers_runs_alone():
     viewers = table_of("viewers", "--viewers", "30", "--tokens", "3")
     assert (viewers["Viewers"], viewers["Redis connections"]) == ("30", "2")
+
+
+async def test_a_conversation_is_measured_with_and_without_the_cache(own_url):
+    costs = await conversations.measure(own_url, early=2, late=20, repeats=1)
+    assert 0 < costs["warm"][1].read_kb * 2 < costs["no cache"][1].read_kb
 
 
 async def test_a_long_run_is_measured_without_its_warm_up(own_url):

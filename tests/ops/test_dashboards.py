@@ -15,7 +15,7 @@ from tests.support.servers import RedisServer, free_port, need_program
 from tests.support.waiting import WAIT_SECONDS, outcome, until
 from tests.wakeline.cli.launching import launched
 from wakeline import Client
-from wakeline.workers.metrics.of_pool import POOL_WIDE
+from wakeline.workers.metrics.pool_gauges import POOL_WIDE
 
 APP = """
 import asyncio

@@ -10,7 +10,7 @@ from tests.support.models import echo
 from tests.support.waiting import outcome, until
 from wakeline import Agent, Projection, SetupError, Skill, Speculation, Worker
 from wakeline.projections import projector
-from wakeline.projections.own_views import OwnView
+from wakeline.projections.custom_views import CustomView
 from wakeline.projections.rebuilding import rebuild
 from wakeline.store.shared import views
 from wakeline.store.store import Store
@@ -61,7 +61,7 @@ async def store(url, namespace):
 
 
 async def rebuilt(store, *projections):
-    return sum([count async for count in rebuild(store, list(map(OwnView, projections)))])
+    return sum([count async for count in rebuild(store, list(map(CustomView, projections)))])
 
 
 async def stored(store, session, view=projector.VIEW):
@@ -224,7 +224,7 @@ async def test_a_row_that_changed_and_was_put_back_is_saved_again(serve, client,
     await serve(AGENT, projectors=False)
     await outcome(client, "a", "hi", session="s")
     monkeypatch.setattr(views, "write_rows", refuse_once)
-    view = OwnView(Runs())
+    view = CustomView(Runs())
 
     await view.update(store, store.keys.of("s"))
 

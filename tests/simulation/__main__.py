@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 
 from tests.simulation.batches import run_seeds
-from tests.simulation.checkers import check
+from tests.simulation.checkers.core_checkers import check
 from tests.simulation.trace import trace_of
 from tests.simulation.world import real_backend, simulate
 

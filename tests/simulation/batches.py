@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from rich.progress import track
 
-from tests.simulation.checkers import check
+from tests.simulation.checkers.core_checkers import check
 from tests.simulation.world import real_backend, simulate
 
 _BATCH = 100

@@ -4,8 +4,8 @@ import contextlib
 
 import msgspec
 
-from tests.simulation.app import KeptTally
-from tests.simulation.choosers import rebuild_views
+from tests.simulation.load.app import KeptTally
+from tests.simulation.load.choosers import rebuild_views
 from wakeline import Client, StorageError
 from wakeline.admin.verify import verify
 from wakeline.projections.branches import BranchRow

@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tests.simulation.loop import EPOCH_MS, current
-from wakeline.workers.common.logs import whereabouts
+from tests.simulation.machine.loop import EPOCH_MS, current
+from wakeline.workers.common.logs import log_context
 
 
 class Planned(Exception):
@@ -273,7 +273,7 @@ class Record(logging.Handler):
 
     def emit(self, entry):
         error = entry.exc_info[1] if entry.exc_info else None
-        text = f"[{whereabouts.get()[0] or ''}] {entry.getMessage()}" + (f" {error!r}" if error else "")
+        text = f"[{log_context.get()[0] or ''}] {entry.getMessage()}" + (f" {error!r}" if error else "")
         self.note(text)
         self.warnings.append(text)
         if entry.levelno >= logging.ERROR and not isinstance(error, Planned):

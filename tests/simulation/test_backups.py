@@ -7,14 +7,15 @@ from collections import Counter
 
 import pytest
 
-from tests.simulation import faults, reading
-from tests.simulation.planting import wrap
+from tests.simulation import reading
+from tests.simulation.machine import faults
+from tests.simulation.planted.planting import wrap
 from tests.simulation.world import PARTITIONS, World, _cast, bring_back_old_code, start_workers
 from wakeline import Client, Unavailable
-from wakeline.admin.backups import cancelling
-from wakeline.admin.backups.exporting import Exported, Exporter, Selection
-from wakeline.admin.backups.importing import Imported, Importer
-from wakeline.admin.backups.reading import read
+from wakeline.admin.backups import cancellation
+from wakeline.admin.backups.exporter import Exported, Exporter, Selection
+from wakeline.admin.backups.importer import Imported, Importer
+from wakeline.admin.backups.reader import read
 from wakeline.admin.verify import verify
 from wakeline.store.store import Store
 
@@ -104,7 +105,7 @@ def test_after_a_move_all_ends_and_no_write_runs_twice(backend, seed):
 
 
 def test_a_restore_that_cancels_nothing_is_caught(backend, monkeypatch):
-    wrap(monkeypatch, cancelling, "opening")(lambda real, summary: [])
-    wrap(monkeypatch, cancelling, "in_place_of")(lambda real, part: [part])
+    wrap(monkeypatch, cancellation, "opening")(lambda real, summary: [])
+    wrap(monkeypatch, cancellation, "in_place_of")(lambda real, part: [part])
 
     assert any(run(backend, seed, "cancel")[1] for seed in SEEDS)

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.simulation.deletions import with_deletes
-from tests.simulation.planting import edit
+from tests.simulation.load.deletions import with_deletes
+from tests.simulation.planted.planting import edit
 from tests.simulation.world import World
-from wakeline.store.deleting import remnants, tombstones
+from wakeline.store.deleting import stream_entries, tombstones
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -15,7 +15,7 @@ def test_nothing_is_left_or_comes_back_and_each_prompt_has_one_outcome(backend, 
     ("script", "old", "new", "fault"),
     [
         (tombstones._DELETE, b"mark == 'child'", b"false", ":log:c_"),
-        (remnants._REMOVE_RESULTS, b"if entry and is_owed", b"if false", "has the outcomes set()"),
+        (stream_entries._REMOVE_RESULTS, b"if entry and is_unacked", b"if false", "has the outcomes set()"),
     ],
     ids=["children stay", "outcomes are lost"],
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation.checkers import check
+from tests.simulation.checkers.core_checkers import check
 from tests.simulation.trace import trace_of
 from tests.simulation.world import simulate
 

@@ -10,26 +10,30 @@ import time
 from dataclasses import dataclass
 from unittest import mock
 
-from tests.simulation import choosers, deciders, faults, reading, senders, team
-from tests.simulation.app import AGENTS, COMPACTING, KeptTally, Tally
-from tests.simulation.dice import the_world
-from tests.simulation.loop import Loop, Process, current
-from tests.simulation.network import Connection, Network
+from tests.simulation import reading
+from tests.simulation.load import choosers, deciders, senders, team
+from tests.simulation.load.app import AGENTS, COMPACTING, KeptTally, Tally
+from tests.simulation.load.dice import the_world
+from tests.simulation.machine import faults
+from tests.simulation.machine.loop import Loop, Process, current
+from tests.simulation.machine.network import Connection, Network
+from tests.simulation.machine.server import Backend, Server
 from tests.simulation.record import Deploy, Record
-from tests.simulation.server import Backend, Server
 from tests.support.servers import RedisServer
 from wakeline import Limits, RateLimits, Unavailable, Worker
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.keys import Keys
 from wakeline.store.shared import streams as outside_streams
-from wakeline.workers import worker
+from wakeline.workers import lifecycle
 from wakeline.workers.background import maintenance, overtaking
-from wakeline.workers.sessions import loading, renewal
+from wakeline.workers.sessions import renewal, session_log
 
 PARTITIONS = 2
 _ROUGH_SECONDS = 3
 _CALM_SECONDS = 60
 _LIMITS = Limits(undecided_seconds=2, approval_seconds=1.5, max_delegation_depth=2)
+# Room for every session, for one, and for none.
+_CACHE_BYTES = (1 << 20, 20_000, 1)
 _RATE_LIMITS = (
     RateLimits(concurrent_calls=2),
     RateLimits(requests_per_minute=300, tokens_per_minute=10**6),
@@ -84,10 +88,12 @@ class World:
             mock.patch.object(time, "monotonic", self.loop.time),
             mock.patch.object(secrets, "token_hex", lambda size: self.random.randbytes(size).hex()),
             mock.patch.object(Endpoint, "connection", lambda *_, **__: Connection(self.network)),
-            mock.patch.object(worker, "renewing", self._renewing),
+            mock.patch.object(lifecycle, "renewing", self._renewing),
             # What a dead projector left is swept up sooner, so that a seed need not idle for it.
             mock.patch.object(maintenance, "_ROUNDS_PER_SWEEP", 3),
-            mock.patch.object(loading, "_SHORT_LOG", 0 if self.is_thrifty else loading._SHORT_LOG),
+            # Its logs are short, so they are cached and get checkpoints sooner.
+            mock.patch.object(session_log, "_SHORT_LOG", 0 if self.is_thrifty else 16),
+            mock.patch.object(session_log, "_CHECKPOINT_EVENTS", 24),
             # Intake falls behind with a few entries, so that some overtake.
             mock.patch.object(outside_streams, "_PAGE", 1 if self._seed % 4 == 2 else outside_streams._PAGE),
             mock.patch.object(overtaking, "_BEHIND_MS", 0 if self._seed % 4 == 2 else overtaking._BEHIND_MS),
@@ -155,7 +161,10 @@ class World:
             "concurrency": self.concurrency or self.random.choice([1, 2, 8]),
             "drain": self.random.choice([0, 0.3, 5]),
         }
-        settings |= {"limits": _LIMITS, "projections": self.projections}
+        settings |= {
+            "limits": _LIMITS.replace(max_cache_bytes=_CACHE_BYTES[self._seed % 7 % 3]),
+            "projections": self.projections,
+        }
         agents = team.served_by(member.pool, self.style, member.edition) if self.style else self.agents
         # A supervisor starts a worker again if it cannot reach Redis.
         while not member.stopping.is_set():
@@ -174,7 +183,7 @@ class World:
     @contextlib.asynccontextmanager
     async def _renewing(self, services, holders):
         own, renewer = current.get(), renewal._Renewer(services, holders)
-        renewer._tell = lambda callback: own.start(_call(callback))
+        renewer._call_on_worker_loop = lambda callback: own.start(_call(callback))
         task = self._renewers[own].start(renewer.run())
         try:
             yield

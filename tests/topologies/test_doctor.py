@@ -10,8 +10,8 @@ from tests.support.servers import RedisServer, need_server
 from tests.support.topologies import wait_for
 from tests.topologies.deployments import ROOT
 from wakeline import SetupError, SyncClient
+from wakeline.admin.doctor.server_checks import Case
 from wakeline.cli import main
-from wakeline.cli.operate.doctor.server_checks import Case
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from wakeline.store.scheduling.queues import for_version
 from wakeline.store.store import Clock
 from wakeline.testing import FunctionModel, ScriptedModel, call
 from wakeline.workers.background import maintenance
-from wakeline.workers.metrics import of_pool
+from wakeline.workers.metrics import pool_gauges
 from wakeline.workers.models.base import ModelFailure
 
 ECHO = FunctionModel(lambda request: request.messages[-1].text)
@@ -27,7 +27,7 @@ def series_of(worker):
     return {
         (sample.name, *sample.labels.items())
         for family in worker.metrics.collect()
-        if family.name not in of_pool.POOL_WIDE
+        if family.name not in pool_gauges.POOL_WIDE
         for sample in family.samples
     }
 
@@ -87,7 +87,7 @@ async def test_a_commit_without_the_lease_is_a_fenced_write(serve, client, url, 
     worker = await serve(Agent("a", model=FunctionModel(reply)), lease=3600)
     await client.send("a", "x", session="s")
     await called.wait()
-    async with reads.looking(url, namespace) as store:
+    async with reads.read_only(url, namespace) as store:
         await store.link.call("HSET", store.keys.of("s").partition.leases, "s", "another.worker")
     go_on.set()
 
@@ -103,7 +103,7 @@ async def test_approvals_and_dead_entries_count_while_they_wait(serve, client, u
     worker = await serve(Agent("a", model=ScriptedModel([call("pay"), "Paid."]), tools=[pay]))
     await until(lambda: metric(worker, "approvals_waiting") == metric(worker, "dead_entries_waiting") == 0)
 
-    async with reads.looking(url, namespace) as store:
+    async with reads.read_only(url, namespace) as store:
         await store.link.call("XADD", store.keys.prompts, "*", "agent", "a")
         [asked] = (await outcome(client, "a", "x", session="s")).waiting_for
         await until(
@@ -137,7 +137,7 @@ async def test_a_stranded_session_is_no_part_of_the_backlog(serve, client, url, 
     await (await serve(Agent("away", model=ECHO))).__aexit__()
     await client.send("away", "x", session="s")
     await client.send("away", "x", session="t")
-    async with reads.looking(url, namespace) as store:
+    async with reads.read_only(url, namespace) as store:
         partition = store.keys.of("s").partition
         await store.link.call("ZREM", partition.due("away"), "s")
         await store.link.call("ZADD", partition.due(queue := for_version("away", "0ld")), 0, "s")
@@ -161,7 +161,7 @@ async def test_gauges_follow_a_full_redis_and_go_with_a_lost_one(serve, monkeypa
         await until(lambda: metric(worker, "redis_memory_limit_bytes") == 1000)
         assert metric(worker, "redis_memory_used_bytes") > 1000
 
-        monkeypatch.setattr(of_pool, "_STALE_SECONDS", 1)
+        monkeypatch.setattr(pool_gauges, "_STALE_SECONDS", 1)
         server.call("CONFIG", "SET", "maxmemory", 0)
         await until(lambda: metric(worker, "redis_memory_limit_bytes") == 0)
         await until(lambda: metric(worker, "deferred_calls", account="test:function") == 0)
@@ -170,7 +170,7 @@ async def test_gauges_follow_a_full_redis_and_go_with_a_lost_one(serve, monkeypa
         assert metric(worker, "deferred_calls", account="test:function") is None
         assert metric(worker, "backlog_sessions", agent="a") is None
 
-        monkeypatch.setattr(of_pool, "_STALE_SECONDS", WAIT_SECONDS)
+        monkeypatch.setattr(pool_gauges, "_STALE_SECONDS", WAIT_SECONDS)
         server.start()
         await until(lambda: metric(worker, "redis_up") == 1)
         await worker.__aexit__()

@@ -1,1 +1,1 @@
-"""Operations on a whole namespace, which the command line and the gateway offer."""
+"""Operations on a whole namespace. The command line and the gateway call them with a `Connection`."""

@@ -5,9 +5,10 @@ from datetime import datetime
 
 import msgspec
 
+from wakeline.client.connection import Connection
 from wakeline.kernel.types.messages import Value
 from wakeline.kernel.types.times import time_of
-from wakeline.store.shared.streams import Entry
+from wakeline.store.shared import streams
 
 
 class DeadEntry(Value, frozen=True, omit_defaults=False):
@@ -25,7 +26,16 @@ def is_id(text: str) -> bool:
     return re.fullmatch("[0-9]{1,19}-[0-9]{1,19}", text) is not None
 
 
-def described(entry: Entry) -> DeadEntry:
+async def read(
+    connection: Connection, after: str | None, limit: int, *, newest_first: bool = False
+) -> list[DeadEntry]:
+    found = await streams.read_dead(
+        await connection.store(), after=after, limit=limit, newest_first=newest_first
+    )
+    return list(map(_parsed, found))
+
+
+def _parsed(entry: streams.Entry) -> DeadEntry:
     """Anyone may write to this stream, so no field is taken for granted."""
     texts = [field.decode(errors="replace") for field in entry.fields]
     stored = dict(zip(texts[::2], texts[1::2], strict=True))

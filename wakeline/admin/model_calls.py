@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from wakeline.client.client import client_on
+from wakeline.client.connection import Connection
 from wakeline.kernel.log.events import Event, ReasoningStarted
 from wakeline.kernel.types.errors import NotFound
 from wakeline.kernel.types.messages import JsonObject, Message, Value
@@ -33,6 +35,12 @@ class ModelCall(Value, frozen=True, kw_only=True, omit_defaults=False):
     instructions: str
     tools: list[OfferedTool]
     messages: list[Message]
+
+
+async def read_model_call(connection: Connection, session: str, seq: int) -> ModelCall:
+    return await model_call(
+        await connection.store(), session, await client_on(connection).events(session), seq
+    )
 
 
 async def model_call(store: Store, session: str, events: Sequence[Event], seq: int) -> ModelCall:

@@ -1,4 +1,4 @@
-"""Checks stored logs: the hash chain, the promises that a log can show, and that no prompt is lost.
+"""Checks stored logs: the hash chain, the promises of docs/architecture.md, and that no prompt is lost.
 
 It only reads, and workers may run meanwhile. It holds a page of each of a few sessions at a time.
 """
@@ -9,7 +9,9 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 from typing import Literal
 
-from wakeline.kernel.log.commits import Position, damaged_log
+from wakeline.admin.maintenance import session_batches
+from wakeline.kernel.log.commits import Position, damaged_log, has_unknown
+from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import StorageError
 from wakeline.kernel.types.messages import Value
 from wakeline.projections.audit import Audit
@@ -19,7 +21,6 @@ from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import index, log
 from wakeline.store.store import Store
 
-_IDS_A_PAGE = 256
 _AT_ONCE = 16
 
 
@@ -34,7 +35,7 @@ class Finding(Value, frozen=True):
 
 @dataclass
 class Tally:
-    """How far a check has got. `total` is the number of sessions when it began."""
+    """The progress of a check. `total` is the number of sessions when it began."""
 
     total: int = 0
     sessions: int = 0
@@ -50,7 +51,7 @@ async def verify(
         NotFound: There is no such session.
     """
     tally = tally or Tally()
-    async with reads.looking(url, namespace) as store:
+    async with reads.read_only(url, namespace) as store:
         tally.total = await index.session_count(store) if session is None else 1
         async for batch in _batches(store, session):
             for findings in await asyncio.gather(*(_check(store, keys, tally) for keys in batch)):
@@ -65,11 +66,8 @@ async def _batches(store: Store, only: str | None) -> AsyncIterator[list[Session
             await reads.existing_head(store, keys)
         yield [keys]
         return
-    after = None
-    while ids := await index.session_ids(store, after=after, limit=_IDS_A_PAGE):
-        for first in range(0, len(ids), _AT_ONCE):
-            yield [store.keys.of(session) for session in ids[first : first + _AT_ONCE]]
-        after = ids[-1]
+    async for ids in session_batches(store, _AT_ONCE):
+        yield list(map(store.keys.of, ids))
 
 
 async def _check(store: Store, keys: SessionKeys, tally: Tally) -> list[Finding]:
@@ -105,9 +103,12 @@ async def _walk(store: Store, keys: SessionKeys, tally: Tally) -> AsyncIterator[
     if head is None:
         raise damaged_log(keys.session, "its head is gone")
 
-    audit, end = Audit(), head.position.seq
+    audit, end, is_newer = Audit(), head.position.seq, head.format > FORMAT
     async for events in reads.commits(store, keys, Position(), head.position):
-        audit.see(events)
+        # Of a newer release's log, only the chain can be checked.
+        is_newer = is_newer or has_unknown(events)
+        if not is_newer:
+            audit.see(events)
         tally.events += len(events)
         while audit.faults:
             fault = audit.faults.pop(0)
@@ -117,7 +118,7 @@ async def _walk(store: Store, keys: SessionKeys, tally: Tally) -> AsyncIterator[
         fault = f"it goes on to {last_seq}, past its head at {end}"
         raise reads.BrokenChain(last_seq, damaged_log(keys.session, fault))
 
-    for prompt, marks in accepted.items():
+    for prompt, marks in () if is_newer else accepted.items():
         if prompt not in audit.started and prompt not in queued:
             fault = "was accepted, but is neither queued nor in the log"
         elif marks.end and prompt not in audit.ended:

@@ -1,10 +1,11 @@
-"""What is known of each version of each agent: who runs it, and what waits for it."""
+"""Lists each agent's versions, with their workers and the sessions that no worker will take."""
 
 import asyncio
 from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+from wakeline.client.connection import Connection
 from wakeline.kernel.types.messages import Value
 from wakeline.kernel.types.times import time_of
 from wakeline.store.scheduling import leases, queues
@@ -13,6 +14,10 @@ from wakeline.store.shared import agents
 from wakeline.store.store import Store
 
 _SESSIONS_NAMED = 10
+STRANDED_ADVICE = (
+    "Start a worker with that version's code, or end each with `wakeline cancel SESSION`. "
+    "The workers' logs say what they lack."
+)
 
 
 class Stranded(NamedTuple):
@@ -49,10 +54,12 @@ async def stranded_on_versions(store: Store, backlog: Mapping[str, Backlog]) -> 
     ]
 
 
-async def versions(store: Store, present: Mapping[str, agents.Presence]) -> list[Version]:
+async def versions(connection: Connection) -> list[Version]:
     """By agent: the newest, and then the others from the latest deploy back."""
+    store = await connection.store()
+    present = await agents.workers(store)
     newest, published = await agents.newest(store), await agents.published(store)
-    definitions = await asyncio.gather(*(agents.definition(store, each) for each in published))
+    definitions = await asyncio.gather(*(agents.readable_definition(store, each) for each in published))
     rows: dict[tuple[str, str | None], Version] = {}
     for (version, at_ms), definition in zip(published.items(), definitions, strict=True):
         if definition:

@@ -14,16 +14,16 @@ _COMMANDS = {
         "serve": ("serving.gateway", "Serve the client's calls and the inspector over HTTP."),
     },
     "Act": {
-        "send": ("act.sending", "Send a prompt and stream the answer."),
+        "send": ("act.runs", "Send a prompt and stream the answer."),
         "chat": ("act.chat", "Talk with an agent."),
-        "resume": ("act.sending", "Start a run that goes on from a session's last message."),
-        "cancel": ("act.sending", "End a session's current run."),
+        "resume": ("act.runs", "Start a run that goes on from a session's last message."),
+        "cancel": ("act.runs", "End a session's current run."),
         "approve": ("act.decisions", "Let a call that waits run."),
         "deny": ("act.decisions", "Keep a call that waits from running."),
         "answer": ("act.decisions", "Answer a question, or give a call that waits its result."),
         "branch": ("act.variants", "Commit or discard a variant."),
-        "fork": ("act.fork", "Start a session from an earlier point of another."),
-        "delete": ("act.delete", "Remove a session and its children, for good."),
+        "fork": ("act.sessions", "Start a session from an earlier point of another."),
+        "delete": ("act.sessions", "Remove a session and its children, for good."),
     },
     "Look": {
         "sessions": ("look.listings", "List the sessions."),
@@ -32,19 +32,16 @@ _COMMANDS = {
         "branches": ("look.branches", "Draw each turn's branches, with their time and tokens."),
         "request": ("look.messages", "Show the exact request of one model call."),
         "approvals": ("look.approvals", "List the calls that wait for a person."),
-        "agents": ("look.agents", "List each agent's versions, their workers, and runs that nobody serves."),
-        "usage": ("look.usage", "List tokens and cost by day, agent and model."),
+        "agents": ("look.pool", "List each agent's versions, their workers, and runs that nobody serves."),
+        "usage": ("look.pool", "List tokens and cost by day, agent and model."),
         "dead": ("look.listings", "List the entries of the prompts stream that were refused."),
     },
     "Operate": {
         "verify": ("operate.verify", "Check that the logs are whole and keep their promises."),
-        "doctor": (
-            "operate.doctor.command",
-            "Check the server, the workers, the queues and an app's models.",
-        ),
+        "doctor": ("operate.doctor", "Check the server, the workers, the queues and an app's models."),
         "rebuild": ("operate.rebuild", "Drop the stored views and fold them again from the logs."),
-        "export": ("operate.backups.exporting", "Write sessions to a file, for a backup or a move."),
-        "import": ("operate.backups.importing", "Bring in the sessions of such a file."),
+        "export": ("operate.backups.export_command", "Write sessions to a file, for a backup or a move."),
+        "import": ("operate.backups.import_command", "Bring in the sessions of such a file."),
     },
 }
 _SUBCOMMANDS = {
@@ -96,7 +93,7 @@ def make_app() -> App:
 
 
 def help_line(arguments: list[str]) -> str:
-    """The command that explains these arguments."""
+    """The `--help` command to suggest for these arguments."""
     first, second, *_ = *arguments, "", ""
     if second in _SUBCOMMANDS.get(first, ()):
         return f"wakeline {first} {second} --help"

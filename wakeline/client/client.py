@@ -1,41 +1,37 @@
-"""Sends prompts and looks at sessions. It needs Redis only: no agent's code, and no worker nearby."""
+"""The async client. It needs only Redis: no agent code and no local worker."""
 
-import asyncio
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from wakeline.client import call_decisions, forks, tool_schemas
-from wakeline.client import variants as choosing
-from wakeline.client.locate import url_from
+from wakeline.client.connection import Connection
 from wakeline.client.run import Run
 from wakeline.client.run_stream import marks_of
 from wakeline.client.supplied_history import messages_from
+from wakeline.client.variants import choose, number_of
 from wakeline.kernel.admission import checks
-from wakeline.kernel.admission.checks import invalid, shown
+from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.admission.run_options import budget_of, decision_of, options_of
 from wakeline.kernel.log.commands import Decision, OnBusy
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.log.supplied_history import supplied_events
 from wakeline.kernel.types.budget import Budget
-from wakeline.kernel.types.errors import NotFound, Refused, SetupError
+from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, JsonObject, Message
 from wakeline.kernel.types.plans import RunOptions
 from wakeline.kernel.types.times import time_of
-from wakeline.projections.approvals import Approval, approvals_of, list_approvals
+from wakeline.projections.approvals import Approval, list_approvals
 from wakeline.projections.branches import Branch
-from wakeline.projections.own_views import OwnView, Projection
+from wakeline.projections.custom_views import CustomView, Projection
 from wakeline.projections.projector import list_branches, list_sessions
 from wakeline.projections.sessions import Session
 from wakeline.projections.transcript import transcript_of
-from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import inbox, log
-from wakeline.store.store import MAX_PARTITIONS, Store
-from wakeline.workers import tracing
+from wakeline.store.store import Store
 from wakeline.workers.background import deleting
-from wakeline.workers.background.decisions import decide
 from wakeline.workers.background.entries import new_run_id
 from wakeline.workers.common import settings
 
@@ -45,7 +41,6 @@ if TYPE_CHECKING:
 Deadline: TypeAlias = datetime | timedelta | float | str
 PromptText: TypeAlias = str | Content | Sequence[str | Content | JsonObject]
 
-DEFAULT_PATIENCE_SECONDS = 10.0
 MAX_PAGE = 10_000
 _LONGEST_DEADLINE = timedelta(days=3650)
 
@@ -70,14 +65,7 @@ class Client:
         durability: settings.Durability | None = None,
         limits: Limits | None = None,
     ) -> None:
-        self._url = url_from(url)
-        self._namespace = settings.namespace_from(namespace)
-        patience = settings.number("patience", patience, float, 0)
-        self._patience = DEFAULT_PATIENCE_SECONDS if patience is None else patience
-        self._replicated = settings.is_replicated(durability)
-        self._limits = settings.limits_from(limits)
-        self._opened: Store | None = None
-        self._opening = asyncio.Lock()
+        self._connection = Connection(url, namespace, patience, durability, limits)
 
     async def __aenter__(self) -> Self:
         await self._store()
@@ -87,9 +75,7 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
-        store, self._opened = self._opened, None
-        if store:
-            await store.close()
+        await self._connection.__aexit__()
 
     async def send(
         self,
@@ -130,23 +116,13 @@ class Client:
             client_tools: Tools that the sender runs, as dicts with `name`, `description` and `parameters`.
 
         Raises:
-            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, `busy` or `key_conflict`.
+            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, `busy`, `key_conflict`, or
+                with `decisions`, `capability_mismatch`.
         """
-        decided = call_decisions.decisions_from(decisions, self._limits)
-        wishes = options_of(self._limits, version, resolver, overrides, client_tools, decided, budget)
+        options = self._run_options(version, resolver, overrides, client_tools, decisions, budget)
         blocks = checks.blocks_of(text)
         return await self._submit(
-            agent,
-            blocks,
-            session,
-            deadline,
-            key=key,
-            context=context,
-            on_busy=on_busy,
-            tenant=tenant,
-            priority=priority,
-            wishes=wishes,
-            decisions=decided,
+            agent, blocks, session, key, context, deadline, tenant, priority, on_busy=on_busy, **options
         )
 
     async def resume(
@@ -167,26 +143,14 @@ class Client:
         client_tools: Sequence[JsonObject] = (),
     ) -> Run:
         """Go on from the last message. By default `agent`, `context` and `budget` are the last run's."""
-        _, _, head = await self._existing(session)
+        _, _, head = await self._connection.existing(session)
         if not head.position.seq and not head.due:
             raise invalid(f"Session {session!r} has no message to go on from. Send a prompt.")
         agent = agent or head.agent or head.due
         if agent is None:
             raise invalid(f"Session {session!r} has had no run yet. Say which agent is to resume it.")
-        decided = call_decisions.decisions_from(decisions, self._limits)
-        wishes = options_of(self._limits, version, resolver, overrides, client_tools, decided, budget)
-        return await self._submit(
-            agent,
-            (),
-            session,
-            deadline,
-            key=key,
-            context=context,
-            tenant=tenant,
-            priority=priority,
-            wishes=wishes,
-            decisions=decided,
-        )
+        options = self._run_options(version, resolver, overrides, client_tools, decisions, budget)
+        return await self._submit(agent, (), session, key, context, deadline, tenant, priority, **options)
 
     async def create(
         self,
@@ -201,10 +165,10 @@ class Client:
         those of the last reply are left for the session's first run.
         """
         if open_calls not in ("error", "run"):
-            raise invalid(f'`open_calls` is {shown(open_calls)}. Use "error" or "run".')
+            raise invalid(f'`open_calls` is {quoted(open_calls)}. Use "error" or "run".')
         messages = messages_from(history, self._limits)
         events = supplied_events(messages, secrets.token_hex(5), leave_last_open=open_calls == "run")
-        store, keys = await self._keys(session)
+        store, keys = await self._connection.locate(session)
         if not await log.create(store, keys, events):
             raise Refused("key_conflict", f"Session {session!r} exists already. Use another id.")
 
@@ -228,18 +192,8 @@ class Client:
             variants: Each is a dict that may hold `model`, `instructions` and `temperature`.
         """
         blocks, tried = checks.blocks_of(text), checks.variants_of(variants, self._limits)
-        return await self._submit(
-            agent,
-            blocks,
-            session,
-            deadline,
-            key=key,
-            context=context,
-            tenant=tenant,
-            priority=priority,
-            variants=tried,
-            wishes=RunOptions(budget=budget_of(budget)),
-        )
+        options = {"variants": tried, "wishes": RunOptions(budget=budget_of(budget))}
+        return await self._submit(agent, blocks, session, key, context, deadline, tenant, priority, **options)
 
     async def commit_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> Run:
         """Make a variant the answer, and discard the others. Returns the run, which goes on from it.
@@ -249,31 +203,31 @@ class Client:
             Refused: Nothing was changed. Its `kind` is `stale_branch` or `settled_branch`.
             ResultTimeout: No worker has acted yet. The choice is stored.
         """
-        store, keys, _ = await self._existing(session)
-        return Run(store, session, (await choosing.choose(store, keys, branch, timeout, commits=True)).run)
+        store, keys, _ = await self._connection.existing(session)
+        return Run(store, session, (await choose(store, keys, branch, timeout, commits=True)).run)
 
     async def discard_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> None:
         """Give a variant up. With the last, its run is cancelled. It raises as `commit_branch` does."""
-        store, keys, _ = await self._existing(session)
-        await choosing.choose(store, keys, branch, timeout, commits=False)
+        store, keys, _ = await self._connection.existing(session)
+        await choose(store, keys, branch, timeout, commits=False)
 
     async def fork(self, session: str, *, at: int | None = None, to: str | None = None) -> str:
         """Start a session `to` from the conversation at seq `at`, by default the last. Returns its id."""
         _check_count("at", 1 if at is None else at, 1, 2**53)
-        store, source, head = await self._existing(session)
-        _, keys = await self._keys(_new_session() if to is None else to)
+        store, source, head = await self._connection.existing(session)
+        _, keys = await self._connection.locate(new_session_id() if to is None else to)
         await forks.fork(store, source, head, at, keys)
         return keys.session
 
     async def cancel(self, session: str) -> Run | None:
         """Ask for the session's current run to end, and return it, if any. Queued prompts stay."""
-        store, _, _ = await self._existing(session)
+        store, _, _ = await self._connection.existing(session)
         run = await inbox.cancel(store, session)
         return None if run is None else Run(store, session, run)
 
     async def delete(self, session: str) -> None:
         """Remove the session and its children from Redis, for good. Open prompts end as `cancelled`."""
-        store, _ = await self._keys(session)
+        store, _ = await self._connection.locate(session)
         await deleting.delete(store, session, self._limits)
 
     async def approve(
@@ -301,7 +255,7 @@ class Client:
 
     async def run(self, session: str, id: str) -> Run:
         """A run that was started earlier, by anyone."""
-        store, keys = await self._keys(session)
+        store, keys = await self._connection.locate(session)
         await marks_of(store, keys, checks.check_name("id", id))
         return Run(store, session, id)
 
@@ -309,7 +263,7 @@ class Client:
         """The log, from the event after seq `after`."""
         _check_count("after", after, 0, 2**53)
         _check_count("limit", 1 if limit is None else limit, 1, 2**53)
-        store, keys, head = await self._existing(session)
+        store, keys, head = await self._connection.existing(session)
         return await log.events(store, keys, head.position, after, limit)
 
     async def transcript(self, session: str) -> list[Message]:
@@ -320,16 +274,16 @@ class Client:
     ) -> list[Branch]:
         """The session's branches, oldest first, from the one after the id `after`."""
         _check_count("limit", 1 if limit is None else limit, 1, 2**53)
-        number = 0 if after is None else choosing.number_of(after)
+        number = 0 if after is None else number_of(after)
         if number is None:
-            raise SetupError(f"`after` is {shown(after)}. Give the id of a branch, like b12.")
-        store, keys, _ = await self._existing(session)
+            raise SetupError(f"`after` is {quoted(after)}. Give the id of a branch, like b12.")
+        store, keys, _ = await self._connection.existing(session)
         return await list_branches(store, keys, number, limit)
 
     async def view(self, projection: Projection, session: str) -> Any:
         """The session's row in a view of your own, with what the stored row has not seen yet folded in."""
-        store, keys, _ = await self._existing(session)
-        return await OwnView(projection).row(store, keys)
+        store, keys, _ = await self._connection.existing(session)
+        return await CustomView(projection).row(store, keys)
 
     async def sessions(
         self, *, prefix: str = "", limit: int = 100, after: str | None = None
@@ -347,7 +301,7 @@ class Client:
             return await list_approvals(await self._store(), prefix=prefix or "", after=after, limit=limit)
         if prefix or after:
             raise SetupError("`prefix` and `after` choose among sessions. Leave them out, or `session`.")
-        return await approvals_of(*(await self._existing(session))[:2])
+        return await (await self._connection.session(session)).approvals()
 
     def _check_page(self, prefix: str, limit: int, after: str | None) -> None:
         _check_count("limit", limit, 1, MAX_PAGE)
@@ -355,58 +309,56 @@ class Client:
             if text:
                 checks.check_name(name, text, self._limits.max_session_id_bytes)
 
-    def _traceparent(self) -> str | None:
-        return tracing.current_traceparent()
-
     async def _decide(self, session: str, decision: Decision) -> bool:
-        store, keys, _ = await self._existing(session)
-        return await decide(store, keys, decision)
+        return await (await self._connection.session(session)).decide(decision)
 
     async def _store(self) -> Store:
-        if self._opened is None:
-            async with self._opening:
-                self._opened = self._opened or await Store.open(
-                    self._url,
-                    self._namespace,
-                    patience=self._patience,
-                    partitions=settings.number("partitions", None, int, 1, MAX_PARTITIONS),
-                    replicated=self._replicated,
-                )
-        return self._opened
+        return await self._connection.store()
 
-    async def _keys(self, session: str) -> tuple[Store, SessionKeys]:
-        checks.check_session(session, self._limits)
-        store = await self._store()
-        return store, store.keys.of(session)
+    @property
+    def _limits(self) -> Limits:
+        return self._connection.limits
 
-    async def _existing(self, session: str) -> tuple[Store, SessionKeys, log.Head]:
-        store, keys = await self._keys(session)
-        head = await log.head(store, keys)
-        if head is None:
-            raise NotFound(f"There is no session {session!r} in the namespace {self._namespace!r}.")
-        return store, keys, head
+    def _run_options(
+        self, version: Any, resolver: Any, overrides: Any, client_tools: Any, decisions: Any, budget: Any
+    ) -> dict[str, Any]:
+        decided = call_decisions.decisions_from(decisions, self._limits)
+        options = options_of(self._limits, version, resolver, overrides, client_tools, decided, budget)
+        return {"wishes": options, "decisions": decided}
 
     async def _submit(
         self,
         agent: Any,
         blocks: tuple[Content, ...],
         session: str | None,
+        key: str | None,
+        context: JsonObject | None,
         deadline: Deadline | None,
-        **settings: Any,
+        tenant: str | None,
+        priority: int | None,
+        **fields: Any,
     ) -> Run:
         store, name = await self._store(), getattr(agent, "name", agent)
-        settings |= {"deadline": _as_time(deadline, store), "traceparent": self._traceparent()}
-        prompt = checks.admit(new_run_id(), name, blocks, self._limits, **settings)
+        fields |= {"key": key, "context": context, "tenant": tenant, "priority": priority}
+        fields |= {"deadline": _as_time(deadline, store), "traceparent": self._connection.traceparent()}
+        prompt = checks.admit(new_run_id(), name, blocks, self._limits, **fields)
         if prompt.wishes.client_tools:
             tool_schemas.check(prompt.wishes.client_tools)
         if session is None:
-            session = checks.derived_session(prompt.agent, "", prompt.key) if prompt.key else _new_session()
+            session = checks.derived_session(prompt.agent, "", prompt.key) if prompt.key else new_session_id()
         checks.check_session(session, self._limits)
         accept = call_decisions.accept_with_decisions if prompt.decisions else inbox.accept
         return Run(store, session, await accept(store, session, prompt, self._limits))
 
 
-def _new_session() -> str:
+def client_on(connection: Connection) -> Client:
+    """A client on a connection that the caller has made, such as a read-only one."""
+    client = Client.__new__(Client)
+    client._connection = connection
+    return client
+
+
+def new_session_id() -> str:
     return f"s_{secrets.token_hex(8)}"
 
 

@@ -1,17 +1,20 @@
 """Start a session from an earlier point of another."""
 
 from wakeline.kernel.log.commits import Position
-from wakeline.kernel.log.events import Event, RunStarted
+from wakeline.kernel.log.events import Event, RunStarted, UnknownEvent
+from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.forks import agent_after, agent_in_charge, forked_events
 from wakeline.kernel.state.state import State
-from wakeline.kernel.types.errors import NotFound, Refused, StorageError
+from wakeline.kernel.types.errors import NewerFormat, NotFound, Refused, StorageError
 from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import log
 from wakeline.store.store import Store
 
 
 async def fork(store: Store, source: SessionKeys, head: log.Head, at: int | None, to: SessionKeys) -> None:
+    if head.format > FORMAT:
+        raise NewerFormat(f"Session {source.session!r}")
     while (start := await _start(store, source, head, at)) is None:
         if (rewound := await log.head(store, source)) is None:
             raise NotFound(f"Redis has lost session {source.session!r}, in a crash or a failover.")
@@ -32,6 +35,8 @@ async def _start(
     try:
         async for page in log.pages(store, source, Position(), head.position):
             for event in page:
+                if event.seq <= at and isinstance(event, UnknownEvent):
+                    raise NewerFormat(f"Session {source.session!r}")
                 if event.seq <= at:
                     state, agent = apply(state, event), agent_after(event, state, agent)
                 elif event.seq == at + 1 and type(event) is RunStarted and not event.resumed:

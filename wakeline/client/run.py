@@ -1,4 +1,4 @@
-"""A sender's handle on one prompt."""
+"""The handle that `Client.send` returns for one prompt."""
 
 import contextlib
 import time
@@ -52,7 +52,7 @@ class Run:
             wakeup.set()
 
         with store.notices.listening(store.keys.topic("run", self.id), on_notice):
-            # The first wait ends as soon as the subscription stands, so one look is enough.
+            # The first wait ends as soon as the subscription is active, so one read is enough.
             await wakeup.wait(min(gives_up - time.monotonic(), run_stream.POLL_SECONDS / 20))
             while True:
                 notice, news = news, b""

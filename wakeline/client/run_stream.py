@@ -1,4 +1,4 @@
-"""A run, or all of a session, as viewers see it: events from the log, and between them the live tokens."""
+"""Streams a run or a whole session: events from the log, and live tokens between them."""
 
 import contextlib
 import re
@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from wakeline.kernel.log.commits import Position, damaged_log
 from wakeline.kernel.log.events import (
+    STORED,
     AssistantMessage,
     Commit,
     Event,
@@ -16,10 +17,10 @@ from wakeline.kernel.log.events import (
     RunEnded,
     RunWaiting,
 )
+from wakeline.kernel.log.visibility import redacted
 from wakeline.kernel.types.errors import NotFound, StorageError
 from wakeline.kernel.types.messages import Value, text_of, thinking_of
 from wakeline.kernel.types.times import time_of
-from wakeline.projections.withholding import without_text
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import SessionKeys
@@ -27,6 +28,7 @@ from wakeline.store.sessions import live, log
 from wakeline.store.store import Store
 
 POLL_SECONDS = 1
+OUTCOMES = {tag for tag, kind in STORED.items() if issubclass(kind, RunEnded)}
 _CURSOR = re.compile(r"(\d{1,15})\.([0-9a-f]{1,64})\.(\d{1,15})\.(\d{1,15})\.(\d{1,15})")
 
 
@@ -67,7 +69,7 @@ Item: TypeAlias = Delta | Reset | StreamEvent
 
 
 class _Viewer:
-    """How far a viewer of `run`, or of all, has got. `attempt` is the seq of the call in progress, or 0."""
+    """A viewer's position in `run`, or in the session. `attempt` is the seq of the open model call, or 0."""
 
     def __init__(
         self, run: str | None, seq: int, commit: str, attempt: int = 0, thinking: int = 0, text: int = 0
@@ -82,7 +84,7 @@ class _Viewer:
         return f"{self.seq}.{self.commit}.{self.attempt}.{self.thinking}.{self.text}"
 
     def see(self, events: Iterable[Event]) -> Iterator[Item]:
-        """Take in whole commits."""
+        """Yields the items for whole commits."""
         batch: list[Event] = []
         for event in events:
             if type(event) is not Commit:
@@ -103,11 +105,12 @@ class _Viewer:
             )
 
     def _event(self, event: Event, commit: str) -> Iterator[Item]:
-        self.has_ended = isinstance(event, RunEnded) and self.run is not None
+        # By its type, since a newer release's outcome may hold what this one cannot read.
+        self.has_ended = event.type in OUTCOMES and self.run is not None
         if event.seq == self.seq:
             return
         if event.branch:
-            event = without_text(event)
+            event = redacted(event)
         elif type(event) is RunWaiting:
             self.waiting = event.seq
         elif isinstance(event, RunEnded):
@@ -156,10 +159,10 @@ async def stream(
 
 async def was_cut_off(store: Store, keys: SessionKeys, prompt: str) -> bool:
     """Whether the run was open when its session was deleted. Raises NotFound if it had ended by then."""
-    fate = await tombstones.fate_of(store, keys, prompt)
-    if fate == "ended":
+    status = await tombstones.status_when_deleted(store, keys, prompt)
+    if status == "ended":
         raise _deleted(keys) from None
-    return fate == "open"
+    return status == "open"
 
 
 def _deleted(keys: SessionKeys) -> NotFound:
@@ -206,7 +209,7 @@ async def _follow(
 
 
 async def has_more(store: Store, keys: SessionKeys, prompt: str | None, after: str | None) -> bool:
-    """False if the cursor is at the run's outcome, or at a wait that holds. Raises NotFound for a bad one."""
+    """False if the cursor is at the run's outcome or its current wait. Raises NotFound if it is invalid."""
     opened = await _open(store, keys, prompt, after)
     if not (opened and prompt and after):
         return True
@@ -215,7 +218,7 @@ async def has_more(store: Store, keys: SessionKeys, prompt: str | None, after: s
 
 
 def cursor_after(events: Iterable[Event]) -> str | None:
-    """Where a session's stream stands once it has shown these, the whole commits from the log's start."""
+    """The cursor of a session's stream after `events`, which are whole commits from the log's start."""
     viewer = _Viewer(None, 0, "")
     for _ in viewer.see(events):
         pass
@@ -230,7 +233,7 @@ async def marks_of(store: Store, keys: SessionKeys, prompt: str) -> log.RunMarks
 
 
 async def _next_page(store: Store, keys: SessionKeys, after: Position, *, is_quiet: bool) -> list[Event]:
-    """A log that has lost the viewer's place may never grow past it, so a quiet one is checked too."""
+    """A failover may rewind the log behind the viewer, so its position is checked when idle too."""
     try:
         events = await log.next_page(store, keys, after, confirm=True)
     except StorageError:

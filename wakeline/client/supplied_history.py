@@ -1,4 +1,4 @@
-"""A history that a user supplies, read into messages."""
+"""Parses the history that is given to `Client.create`."""
 
 import base64
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.admission.checks import check_size, invalid, shown
+from wakeline.kernel.admission.checks import check_size, invalid, quoted
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.json_values import nests_deeper, storable
 from wakeline.kernel.types.limits import Limits
@@ -27,7 +27,7 @@ _DROPPED_ROLES = ("system", "developer")
 def messages_from(history: Any, limits: Limits) -> list[Message]:
     """Takes Message objects, their JSON form, and Chat Completions messages. System messages are dropped."""
     if isinstance(history, str | Mapping) or not isinstance(history, Iterable):
-        raise invalid(f"`history` must be a list of messages, not {shown(history)}.")
+        raise invalid(f"`history` must be a list of messages, not {quoted(history)}.")
     messages, size = [], 0
     for number, item in enumerate(history, 1):
         try:
@@ -79,7 +79,7 @@ def _part(part: Any) -> Content:
     if part["type"] == "text":
         return Text(part["text"])
     if part["type"] != "image_url":
-        raise ValueError(f"a part of type {shown(part['type'])} is neither `text` nor `image_url`")
+        raise ValueError(f"a part of type {quoted(part['type'])} is neither `text` nor `image_url`")
     url = part["image_url"]["url"]
     header, is_inline, data = url.partition(";base64,")
     if is_inline and header.startswith("data:"):

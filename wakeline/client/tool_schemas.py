@@ -1,11 +1,11 @@
-"""Checks the schemas of a sender's own tools. A few references can make a small one take hours to read."""
+"""Validates the schemas of client tools. A few `$ref`s can make a small schema take hours to expand."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
-from wakeline.kernel.admission.checks import invalid, shown
+from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import Refused
 from wakeline.workers.models.wire.tool_schemas import is_valid
@@ -27,7 +27,7 @@ def check(tools: Sequence[ToolSpec]) -> None:
 
 
 def _written_out(tool: ToolSpec) -> Iterator[Any]:
-    """Each value, as often as it is reached. A reference is not followed from within itself."""
+    """Yields each value of the schema with its `$ref`s expanded. Recursive ones are expanded once."""
     stack: list[tuple[Any, frozenset[str]]] = [(tool.parameters, frozenset())]
     while stack:
         value, following = stack.pop()
@@ -61,6 +61,6 @@ def _target(tool: ToolSpec, reference: str) -> Any:
 
 def _cannot_follow(tool: ToolSpec, what: str) -> Refused:
     return invalid(
-        f"The `parameters` of client tool `{tool.name}` have {shown(what)}, which cannot be followed. "
+        f"The `parameters` of client tool `{tool.name}` have {quoted(what)}, which cannot be followed. "
         'Refer only to their own parts, like {"$ref": "#/$defs/Address"}.'
     )

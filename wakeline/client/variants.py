@@ -1,4 +1,4 @@
-"""Commit or discard a variant: ask the session's worker, and read its verdict from the log."""
+"""Commits or discards a variant: signals the session's worker, and reads the result from the log."""
 
 import re
 import time
@@ -52,7 +52,7 @@ async def choose(
 
 
 async def _find(store: Store, keys: SessionKeys, name: str) -> Branch:
-    """Confirmed, since a failover could undo a verdict, or give the id to another branch."""
+    """Waits for the replicas, since a failover could undo a choice or give the id to another branch."""
     number = number_of(name)
     found = await list_branches(store, keys, number - 1, 1, confirm=True) if number else []
     if not found:

@@ -87,7 +87,7 @@ def usable_server() -> Path:
 
 
 def running_url(folder: Path = DEFAULT_FOLDER) -> str | None:
-    """The URL of the folder's server, if it is up. Asking does not make the caller one of its users."""
+    """The URL of the folder's server, if it is up. The caller does not become one of its users."""
     if sys.platform == "win32" or not folder.is_dir():
         return None
     address = _socket_path(folder.resolve())
@@ -125,7 +125,7 @@ def private_server(folder: Path = DEFAULT_FOLDER) -> Iterator[str]:
 
 
 def _socket_path(folder: Path) -> Path:
-    """The same for as long as the folder exists, so that users find a restarted server again."""
+    """The path is stable while the folder exists, so that users find a restarted server again."""
     inside = folder / "redis.sock"
     if _PLAIN_SOCKET_PATH.fullmatch(str(inside)):
         return inside
@@ -195,7 +195,7 @@ def _launch(binary: Path, folder: Path, address: Path) -> None:
 
 
 def _stop(address: Path, server: IO[bytes]) -> None:
-    """A server that cannot be reached is left to its keeper."""
+    """A server that cannot be reached is left to `server_keeper`."""
     if not is_held(server) or not _ask(address, b"PING"):
         return
     _ask(address, b"SHUTDOWN")
@@ -205,7 +205,7 @@ def _stop(address: Path, server: IO[bytes]) -> None:
 
 
 def _ask(address: Path, command: bytes) -> bytes:
-    """The start of the server's answer, or nothing."""
+    """Sends a command. Returns the start of the reply, or b"" if there is none."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(5)

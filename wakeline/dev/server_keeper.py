@@ -1,4 +1,4 @@
-"""The parent of the private server, which stops it when its users have died without doing so.
+"""The private server's watchdog: its parent process, which stops it if all its users have died.
 
 It runs as a script, on the standard library alone. Three files in the server's folder are locked with
 `flock`, which the system releases however a process ends:
@@ -64,5 +64,5 @@ def keep(server_lock: int, command: list[str]) -> None:
                         server.wait(PATIENCE_SECONDS)
 
 
-if __name__ == "__main__" and os.fork() == 0:  # Nobody's child, as it may outlive whoever started it.
+if __name__ == "__main__" and os.fork() == 0:  # Detached, as it may outlive whoever started it.
     keep(int(sys.argv[1]), sys.argv[2:])

@@ -10,61 +10,61 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from wakeline.gateway import errors, routing
 from wakeline.gateway.agui import route as agui
-from wakeline.gateway.hub import Hub
-from wakeline.gateway.routes import acting, inspecting, looking, openapi, operating, page, starting, streams
+from wakeline.gateway.routes import actions, admin, openapi, operations, page, prompts, reads, streams
+from wakeline.gateway.state import GatewayState
 
 _ROUTES = (
-    *starting.ROUTES,
-    *acting.ROUTES,
-    *looking.ROUTES,
+    *prompts.ROUTES,
+    *actions.ROUTES,
+    *reads.ROUTES,
     *streams.ROUTES,
     *agui.ROUTES,
-    *operating.ROUTES,
-    *inspecting.ROUTES,
+    *operations.ROUTES,
+    *admin.ROUTES,
 )
 _UNKNOWN = "(unknown)"
 _SPARE_BYTES = 64 << 10
 
 
-def make_app(hub: Hub) -> ASGIApp:
+def make_app(gateway: GatewayState) -> ASGIApp:
     # Base64 makes an image a third longer.
-    max_body_bytes = hub.limits.max_prompt_bytes * 4 // 3 + _SPARE_BYTES
+    max_body_bytes = gateway.limits.max_prompt_bytes * 4 // 3 + _SPARE_BYTES
 
     def on_error(request: Request[Any, Any, Any], error: Exception) -> Response[errors.Error]:
         if "route_handler" not in request.scope:
             try:
-                hub.door.admit(request)
-            except errors.Rejected as stranger:
-                error = stranger
+                gateway.auth.authenticate(request)
+            except errors.Rejected as rejection:
+                error = rejection
         return errors.response_to(error, max_body_bytes)
 
     routes = (*_ROUTES, *page.ROUTES, openapi.route_for(_ROUTES))
     app = Litestar(
         routes,
-        state=State({"hub": hub}),
+        state=State({"gateway": gateway}),
         guards=[routing.guard],
         dependencies=routing.DEPENDENCIES,
         exception_handlers={Exception: on_error},
         request_max_body_size=max_body_bytes,
         response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
-        cors_config=_cors(hub.settings.origins),
+        cors_config=_cors(gateway.settings.origins),
         openapi_config=None,
         logging_config=None,
         debug=False,
         pdb_on_exception=False,
     )
     for route in (_UNKNOWN, *(each.handler_name for each in routes)):
-        hub.seconds.labels(route)
+        gateway.seconds.labels(route)
     # To Prometheus, a series that first appears at 1 has not increased.
     for each in routes:
         for status in (each.status_code, 500, *(each.responses or ())):
-            hub.requests.labels(each.handler_name, str(status))
+            gateway.requests.labels(each.handler_name, str(status))
     for status in (401, 403, 404, 405):
-        hub.requests.labels(_UNKNOWN, str(status))
-    return _counted(hub, app)
+        gateway.requests.labels(_UNKNOWN, str(status))
+    return _counted(gateway, app)
 
 
-def _counted(hub: Hub, app: ASGIApp) -> ASGIApp:
+def _counted(gateway: GatewayState, app: ASGIApp) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         # An id may hold a slash, so the path is routed as it was written.
         scope["path"] = scope["raw_path"].decode("latin-1")
@@ -73,8 +73,8 @@ def _counted(hub: Hub, app: ASGIApp) -> ASGIApp:
         async def count(message: Message) -> None:
             if message["type"] == "http.response.start":
                 route = getattr(scope.get("route_handler"), "handler_name", _UNKNOWN)
-                hub.requests.labels(route, str(message["status"])).inc()
-                hub.seconds.labels(route).observe(time.monotonic() - began)
+                gateway.requests.labels(route, str(message["status"])).inc()
+                gateway.seconds.labels(route).observe(time.monotonic() - began)
             await send(message)
 
         await app(scope, receive, count)

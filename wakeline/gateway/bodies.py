@@ -1,4 +1,4 @@
-"""The bodies of requests, and of the answers that are not the client's own types."""
+"""The bodies of requests, and of the responses that are not the client's own types."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias
@@ -12,7 +12,7 @@ from wakeline.kernel.types.messages import JsonObject
 MAX_SEQ = 2**53
 MAX_TOKEN_SECONDS = 24 * 3600
 
-Words: TypeAlias = Annotated[
+PromptText: TypeAlias = Annotated[
     str | list[str | JsonObject], Meta(description="A string, or a list of strings, text and image blocks.")
 ]
 
@@ -40,13 +40,13 @@ class ResumeBody(RunBody, kw_only=True):
 
 class PromptBody(ResumeBody, kw_only=True):
     agent: str
-    text: Words
+    text: PromptText
     on_busy: OnBusy = "queue"
 
 
 class VariantsBody(RunBody, kw_only=True):
     agent: str
-    text: Words
+    text: PromptText
     variants: list[JsonObject]
 
 

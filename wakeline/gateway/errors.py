@@ -1,4 +1,4 @@
-"""The one shape of all errors, and the status of each."""
+"""The JSON shape of all errors, and the HTTP status of each."""
 
 from typing import Any
 

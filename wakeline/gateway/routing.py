@@ -11,12 +11,14 @@ from litestar.handlers import BaseRouteHandler
 from litestar.openapi import ResponseSpec
 from litestar.params import PathParameter, SkipValidation
 
+from wakeline.client.client import Client
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.auth.grants import Right
 from wakeline.gateway.errors import Error, bad_request
-from wakeline.gateway.hub import Hub, traceparent_header
+from wakeline.gateway.state import GatewayState, traceparent_header
 
-TheHub: TypeAlias = NamedDependency[SkipValidation[Hub]]
+TheGateway: TypeAlias = NamedDependency[SkipValidation[GatewayState]]
+TheClient: TypeAlias = NamedDependency[SkipValidation[Client]]
 TheCaller: TypeAlias = NamedDependency[SkipValidation[Caller]]
 Id: TypeAlias = Annotated[str, PathParameter(description="Any text, percent-encoded.")]
 
@@ -42,11 +44,13 @@ def needs(*any_of: Right | Literal["nothing"], takes_query: bool = False) -> dic
 
 async def guard(request: ASGIConnection[Any, Any, Any, Any], route: BaseRouteHandler) -> None:
     """Runs before the body is read. It decodes the ids too, which are routed as they were written."""
-    hub: Hub = request.app.state.hub
+    gateway: GatewayState = request.app.state.gateway
     rights = route.opt.get("rights", ())
     if rights == ("nothing",):
-        return hub.door.check_neighbour(request)
-    caller = request.state.caller = hub.door.admit(request, takes_query=route.opt.get("takes_query", False))
+        return gateway.auth.check_origin(request)
+    caller = request.state.caller = gateway.auth.authenticate(
+        request, takes_query=route.opt.get("takes_query", False)
+    )
     traceparent_header.set(request.headers.get("traceparent"))
     ids = request.scope["path_params"] = {
         name: _decoded(name, id) for name, id in request.path_params.items()
@@ -80,9 +84,13 @@ def _decoded(name: str, written: str) -> str:
         raise bad_request(f"The `{name}` in the path is not percent-encoded UTF-8.") from None
 
 
-async def _hub(request: Request[Any, Any, Any]) -> Hub:
-    hub: Hub = request.app.state.hub
-    return hub
+async def _gateway(request: Request[Any, Any, Any]) -> GatewayState:
+    gateway: GatewayState = request.app.state.gateway
+    return gateway
+
+
+async def _client(request: Request[Any, Any, Any]) -> Client:
+    return (await _gateway(request)).client
 
 
 async def _caller(request: Request[Any, Any, Any]) -> Caller:
@@ -90,4 +98,4 @@ async def _caller(request: Request[Any, Any, Any]) -> Caller:
     return caller
 
 
-DEPENDENCIES = {"hub": Provide(_hub), "caller": Provide(_caller)}
+DEPENDENCIES = {"gateway": Provide(_gateway), "client": Provide(_client), "caller": Provide(_caller)}

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 import uvicorn
 
 from wakeline.gateway.app import make_app
-from wakeline.gateway.hub import Hub
+from wakeline.gateway.state import GatewayState
 from wakeline.kernel.types.errors import SetupError
 
 _BACKLOG = 2048
@@ -19,8 +19,8 @@ _IDLE_SECONDS = 75
 class Server(uvicorn.Server):
     """It listens from the moment it is made."""
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub, settings = hub, hub.settings
+    def __init__(self, gateway: GatewayState) -> None:
+        self._gateway, settings = gateway, gateway.settings
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         try:
             self._socket = socket.create_server(
@@ -34,7 +34,7 @@ class Server(uvicorn.Server):
         host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
         self.address = f"http://{host}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
-            make_app(hub),
+            make_app(gateway),
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -55,7 +55,7 @@ class Server(uvicorn.Server):
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         """Serve beside other work, and drain when the block ends."""
-        async with self._hub:
+        async with self._gateway.connection:
             task = asyncio.create_task(self.serve_until_drained())
             try:
                 yield
@@ -64,12 +64,12 @@ class Server(uvicorn.Server):
                 await task
 
     def drain(self) -> None:
-        self._hub.drain()
+        self._gateway.drain()
         self.should_exit = True
-        asyncio.get_running_loop().call_later(self._hub.settings.drain_seconds, self._cut_off)
+        asyncio.get_running_loop().call_later(self._gateway.settings.drain_seconds, self._cut_off)
 
     def _cut_off(self) -> None:
-        """A viewer that does not read would else be cancelled, with a traceback."""
+        """Aborts open connections. Otherwise a stalled viewer's task is cancelled, with a traceback."""
         for connection in list(self.server_state.connections):
             connection.transport.abort()
 

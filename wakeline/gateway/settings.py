@@ -1,4 +1,4 @@
-"""Where the gateway listens, and whom it lets in."""
+"""The gateway's settings: its address, allowed origins and token."""
 
 import ipaddress
 import re
@@ -29,7 +29,7 @@ class Settings:
         origins: Sequence[str] = (),
         drain: int | None = None,
     ) -> "Settings":
-        """What is not given comes from its variable. The token has no flag: other users can list those."""
+        """What is not given comes from its variable. The token has no flag, as `ps` shows flags."""
         host, token = host or settings.variable("host") or "127.0.0.1", settings.variable("token")
         if token is None and not is_loopback(host):
             raise SetupError(
@@ -58,7 +58,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _origin(given: str) -> str:
-    """As a browser writes it."""
+    """Normalises an origin to the form that a browser sends."""
     origin = re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", given.lower().removesuffix("/"))
     if not _ORIGIN.fullmatch(origin):
         raise SetupError(f"{given!r} is not an origin. Name each one, like https://shop.example.com.")

@@ -1,12 +1,13 @@
 """The names of keys and of pub/sub topics.
 
-All keys of a partition share a hash tag, so each script touches one Cluster slot. Outside text always
-comes last in a name, after the tag, where no character of it can change the slot or the kind of key.
+All keys of a partition share a hash tag, so each script touches one Cluster slot. User-supplied text
+always comes last in a name, after the tag, where no character of it can change the slot or the kind of key.
 """
 
 import binascii
 import itertools
 import zlib
+from collections.abc import Iterable
 
 _SLOTS = 16384
 
@@ -22,7 +23,9 @@ class Partition:
         self.wanted = prefix + b"wanted"
         self.forwarded = prefix + b"forwarded"
         self.outbox = prefix + b"outbox"
-        self.outbox_lock = prefix + b"outbox-lock"
+        self.outbox_lock = prefix + b"outbox-2-lock"
+        self.format_1_outbox_lock = prefix + b"outbox-lock"
+        self.timers = prefix + b"timers"
         self.feed = prefix + b"feed"
         self.gone_sums = prefix + b"gone-sums"
         self.deleting = prefix + b"deleting"
@@ -33,7 +36,7 @@ class Partition:
     def due(self, agent: str) -> bytes:
         return self.key(b"due", agent)
 
-    def line(self, agent: str) -> bytes:
+    def tenant_queue(self, agent: str) -> bytes:
         return self.key(b"line", agent)
 
     def view(self, name: str) -> bytes:
@@ -47,7 +50,7 @@ class Partition:
 
 
 class SessionKeys:
-    __slots__ = ("head", "inbox", "live", "log", "name", "partition", "session", "signals")
+    __slots__ = ("checkpoint", "head", "inbox", "live", "log", "name", "partition", "session", "signals")
 
     def __init__(self, partition: Partition, session: str) -> None:
         self.partition = partition
@@ -59,6 +62,7 @@ class SessionKeys:
         self.inbox = b"%binbox:%b" % (prefix, name)
         self.signals = b"%bsignals:%b" % (prefix, name)
         self.live = b"%blive:%b" % (prefix, name)
+        self.checkpoint = b"%bcheckpoint:%b" % (prefix, name)
 
 
 class Keys:
@@ -73,7 +77,8 @@ class Keys:
         self.definitions = prefix + b"{meta}:definitions"
         self.published = prefix + b"{meta}:published"
         self.workers = prefix + b"{meta}:workers"
-        self.intake_lock = prefix + b"{meta}:intake-lock"
+        self.intake_lock = prefix + b"{meta}:intake-2-lock"
+        self.format_1_intake_lock = prefix + b"{meta}:intake-lock"
         self.moves = prefix + b"{meta}:moves"
         self.rebuilt_views = prefix + b"{meta}:rebuilt-views"
         self.reply_names = prefix + b"{meta}:reply-names"
@@ -95,8 +100,14 @@ class Keys:
     def of(self, session: str) -> SessionKeys:
         return SessionKeys(self.partitions[zlib.crc32(session.encode()) % len(self.partitions)], session)
 
+    def by_partition(self, sessions: Iterable[str]) -> dict[Partition, list[str]]:
+        groups: dict[Partition, list[str]] = {}
+        for session in sessions:
+            groups.setdefault(self.of(session).partition, []).append(session)
+        return groups
+
     def topic(self, kind: str, name: str = "") -> bytes:
-        """Topics: `due:AGENT`, `worker:ID`, `session:ID`, `run:ID`, `outbox:`, `slowed:` and `down:`."""
+        """`due:AGENT`, `worker:ID`, `session:ID`, `run:ID`, `outbox:`, `deleted:`, `slowed:`, `down:`."""
         return self.prefix + f"{kind}:{name}".encode()
 
 
@@ -105,6 +116,6 @@ def format_key(namespace: str) -> bytes:
 
 
 def _tag(number: int, count: int) -> str:
-    """A tag in the partition's own share of the slots, so that a Cluster's nodes get equal shares."""
+    """A hash tag in this partition's range of the slots, so that partitions spread evenly over a Cluster."""
     tags = (f"{number}.{salt}" for salt in itertools.count())
     return next(tag for tag in tags if binascii.crc_hqx(tag.encode(), 0) % _SLOTS * count // _SLOTS == number)

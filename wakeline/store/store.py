@@ -2,17 +2,26 @@
 
 import re
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from wakeline.kernel.types.errors import SetupError, StorageError
+from wakeline.kernel.log.formats import BASE_FORMAT, FORMAT
+from wakeline.kernel.types.errors import Refused, SetupError, StorageError
 from wakeline.store.connection import server
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.connection.link import Link
 from wakeline.store.connection.notices import Notices
 from wakeline.store.keys import Keys, format_key
 
-FORMAT = 1
 DEFAULT_PARTITIONS = 16
 MAX_PARTITIONS = 256
+
+
+class Namespace(NamedTuple):
+    """A namespace's stored settings. `format` is the oldest storage format whose workers may join it."""
+
+    format: int
+    partitions: int
 
 
 class Clock:
@@ -29,12 +38,14 @@ class Clock:
 
 
 class Store:
-    """The other modules of this package are functions of a store, one for each script or read."""
+    """An open namespace. The functions in this package take one as their first argument."""
 
-    def __init__(self, link: Link, keys: Keys, clock: Clock) -> None:
+    def __init__(self, link: Link, keys: Keys, clock: Clock, format: int = BASE_FORMAT) -> None:
         self.link = link
         self.keys = keys
         self.clock = clock
+        self.format = format
+        """The namespace's format, as last read. New sessions get it too."""
         self.skew_ms = [0] * len(keys.partitions)
         """How far each partition's server is ahead of `clock`, as of the last claim from it."""
         self.notices = Notices(link.nodes)
@@ -59,18 +70,28 @@ class Store:
         try:
             clock = Clock(await server_ms(link))
             await server.check(link)
-            count = await _agree_on_format(link, namespace, partitions)
+            found = await _agree_on_format(link, namespace, partitions)
         except BaseException:
             await link.close()
             raise
         link.patience = patience
-        return cls(link, Keys(namespace, count), clock)
+        return cls(link, Keys(namespace, found.partitions), clock, found.format)
 
     def with_own_connection(self, patience: float | None) -> "Store":
         """The same namespace, for another thread or for blocking reads."""
-        return Store(
-            Link(self.link.endpoint, patience, replicated=self.link.replicated), self.keys, self.clock
-        )
+        link = Link(self.link.endpoint, patience, replicated=self.link.replicated)
+        return Store(link, self.keys, self.clock, self.format)
+
+    async def require_format(self, least: int, feature: str) -> None:
+        """Refuse a feature that the namespace's workers may be too old for."""
+        if self.format < least and (found := await read_namespace(self.link, self.keys.namespace)):
+            self.format = found.format
+        if self.format < least:
+            raise Refused(
+                "invalid_prompt",
+                f"{feature} needs storage format {least}, and the namespace {self.keys.namespace!r} has "
+                f"format {self.format}. Replace its workers with this release's, which upgrade it.",
+            )
 
     async def sync_clock(self) -> None:
         asked = time.monotonic()
@@ -90,6 +111,11 @@ class Store:
         await self.link.close()
 
 
+def to_dict(flat: Sequence[bytes]) -> dict[bytes, bytes]:
+    """Pair up a Redis reply in which names and values alternate."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
 async def server_ms(link: Link) -> int:
     seconds, microseconds = await link.call("TIME")
     return int(seconds) * 1000 + int(microseconds) // 1000
@@ -100,27 +126,32 @@ def check_namespace(namespace: str) -> None:
         raise SetupError(f"The namespace {namespace!r} must be 1 to 64 letters, digits, `_`, `.` or `-`.")
 
 
-async def partition_count(link: Link, namespace: str) -> int | None:
+async def read_namespace(link: Link, namespace: str) -> Namespace | None:
     """None if nothing has created the namespace yet."""
     check_namespace(namespace)
     stored = await link.call("GET", format_key(namespace))
     if stored is None:
         return None
-    if known := re.fullmatch(rb"%d ([1-9]\d{0,2})" % FORMAT, stored):
-        return int(known[1])
+    known = re.fullmatch(rb"([1-9]\d{0,8}) ([1-9]\d{0,2})", stored)
+    if known and int(known[1]) <= FORMAT:
+        return Namespace(int(known[1]), int(known[2]))
     raise StorageError(
-        f"The namespace {namespace!r} is not in storage format {FORMAT}, which this release reads. "
+        f"The namespace {namespace!r} is not in a storage format up to {FORMAT}, which this release reads. "
         "Upgrade Wakeline, or use another namespace."
     )
 
 
-async def _agree_on_format(link: Link, namespace: str, partitions: int | None) -> int:
-    while (count := await partition_count(link, namespace)) is None:
-        stored = f"{FORMAT} {partitions or DEFAULT_PARTITIONS}"
+async def partition_count(link: Link, namespace: str) -> int | None:
+    return found.partitions if (found := await read_namespace(link, namespace)) else None
+
+
+async def _agree_on_format(link: Link, namespace: str, partitions: int | None) -> Namespace:
+    while (found := await read_namespace(link, namespace)) is None:
+        stored = f"{BASE_FORMAT} {partitions or DEFAULT_PARTITIONS}"
         await link.call("SET", format_key(namespace), stored, "NX")
-    if partitions not in (None, count):
+    if partitions not in (None, found.partitions):
         raise SetupError(
-            f"The namespace {namespace!r} has {count} partitions, not {partitions}, and the number is fixed. "
-            "Leave the setting out, or use a new namespace."
+            f"The namespace {namespace!r} has {found.partitions} partitions, not {partitions}, and the "
+            "number is fixed. Leave the setting out, or use a new namespace."
         )
-    return count
+    return found

@@ -1,6 +1,5 @@
 """An agent: a model with its instructions, tools and hooks."""
 
-import inspect
 import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -15,21 +14,27 @@ from wakeline.kernel.types.definition import EFFORT, EFFORTS, Definition, Strate
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.profiles import BackendProfile
+from wakeline.workers.agents.backend_settings import with_backend
 from wakeline.workers.agents.compaction import WHEN_TOO_LONG, Compaction, summariser_of, with_compaction
-from wakeline.workers.agents.declaring import listed, milliseconds, repeated, tools_from
-from wakeline.workers.agents.hook_chain import spec_of
-from wakeline.workers.agents.hooks import Hook
+from wakeline.workers.agents.hooks.base import Hook
+from wakeline.workers.agents.hooks.chain import hook_spec
 from wakeline.workers.agents.output import OutputType
-from wakeline.workers.agents.placement import on_backend
 from wakeline.workers.agents.skills import SkillSource, load_skills, read_skill_tool
 from wakeline.workers.agents.speculation import Speculation, check_routing, shadow_from
 from wakeline.workers.agents.states import State
-from wakeline.workers.agents.teams import delegate_spec, handoff_spec, name_of_member
+from wakeline.workers.agents.teams import delegate_spec, handoff_spec, member_name
+from wakeline.workers.agents.validation import (
+    checked_list,
+    checked_tools,
+    duration_ms,
+    first_duplicate,
+    takes_args,
+)
 from wakeline.workers.backends.base import Backend
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.models.fallback import members_of
-from wakeline.workers.models.names import ModelLike, model_from
-from wakeline.workers.tools.declare import Tool
+from wakeline.workers.models.registry import ModelLike, model_from
+from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.tools.signature import name_of
 from wakeline.workers.tools.sources import ToolSource
 
@@ -49,7 +54,7 @@ class Delegate:
     description: str = ""
 
     def __post_init__(self) -> None:
-        name_of_member(self.agent)
+        member_name(self.agent)
         if self.persistence not in ("persistent", "ephemeral"):
             raise SetupError(
                 f'A delegate\'s `persistence` is {self.persistence!r}. Use "persistent" or "ephemeral".'
@@ -61,31 +66,31 @@ class Delegate:
 
 
 class Agent:
-    """Settings only: it holds no connection and no state, and any number of workers can serve it.
+    """An agent's settings. It holds no connection and no state, so any number of workers can serve it.
 
     Args:
-        name: What senders call it.
+        name: The name that prompts are sent to.
         model: A string such as `"openai:NAME"`, `"anthropic:NAME"` or `"google:NAME"`, or a model object.
         instructions: The system prompt, or a function of the `ToolContext` that writes it for each request.
         description: What the agent is for.
         tools: Made with `@tool`, or `MCP` servers. A bare function is taken as a `write` tool.
         hooks: "Before" hooks run in this order, and "after" hooks in reverse.
         skills: `Skill` objects, or folders of `SKILL.md` files. They add the tool `read_skill`.
-        states: A session starts in the first, and moves by their transitions.
+        states: A session starts in the first state, and moves along their transitions.
         strategy: `none`, `cot`, `react`, `plan_and_execute`, or `auto`, where the router picks for each turn.
         router: The model that picks states, routed skills and the strategy. The default is `model`.
-        speculation: Runs the routers beside a draft of the answer, and not before it.
+        speculation: Runs the routers in parallel with a draft of the answer, instead of before it.
         shadow: A trial model, or a dict of `model`, `instructions` and `temperature`. It is only logged.
         allowed_models: The other models that a sender's variants and overrides may name.
         delegates: Agents that it may give a task to. Each is a tool of the agent's name.
         handoffs: Agents that it may hand the run over to. Each is a tool `transfer_to_NAME`.
-        backend: A remote agent that answers in the place of a `model`, or a profile that restricts this one.
+        backend: A remote agent that answers instead of a `model`, or a profile that restricts this agent.
         output: A type that the answer must fit. The model is told what was wrong, up to three times.
-        budget: The most that one run may spend. A prompt's own takes its place.
+        budget: The most that one run may spend. A prompt's own budget replaces it.
         compaction: When old messages are summarised. By default, when a provider asks; with None, never.
         retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
         max_steps: The model replies that one run may take.
-        max_attempts: The failed attempts in a row that end a run. By default, ten minutes of them.
+        max_attempts: How many failed attempts in a row end a run. By default it retries for ten minutes.
         reasoning_effort: `"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own.
     """
 
@@ -130,49 +135,51 @@ class Agent:
         if not isinstance(budget, Budget | None):
             raise SetupError(f"{owner}: `budget` takes `Budget(total_tokens=, usd=)`, not {budget!r}.")
         readable = [skill for skill in loaded if not skill.routed]
-        given = listed(owner, "tools", tools)
+        given = checked_list(owner, "tools", tools)
         functions = [each for each in given if not isinstance(each, ToolSource)]
-        own_tools = tools_from(owner, [*functions, *([read_skill_tool(readable)] if readable else [])])
+        own_tools = checked_tools(owner, [*functions, *([read_skill_tool(readable)] if readable else [])])
         children = [
             each if isinstance(each, Delegate) else Delegate(each)
-            for each in listed(owner, "delegates", delegates)
+            for each in checked_list(owner, "delegates", delegates)
         ]
-        successors = listed(owner, "handoffs", handoffs)
-        team = (*(each._spec for each in children), *map(handoff_spec, successors))
-        stages: list[State] = listed(owner, "states", states, State)
-        allowed = [model_from(each) for each in listed(owner, "allowed_models", allowed_models)]
-        if twice := repeated(each.name for each in allowed):
+        handoff_targets = checked_list(owner, "handoffs", handoffs)
+        team = (*(each._spec for each in children), *map(handoff_spec, handoff_targets))
+        state_list: list[State] = checked_list(owner, "states", states, State)
+        allowed = [model_from(each) for each in checked_list(owner, "allowed_models", allowed_models)]
+        if duplicate := first_duplicate(each.name for each in allowed):
             raise SetupError(
-                f"{owner} has two `allowed_models` named `{twice}`. Senders could not tell them apart."
+                f"{owner} has two `allowed_models` named `{duplicate}`. Senders could not tell them apart."
             )
-        trial, trial_model = shadow_from(owner, shadow)
+        shadow_variant, shadow_model = shadow_from(owner, shadow)
         by_slot = {
             call_config.OWN_SLOT: None if model is None else model_from(model),
             call_config.ROUTER_SLOT: None if router is None else model_from(router),
-            call_config.SHADOW_SLOT: trial_model,
+            call_config.SHADOW_SLOT: shadow_model,
             call_config.SUMMARY_SLOT: (summariser := summariser_of(owner, compaction)),
-            **{call_config.state_slot(each.name): each._model for each in stages},
+            **{call_config.state_slot(each.name): each._model for each in state_list},
             **{call_config.allowed_slot(each.name): each for each in allowed},
         }
 
         chains = {slot: members_of(each) for slot, each in by_slot.items() if each}
         self._models = {
-            call_config.fallback_slot(slot, place): each
+            call_config.fallback_slot(slot, index): each
             for slot, members in chains.items()
-            for place, each in enumerate(members)
+            for index, each in enumerate(members)
         }
         self._backend = backend if isinstance(backend, Backend) else None
         self._tool_sources = [each for each in given if isinstance(each, ToolSource)]
         self._skills = loaded
         self._team = [
-            each for each in (*(child.agent for child in children), *successors) if isinstance(each, Agent)
+            each
+            for each in (*(child.agent for child in children), *handoff_targets)
+            if isinstance(each, Agent)
         ]
         self._instructions = instructions if callable(instructions) else None
         self._tools = _by_name(
-            owner, chain(own_tools, *(each._tools for each in loaded), *(each._tools for each in stages))
+            owner, chain(own_tools, *(each._tools for each in loaded), *(each._tools for each in state_list))
         )
-        self._transitions = {each.name: each._transitions for each in stages}
-        self._hooks: list[Hook] = listed(owner, "hooks", hooks)
+        self._transitions = {each.name: each._transitions for each in state_list}
+        self._hooks: list[Hook] = checked_list(owner, "hooks", hooks)
         self._output = None if output is None else OutputType(output)
         self._definition = Definition(
             name=name,
@@ -182,29 +189,29 @@ class Agent:
             instructions_function=name_of(instructions) if callable(instructions) else None,
             tools=(*(each._spec for each in own_tools), *team),
             skills=tuple(skill._spec for skill in loaded),
-            hooks=tuple(map(spec_of, self._hooks)),
+            hooks=tuple(map(hook_spec, self._hooks)),
             output_schema=self._output.schema if self._output else None,
             budget=budget,
-            retention_ms=milliseconds(owner, "retention", retention),
+            retention_ms=duration_ms(owner, "retention", retention),
             max_steps=max_steps,
             max_attempts=max_attempts,
             temperature=None if temperature is None else float(temperature),
             max_output_tokens=max_output_tokens,
-            states=tuple(each._spec for each in stages),
+            states=tuple(each._spec for each in state_list),
             strategy=strategy,
             router=None if router is None else self._models[call_config.ROUTER_SLOT].name,
             max_calls=speculation.max_calls if speculation else 1,
-            shadow=trial,
+            shadow=shadow_variant,
             allowed_models=tuple(each.name for each in allowed),
             reasoning_effort=reasoning_effort,
             fallbacks={
                 slot: tuple(each.name for each in rest) for slot, (_, *rest) in chains.items() if rest
             },
         )
-        if twice := repeated([*self._tools, *(each.name for each in team)]):
-            raise SetupError(f"{owner} has two tools, delegates or handoffs named `{twice}`. Rename one.")
+        if duplicate := first_duplicate([*self._tools, *(each.name for each in team)]):
+            raise SetupError(f"{owner} has two tools, delegates or handoffs named `{duplicate}`. Rename one.")
         self._definition = with_compaction(self._definition, compaction, summariser)
-        self._definition = on_backend(owner, self._definition, backend, has_tools=bool(given))
+        self._definition = with_backend(owner, self._definition, backend, has_tools=bool(given))
         check_routing(owner, self._definition, speculation)
 
     def __repr__(self) -> str:
@@ -228,17 +235,14 @@ class Agent:
             raise SetupError(f"Agent `{self.name}`: `reasoning_effort` is {effort!r}. {EFFORTS}")
         if not isinstance(description, str):
             raise SetupError(f"Agent `{self.name}`: `description` must be a string.")
-        try:
-            if not isinstance(instructions, str):
-                inspect.signature(instructions).bind("ctx")
-        except (TypeError, ValueError):
+        if not isinstance(instructions, str) and not takes_args(instructions, 1):
             raise SetupError(
                 f"Agent `{self.name}`: `instructions` must be a string, or a function that takes the context."
-            ) from None
+            )
 
 
 def _by_name(owner: str, tools: Iterable[Tool[..., Any]]) -> dict[str, Tool[..., Any]]:
-    """Several states and skills may share a tool, but a name means one function."""
+    """Index the tools by name. States and skills may share a tool, but two tools may not share a name."""
     found: dict[str, Tool[..., Any]] = {}
     for each in tools:
         first = found.setdefault(each._spec.name, each)

@@ -6,17 +6,17 @@ from typing import Any
 from wakeline.kernel.types.definition import KEEP_TOKENS, Definition
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.models.base import Model
-from wakeline.workers.models.names import ModelLike, model_from
+from wakeline.workers.models.registry import ModelLike, model_from
 
 
 @dataclass(frozen=True, kw_only=True)
 class Compaction:
-    """When a summary takes the place of a session's oldest messages in requests. The transcript stays whole.
+    """Settings for replacing a session's oldest messages with a summary in requests. The transcript is kept.
 
     Args:
-        at_tokens: Before a request larger than this. It always happens when a provider says "too long".
+        at_tokens: Compact before a request larger than this. A provider's "too long" always compacts.
         keep_tokens: How much of the newest messages stays word for word, up to half of the history.
-        model: The one that writes the summary. The default is the agent's.
+        model: The model that writes the summary. The default is the agent's.
     """
 
     at_tokens: int | None = None
@@ -24,11 +24,8 @@ class Compaction:
     model: ModelLike | None = None
 
     def __post_init__(self) -> None:
-        counts = {
-            "at_tokens": 1 if self.at_tokens is None else self.at_tokens,
-            "keep_tokens": self.keep_tokens,
-        }
-        for name, value in counts.items():
+        at_tokens = 1 if self.at_tokens is None else self.at_tokens
+        for name, value in (("at_tokens", at_tokens), ("keep_tokens", self.keep_tokens)):
             if type(value) is not int or not 0 < value < 2**53:
                 raise SetupError(f"Compaction's `{name}` is {value!r}. Give a whole number from 1.")
 

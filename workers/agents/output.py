@@ -1,7 +1,6 @@
 """An agent's typed answer: find the JSON in what the model wrote, and check it."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,13 +9,14 @@ from typing import Any
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.json_values import nests_deeper, storable, storable_text
 from wakeline.kernel.types.messages import JsonObject
-from wakeline.workers.tools.by_schema import misfit
+from wakeline.workers.models.wire.lenient_json import finite_float
 from wakeline.workers.tools.json_type import SUPPORTED, JsonType, Mismatch
 from wakeline.workers.tools.schema import Definitions
+from wakeline.workers.tools.schema_validation import validation_error
 
 MAX_NESTING = 100
 
-# Some chat templates open the tag themselves, so that the reply only closes it.
+# Some chat templates write the opening tag themselves, so the reply has only the closing one.
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>|\Z)|\A.*?^</think>", re.DOTALL | re.MULTILINE)
 _FENCED = re.compile(r"```(?:[A-Za-z][\w-]*+(?=\s)|json)?(.*?)```(?=[ \t\r]*$)", re.DOTALL | re.MULTILINE)
 _OPENING = re.compile(r"[\[{]")
@@ -94,28 +94,22 @@ class OutputType:
 
 
 class SchemaOutput(OutputType):
-    """For a pinned run whose output type the worker's code no longer has."""
+    """Checks an answer by schema alone, for a pinned run whose output type the worker no longer has."""
 
     def __init__(self, schema: JsonObject) -> None:
         super().__init__(Any)
         self.schema = schema
 
     def _check(self, value: Any) -> Any:
-        if fault := misfit(self.schema, answer := super()._check(value)):
+        if fault := validation_error(self.schema, answer := super()._check(value)):
             raise ValueError(f"The answer does not fit the schema: {fault}")
         return answer
-
-
-def _finite(written: str) -> float:
-    if not math.isfinite(number := float(written)):
-        raise ValueError(f"{written[:40]} is not a number that JSON can hold")
-    return number
 
 
 def _decode(text: str) -> Any:
     try:
         # Not strict, as models write line breaks inside strings.
-        return json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
+        return json.loads(text, strict=False, parse_float=finite_float, parse_constant=finite_float)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except ValueError as error:
@@ -131,7 +125,7 @@ def _is_json(text: str) -> bool:
 
 
 def _bracketed(text: str) -> Iterator[str]:
-    """The outermost bracketed spans. A part of a broken or cut-off value must never pass for the answer."""
+    """The outermost bracketed spans, so that a part of a broken value is never taken for the answer."""
     end = 0
     while opening := _OPENING.search(text, end):
         depth, end = 0, len(text)

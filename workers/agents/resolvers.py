@@ -12,7 +12,7 @@ from wakeline.workers.common.context import ToolContext
 
 @dataclass(frozen=True, kw_only=True)
 class PlanRequest:
-    """What a sender, a delegate's call or a handoff has asked for."""
+    """The agent that a prompt, a delegate call or a handoff asks for."""
 
     agent: str
     target: Target
@@ -22,13 +22,13 @@ class PlanRequest:
 
 @dataclass(frozen=True)
 class Plan:
-    """What a resolver picks. What is left out is as requested, and a version is then the newest.
+    """A resolver's choice. Omitted fields keep their requested values; the version defaults to the newest.
 
     Args:
         agent: The name of a published agent, or one that was given to the worker: the plan is replayable.
             Any other `Agent` makes it live-only.
-        overrides: A dict that may hold `model`, `temperature` and `max_output_tokens`.
-        target: `root`, `delegate` or `handoff`. One that is not the request's is refused.
+        overrides: A dict that may hold `model`, `temperature`, `max_output_tokens` and `reasoning_effort`.
+        target: `root`, `delegate` or `handoff`. A target that differs from the request's is refused.
     """
 
     agent: Agent | str
@@ -44,7 +44,7 @@ class Resolver:
     pins: bool = False
 
     def resolve(self, ctx: ToolContext, request: PlanRequest, /) -> Plan | Awaitable[Plan]:
-        """May be plain or async."""
+        """Return the plan for a request. The method may be plain or async."""
         raise NotImplementedError
 
 

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 from wakeline.kernel.types.definition import SkillSpec
 from wakeline.kernel.types.errors import SetupError, ToolError
 from wakeline.kernel.types.json_values import storable_text
-from wakeline.workers.agents.declaring import check_label, tools_from
-from wakeline.workers.tools.declare import Tool, tool
+from wakeline.workers.agents.validation import check_label, checked_tools
+from wakeline.workers.tools.decorator import Tool, tool
 
 MAX_FILE_CHARACTERS = 250_000
 MAX_LISTED_FILES = 200
@@ -38,7 +38,7 @@ class Skill:
 
     def __post_init__(self) -> None:
         check_label("skill", self.name)
-        object.__setattr__(self, "_tools", tuple(tools_from(f"Skill `{self.name}`", self.tools)))
+        object.__setattr__(self, "_tools", tuple(checked_tools(f"Skill `{self.name}`", self.tools)))
         object.__setattr__(self, "tools", self._tools)
         for part, text in (("description", self.description), ("instructions", self.instructions)):
             if not isinstance(text, str) or not text.strip():
@@ -60,7 +60,7 @@ class Skill:
 
 @dataclass(frozen=True, kw_only=True)
 class _FolderSkill(Skill):
-    """A skill read from `path`. The files beside that belong to it."""
+    """A skill read from the `SKILL.md` at `path`. The other files in its folder belong to it."""
 
     path: Path
 
@@ -136,15 +136,15 @@ def _skill_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.name.lower() == "skill.md")
 
 
-def _start_of(path: Path) -> str:
-    """One character more than is allowed, to tell a file that is too long."""
+def _read_capped(path: Path) -> str:
+    """Read one character more than the limit, so that the caller can detect a file that is too long."""
     with path.open(encoding="utf-8-sig") as opened:
         return opened.read(MAX_FILE_CHARACTERS + 1)
 
 
 def _skill_from(path: Path) -> Skill:
     try:
-        text = _start_of(path)
+        text = _read_capped(path)
         if len(text) > MAX_FILE_CHARACTERS:
             raise SetupError(f"It is over {MAX_FILE_CHARACTERS} characters. Move the detail to other files.")
         parts = _FRONT_MATTER.fullmatch(text)
@@ -164,16 +164,16 @@ def _skill_from(path: Path) -> Skill:
 
 
 def _name_and_description(front_matter: str) -> tuple[str, str]:
-    """The format's other keys, such as `license` and `metadata`, are not for the model."""
+    """Read these two keys. The others, such as `license` and `metadata`, are not shown to the model."""
     import yaml
 
     try:
         # Nodes keep repeated keys, and leave a name such as `no` or `2024` as it was written.
         root = yaml.compose("\n" + front_matter, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        said = " ".join(str(error).split()).replace('in "<unicode string>",', "at")
+        detail = " ".join(str(error).split()).replace('in "<unicode string>",', "at")
         raise SetupError(
-            f"Its front matter is not valid YAML: {said} "
+            f"Its front matter is not valid YAML: {detail} "
             "(A value that holds `: ` needs quotes, and a no-break space is not a space.)"
         ) from error
     pairs = root.value if isinstance(root, yaml.MappingNode) else []
@@ -187,8 +187,8 @@ def _name_and_description(front_matter: str) -> tuple[str, str]:
     return text_of("name"), text_of("description")
 
 
-def _is_open_to_model(path: Path, folder: Path) -> bool:
-    """Hidden files are not: `.env` and `.git` are where secrets lie."""
+def _is_readable(path: Path, folder: Path) -> bool:
+    """Whether the path is a file inside the folder, and not hidden: `.env` and `.git` may hold secrets."""
     real = Path(os.path.realpath(path))
     return (
         real.is_relative_to(folder)
@@ -202,7 +202,7 @@ def _other_files(skill: _FolderSkill) -> Iterator[str]:
     for parent, children, names in os.walk(folder):
         children[:] = sorted(name for name in children if not name.startswith(".") and name != "__pycache__")
         for path in (Path(parent, name) for name in sorted(names)):
-            if path != skill.path and _is_open_to_model(path, folder):
+            if path != skill.path and _is_readable(path, folder):
                 yield path.relative_to(folder).as_posix()
 
 
@@ -210,20 +210,17 @@ def _listing(skill: _FolderSkill) -> str:
     files = list(islice(_other_files(skill), MAX_LISTED_FILES + 1))
     if len(files) > MAX_LISTED_FILES:
         files[-1] = "(and more)"
-    return (
-        "\n- ".join(["Files of this skill, which `read_skill` reads if given as `file`:", *files])
-        if files
-        else ""
-    )
+    heading = "Files of this skill, which `read_skill` reads if given as `file`:"
+    return "\n- ".join([heading, *files]) if files else ""
 
 
 def _read_file(skill: _FolderSkill, file: str) -> str:
     folder = skill.path.parent
     shown = repr(file[:200])
     try:
-        if Path(file).is_absolute() or not _is_open_to_model(folder / file, folder):
+        if Path(file).is_absolute() or not _is_readable(folder / file, folder):
             raise ToolError(f"Skill `{skill.name}` has no file {shown}. {_listing(skill)}".strip())
-        text = _start_of(folder / file)
+        text = _read_capped(folder / file)
     except UnicodeDecodeError:
         raise ToolError(f"{shown} is not UTF-8 text, so it cannot be shown.") from None
     except (OSError, ValueError) as error:

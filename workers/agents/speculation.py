@@ -1,4 +1,4 @@
-"""The settings of speculation and of a shadow, and whether an agent's routing makes sense."""
+"""The settings for speculation and shadows, and the validation of an agent's routing."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ from wakeline.kernel.admission import checks
 from wakeline.kernel.history.router_answers import NONE, spelling
 from wakeline.kernel.types.definition import Definition, Strategy, Variant
 from wakeline.kernel.types.errors import Refused, SetupError
-from wakeline.workers.agents.declaring import repeated
+from wakeline.workers.agents.validation import first_duplicate
 from wakeline.workers.models.base import Model
-from wakeline.workers.models.names import model_from
+from wakeline.workers.models.registry import model_from
 
 
 @dataclass(frozen=True)
 class Speculation:
-    """Start a turn's routers and a draft of its answer at once. `max_calls` of them do; the rest follow."""
+    """Run a turn's routers and a draft of its answer in parallel, starting up to `max_calls` at once."""
 
     max_calls: int = 4
 
@@ -41,9 +41,9 @@ def check_routing(owner: str, definition: Definition, speculation: Any) -> None:
         raise SetupError(f"{owner}: `strategy` is {definition.strategy!r}. Use one of: {modes}.")
     states = [state.name for state in definition.states]
     skills = [skill.name for skill in definition.skills if skill.routed]
-    _check_apart(owner, "state", states)
-    _check_apart(owner, "routed skill", skills)
-    judged = set()
+    _check_distinct(owner, "state", states)
+    _check_distinct(owner, "routed skill", skills)
+    routed_checks = set()
     for state in definition.states:
         for transition in state.transitions:
             if transition.to not in states:
@@ -51,21 +51,21 @@ def check_routing(owner: str, definition: Definition, speculation: Any) -> None:
                     f"{owner}: state `{state.name}` has a transition to `{transition.to}`, which is not one "
                     f"of its states. They are: {', '.join(states)}."
                 )
-            judged |= {transition.check} if transition.when else set()
-    ways = 'Give it a transition with `when`, a skill with `routed=True`, or `strategy="auto"`'
-    routes_first = skills or definition.strategy == "auto" or "before" in judged
+            routed_checks |= {transition.check} if transition.when else set()
+    advice = 'Give it a transition with `when`, a skill with `routed=True`, or `strategy="auto"`'
+    routes_first = skills or definition.strategy == "auto" or "before" in routed_checks
     if speculation is not None and not routes_first:
-        raise SetupError(f"{owner} has nothing to route before its reply. {ways}, or drop `speculation`.")
-    if definition.router and not (routes_first or judged):
-        raise SetupError(f"{owner} has nothing for a router to judge. {ways}, or drop `router`.")
+        raise SetupError(f"{owner} has nothing to route before its reply. {advice}, or drop `speculation`.")
+    if definition.router and not (routes_first or routed_checks):
+        raise SetupError(f"{owner} has nothing for a router to judge. {advice}, or drop `router`.")
 
 
-def _check_apart(owner: str, kind: str, names: Iterable[str]) -> None:
-    """A router's answer is read without regard to case or punctuation."""
+def _check_distinct(owner: str, kind: str, names: Iterable[str]) -> None:
+    """Names must differ in more than case and punctuation, which are ignored in a router's answer."""
     spellings = [spelling(name) for name in names]
-    if twice := repeated(spellings):
+    if duplicate := first_duplicate(spellings):
         raise SetupError(
-            f"{owner} has two {kind}s that are both named `{twice}`, case and dashes aside. Rename one."
+            f"{owner} has two {kind}s that are both named `{duplicate}`, case and dashes aside. Rename one."
         )
     if NONE in spellings or "" in spellings:
         raise SetupError(

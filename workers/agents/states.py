@@ -1,6 +1,5 @@
 """An agent's states, and the transitions between them."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -9,19 +8,19 @@ from wakeline.kernel.types.definition import Check, StateSpec, TransitionSpec
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.messages import Message
-from wakeline.workers.agents.declaring import check_label, listed, tools_from
+from wakeline.workers.agents.validation import check_label, checked_list, checked_tools, takes_args
 from wakeline.workers.common.context import ToolContext
-from wakeline.workers.models.names import ModelLike, model_from
+from wakeline.workers.models.registry import ModelLike, model_from
 from wakeline.workers.tools.signature import name_of
 
 
 @dataclass(frozen=True)
 class Transition:
-    """A way to the state `to`. It has either a `guard` or a `when`.
+    """A transition to the state `to`. It has either a `guard` or a `when`.
 
     Args:
-        guard: A function of the `ToolContext`, and of the messages if it takes two arguments. True opens it.
-        when: Words that the router judges, such as "the user asks about an invoice".
+        guard: A function of the `ToolContext`, and optionally the messages. True takes the transition.
+        when: A condition that the router judges, such as "the user asks about an invoice".
         check: `before` the reply, or `after` it. Either way, the turn is then answered in the new state.
     """
 
@@ -38,14 +37,14 @@ class Transition:
             raise SetupError(f"{subject} needs either `guard` or `when`, and not both.")
         if self.when is not None and not (isinstance(self.when, str) and self.when.strip()):
             raise SetupError(f"{subject} needs some text as its `when`. For a function, use `guard`.")
-        if self.guard is not None and not (_takes(self.guard, 1) or _takes(self.guard, 2)):
+        if self.guard is not None and not (takes_args(self.guard, 1) or takes_args(self.guard, 2)):
             raise SetupError(f"{subject} needs a function `guard(ctx)` or `guard(ctx, messages)`.")
         if self.check not in ("before", "after"):
             raise SetupError(f'{subject} has `check` {self.check!r}. Use "before" or "after".')
 
     def _ask(self, ctx: ToolContext, messages: Sequence[Message]) -> object | Awaitable[object]:
         assert self.guard is not None
-        return self.guard(ctx, list(messages)) if _takes(self.guard, 2) else self.guard(ctx)
+        return self.guard(ctx, list(messages)) if takes_args(self.guard, 2) else self.guard(ctx)
 
     @property
     def _spec(self) -> TransitionSpec:
@@ -54,13 +53,13 @@ class Transition:
 
 
 class State:
-    """A mode that a session is in, from one prompt to the next. An agent starts in its first.
+    """A mode of a session, which lasts across prompts. A session starts in its agent's first state.
 
     Args:
-        instructions: They follow the agent's own.
-        tools: They are offered beside the agent's own, in this state only.
-        model: Answers in the place of the agent's.
-        transitions: Guards are asked in this order, and before the router.
+        instructions: Appended to the agent's instructions.
+        tools: Offered in addition to the agent's tools, in this state only.
+        model: Replaces the agent's model in this state.
+        transitions: Their guards are checked in this order, before the router is asked.
     """
 
     def __init__(
@@ -76,9 +75,9 @@ class State:
         owner = f"State `{name}`"
         if not isinstance(instructions, str):
             raise SetupError(f"{owner}: `instructions` must be a string.")
-        self._tools = tools_from(owner, tools)
+        self._tools = checked_tools(owner, tools)
         self._model = None if model is None else model_from(model)
-        self._transitions: list[Transition] = listed(owner, "transitions", transitions, Transition)
+        self._transitions: list[Transition] = checked_list(owner, "transitions", transitions, Transition)
         if any(each.to == name for each in self._transitions):
             raise SetupError(f"{owner} has a transition to itself. A session stays where it is without one.")
         self._spec = StateSpec(
@@ -91,11 +90,3 @@ class State:
 
     def __repr__(self) -> str:
         return f"<State {self.name}>"
-
-
-def _takes(function: Any, count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*[None] * count)
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -1,4 +1,4 @@
-"""The tools by which an agent turns to others: to a delegate, to its successor, or to the user."""
+"""The built-in tools for delegating a task, handing a run off, and asking the user."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -8,7 +8,7 @@ from wakeline.kernel.types.definition import Definition, ToolSpec, is_harmless
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.workers.models.wire.tool_names import legal_name
-from wakeline.workers.tools.declare import tool
+from wakeline.workers.tools.decorator import tool
 from wakeline.workers.tools.sources import ToolSource
 
 _TASK = {
@@ -28,7 +28,7 @@ ask_user._spec = ask_user._spec.replace(kind="question")
 
 
 class _Agent(Protocol):
-    """What is read of an `Agent`, whose own module imports this one."""
+    """The parts of `Agent` that are used here. Importing the class would be circular."""
 
     _definition: Definition
 
@@ -37,7 +37,7 @@ class _Agent(Protocol):
 
 
 def delegate_spec(agent: _Agent | str, description: str, *, is_ephemeral: bool) -> ToolSpec:
-    name = name_of_member(agent)
+    name = member_name(agent)
     only_reads = (
         not isinstance(agent, str)
         and agent._definition.backend == "local"
@@ -56,7 +56,7 @@ def delegate_spec(agent: _Agent | str, description: str, *, is_ephemeral: bool) 
 
 
 def handoff_spec(agent: _Agent | str) -> ToolSpec:
-    name = name_of_member(agent)
+    name = member_name(agent)
     description = _described(f"Hand this conversation over to the agent {name}.", agent)
     parameters = {"type": "object", "properties": {}}
     return ToolSpec(legal_name(f"transfer_to_{name}"), description, parameters, kind="handoff", agent=name)
@@ -67,7 +67,7 @@ def _described(lead: str, agent: _Agent | str, description: str = "") -> str:
     return storable_text(f"{lead} {description or own}".strip())
 
 
-def name_of_member(agent: Any) -> str:
+def member_name(agent: Any) -> str:
     is_agent = isinstance(getattr(agent, "_definition", None), Definition)
     try:
         return check_agent(agent.name if is_agent else agent)

@@ -1,1 +1,1 @@
-"""Agents that run elsewhere. To the core, each is a model with a profile."""
+"""Agents that run elsewhere. To the kernel, each is a model with a profile."""

@@ -11,15 +11,15 @@ from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import Emit
 
 Remember: TypeAlias = Callable[[str, str], None]
-"""Takes the remote's ids of a task and of its context, and has them logged."""
+"""Logs the remote's task id and context id."""
 
 
 class RemoteTurn(NamedTuple):
     """One message for the remote: what `request` holds after its last reply.
 
     `message_id` is the same each time this message is tried, on any worker. `is_repeat` says that an earlier
-    try may have reached the remote. `task` and `context` were last remembered for this session; `task` is
-    empty once that has ended. `own_context` is a stable id to propose while the remote has named none.
+    attempt may have reached the remote. `task` and `context` are the ids last logged for this session; `task`
+    is empty once it has ended. `own_context` is a stable id to propose while the remote has named none.
     """
 
     request: ModelRequest
@@ -32,7 +32,7 @@ class RemoteTurn(NamedTuple):
 
 class Remote(Protocol):
     async def call(self, turn: RemoteTurn, emit: Emit, remember: Remember) -> Reply:
-        """One attempt, which raises `ModelFailure` as a model's does.
+        """Make one attempt. Like a model, it raises `ModelFailure`.
 
         A reply with a call of `ask_user` parks the run. The answer is that call's result in the next turn.
         """
@@ -51,4 +51,4 @@ class Backend(ABC):
 
     @abstractmethod
     def _connect(self) -> AbstractAsyncContextManager[Remote]:
-        """For the life of a worker. A remote that is down fails its calls, and does not stop the worker."""
+        """Connect for the worker's lifetime. A remote that is down fails its calls, but not the worker."""

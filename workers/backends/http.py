@@ -1,4 +1,4 @@
-"""What the backends behind a URL have in common."""
+"""The base class of HTTP backends, which redacts secrets from their failures."""
 
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Mapping
@@ -30,7 +30,7 @@ class HttpBackend(Backend):
 
     @abstractmethod
     def _open(self) -> AbstractAsyncContextManager[Remote]:
-        """A remote whose failures may still hold secrets."""
+        """Open the remote. Its failures are not yet redacted."""
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Remote]:

@@ -1,4 +1,4 @@
-"""The dead stream: entries that could not be taken in, or whose result could not be posted."""
+"""The dead stream: entries that were refused, or whose result could not be posted."""
 
 from collections.abc import Sequence
 
@@ -13,8 +13,8 @@ from wakeline.workers.runtime.services import Services
 _KEPT_BYTES = 64 << 10
 
 
-def remains_of(fields: Sequence[bytes]) -> bytes:
-    """As much of an entry as is needed to mend it and send it again, as a JSON object."""
+def dead_fields_of(fields: Sequence[bytes]) -> bytes:
+    """An entry's fields as a JSON object, cut to 64 kB, so that an operator can fix and resend it."""
     kept, room = {}, _KEPT_BYTES
     for name, value in sorted(zip(fields[::2], fields[1::2], strict=True), key=lambda pair: len(pair[1])):
         if room > 0:
@@ -24,8 +24,10 @@ def remains_of(fields: Sequence[bytes]) -> bytes:
     return msgspec.json.encode(kept)
 
 
-async def bury(services: Services, session: str, entry_id: str, failure: Failure, remains: bytes) -> None:
-    fields = ("prompt", entry_id, "kind", failure.kind, "reason", failure.message, "fields", remains)
+async def post_dead_entry(
+    services: Services, session: str, entry_id: str, failure: Failure, dead_fields: bytes
+) -> None:
+    fields = ("prompt", entry_id, "kind", failure.kind, "reason", failure.message, "fields", dead_fields)
     try:
         await streams.post_dead(services.store, (*fields, "session", session), services.limits)
     except CommandError as error:

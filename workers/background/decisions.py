@@ -1,4 +1,4 @@
-"""Checks decisions against the calls that wait, before a slip can use an approval up."""
+"""Validates decisions before they are posted, so that a mistaken one does not use up an approval."""
 
 from collections.abc import Sequence
 
@@ -10,29 +10,31 @@ from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import inbox
 from wakeline.store.shared import agents
 from wakeline.store.store import Store
-from wakeline.workers.tools.by_schema import misfit
+from wakeline.workers.tools.schema_validation import validation_error
 
 
 async def decide(store: Store, keys: SessionKeys, decision: Decision, entry: str = "") -> bool:
-    """False if the call waits no more. Raises NotFound or Refused."""
+    """Post a decision. False if the call no longer waits. Raises NotFound or Refused."""
     if decision.arguments is not None:
         await check(store, keys, [decision])
-    return await inbox.decide(store, keys.session, decision, entry)
+    return await inbox.settle(store, keys.session, decision, entry)
 
 
 async def check(store: Store, keys: SessionKeys, decisions: Sequence[Decision]) -> None:
-    """Raises Refused. The worker checks edited arguments again."""
+    """Raises Refused if an approval does not fit its call. The worker checks edited arguments again."""
     try:
         waiting = {each.call: each for each in await approvals_of(store, keys)}
     except StorageError:
-        return  # The run fails on that when a worker loads it.
+        return  # The run fails with this error when a worker loads it.
     for decision in decisions:
         approval = waiting.get(decision.call)
         if approval is None or decision.decision != "approve":
             continue
         if approval.kind != "approval":
-            raise inbox.needs_answer(decision.call)
-        if decision.arguments is not None and (found := await agents.definition(store, approval.version)):
+            raise inbox.wrong_kind(decision.call, approval.kind)
+        if decision.arguments is not None and (
+            found := await agents.readable_definition(store, approval.version)
+        ):
             spec = found.all_tools.get(approval.tool)
-            if spec and (fault := misfit(spec.parameters, decision.arguments)):
+            if spec and (fault := validation_error(spec.parameters, decision.arguments)):
                 raise invalid(f"The arguments do not fit `{approval.tool}`. {fault}. The call still waits.")

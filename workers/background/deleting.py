@@ -1,7 +1,7 @@
-"""Deletes a session, its children, and what the outside streams hold of them.
+"""Deletes a session, its children, and their entries in the public streams.
 
-One script turns the session into a tombstone and lists the delete as unfinished. The rest lies in other
-slots, and is safe to do twice: whoever asked does it at once, and a worker does it for one who has died.
+One script turns the session into a tombstone and lists the delete as unfinished. The other data is in other
+slots, and removing it is idempotent. The caller does so at once, and a worker takes over if the caller dies.
 """
 
 import asyncio
@@ -10,13 +10,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from wakeline.kernel.types.errors import NotFound, StorageError
+from wakeline.kernel.types.errors import NewerFormat, NotFound
 from wakeline.kernel.types.limits import Limits
 from wakeline.projections import spending
-from wakeline.store.deleting import finder, remnants, tombstones
-from wakeline.store.deleting.tombstones import Order, Tombstone
+from wakeline.store.deleting import finder, stream_entries, tombstones
+from wakeline.store.deleting.tombstones import DeleteRequest, Tombstone
 from wakeline.store.shared import views
-from wakeline.store.store import Store
+from wakeline.store.store import Store, to_dict
 from wakeline.workers.background import entries
 
 T = TypeVar("T")
@@ -28,37 +28,46 @@ _POLL_SECONDS = 10
 
 
 async def delete(store: Store, session: str, limits: Limits) -> None:
-    order = Order(session, "existing", await remnants.last_prompt(store))
-    [verdict] = await carry_out(store, [order])
-    if verdict == "missing":
-        verdict = await _delete_unborn(store, order, limits)
-    if verdict == "missing":
+    order = DeleteRequest(session, "existing", await stream_entries.last_prompt(store))
+    [result] = await delete_all(store, [order])
+    if result == "missing":
+        result = await _delete_from_streams(store, order, limits)
+    if result == "missing":
         raise NotFound(f"There is no session {session!r} in the namespace {store.keys.namespace!r}.")
-    if verdict == "format":
-        raise StorageError(f"Session {session!r} was written by a newer release. Upgrade Wakeline.")
-    await finish(store, [session], limits)
+    if result == "format":
+        raise NewerFormat(f"Session {session!r}")
+    if not await finish(store, [session], limits):
+        raise NewerFormat(f"Session {session!r} is deleted, but one of its children")
 
 
-async def carry_out(store: Store, orders: Sequence[Order]) -> list[tombstones.DeleteResult]:
+async def delete_all(store: Store, orders: Sequence[DeleteRequest]) -> list[tombstones.DeleteResult]:
     await spending.catch_up(store, [order.session for order in orders])
     return await _for_each(partial(tombstones.delete, store, views=await views.with_rows(store)), orders)
 
 
-async def finish(store: Store, sessions: Sequence[str], limits: Limits) -> None:
-    """Each stream is searched once for all of them."""
+async def finish(store: Store, sessions: Sequence[str], limits: Limits) -> bool:
+    """Delete these tombstoned sessions' descendants and stream entries. Each stream is searched once.
+
+    False if a descendant is of a newer format. Its ancestors then stay listed, for a newer worker to finish.
+    """
     generations: list[list[Tombstone]] = []
+    left: set[str] = set()
     while sessions:
         generations.append(await _for_each(partial(tombstones.read, store), sessions))
         orders = [child for each in generations[-1] for child in each.children]
-        verdicts = await carry_out(store, orders) if orders else []
-        sessions = [each.session for each, said in zip(orders, verdicts, strict=True) if said == "deleted"]
+        results = await delete_all(store, orders) if orders else []
+        sessions = [each.session for each, result in zip(orders, results, strict=True) if result == "deleted"]
+        left.update(each.session for each, result in zip(orders, results, strict=True) if result == "format")
     await _remove_traces(store, [each for generation in generations for each in generation], limits)
-    # Parents come last, so that a second `delete` finds its way to all that the first has left.
+    # Parents come last, so that a second `delete` can find everything that an interrupted one left.
     for generation in reversed(generations):
-        await _for_each(partial(tombstones.finish, store), generation)
+        left |= {each.keys.session for each in generation if left & {kid.session for kid in each.children}}
+        finished = [each for each in generation if each.keys.session not in left]
+        await _for_each(partial(tombstones.finish, store), finished)
+    return not left
 
 
-async def finish_for_others(store: Store, limits: Limits) -> None:
+async def finish_abandoned(store: Store, limits: Limits) -> None:
     while True:
         claims = await asyncio.gather(
             *(tombstones.claim_unfinished(store, each, _CLAIMED_AT_ONCE) for each in store.keys.partitions)
@@ -70,46 +79,46 @@ async def finish_for_others(store: Store, limits: Limits) -> None:
 
 
 async def unforwarded(store: Store, through: bytes, limits: Limits) -> AsyncIterator[entries.Submission]:
-    """The entries of the prompts stream. Only their sessions and addresses are of use."""
-    async for entry in remnants.prompt_headers(store, through):
+    """The entries still in the prompts stream. Only their sessions and addresses are valid."""
+    async for entry in stream_entries.prompt_headers(store, through):
         yield entries.read_entry(entry, limits)
 
 
-async def _delete_unborn(store: Store, order: Order, limits: Limits) -> tombstones.DeleteResult:
-    """With no worker up, or if all its entries were refused, a session is only in the streams.
+async def _delete_from_streams(store: Store, order: DeleteRequest, limits: Limits) -> tombstones.DeleteResult:
+    """Delete a session that is only in the streams, because no worker is up or all its entries were refused.
 
-    An entry moves from the prompts stream to its partition, and from there to the dead stream. Looked for in
-    that order, it cannot slip past.
+    An entry moves from the prompts stream to its partition, and from there to the dead stream. Searching in
+    the same order cannot miss it.
     """
     if order.session not in {each.session async for each in unforwarded(store, order.through, limits)}:
-        [verdict] = await carry_out(store, [order])
-        if verdict != "missing" or not await remnants.has_dead(store, order.session):
-            return verdict
-    return (await carry_out(store, [order._replace(scope="any")]))[0]
+        [result] = await delete_all(store, [order])
+        if result != "missing" or not await stream_entries.has_dead(store, order.session):
+            return result
+    return (await delete_all(store, [order._replace(scope="any")]))[0]
 
 
 async def _remove_traces(store: Store, deleted: Sequence[Tombstone], limits: Limits) -> None:
     through = {each.keys.name: each.through for each in deleted}
     dropped = [
         each
-        async for each in unforwarded(store, await remnants.last_prompt(store), limits)
+        async for each in unforwarded(store, await stream_entries.last_prompt(store), limits)
         if not finder.is_after(each.entry.id.encode(), through.get(each.session.encode(), finder.START))
     ]
     for entry, session, address, _ in dropped:
-        if dict(zip(entry.fields[::2], entry.fields[1::2], strict=True))[b"op"] in (b"", b"prompt"):
+        if to_dict(entry.fields)[b"op"] in (b"", b"prompt"):
             await tombstones.drop_entry(store, store.keys.of(session), address)
-    await remnants.remove_prompts(store, [each.entry.id.encode() for each in dropped])
+    await stream_entries.remove_prompts(store, [each.entry.id.encode() for each in dropped])
 
     runs: dict[str, set[bytes]] = defaultdict(set)
     for each in deleted:
         for name in each.reply_names:
             runs[name].update(each.runs)
-    await _for_each(lambda name: remnants.remove_results(store, name, runs[name]), list(runs))
-    await remnants.remove_dead(store, through)
+    await _for_each(lambda name: stream_entries.remove_results(store, name, runs[name]), list(runs))
+    await stream_entries.remove_dead(store, through)
 
 
 async def _for_each(work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
-    """A few at a time, since runs share the connection."""
+    """Run `work` on the items in small batches, since runs share the connection."""
     done: list[R] = []
     for first in range(0, len(items), _AT_ONCE):
         done += await asyncio.gather(*map(work, items[first : first + _AT_ONCE]))

@@ -1,4 +1,4 @@
-"""Empties the outboxes, at least once: results go to their streams, and letters to their sessions."""
+"""Delivers outbox entries, at least once: results to their streams, and outbox messages to their sessions."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from itertools import chain
 import msgspec
 
 from wakeline.kernel.log.commands import OutboxMessage
-from wakeline.kernel.types.errors import StorageError, Unavailable
+from wakeline.kernel.types.errors import NewerFormat, StorageError, Unavailable
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Usage
 from wakeline.projections import spending
@@ -22,14 +22,17 @@ from wakeline.store.keys import Partition
 from wakeline.store.sessions import log, outbox
 from wakeline.store.sessions.outbox import NO_MESSAGE, Address, DeletedOutcome, OutboxEntry
 from wakeline.store.shared import streams
+from wakeline.store.shared.streams import Entry
 from wakeline.store.store import Store
 from wakeline.workers.background import session_messages
-from wakeline.workers.background.dead_letters import bury, remains_of
+from wakeline.workers.background.dead_letters import dead_fields_of, post_dead_entry
 from wakeline.workers.runtime.services import Services
 
 RESULT_VERSION = "1"
 _LOCK_SECONDS = 2
 _POLL_SECONDS = 2
+_FIRST = b"0-0"
+_DAMAGED = Failure("storage", "An entry of an outbox was damaged, and could not be delivered.")
 
 
 async def deliver_results(services: Services) -> None:
@@ -46,40 +49,69 @@ async def deliver_results(services: Services) -> None:
                 group.create_task(_watch(services, partition, wakeup))
 
 
-async def empty_outbox(services: Services, partition: Partition) -> None:
-    store, delivered, asked = services.store, b"", time.monotonic()
-    while page := await outbox.take(store, partition, services.worker_id, _LOCK_SECONDS, delivered):
-        outcomes = [owed for owed in page if isinstance(owed.outcome, int | Failure | DeletedOutcome)]
-        results = await asyncio.gather(*(_result(store, owed) for owed in outcomes))
-        by_id = {owed.id: result for owed, result in zip(outcomes, results, strict=True)}
-        delivered = page[-1].id
-        # A log that was deleted since the page was taken reads as damaged, or in time as a new session's.
-        if _is_overdue(asked) or any(each.failure and each.failure.kind == "storage" for each in results):
-            page = await outbox.still_owed(store, partition, page)
-        await _deliver(services, page, by_id)
-        for owed in page:
-            if owed.outcome is None:
-                keys = store.keys.of(owed.session)
-                await log.forget(store, keys, await spending.of_whole_log(store, keys))
-            elif owed.id in by_id and (type(owed.outcome) is DeletedOutcome or _is_overdue(asked)):
-                # Its text may have been posted after the delete had looked for it.
-                await tombstones.reopen(store, owed.session)
+async def empty_outbox(services: Services, partition: Partition, start: bytes = _FIRST) -> bytes:
+    """Returns the id after which the next pass may start, which skips entries left for a newer worker."""
+    store, after, asked = services.store, start, time.monotonic()
+    done: list[bytes] = []
+    while page := await outbox.take(store, partition, services.worker_id, _LOCK_SECONDS, after, done):
+        for entry in page.damaged:
+            await post_dead_entry(services, _session_of(entry), "", _DAMAGED, dead_fields_of(entry.fields))
+        done = [entry.id.encode() for entry in page.damaged]
+        done += await _deliver_page(services, partition, page.entries, asked)
+        if len(done) < page.size:
+            start = after = page.last
         asked = time.monotonic()
+    return start
+
+
+async def _deliver_page(
+    services: Services, partition: Partition, page: list[OutboxEntry], asked: float
+) -> list[bytes]:
+    """Returns the ids of the entries that can be dropped from the outbox."""
+    store = services.store
+    outcomes = [entry for entry in page if isinstance(entry.outcome, int | Failure | DeletedOutcome)]
+    found = await asyncio.gather(*(_result(store, entry) for entry in outcomes))
+    read = {entry.id: result for entry, result in zip(outcomes, found, strict=True)}
+    results = {entry_id: result for entry_id, result in read.items() if result}
+    page = [entry for entry in page if entry.id in results or entry.id not in read]
+    done = [entry.id for entry in page]
+    # A log that was deleted since the page was taken reads as damaged, or later as a new session's log.
+    is_doubtful = any(each.failure and each.failure.kind == "storage" for each in results.values())
+    if page and (is_doubtful or _is_overdue(asked)):
+        page = await outbox.still_pending(store, partition, page)
+    await _deliver(services, page, results)
+    for entry in page:
+        if entry.outcome is None:
+            keys = store.keys.of(entry.session)
+            try:
+                await log.forget(store, keys, await spending.of_whole_log(store, keys))
+            except NewerFormat:  # A newer worker has yet to read its outcome.
+                done.remove(entry.id)
+        elif entry.id in results and (type(entry.outcome) is DeletedOutcome or _is_overdue(asked)):
+            # Its text may have been posted after the delete had looked for it.
+            await tombstones.reopen(store, entry.session)
+    return done
+
+
+def _session_of(entry: Entry) -> str:
+    return entry.fields[1].decode(errors="replace") if entry.fields[0] == b"session" else ""
 
 
 async def _deliver(services: Services, page: Sequence[OutboxEntry], results: Mapping[bytes, Result]) -> None:
-    for owed in page:
-        if owed.remains and isinstance(owed.outcome, Failure):
-            await bury(services, owed.session, owed.addresses[0].entry, owed.outcome, owed.remains)
+    for entry in page:
+        if entry.dead_fields and entry.addresses and isinstance(entry.outcome, Failure):
+            await post_dead_entry(
+                services, entry.session, entry.addresses[0].entry, entry.outcome, entry.dead_fields
+            )
     # Results go out on one connection in this order, which is each session's.
     await asyncio.gather(
         *(
-            _post(services, to, results[owed.id], is_blank=type(owed.outcome) is DeletedOutcome)
-            for owed in page
-            for to in owed.addresses
+            _post(services, to, results[entry.id], is_deleted=type(entry.outcome) is DeletedOutcome)
+            for entry in page
+            for to in entry.addresses
             if not to.parent
         ),
-        *(_send_in_turn(services, each) for each in _letters_by_receiver(services, page, results)),
+        *(_send_in_order(services, each) for each in _messages_by_receiver(services, page, results)),
     )
 
 
@@ -88,59 +120,63 @@ def _is_overdue(asked: float) -> bool:
     return time.monotonic() - asked >= _LOCK_SECONDS
 
 
-def _letters_by_receiver(
+def _messages_by_receiver(
     services: Services, page: Sequence[OutboxEntry], results: Mapping[bytes, Result]
 ) -> Iterable[list[tuple[str, OutboxMessage]]]:
-    """With their senders. A parent hears of a child's waits by letter, and of its outcome from here."""
+    """The outbox messages with their senders, by receiver. A child's outcome becomes a message here."""
     found = defaultdict(list)
-    for owed in page:
-        made = [owed.outcome] if isinstance(owed.outcome, OutboxMessage) else []
-        if type(owed.outcome) is DeletedOutcome:
-            made = [session_messages.of_deletion(to, owed.outcome) for to in owed.addresses if to.parent]
-        elif owed.id in results and results[owed.id].status != "waiting":
-            made = [
-                session_messages.of_result(services, to, results[owed.id])
-                for to in owed.addresses
-                if to.parent
-            ]
-        for letter in made:
-            found[letter.to].append((owed.session, letter))
+    for entry in page:
+        made = [entry.outcome] if isinstance(entry.outcome, OutboxMessage) else []
+        if type(entry.outcome) is DeletedOutcome:
+            made = [session_messages.of_deletion(to, entry.outcome) for to in entry.addresses if to.parent]
+        elif entry.id in results and results[entry.id].status != "waiting":
+            result = results[entry.id]
+            made = [session_messages.of_result(services, to, result) for to in entry.addresses if to.parent]
+        for message in made:
+            found[message.to].append((entry.session, message))
     return found.values()
 
 
-async def _send_in_turn(services: Services, addressed: Sequence[tuple[str, OutboxMessage]]) -> None:
-    for sender, letter in addressed:
-        await session_messages.deliver(services, sender, letter)
+async def _send_in_order(services: Services, addressed: Sequence[tuple[str, OutboxMessage]]) -> None:
+    for sender, message in addressed:
+        await session_messages.deliver(services, sender, message)
 
 
 async def _watch(services: Services, partition: Partition, wakeup: Wakeup) -> None:
+    start, began = _FIRST, time.monotonic()
     while True:
+        # Ids can go back in a failover, so the whole outbox is read now and then.
+        if time.monotonic() - began >= _POLL_SECONDS:
+            start, began = _FIRST, time.monotonic()
         with contextlib.suppress(Unavailable):  # The whole page is posted again.
-            await empty_outbox(services, partition)
+            start = await empty_outbox(services, partition, start)
         await wakeup.wait(_POLL_SECONDS)
 
 
-async def _result(store: Store, owed: OutboxEntry) -> Result:
-    if type(blank := owed.outcome) is DeletedOutcome:
-        cause, usage = Failure(blank.kind, NO_MESSAGE) if blank.kind else None, blank.usage or Usage()
+async def _result(store: Store, entry: OutboxEntry) -> Result | None:
+    """The result that an outbox entry stands for. None if only a newer release can read it."""
+    if type(deleted := entry.outcome) is DeletedOutcome:
+        cause, usage = Failure(deleted.kind, NO_MESSAGE) if deleted.kind else None, deleted.usage or Usage()
         return Result(
-            session=owed.session, run=blank.run, status=blank.status, text="", failure=cause, usage=usage
+            session=entry.session, run=deleted.run, status=deleted.status, text="", failure=cause, usage=usage
         )
-    failure = owed.outcome
+    failure = entry.outcome
     if isinstance(failure, int):
         try:
-            return result_of(await log.outcome_at(store, store.keys.of(owed.session), failure))
+            return result_of(await log.outcome_at(store, store.keys.of(entry.session), failure))
+        except NewerFormat:
+            return None
         except StorageError as error:
             failure = Failure("storage", str(error))
     assert isinstance(failure, Failure)
-    return Result(session=owed.session, run="", status="failed", text="", failure=failure)
+    return Result(session=entry.session, run="", status="failed", text="", failure=failure)
 
 
-async def _post(services: Services, address: Address, result: Result, *, is_blank: bool) -> None:
+async def _post(services: Services, address: Address, result: Result, *, is_deleted: bool) -> None:
     fields = {"v": RESULT_VERSION, "prompt": address.entry, "session": result.session}
     fields |= {name: value for name, value in (("run", result.run), ("key", address.key)) if value}
     fields |= {"status": result.status, "text": result.text}
-    if is_blank:
+    if is_deleted:
         fields["deleted"] = "1"
     if result.output is not None:
         fields["output"] = msgspec.json.encode(result.output).decode()
@@ -160,5 +196,5 @@ async def _post(services: Services, address: Address, result: Result, *, is_blan
         await streams.post_result(services.store, address.reply_to, fields, services.limits)
     except CommandError as error:
         failure = Failure("storage", f"Its result could not be posted. {error}")
-        remains = remains_of([text.encode() for text in chain(*fields.items())])
-        await bury(services, result.session, address.entry, failure, remains)
+        dead_fields = dead_fields_of([text.encode() for text in chain(*fields.items())])
+        await post_dead_entry(services, result.session, address.entry, failure, dead_fields)

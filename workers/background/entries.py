@@ -1,4 +1,4 @@
-"""An entry of the prompts stream, read into a command."""
+"""Parses an entry of the prompts stream into a command."""
 
 import contextlib
 import hashlib
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from wakeline.kernel.admission import checks
-from wakeline.kernel.admission.checks import invalid, shown
+from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.admission.run_options import budget_of, decision_of
 from wakeline.kernel.log.commands import Decision, Prompt
 from wakeline.kernel.types.errors import Refused
@@ -19,6 +19,7 @@ from wakeline.kernel.types.messages import JsonObject
 from wakeline.kernel.types.plans import RunOptions
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.shared.streams import Entry
+from wakeline.store.store import to_dict
 from wakeline.workers.tools.results import render
 
 _WHOLE = re.compile(r"\s*[+-]?[0-9]{1,30}\s*", re.ASCII)
@@ -56,18 +57,15 @@ def new_run_id() -> str:
 
 
 def owners_of(entry: Entry, limits: Limits) -> tuple[str, str]:
-    """An entry's session and tenant, without a check of the rest."""
-    fields = dict(zip(entry.fields[::2], entry.fields[1::2], strict=True))
+    """An entry's session and tenant. Its other fields are not validated."""
+    fields = to_dict(entry.fields)
     return _session(entry, fields, limits), _name(fields.get(b"tenant"))
 
 
 def read_entry(entry: Entry, limits: Limits) -> Submission:
-    fields = dict(zip(entry.fields[::2], entry.fields[1::2], strict=True))
-    session, key, reply_to = (
-        _session(entry, fields, limits),
-        _name(fields.get(b"key")),
-        _name(fields.get(b"reply_to")),
-    )
+    fields = to_dict(entry.fields)
+    session = _session(entry, fields, limits)
+    key, reply_to = _name(fields.get(b"key")), _name(fields.get(b"reply_to"))
     command: Prompt | Decision | Refused | None
     try:
         command = _command(_texts(entry, limits), limits, _run_id(entry))
@@ -84,7 +82,7 @@ def _session(entry: Entry, fields: Mapping[bytes, bytes], limits: Limits) -> str
 
 
 def _run_id(entry: Entry) -> str:
-    """The same for whoever reads the entry. After a failover, other fields may come under its id."""
+    """A hash of the whole entry, so all workers agree. Its id alone could be reused after a failover."""
     return "run_" + hashlib.sha256(msgspec.msgpack.encode(entry)).hexdigest()[:16]
 
 
@@ -98,24 +96,24 @@ def _texts(entry: Entry, limits: Limits) -> dict[str, str]:
     texts: dict[str, str] = {}
     for raw_name, value in zip(entry.fields[::2], entry.fields[1::2], strict=True):
         name = raw_name[:60].decode(errors="replace")
-        checks.check_size(f"The field {shown(name)}", len(value), limits)
+        checks.check_size(f"The field {quoted(name)}", len(value), limits)
         if name in texts:
-            raise invalid(f"The field {shown(name)} is given twice. Give it once.")
+            raise invalid(f"The field {quoted(name)} is given twice. Give it once.")
         try:
             texts[name] = value.decode()
         except UnicodeDecodeError:
-            raise invalid(f"The field {shown(name)} is not valid UTF-8. Encode it as UTF-8.") from None
+            raise invalid(f"The field {quoted(name)} is not valid UTF-8. Encode it as UTF-8.") from None
     return texts
 
 
 def _command(texts: Mapping[str, str], limits: Limits, run: str) -> Prompt | Decision | None:
     op = texts.get("op") or "prompt"
     if op not in _FIELDS:
-        raise invalid(f"`op` is {shown(op)}. Use one of: {', '.join(_FIELDS)}.")
+        raise invalid(f"`op` is {quoted(op)}. Use one of: {', '.join(_FIELDS)}.")
     for name in texts:
         if name not in _FIELDS[op]:
             raise invalid(
-                f"The field {shown(name)} is unknown. The op `{op}` takes: {', '.join(_FIELDS[op])}."
+                f"The field {quoted(name)} is unknown. The op `{op}` takes: {', '.join(_FIELDS[op])}."
             )
     # Clients in many languages write an empty string for a value that is not set.
     given = {name: text for name, text in texts.items() if text}
@@ -157,7 +155,7 @@ def _command(texts: Mapping[str, str], limits: Limits, run: str) -> Prompt | Dec
 
 
 def _whole(text: str | None) -> int | str | None:
-    """Other text is left for admission to refuse."""
+    """Parse an integer. Any other text is returned as it is, for admission to refuse."""
     return int(text) if text and _WHOLE.fullmatch(text) else text
 
 

@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from wakeline.kernel.log.commands import Decision
+from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import NotFound, Refused, WakelineError
 from wakeline.kernel.types.failures import Failure
 from wakeline.store.connection.link import CommandError
 from wakeline.store.scheduling import leases
 from wakeline.store.sessions import inbox
-from wakeline.store.shared import streams
-from wakeline.store.shared.streams import Entry
+from wakeline.store.shared import agents, streams
 from wakeline.workers.background import decisions
-from wakeline.workers.background.dead_letters import remains_of
+from wakeline.workers.background.dead_letters import dead_fields_of
 from wakeline.workers.background.entries import Submission, read_entry
 from wakeline.workers.background.overtaking import Overtaking
 from wakeline.workers.runtime.services import Services
@@ -27,7 +27,7 @@ _NOT_DEAD = ("busy", "key_conflict", "deleted")
 
 
 async def forward_prompts(services: Services) -> None:
-    """The lock only saves work: a partition refuses an entry that it has had, whoever brings it."""
+    """The lock only saves work: a partition ignores an entry that any worker has forwarded before."""
     store, worker = services.store, services.worker_id
     reader = store.with_own_connection(patience=None)
     locked_at, overtaking = -float(_LOCK_SECONDS), Overtaking(services)
@@ -40,29 +40,41 @@ async def forward_prompts(services: Services) -> None:
                     continue
                 locked_at = time.monotonic()
             if entries := await streams.read_prompts(reader, _LOCK_SECONDS / 3):
-                await _forward_page(services, entries)
-                await overtaking.go_on(entries[-1].id)
+                submissions = [read_entry(entry, services.limits) for entry in entries]
+                if await _is_for_a_newer_worker(services, submissions):
+                    await leases.hold_intake(store, worker, 0)
+                    await asyncio.sleep(_LOCK_SECONDS)
+                    continue
+                await _forward_page(services, submissions)
+                await overtaking.forward_early(entries[-1].id)
     finally:
         await reader.close()
         with contextlib.suppress(WakelineError, TimeoutError):
             await asyncio.wait_for(leases.hold_intake(store, worker, 0), _PAUSE_SECONDS)
 
 
-async def _forward_page(services: Services, entries: Sequence[Entry]) -> None:
+async def _is_for_a_newer_worker(services: Services, page: Sequence[Submission]) -> bool:
+    """An entry that this release would refuse may use a field or an `op` that a later one has added."""
+    if not any(isinstance(each.command, Refused) for each in page):
+        return False
+    pool = (await agents.workers(services.store)).values()
+    return any(each.format > FORMAT and each.reads_prompts and not each.draining for each in pool)
+
+
+async def _forward_page(services: Services, page: Sequence[Submission]) -> None:
     by_partition = defaultdict(list)
-    for entry in entries:
-        submission = read_entry(entry, services.limits)
+    for submission in page:
         by_partition[services.store.keys.of(submission.session).partition].append(submission)
 
-    async def forward_in_turn(submissions: Sequence[Submission]) -> None:
+    async def forward_in_order(submissions: Sequence[Submission]) -> None:
         # A later entry that overtook an earlier one would make the partition refuse it as a repeat.
         for submission in submissions:
             await _forward(services, submission)
 
     async with asyncio.TaskGroup() as group:
         for submissions in by_partition.values():
-            group.create_task(forward_in_turn(submissions))
-    await streams.drop_prompts(services.store, entries[-1].id)
+            group.create_task(forward_in_order(submissions))
+    await streams.drop_prompts(services.store, page[-1].entry.id)
 
 
 async def _forward(services: Services, submission: Submission) -> None:
@@ -75,7 +87,7 @@ async def _forward(services: Services, submission: Submission) -> None:
         elif command is not None:
             await inbox.accept(store, session, command, services.limits, address)
         elif await inbox.cancel(store, session, entry.id) is None:
-            await inbox.pass_over(store, session, address)
+            await inbox.skip_entry(store, session, address)
         return
     except Refused as refusal:
         failure = Failure(refusal.kind, refusal.message)
@@ -83,5 +95,5 @@ async def _forward(services: Services, submission: Submission) -> None:
         failure = Failure("invalid_prompt", str(error))
     except CommandError as error:
         failure = Failure("storage", f"The keys of session {session!r} are damaged. {error}")
-    remains = b"" if failure.kind in _NOT_DEAD else remains_of(entry.fields)
-    await inbox.pass_over(store, session, address, failure, remains)
+    dead_fields = b"" if failure.kind in _NOT_DEAD else dead_fields_of(entry.fields)
+    await inbox.skip_entry(store, session, address, failure, dead_fields)

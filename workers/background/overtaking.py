@@ -1,7 +1,7 @@
 """While intake is behind, lets the prompts of tenants with few entries overtake those of tenants with many.
 
-An entry overtakes only if no earlier one of its session is left. It moves no partition's mark. It is safe
-to forward twice all the same: its run's id comes from the entry, and a session takes each run once.
+An entry overtakes only if it is its session's first. It does not move its partition's `forwarded` id, but
+forwarding it twice is still safe: its run's id is a hash of the entry, and a session accepts each run once.
 """
 
 import asyncio
@@ -21,9 +21,9 @@ from wakeline.workers.background.entries import owners_of, read_entry
 from wakeline.workers.runtime.services import Services
 
 _BEHIND_MS = 200
-_PAGES_A_ROUND = 4
-_MOST_KNOWN = 100_000
-_MOST_AT_ONCE = 16
+_PAGES_PER_ROUND = 4
+_MAX_KNOWN = 100_000
+_MAX_AT_ONCE = 16
 
 
 class Overtaking:
@@ -37,8 +37,8 @@ class Overtaking:
         self._of_tenant: dict[str, dict[str, str]] = {}
         """The sessions of the entries that have not been tried, by id."""
 
-    async def go_on(self, forwarded: str) -> None:
-        """Called after each page, with its last id."""
+    async def forward_early(self, forwarded: str) -> None:
+        """Read ahead, and forward some entries early. Intake calls this with the last id of each page."""
         store = self._services.store
         # A failover may have changed the stream's end.
         is_stale, self._outage = self._outage != store.link.last_outage, store.link.last_outage
@@ -46,8 +46,8 @@ class Overtaking:
             self._forget(*self._known.popleft())
         if not self._known and store.clock.now_ms() - streams.id_of(forwarded)[0] < _BEHIND_MS:
             return
-        for _ in range(_PAGES_A_ROUND):
-            if len(self._known) >= _MOST_KNOWN:
+        for _ in range(_PAGES_PER_ROUND):
+            if len(self._known) >= _MAX_KNOWN:
                 break
             entries = await streams.read_ahead(store, self._known[-1][0] if self._known else forwarded)
             if not entries:
@@ -75,8 +75,8 @@ class Overtaking:
                 del self._of_session[session]
 
     def _choose(self) -> Iterator[tuple[str, str, str]]:
-        """From the tenants with the fewest entries, while they have at most half as many as the largest."""
-        most, room = max(map(len, self._of_tenant.values()), default=0), _MOST_AT_ONCE
+        """Pick entries of the smallest tenants, among those with at most half as many as the largest."""
+        most, room = max(map(len, self._of_tenant.values()), default=0), _MAX_AT_ONCE
         for tenant, entries in heapq.nsmallest(room, self._of_tenant.items(), key=lambda each: len(each[1])):
             if 2 * len(entries) > most:
                 return
@@ -87,14 +87,13 @@ class Overtaking:
                     yield entry, session, tenant
 
     async def _forward(self, entry_id: str, session: str, tenant: str) -> None:
-        """What is no prompt, or is refused, is left for its turn."""
+        """An entry that is not a prompt, or is refused, is left for intake to handle in order."""
         store, limits = self._services.store, self._services.limits
         entry = await streams.read_prompt(store, entry_id)
         submission = entry and read_entry(entry, limits)
         if submission and submission.session == session and isinstance(submission.command, Prompt):
             with contextlib.suppress(Refused, CommandError):
-                await inbox.accept(
-                    store, session, submission.command, limits, submission.address, overtakes=True
-                )
+                prompt, address = submission.command, submission.address
+                await inbox.accept(store, session, prompt, limits, address, overtakes=True)
                 await streams.drop_prompt(store, entry_id)
                 self._forget(entry_id, session, tenant)

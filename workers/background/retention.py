@@ -3,31 +3,31 @@
 import asyncio
 from collections.abc import Mapping
 
-from wakeline.store.deleting import ages, remnants
-from wakeline.store.deleting.tombstones import Order
+from wakeline.store.deleting import expiry, stream_entries
+from wakeline.store.deleting.tombstones import DeleteRequest
 from wakeline.store.sessions import index
 from wakeline.store.shared import agents
 from wakeline.workers.background import deleting
 from wakeline.workers.common import logs
 from wakeline.workers.runtime.services import Services
 
-_LOOKS_PER_RETENTION = 10
+_SWEEPS_PER_RETENTION = 10
 _SHORTEST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 600
-_LOOKED_AT_A_SECOND = 5000
+_SCANNED_PER_SECOND = 5000
 _BATCH = 4096
 
 
 async def expire_sessions(services: Services) -> None:
-    """One worker looks in each pause. The turn only saves work: two that look at once do no harm."""
+    """One worker sweeps in each interval. The lock only saves work: two sweeps at once do no harm."""
     store = services.store
     while True:
         pause: float = _LONGEST_PAUSE_SECONDS
         if retentions := await agents.retentions_ms(store):
             shortest_ms = min(retentions.values())
-            pause = min(max(shortest_ms / 1000 / _LOOKS_PER_RETENTION, _SHORTEST_PAUSE_SECONDS), pause)
-            pause = max(pause, await index.session_count(store) / _LOOKED_AT_A_SECOND)
-            if await ages.hold_turn(store, shortest_ms, services.worker_id, pause):
+            pause = min(max(shortest_ms / 1000 / _SWEEPS_PER_RETENTION, _SHORTEST_PAUSE_SECONDS), pause)
+            pause = max(pause, await index.session_count(store) / _SCANNED_PER_SECOND)
+            if await expiry.lock_sweep(store, shortest_ms, services.worker_id, pause):
                 await sweep(services, retentions)
         await asyncio.sleep(pause)
 
@@ -35,7 +35,7 @@ async def expire_sessions(services: Services) -> None:
 async def sweep(services: Services, retentions: Mapping[str, int]) -> None:
     old: dict[str, str] = {}
     for partition in services.store.keys.partitions:
-        async for page in ages.expired(services.store, partition, retentions):
+        async for page in expiry.expired(services.store, partition, retentions):
             old |= page
             if len(old) >= _BATCH:
                 await _expire(services, old)
@@ -45,17 +45,17 @@ async def sweep(services: Services, retentions: Mapping[str, int]) -> None:
 
 
 async def _expire(services: Services, agent_of: Mapping[str, str]) -> None:
-    """The script looks again, so one that has got a prompt meanwhile is spared."""
+    """The delete script checks again, so a session that has got a prompt meanwhile is kept."""
     store, limits = services.store, services.limits
-    retentions, through = await agents.retentions_ms(store), await remnants.last_prompt(store)
+    retentions, through = await agents.retentions_ms(store), await stream_entries.last_prompt(store)
     queued = {each.session async for each in deleting.unforwarded(store, through, limits)}
     orders = [
-        Order(session, "idle", through, agent, retentions[agent])
+        DeleteRequest(session, "idle", through, agent, retentions[agent])
         for session, agent in agent_of.items()
         if agent in retentions and session not in queued
     ]
-    verdicts = await deleting.carry_out(store, orders)
-    deleted = [order for order, verdict in zip(orders, verdicts, strict=True) if verdict == "deleted"]
+    results = await deleting.delete_all(store, orders)
+    deleted = [order for order, result in zip(orders, results, strict=True) if result == "deleted"]
     for order in deleted:
         services.metrics.sessions_expired.labels(order.agent).inc()
     await deleting.finish(store, [each.session for each in deleted], limits)

@@ -1,4 +1,4 @@
-"""Delivers what one session has for another: a child's prompt, a cancel, a child's waits and its result."""
+"""Delivers outbox messages between sessions: a child's prompt, a cancel, a child's waits and its result."""
 
 import msgspec
 
@@ -15,30 +15,29 @@ from wakeline.workers.runtime.services import Services
 from wakeline.workers.tools.results import render
 
 
-async def deliver(services: Services, sender: str, letter: OutboxMessage) -> None:
-    """The receiver drops repeats."""
-    store, command = services.store, letter.command
+async def deliver(services: Services, sender: str, message: OutboxMessage) -> None:
+    """Delivering twice is safe, since the receiver drops repeats."""
+    store, command = services.store, message.command
     if not isinstance(command, Prompt):
         try:
-            await inbox.signal(store, letter.to, command, sender=sender)
+            await inbox.signal(store, message.to, command, sender=sender)
         except CommandError as error:
-            log.error("Session %r is damaged, and misses a command from %r. %s", letter.to, sender, error)
+            log.error("Session %r is damaged, and misses a command from %r. %s", message.to, sender, error)
         return
     assert command.parent is not None
     address = Address("", parent=sender, call=command.parent.call)
     prompt = command.replace(parent=command.parent.replace(session=sender))
     try:
-        await inbox.accept(store, letter.to, prompt, services.limits, address)
+        await inbox.accept(store, message.to, prompt, services.limits, address)
     except (Refused, CommandError) as error:
-        failed = Result(
-            session=letter.to, run="", status="failed", text="", failure=Failure("storage", str(error))
-        )
-        await deliver(services, letter.to, of_result(services, address, failed))
+        failure = Failure("storage", str(error))
+        failed = Result(session=message.to, run="", status="failed", text="", failure=failure)
+        await deliver(services, message.to, of_result(services, address, failed))
 
 
-def of_deletion(address: Address, blank: DeletedOutcome) -> OutboxMessage:
+def of_deletion(address: Address, deleted: DeletedOutcome) -> OutboxMessage:
     content = (Text("The delegate's session was deleted, so there is no answer."),)
-    return OutboxMessage(address.parent, ChildEnds(address.call, "cancelled", content, blank.usage))
+    return OutboxMessage(address.parent, ChildEnds(address.call, "cancelled", content, deleted.usage))
 
 
 def of_result(services: Services, address: Address, result: Result) -> OutboxMessage:

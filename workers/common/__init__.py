@@ -1,1 +1,1 @@
-"""Small modules that all of a worker uses: settings, logging, and what user code is given."""
+"""Modules that every layer of a worker uses: settings, logging, credentials and `ToolContext`."""

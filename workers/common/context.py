@@ -1,4 +1,4 @@
-"""What tools, hooks and instruction functions are told about the step that they serve."""
+"""The context that is passed to tools, hooks and instruction functions."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ class ToolContext:
     """`context` is the sender's JSON, and `ctx["name"]` reads one of its values. `deps` is the worker's.
 
     `call` is empty outside a tool call. `cancelled` turns true when the result is no longer awaited.
-    `purpose` is that of the branch that is served, such as `draft` or `skill`, and else empty.
+    `purpose` is the current branch's purpose, such as `draft` or `skill`, and is empty outside a branch.
     `state_name` is None for an agent with no states, and `tenant` for a prompt with none.
     """
 

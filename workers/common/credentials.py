@@ -1,4 +1,4 @@
-"""Credentials that a user's function gives for each call. Nothing that it returns or raises is logged."""
+"""Per-call credentials from a user's function. Its return values and error messages are never logged."""
 
 import asyncio
 import inspect
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.common.logs import log
-from wakeline.workers.common.user_code import USER_FAULTS, is_closing
+from wakeline.workers.common.user_code import USER_ERRORS, is_closing, without_stop_iteration
 
 ApiKey: TypeAlias = str | Callable[[ToolContext], str | Awaitable[str | None] | None]
 Headers: TypeAlias = (
@@ -17,15 +17,15 @@ Headers: TypeAlias = (
     | Callable[[ToolContext], Mapping[str, str] | Awaitable[Mapping[str, str] | None] | None]
 )
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 class NoCredentials(Exception):
-    """The message quotes no value. `may_pass`: the function could not reach what it asks."""
+    """The function gave no credentials. The message quotes no value. `is_transient`: a retry may succeed."""
 
-    def __init__(self, message: str, *, may_pass: bool = False) -> None:
+    def __init__(self, message: str, *, is_transient: bool = False) -> None:
         super().__init__(message)
-        self.may_pass = may_pass
+        self.is_transient = is_transient
 
 
 def check_function(argument: str, given: object) -> None:
@@ -43,19 +43,19 @@ async def credential(argument: str, given: Any, ctx: ToolContext, kind: type) ->
     if not callable(given):
         return given
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            # A plain function may block, as one that renews a token does.
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            # A plain function may block, for example to renew a token.
             is_async = inspect.iscoroutinefunction(given)
-            value = given(ctx) if is_async else await asyncio.to_thread(_ask_in_thread, given, ctx)
+            value = given(ctx) if is_async else await asyncio.to_thread(without_stop_iteration, given, ctx)
             value = await value if inspect.isawaitable(value) else value
-    except USER_FAULTS as error:
+    except USER_ERRORS as error:
         task = None if is_closing(error) else asyncio.current_task()
         if task is None or task.cancelling():
             raise
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        frame = traceback.extract_tb(error.__traceback__)[-1]
         message = f"the `{argument}` function raised {type(error).__name__}"
-        log.warning("The call has no credentials: %s, at %s:%s.", message, place.filename, place.lineno)
-        fault = NoCredentials(message, may_pass=isinstance(error, ConnectionError | TimeoutError))
+        log.warning("The call has no credentials: %s, at %s:%s.", message, frame.filename, frame.lineno)
+        fault = NoCredentials(message, is_transient=isinstance(error, ConnectionError | TimeoutError))
     else:
         if isinstance(value, kind) and value and not (isinstance(value, str) and value.isspace()):
             return value
@@ -63,11 +63,3 @@ async def credential(argument: str, given: Any, ctx: ToolContext, kind: type) ->
         fault = NoCredentials(f"the `{argument}` function gave {gave}")
     # Raised outside the handler, so that no traceback leads to the function's own error.
     raise fault
-
-
-def _ask_in_thread(function: Callable[[ToolContext], Any], ctx: ToolContext) -> Any:
-    try:
-        return function(ctx)
-    except StopIteration as error:
-        # A future cannot hold this one, and would never end.
-        raise RuntimeError from error

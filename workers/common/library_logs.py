@@ -1,4 +1,4 @@
-"""SDKs and their HTTP clients log URLs, headers and whole messages. For our calls they must not."""
+"""Keeps secrets out of the logs of SDKs and HTTP clients, which log URLs, headers and whole messages."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -19,12 +19,12 @@ _PACKAGES = (
 # MCP's session logs under a bare name, and the HTTP client makes its loggers only on first use.
 _NAMED = ("client", *(f"httpcore2.{part}" for part in ("connection", "http11", "http2", "proxy", "socks")))
 
-# It tells our records from those of an app that uses the same libraries itself.
+# Set only during our calls, so the records of an app that uses the same libraries are left alone.
 _hide: ContextVar[Callable[[str], str] | None] = ContextVar("hide_secrets", default=None)
 
 
 def filter_library_logs() -> None:
-    """A filter covers only its own logger, not those below it, so each gets one."""
+    """Add the filter to every logger of these libraries, since child loggers do not inherit filters."""
     made = [name for name in list(logging.root.manager.loggerDict) if name.split(".")[0] in _PACKAGES]
     for name in (*made, *_NAMED):
         logging.getLogger(name).addFilter(_without_secrets)
@@ -32,7 +32,7 @@ def filter_library_logs() -> None:
 
 @contextmanager
 def redacting(hide: Callable[[str], str]) -> Iterator[None]:
-    """Covers the tasks that are started inside, too."""
+    """Redact library logs with `hide`, inside the block and in the tasks that it starts."""
     token = _hide.set(hide)
     try:
         yield

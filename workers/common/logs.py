@@ -3,17 +3,17 @@
 import logging
 from contextvars import ContextVar
 
-# Tasks and tool threads inherit it, so what a user's tool logs is covered too.
-whereabouts: ContextVar[tuple[str | None, str | None]] = ContextVar("whereabouts", default=(None, None))
+# The current session and run. Tasks and tool threads inherit it, so it covers a tool's logging too.
+log_context: ContextVar[tuple[str | None, str | None]] = ContextVar("log_context", default=(None, None))
 
 
-def add_whereabouts(record: logging.LogRecord) -> bool:
+def add_log_context(record: logging.LogRecord) -> bool:
     """A logging filter that sets `session` and `run` on records that lack them."""
-    session, run = whereabouts.get()
+    session, run = log_context.get()
     record.__dict__.setdefault("session", session)
     record.__dict__.setdefault("run", run)
     return True
 
 
 log = logging.getLogger("wakeline.worker")
-log.addFilter(add_whereabouts)
+log.addFilter(add_log_context)

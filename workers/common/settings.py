@@ -30,7 +30,7 @@ def is_replicated(given: str | None) -> bool:
 
 
 def number(name: str, given: Any, kind: type[Number], least: float, most: float = 1e9) -> Number | None:
-    """None if the setting is made in neither place."""
+    """A numeric setting from the argument or its variable, or None if neither is set."""
     source, value = f"`{name}`", given
     if given is None:
         source, value = f"WAKELINE_{name.upper()}", variable(name)

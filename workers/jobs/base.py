@@ -1,11 +1,12 @@
-"""A job is one effect in flight. It ends by telling the session's holder one input."""
+"""A job is one effect in flight. It ends by giving the session's runner one input for the kernel."""
 
 import asyncio
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from wakeline.kernel.effects import Caller, Effect
 from wakeline.kernel.inputs import Input, Streamed
@@ -13,7 +14,7 @@ from wakeline.kernel.types.json_values import storable
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.store.scheduling.leases import Lease
 from wakeline.workers.common.context import ToolContext
-from wakeline.workers.common.logs import whereabouts
+from wakeline.workers.common.logs import log_context
 from wakeline.workers.runtime.services import Services
 from wakeline.workers.versions.bound_agent import BoundAgent
 from wakeline.workers.versions.catalog import Catalog
@@ -22,26 +23,30 @@ if TYPE_CHECKING:
     from wakeline.workers.tracing.spans import SessionTrace
 
 
+E = TypeVar("E", bound=Effect)
+
+
 @dataclass(slots=True)
 class JobContext:
-    """Where a job runs. `tell` takes the effect's key and its result, and `note` news from before that.
+    """What a session's jobs share, and their callbacks to its runner.
 
-    `give_up` is for a job that has died with no result: its session is then treated as after a crash.
+    `on_result` takes an effect's key and its result, and `on_update` an input that comes before the result.
+    `on_crash` is called if a job dies with no result. Its session is then treated as after a worker's crash.
     """
 
     services: Services
     catalog: Catalog
-    served: BoundAgent
+    agent: BoundAgent
     lease: Lease
-    tell: Callable[[str, Input], None]
-    note: Callable[[Input], None]
-    give_up: Callable[[], None]
+    on_result: Callable[[str, Input], None]
+    on_update: Callable[[Input], None]
+    on_crash: Callable[[], None]
     trace: "SessionTrace | None"
 
     def tool_context(
         self, run: str, context: JsonObject, caller: Caller, purpose: str = "", call: str = ""
     ) -> ToolContext:
-        # A copy, so that what one tool changes is not seen by the next, on this worker only.
+        # A copy. Otherwise the next tool would see one tool's changes, but only on this worker.
         own = storable(context) if context else {}
         return ToolContext(
             session=self.lease.keys.session,
@@ -56,22 +61,19 @@ class JobContext:
         )
 
 
-class Job(ABC):
-    def __init__(self, job_context: JobContext, effect: Effect, call: str = "") -> None:
-        self._context = job_context
-        self._key = effect.key
+class Job(ABC, Generic[E]):
+    def __init__(self, job_context: JobContext, effect: E, call: str = "") -> None:
+        self._context, self._services, self._agent = job_context, job_context.services, job_context.agent
+        self._effect, self._key = effect, effect.key
         self._ctx = job_context.tool_context(effect.run, effect.context, effect.caller, effect.purpose, call)
         self._wanted = True
         self._started = time.monotonic()
-        whereabouts.set((self._ctx.session, effect.run))
-        self._span = job_context.trace and job_context.trace.of_job(
-            effect, job_context.served.rules.definition.name
+        log_context.set((self._ctx.session, effect.run))
+        self._span = job_context.trace and job_context.trace.start_job_span(
+            effect, self._agent.rules.definition.name
         )
-        if self._span:
-            with self._span.as_current():
-                self._task = job_context.services.spawn(self._work(), self._on_done)
-        else:
-            self._task = job_context.services.spawn(self._work(), self._on_done)
+        with self._span.as_current() if self._span else contextlib.nullcontext():
+            self._task = self._services.spawn(self._work(), self._on_done)
 
     @abstractmethod
     async def _work(self) -> None: ...
@@ -89,20 +91,20 @@ class Job(ABC):
     def streamed(self) -> Streamed | None:
         return None
 
-    def _tell(self, result: Input) -> None:
+    def _finish(self, result: Input) -> None:
         if self._wanted:
             self._wanted = False
             if self._span:
                 self._span.end(result)
-            self._context.tell(self._key, result)
+            self._context.on_result(self._key, result)
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
-        self._context.services.forget(task)
+        self._services.forget(task)
         has_died = self._wanted and not task.cancelled() and task.exception()
         if self._span and (has_died or not self._wanted):
             self._span.end(None)
         if has_died:
-            self._context.give_up()
+            self._context.on_crash()
 
     def _elapsed_ms(self) -> int:
         return int((time.monotonic() - self._started) * 1000)

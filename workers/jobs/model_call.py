@@ -1,4 +1,4 @@
-"""The two effects of a model call: composing its request, and making it."""
+"""The two jobs of a model call: composing its request, and making it."""
 
 import random
 import secrets
@@ -8,16 +8,23 @@ from itertools import takewhile
 from typing import Any
 
 from wakeline.kernel.effects import CallModel, Compose
-from wakeline.kernel.inputs import Composed, ModelDeferred, ModelFailed, ModelReplied, RemoteNoted, Streamed
+from wakeline.kernel.inputs import (
+    Composed,
+    ModelDeferred,
+    ModelFailed,
+    ModelReplied,
+    RemoteTaskReported,
+    Streamed,
+)
 from wakeline.kernel.requests.call_config import base_slot, joined
 from wakeline.kernel.types.failures import RETRIED
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.messages import Reply, ToolUse
 from wakeline.kernel.types.request import ModelRequest
-from wakeline.workers.agents.hook_chain import Acts, HookFailed, has_failed
-from wakeline.workers.agents.hook_edits import BadAnswer
+from wakeline.workers.agents.hooks.chain import HookEvents, HookFailed, has_failed
+from wakeline.workers.agents.hooks.edits import InvalidHookResult
 from wakeline.workers.common.logs import log
-from wakeline.workers.common.user_code import USER_FAULTS, is_closing
+from wakeline.workers.common.user_code import USER_ERRORS, is_closing
 from wakeline.workers.jobs.base import Job, JobContext
 from wakeline.workers.jobs.permits import Permit
 from wakeline.workers.jobs.remote import turn_of
@@ -25,45 +32,34 @@ from wakeline.workers.jobs.tokens import TokenWriter
 from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
 
 
-class Composing(Job):
-    def __init__(self, job_context: JobContext, effect: Compose) -> None:
-        self._request, self._framing = effect.request, effect.framing
-        super().__init__(job_context, effect)
-
+class ComposeJob(Job[Compose]):
     async def _work(self) -> None:
-        served, ctx, request = self._context.served, self._ctx, self._request
-        if served.code.instructions and self._framing is not None:
+        agent, ctx, request, framing = self._agent, self._ctx, self._effect.request, self._effect.framing
+        if agent.code.instructions and framing is not None:
             try:
-                own = await served.hooks.ask(
-                    "instructions", "before_model", _text, served.code.instructions, ctx
+                own = await agent.hooks.ask(
+                    "instructions", "before_model", _text, agent.code.instructions, ctx
                 )
             except HookFailed as failed:
-                return self._tell(Composed(self._key, request, (failed.act,)))
-            request = request.replace(instructions=joined(own, self._framing))
-        definition = served.rules.definition
-        edited, acts = await served.hooks.before_model(
-            ctx, request, (definition.model, *definition.allowed_models)
-        )
-        return self._tell(Composed(self._key, edited, acts, edited.model != request.model))
+                return self._finish(Composed(self._key, request, (failed.act,)))
+            request = request.replace(instructions=joined(own, framing))
+        models = (agent.rules.definition.model, *agent.rules.definition.allowed_models)
+        edited, acts = await agent.hooks.before_model(ctx, request, models)
+        return self._finish(Composed(self._key, edited, acts, edited.model != request.model))
 
 
-class ModelCall(Job):
+class ModelCall(Job[CallModel]):
     def __init__(self, job_context: JobContext, effect: CallModel, attempt: int) -> None:
         """`attempt` is the seq of the call's `reasoning_started` event; 0 for a branch's call."""
-        self._effect = effect
-        self._request, self._remote_call = effect.request, effect.remote
-        self._output_type = job_context.served.code.output if effect.is_answer else None
-        # What an `after_model` hook removes must not have been shown.
-        self._tokens = (
-            None if job_context.served.hooks.at["after_model"] else TokenWriter(job_context, attempt)
-        )
+        agent, self._request = job_context.agent, effect.request
+        self._output_type = agent.code.output if effect.is_answer else None
+        # An `after_model` hook may remove text, so with one, tokens are not streamed.
+        self._tokens = None if agent.hooks.at["after_model"] else TokenWriter(job_context, attempt)
         self._has_emitted = False
-        self._connection = job_context.served.code.models.get(effect.slot)
+        self._connection = agent.code.models.get(effect.slot)
         self._host = self._connection.host if self._connection else effect.request.model
-        is_in_chain = base_slot(effect.slot) in job_context.served.rules.fallback_chains
-        self._health_key = (
-            job_context.served.health_key(effect.slot, effect.caller.tenant) if is_in_chain else None
-        )
+        is_in_chain = base_slot(effect.slot) in agent.rules.fallback_chains
+        self._health_key = agent.health_key(effect.slot, effect.caller.tenant) if is_in_chain else None
         if self._health_key:
             job_context.services.health.note_call(self._health_key)
         super().__init__(job_context, effect)
@@ -76,13 +72,13 @@ class ModelCall(Job):
             self._tokens.show(attempt)
 
     async def _work(self) -> None:
-        served, tokens = self._context.served, self._tokens
+        agent, tokens = self._agent, self._tokens
         try:
-            reply = await self._in_turn(self._emit)
+            reply = await self._call_with_permit(self._emit)
         except ModelFailure as failure:
             self._note_answer(failure)
             return self._fail(failure, is_outage=await self._is_outage(failure))
-        except USER_FAULTS as error:
+        except USER_ERRORS as error:
             if not self._wanted or is_closing(error):
                 raise
             message = f"The model raised {type(error).__name__}. The worker's log has the traceback."
@@ -92,16 +88,16 @@ class ModelCall(Job):
             if tokens:
                 tokens.close()
         if isinstance(reply, ModelDeferred):
-            return self._tell(reply)
+            return self._finish(reply)
         self._note_answer(None)
         duration_ms = self._elapsed_ms()
-        acts: Acts = ()
+        acts: HookEvents = ()
         if not tokens:
-            reply, acts = await served.hooks.after_model(self._ctx, reply)
+            reply, acts = await agent.hooks.after_model(self._ctx, reply)
             if has_failed(acts):
                 return self._fail(ModelFailure("hook", acts[-1].description, usage=reply.usage), acts)
         output, fault = self._output(reply)
-        return self._tell(
+        return self._finish(
             ModelReplied(
                 key=self._key,
                 reply=reply,
@@ -116,58 +112,60 @@ class ModelCall(Job):
     def _emit(self, kind: str, piece: str) -> None:
         if piece and not self._has_emitted:
             self._has_emitted = True
-            self._context.served.metrics.first_token_seconds.observe(self._elapsed_ms() / 1000)
+            self._agent.metrics.first_token_seconds.observe(self._elapsed_ms() / 1000)
         if self._tokens:
             self._tokens.emit(kind, piece)
 
-    async def _in_turn(self, emit: Emit) -> Reply | ModelDeferred:
+    async def _call_with_permit(self, emit: Emit) -> Reply | ModelDeferred:
         meter = self._connection.meter if self._connection else None
         if meter is None:
             return await self._complete(self._request, emit)
-        turn = Permit(self._context, self._effect, meter)
+        permit = Permit(self._context, self._effect, meter)
         try:
-            if deferred := await turn.wait():
+            if deferred := await permit.wait():
                 return deferred
             self._started = time.monotonic()
             reply = await self._complete(self._request, emit)
-            turn.count(reply.usage, reply)
+            permit.count(reply.usage, reply)
             return reply
         except ModelFailure as failure:
-            turn.count(failure.usage)
+            permit.count(failure.usage)
             if failure.kind == "provider_rate_limited":
-                turn.slow_the_pool(failure.retry_after_ms, self._elapsed_ms())
+                permit.pause_account(failure.retry_after_ms, self._elapsed_ms())
             raise
         finally:
-            turn.end()
+            permit.end()
 
     def _complete(self, request: ModelRequest, emit: Emit) -> Awaitable[Reply]:
-        code = self._context.served.code
-        if code.remote and self._remote_call:
-            return code.remote.call(turn_of(self._context, self._remote_call, request), emit, self._remember)
+        remote, call = self._agent.code.remote, self._effect.remote
+        if remote and call:
+            return remote.call(turn_of(self._context, call, request), emit, self._on_remote_task)
         assert self._connection is not None
         schema = self._output_type.schema if self._output_type else None
         return self._connection.call(request, emit, CallOptions(self._ctx, schema, self._effect.left_out))
 
     def _note_answer(self, failure: ModelFailure | None) -> None:
-        services = self._context.services
-        self._context.served.metrics.count_call(self._request.model, has_reply=failure is None)
+        health = self._services.health
+        self._agent.metrics.count_call(self._request.model, has_reply=failure is None)
         if failure is None and self._health_key:
-            services.health.note_reply(self._health_key)
+            health.note_reply(self._health_key)
         has_answered = failure is None or failure.has_status or failure.kind == "provider_stream"
-        if has_answered and services.health.is_new_answer(self._host):
-            services.spawn(services.health.share_answer(self._host))
+        if has_answered and health.is_new_answer(self._host):
+            self._services.spawn(health.share_answer(self._host))
 
     async def _is_outage(self, failure: ModelFailure) -> bool:
         if failure.kind not in RETRIED or failure.is_fault:
             return False
-        services = self._context.services
+        services = self._services
         if self._health_key:
             services.spawn(services.health.note_failure(self._health_key, self._request.model))
         return await services.health.has_answered(self._host)
 
-    def _remember(self, task: str, context: str) -> None:
+    def _on_remote_task(self, task: str, context: str) -> None:
         if self._wanted:
-            self._context.note(RemoteNoted(self._key, storable_text(task), storable_text(context)))
+            self._context.on_update(
+                RemoteTaskReported(self._key, storable_text(task), storable_text(context))
+            )
 
     def _output(self, reply: Reply) -> tuple[Any, str | None]:
         output = self._output_type
@@ -179,12 +177,12 @@ class ModelCall(Job):
             return output.parse("".join(each.text for each in reversed(paused)) + reply.text), None
         except ValueError as fault:
             return None, storable_text(str(fault))
-        except USER_FAULTS as error:
+        except USER_ERRORS as error:
             log.error("The output type's own check raised an exception.", exc_info=error)
             return None, f"Checking it raised {type(error).__name__}."
 
-    def _fail(self, failure: ModelFailure, acts: Acts = (), *, is_outage: bool = False) -> None:
-        self._tell(
+    def _fail(self, failure: ModelFailure, acts: HookEvents = (), *, is_outage: bool = False) -> None:
+        self._finish(
             ModelFailed(
                 key=self._key,
                 kind=failure.kind,
@@ -202,5 +200,5 @@ class ModelCall(Job):
 
 def _text(answer: Any) -> str:
     if not isinstance(answer, str):
-        raise BadAnswer(f"returned a {type(answer).__name__}, not a string")
+        raise InvalidHookResult(f"returned a {type(answer).__name__}, not a string")
     return storable_text(answer)

@@ -1,15 +1,12 @@
-"""One model call's turn with its provider account: taken before the call, and settled after it."""
+"""A model call's rate-limit permit: taken from its provider account before the call, and settled after."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
 
 from wakeline.kernel.effects import CallModel, CheckQueue, QueueRank
 from wakeline.kernel.inputs import ModelDeferred, QueueChecked
-from wakeline.kernel.log.events import BranchCommitted, BranchEnded, Event, ReasoningDeferred, RunEnded
 from wakeline.kernel.run.billing import estimated_usage
-from wakeline.kernel.state.state import State
 from wakeline.kernel.types.errors import StorageError
 from wakeline.kernel.types.messages import Reply, Usage
 from wakeline.store.shared import permits
@@ -17,11 +14,11 @@ from wakeline.workers.jobs.base import Job, JobContext
 from wakeline.workers.models.base import ModelFailure
 from wakeline.workers.models.meter import Meter
 
-# A wait up to this long keeps its slot. One that has been in line bears twice as much, to be spared a second.
+# A call waits this long in its slot before it is queued. One that was queued before waits twice as long.
 _PATIENCE_MS = 1500
-# A call that starts later than this would crowd the next ones, so it takes a new turn.
+# A call that starts later than this would crowd the next ones, so it asks for a new permit.
 _LATE_SECONDS = 0.04
-_MOST_BOOKINGS = 3
+_MAX_BOOKINGS = 3
 _USUAL_PAUSE_MS = 1000
 # Limits are by the minute, so a longer `Retry-After` is left to the run that got it.
 _LONGEST_PAUSE_MS = 60_000
@@ -38,13 +35,13 @@ class Permit:
         self._used = 0
 
     async def wait(self) -> ModelDeferred | None:
-        """Returns when the call may start, or else says that it is in line. `end` must follow."""
+        """Wait until the call may start, or return ModelDeferred if it was queued. `end` must follow."""
         services, account = self._context.services, self._account
         rank = self._effect.rank
         if not (account.limits or account.is_slowed or rank.has_waited):
             return None
         self._reserve()
-        for _ in range(_MOST_BOOKINGS):
+        for _ in range(_MAX_BOOKINGS):
             self.end()
             answer = await self._take(rank)
             if isinstance(answer, permits.InQueue):
@@ -62,7 +59,7 @@ class Permit:
         return None
 
     def count(self, usage: Usage | None, reply: Reply | None = None) -> None:
-        """A call that fails or is stopped, and reports no usage, keeps what it reserved."""
+        """Record the tokens used. A failed or stopped call that reports none is charged its reservation."""
         if not self._reserved:
             return
         if reply and not (usage and usage.total_tokens):
@@ -72,15 +69,12 @@ class Permit:
             self._used = self._meter.counted(self._effect.request, usage)
             self._account.usual_output += (usage.output_tokens - self._account.usual_output) / 8
 
-    def slow_the_pool(self, retry_after_ms: int | None, duration_ms: int) -> None:
+    def pause_account(self, retry_after_ms: int | None, duration_ms: int) -> None:
         services, account = self._context.services, self._account
         now_ms = services.store.clock.now_ms()
-        until_ms = now_ms + min(
-            _USUAL_PAUSE_MS if retry_after_ms is None else retry_after_ms, _LONGEST_PAUSE_MS
-        )
-        services.spawn(
-            permits.pause(services.store, account.name, account.limits, until_ms, now_ms - duration_ms)
-        )
+        pause_ms = _USUAL_PAUSE_MS if retry_after_ms is None else retry_after_ms
+        until_ms, began_ms = now_ms + min(pause_ms, _LONGEST_PAUSE_MS), now_ms - duration_ms
+        services.spawn(permits.pause(services.store, account.name, account.limits, until_ms, began_ms))
         services.accounts.note_slowed(account.name, until_ms)
 
     def end(self) -> None:
@@ -106,28 +100,20 @@ class Permit:
         self._reserved = min(max(self._meter.counted(request, Usage(self._input, output)), 1), most)
 
     async def _take(self, rank: QueueRank) -> int | permits.InQueue:
-        job_context, effect, account = self._context, self._effect, self._account
+        services, effect, account = self._context.services, self._effect, self._account
         self._call = secrets.token_hex(8)
         if account.limits and account.limits.concurrent_calls:
             account.calls.add(self._call)
-        wish = permits.PermitRequest(
-            self._call,
-            permits.Ticket(job_context.lease.keys.session, effect.key),
-            self._reserved,
-            _PATIENCE_MS * (1 + rank.has_waited),
-            rank,
-            may_queue=effect.purpose != "shadow",
-        )
-        services = job_context.services
+        store, ticket = services.store, permits.Ticket(self._context.lease.keys.session, effect.key)
+        patience_ms, may_queue = _PATIENCE_MS * (1 + rank.has_waited), effect.purpose != "shadow"
+        request = permits.PermitRequest(self._call, ticket, self._reserved, patience_ms, rank, may_queue)
         try:
-            return await permits.take(
-                services.store, account.name, account.limits, wish, services.lease_seconds
-            )
+            return await permits.take(store, account.name, account.limits, request, services.lease_seconds)
         except StorageError as error:
             raise ModelFailure("storage", f"The limits of {account.name!r} are damaged. {error}") from None
         except asyncio.CancelledError:
-            # The script may have put it in line. If the run goes on elsewhere, it asks anew.
-            services.spawn(permits.leave(services.store, account.name, wish.ticket))
+            # The script may have queued the call. If the run continues elsewhere, it asks again.
+            services.spawn(permits.leave(store, account.name, ticket))
             raise
 
     async def _settle(self, call: str, tokens: int) -> None:
@@ -135,36 +121,11 @@ class Permit:
         self._account.wakeup.set()
 
 
-class CheckQueueJob(Job):
-    def __init__(self, job_context: JobContext, effect: CheckQueue) -> None:
-        self._account = effect.account
-        super().__init__(job_context, effect)
-
+class CheckQueueJob(Job[CheckQueue]):
     async def _work(self) -> None:
-        services, ticket = self._context.services, permits.Ticket(self._ctx.session, self._key)
-        if all(
-            each.account_of(self._ctx.tenant) != self._account for each in self._context.served.code.meters
-        ):
-            # A deploy has moved the model to another account, and nobody may be calling this line.
-            await permits.leave(services.store, self._account, ticket)
-        self._tell(QueueChecked(self._key, await permits.place(services.store, self._account, ticket)))
-
-
-def leave_queues(job_context: JobContext, events: Sequence[Event], before: State) -> None:
-    """Give up the places of the runs and branches that a stored step has ended."""
-    if not (
-        before.branches or (before.run and before.run.deferred_on) or ReasoningDeferred in map(type, events)
-    ):
-        return
-    runs = [before.run, *(branch.run for branch in before.branches.values())]
-    waiting = {run.key: run.deferred_on for run in runs if run and run.deferred_on}
-    own_key = before.run.key if before.run else ""
-    for event in events:
-        key = event.branch or own_key
-        if type(event) is ReasoningDeferred:
-            waiting[key] = event.account
-        elif waiting and type(event) is BranchCommitted:
-            own_key = key if key in waiting else own_key
-        elif key in waiting and isinstance(event, RunEnded | BranchEnded):
-            ticket = permits.Ticket(job_context.lease.keys.session, key)
-            job_context.services.spawn(permits.leave(job_context.services.store, waiting.pop(key), ticket))
+        store, account = self._services.store, self._effect.account
+        ticket = permits.Ticket(self._ctx.session, self._key)
+        if all(each.account_of(self._ctx.tenant) != account for each in self._agent.code.meters):
+            # A deploy has moved the model to another account, so perhaps no worker polls this queue.
+            await permits.leave(store, account, ticket)
+        self._finish(QueueChecked(self._key, await permits.place(store, account, ticket)))

@@ -1,4 +1,4 @@
-"""The effect that asks a custom resolver, and finds the definition that its plan names."""
+"""The job that asks a custom resolver, and finds the definition that its plan names."""
 
 import asyncio
 import inspect
@@ -14,19 +14,20 @@ from wakeline.store.shared import agents
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Plan, PlanRequest, Resolver
 from wakeline.workers.common.logs import log
-from wakeline.workers.common.user_code import USER_FAULTS, is_closing
+from wakeline.workers.common.user_code import USER_ERRORS, is_closing
 from wakeline.workers.jobs.base import Job, JobContext
 from wakeline.workers.versions.catalog import unknown_version
 
 
-class Resolving(Job):
+class ResolveJob(Job[Resolve]):
     def __init__(self, job_context: JobContext, effect: Resolve) -> None:
         self._request = effect.request
-        self._name = effect.request.wishes.resolver or "default"
+        self._name = effect.request.options.resolver or "default"
         super().__init__(job_context, effect)
 
     async def _work(self) -> None:
         resolvers = self._context.catalog.resolvers
+        answer: Candidate | Failure
         if (resolver := resolvers.get(self._name)) is None:
             known = ", ".join(dict.fromkeys(["default", *resolvers]))
             answer = Failure("runtime", f"The worker has no resolver named {self._name!r}. It has: {known}.")
@@ -35,10 +36,8 @@ class Resolving(Job):
             answer = Failure("unsupported_persistence", message)
         else:
             plan = await self._ask(resolver)
-            return self._tell(
-                Resolved(self._key, await self._candidate(plan) if isinstance(plan, Plan) else plan)
-            )
-        return self._tell(Resolved(self._key, answer))
+            answer = await self._candidate(plan) if isinstance(plan, Plan) else plan
+        self._finish(Resolved(self._key, answer))
 
     async def _ask(self, resolver: Resolver) -> Plan | Failure:
         asked = self._request
@@ -46,19 +45,16 @@ class Resolving(Job):
             agent=asked.agent, target=asked.target, version=asked.version, overrides=asked.overrides
         )
         try:
-            async with asyncio.timeout(self._context.services.limits.hook_seconds):
+            async with asyncio.timeout(self._services.limits.hook_seconds):
                 plan = resolver.resolve(self._ctx, request)
                 plan = await plan if inspect.isawaitable(plan) else plan
-        except USER_FAULTS as error:
+        except USER_ERRORS as error:
             if not self._wanted or is_closing(error):
                 raise
             log.error("Resolver %r raised an exception.", self._name, exc_info=error)
             return self._fault(f"raised {type(error).__name__}. The worker's log has the traceback.")
-        if (
-            isinstance(plan, Plan)
-            and isinstance(plan.agent, Agent | str)
-            and isinstance(plan.version, str | None)
-        ):
+        has_agent = isinstance(plan, Plan) and isinstance(plan.agent, Agent | str)
+        if has_agent and isinstance(plan.version, str | None):
             return plan
         return self._fault("must return a Plan of an Agent or of an agent's name.")
 
@@ -66,9 +62,8 @@ class Resolving(Job):
         request, catalog = self._request, self._context.catalog
         is_live = isinstance(plan.agent, Agent) and not catalog.was_given(plan.agent)
         try:
-            overrides = (
-                request.overrides if plan.overrides is None else run_options.overrides_of(plan.overrides)
-            )
+            given = plan.overrides
+            overrides = request.overrides if given is None else run_options.overrides_of(given)
             found = await (self._live(plan) if is_live else self._published(plan))
         except (Refused, SetupError) as error:
             return self._fault(f"gave a plan that cannot run: {error}")
@@ -90,24 +85,18 @@ class Resolving(Job):
         return rules.definition, rules.version
 
     async def _published(self, plan: Plan) -> tuple[Definition, str] | Failure:
-        job_context, request = self._context, self._request
+        store, request = self._services.store, self._request
         name = checks.check_name("agent", plan.agent if isinstance(plan.agent, str) else plan.agent.name)
         version = plan.version or (request.version if name == request.agent else None)
-        version = version or await agents.newest_in(
-            job_context.services.store, job_context.lease.keys.partition, name
-        )
+        version = version or await agents.newest_in(store, self._context.lease.keys.partition, name)
         if not version:
             return Failure(
                 "unknown_agent", f"Resolver {self._name!r} picked {name!r}, which no worker has published."
             )
-        definition = await agents.definition(
-            job_context.services.store, checks.check_name("version", version)
-        )
-        return (
-            (definition, version)
-            if definition and definition.name == name
-            else unknown_version(name, version)
-        )
+        definition = await agents.definition(store, checks.check_name("version", version))
+        if definition and definition.name == name:
+            return definition, version
+        return unknown_version(name, version)
 
     def _fault(self, what: str) -> Failure:
         return Failure("runtime", f"Resolver {self._name!r} {what}")

@@ -45,7 +45,7 @@ class TokenWriter:
             self._task = self._context.services.spawn(self._write(wait_seconds))
 
     async def _write(self, wait_seconds: float) -> None:
-        job_context = self._context
+        store, lease = self._context.services.store, self._context.lease
         while self._unwritten:
             await asyncio.sleep(wait_seconds)
             self._unwritten, wait_seconds = False, _COALESCE_SECONDS
@@ -53,7 +53,7 @@ class TokenWriter:
             self._characters += len(thinking) + len(text)
             tokens = live.Tokens(self._characters, thinking, text)
             try:
-                await live.append(job_context.services.store, job_context.lease, self._attempt, tokens)
+                await live.append(store, lease, self._attempt, tokens)
             except WakelineError:
                 # `_task` stays set, so nothing more of this attempt is written after the gap.
                 return

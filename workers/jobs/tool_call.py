@@ -1,56 +1,58 @@
-"""The effects of a tool call: vetting it, running it, passing a result on, and reconciling a lost one."""
+"""The jobs of a tool call: check it, run it, run hooks on an outside result, and reconcile a lost call."""
 
 import asyncio
 import inspect
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
 
-from wakeline.kernel.effects import Reconcile, Relay, RunTool, VetCall
-from wakeline.kernel.inputs import Vetted
+from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
+from wakeline.kernel.inputs import CallChecked
 from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.run.tool_calls import unknown_note
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.messages import Outcome, ToolResult
 from wakeline.store.scheduling import leases
-from wakeline.workers.agents.hook_chain import Acts
+from wakeline.workers.agents.hooks.chain import HookEvents
 from wakeline.workers.common.logs import log
-from wakeline.workers.common.user_code import USER_FAULTS, is_closing
+from wakeline.workers.common.user_code import USER_ERRORS, is_closing
 from wakeline.workers.jobs.base import Job, JobContext
-from wakeline.workers.tools.by_schema import checked_arguments
-from wakeline.workers.tools.declare import Tool
+from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.tools.results import render
+from wakeline.workers.tools.schema_validation import checked_arguments
+
+E = TypeVar("E", bound=CheckCall | RunTool | Reconcile | RunAfterToolHooks)
 
 _LOST = "its worker was lost while it ran"
 _NOT_BEGUN = "Not run: the call was given up before it began."
 
 
 class _LeaseLapsed(Exception):
-    """Another worker may have taken over and called this call `unknown`, so it must not start now."""
+    """Another worker may have taken over and logged this call as `unknown`, so it must not start now."""
 
 
-class _CallJob(Job):
-    def __init__(self, job_context: JobContext, effect: VetCall | RunTool | Reconcile | Relay) -> None:
+class _CallJob(Job[E]):
+    def __init__(self, job_context: JobContext, effect: E) -> None:
         self._use = effect.use
         self._thread: Future[Any] | None = None
         super().__init__(job_context, effect, effect.use.call)
 
     def _parse(self) -> tuple[Tool[..., Any], dict[str, Any]]:
         """Raises ToolError, in words for the model, if the call cannot run."""
-        use, tool = self._use, self._context.served.code.tools[self._use.tool]
+        use, tool = self._use, self._agent.code.tools[self._use.tool]
         try:
             return tool, tool._parse(use.arguments)
         except ToolError:
             raise
-        except USER_FAULTS as error:
+        except USER_ERRORS as error:
             log.error("Checking the arguments of `%s` raised an exception.", use.tool, exc_info=error)
             raise ToolError(f"Not run: checking the arguments raised {type(error).__name__}.") from None
 
     async def _in_thread(self, call: Callable[[], Any]) -> Any:
-        threads = self._context.services.threads
-        self._thread = thread = await threads.start(call)
+        threads = self._services.threads
+        self._thread = thread = await threads.start(call, self._check_lease)
         try:
             return await asyncio.wrap_future(thread)
         except asyncio.CancelledError:
@@ -59,14 +61,19 @@ class _CallJob(Job):
         finally:
             self._thread = None
 
+    async def _check_lease(self) -> None:
+        """Confirm the lease after a delay, in which the session may have been deleted or taken over."""
+        services = self._services
+        if await leases.renew(services.store, [self._context.lease], services.lease_seconds) == [None]:
+            raise ToolError("Not run: its worker lost the session just before.")
+
     async def _report(
-        self, outcome: Outcome, value: object, acts: Acts = (), *, reconciled: bool = False
+        self, outcome: Outcome, value: object, acts: HookEvents = (), *, reconciled: bool = False
     ) -> ToolReport:
-        job_context, use, duration_ms = self._context, self._use, self._elapsed_ms()
-        content = render(value, job_context.services.limits.max_tool_result_bytes)
-        if job_context.served.hooks.at["after_tool"]:
-            result = ToolResult(use.call, content, outcome)
-            result, edits = await job_context.served.hooks.after_tool(self._ctx, use, result)
+        hooks, use, duration_ms = self._agent.hooks, self._use, self._elapsed_ms()
+        content = render(value, self._services.limits.max_tool_result_bytes)
+        if hooks.at["after_tool"]:
+            result, edits = await hooks.after_tool(self._ctx, use, ToolResult(use.call, content, outcome))
             outcome, content, acts = result.outcome, result.content, acts + edits
         return ToolReport(
             run=self._ctx.run,
@@ -80,10 +87,8 @@ class _CallJob(Job):
         )
 
 
-class Vetting(_CallJob):
-    def __init__(self, job_context: JobContext, effect: VetCall) -> None:
-        self._effect = effect
-        super().__init__(job_context, effect)
+class CheckCallJob(_CallJob[CheckCall]):
+    """Validates a call's arguments, and runs the `before_tool` hooks."""
 
     def _check(self) -> ToolSpec:
         use, spec, offered = self._use, self._effect.spec, self._effect.offered
@@ -102,67 +107,62 @@ class Vetting(_CallJob):
         try:
             spec = self._check()
         except ToolError as error:
-            return self._tell(await self._report("error", str(error)))
-        supplied, acts = await self._context.served.hooks.before_tool(self._ctx, self._use)
-        # A request for approval beats a supplied result, and a call that has had it can only be blocked.
-        if self._effect.is_approved or (spec.approval and supplied):
-            supplied, acts = None, tuple(act for act in acts if act.action in ("blocked", "raised"))
+            return self._finish(await self._report("error", str(error)))
+        supplied, acts = await self._agent.hooks.before_tool(self._ctx, self._use)
+        if supplied and (self._effect.is_approved or spec.approval):
+            supplied, acts = None, ()  # A hook's result replaces neither an approval nor an approved call.
         if supplied is None:
-            return self._tell(Vetted(self._key, acts))
-        return self._tell(await self._report("ok", supplied.value, acts))
+            return self._finish(CallChecked(self._key, acts))
+        return self._finish(await self._report("ok", supplied.value, acts))
 
 
-class Relaying(_CallJob):
-    def __init__(self, job_context: JobContext, effect: Relay) -> None:
-        self._result = effect.result
-        super().__init__(job_context, effect)
+class OutsideResultJob(_CallJob[RunAfterToolHooks]):
+    """Runs the `after_tool` hooks on a result that came from a person or a child."""
 
     async def _work(self) -> None:
-        self._tell(await self._report(self._result.outcome, self._result.content))
+        self._finish(await self._report(self._effect.result.outcome, self._effect.result.content))
 
 
-class Reconciling(_CallJob):
+class ReconcileJob(_CallJob[Reconcile]):
     async def _work(self) -> None:
-        found, tool = None, self._context.served.code.tools.get(self._use.tool)
+        found, tool = None, self._agent.code.tools.get(self._use.tool)
         try:
             if tool and tool._reconcile:
                 call = tool._bind_reconcile(self._ctx, self._parse()[1])
                 async with asyncio.timeout(tool._spec.timeout_ms / 1000):
                     found = call() if tool._reconcile_is_async else await self._in_thread(call)
                     found = await found if inspect.isawaitable(found) else found
-        except USER_FAULTS as error:
+        except USER_ERRORS as error:
             if not self._wanted or is_closing(error):
                 raise
             found = None
             log.error("The lost call of `%s` could not be reconciled.", self._use.tool, exc_info=error)
         if found is None:
-            return self._tell(await self._report("unknown", unknown_note(_LOST)))
-        return self._tell(await self._report("ok", found, reconciled=True))
+            return self._finish(await self._report("unknown", unknown_note(_LOST)))
+        return self._finish(await self._report("ok", found, reconciled=True))
 
 
-class ToolRun(_CallJob):
-    """The run never waits for a tool that outstays its time. A `write` tool's result is handed in late."""
+class RunToolJob(_CallJob[RunTool]):
+    """Runs a tool. The run does not wait past the timeout, but a `write` tool's late result is reported."""
 
     def __init__(self, job_context: JobContext, effect: RunTool) -> None:
-        self._spec = job_context.served.rules.tools[effect.use.tool]
+        self._spec = job_context.agent.rules.tools[effect.use.tool]
         self._writes = self._spec.effect == "write"
-        self._has_begun = False
-        self._returned = False
-        self._timed_out = False
+        self._has_begun = self._returned = self._timed_out = False
         super().__init__(job_context, effect)
 
     def stop(self) -> None:
         self._wanted = False
         self._interrupt()
         if self._writes and not (self._may_have_run or self._timed_out or self._returned):
-            # The log says `unknown`, since the core cannot know that it had not begun.
-            self._context.services.spawn(self._hand_in_not_run())
+            # The log says `unknown`, since the kernel cannot know that the tool had not begun.
+            self._services.spawn(self._report_not_run())
 
     def abandon(self) -> None:
-        # Cut off, a payment would stay unknown for good. Left to finish, its result reaches the new holder.
+        # A started `write` tool finishes and reports to the next lease holder, or it would stay `unknown`.
         self._wanted = False
-        if not self._writes:
-            self._interrupt()
+        if not (self._writes and self._may_have_run):
+            self.stop()
 
     async def _work(self) -> None:
         timer = asyncio.get_running_loop().call_later(self._spec.timeout_ms / 1000, self._time_out)
@@ -171,7 +171,7 @@ class ToolRun(_CallJob):
             outcome, value = "ok", await self._call()
         except ToolError as error:
             outcome, value = "error", str(error)
-        except USER_FAULTS as error:
+        except USER_ERRORS as error:
             if is_closing(error):
                 raise
             if isinstance(error, asyncio.CancelledError) and self._task.cancelling():
@@ -183,18 +183,18 @@ class ToolRun(_CallJob):
         finally:
             self._returned = True
             timer.cancel()
-        is_news = self._writes and outcome != "unknown"
-        if is_news or (self._wanted and not self._timed_out):
+        must_report = self._writes and outcome != "unknown"
+        if must_report or (self._wanted and not self._timed_out):
             report = await self._report(outcome, value)
             if self._wanted and not self._timed_out:
-                self._tell(report)
-            elif is_news:
-                await self._context.services.hand_in(self._ctx.session, report)
+                self._finish(report)
+            elif must_report:
+                await self._services.report_late(self._ctx.session, report)
 
     async def _call(self) -> object:
         tool, arguments = self._parse()
         call = tool._bind(self._ctx, arguments)
-        services, lease = self._context.services, self._context.lease
+        lease = self._context.lease
 
         def guarded() -> object:
             if self._ctx.cancelled:
@@ -209,17 +209,16 @@ class ToolRun(_CallJob):
                 value = guarded() if tool._is_async else await self._in_thread(guarded)
                 break
             except _LeaseLapsed:
-                if await leases.renew(services.store, [lease], services.lease_seconds) == [None]:
-                    raise ToolError("Not run: its worker lost the session just before.") from None
+                await self._check_lease()
         return await value if inspect.isawaitable(value) else value
 
     @property
     def _may_have_run(self) -> bool:
         return self._has_begun or self._thread is not None
 
-    async def _hand_in_not_run(self) -> None:
+    async def _report_not_run(self) -> None:
         report = await self._report("error", _NOT_BEGUN)
-        await self._context.services.hand_in(self._ctx.session, report)
+        await self._services.report_late(self._ctx.session, report)
 
     def _interrupt(self) -> None:
         """A thread cannot be stopped, so a `write` tool in one is still waited for."""
@@ -227,7 +226,7 @@ class ToolRun(_CallJob):
         if not (self._writes and (self._returned or self._thread)):
             self._task.cancel()
         elif self._thread:
-            self._context.services.threads.give_up(self._thread)
+            self._services.threads.give_up(self._thread)
 
     def _time_out(self) -> None:
         self._timed_out = True
@@ -239,9 +238,9 @@ class ToolRun(_CallJob):
             outcome, note = "error", f"Not run: the worker had no free thread for {seconds}."
 
         async def report() -> None:
-            self._tell(await self._report(outcome, note))
+            self._finish(await self._report(outcome, note))
 
-        self._context.services.spawn(report(), self._on_done)
+        self._services.spawn(report(), self._on_done)
 
     def _no_result(self, cause: str) -> tuple[Outcome, str]:
         return ("unknown", unknown_note(cause)) if self._writes else ("error", f"The tool failed: {cause}.")

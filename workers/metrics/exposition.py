@@ -1,4 +1,4 @@
-"""What a metrics page leaves out."""
+"""Removes the `_created` series from the metrics page."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from prometheus_client.registry import Collector
 
 
 class WithoutCreated(Collector):
-    """A `_created` series for each counter doubles their number, and has no meaning in a sum."""
+    """Those series double the number of counters, and are meaningless when summed."""
 
     def __init__(self, source: Collector) -> None:
         self._source = source

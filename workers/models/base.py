@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from wakeline.kernel.history.repairs import Refusal
+from wakeline.kernel.rules import Cost
 from wakeline.kernel.run.budgets import USUAL_CAP
-from wakeline.kernel.step import Cost
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.failures import FailureKind
 from wakeline.kernel.types.messages import JsonObject, Reply, Usage
@@ -23,7 +23,7 @@ Emit: TypeAlias = Callable[[Literal["text", "thinking"], str], None]
 
 @dataclass(slots=True)
 class CallOptions:
-    """`output_schema` is for the provider's structured output. `left_out` are settings that it refused."""
+    """`output_schema` requests structured output. `left_out` are settings to omit after a refusal."""
 
     ctx: ToolContext
     output_schema: JsonObject | None = None
@@ -35,7 +35,7 @@ class ModelFailure(Exception):
     """One failed attempt. The message is stored, so it must hold no secret.
 
     `is_fault`: the provider is up, and this one call went wrong, so it is no sign of an outage.
-    `has_status`: the host sent an HTTP status.
+    `has_status`: the failure came with an HTTP error status.
     """
 
     kind: FailureKind
@@ -54,8 +54,8 @@ class ModelFailure(Exception):
 class Connection:
     """A model as one worker has opened it.
 
-    `complete` makes one attempt and raises `ModelFailure`; the core decides on retries. A reply that was cut
-    off or filtered is returned, with its stop reason.
+    `complete` makes one attempt and raises `ModelFailure`; the kernel decides on retries. A reply that was
+    cut off or filtered is returned, with its stop reason.
 
     With no `meter`, calls count against no account. With no `cost`, the price is not known. `reply_cap` is
     the output cap that is sent when a request has none.
@@ -70,7 +70,7 @@ class Connection:
     _refused: frozenset[str] = frozenset()
 
     async def call(self, request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
-        """Later sessions go without a setting that an error named, once a call has succeeded without it."""
+        """Call the model. Once a call succeeds without a setting that an error named, later calls omit it."""
         if self._refused:
             options = replace(options, left_out=options.left_out | self._refused)
         try:
@@ -99,9 +99,9 @@ class Model(ABC):
         return False
 
     def _renamed(self, name: str) -> "Model":
-        """Another model of the same provider, with the same settings but for the price."""
+        """A copy of these settings for another model of the same provider, without the price."""
         raise SetupError(f"the settings of {self.name} cannot be used for another model")
 
     def _check_tools(self, owner: str, count: int) -> None:
-        """At start-up, with the most tools that a request may offer."""
+        """Warn at start-up if `count`, the most tools that a request may offer, is too many."""
         return

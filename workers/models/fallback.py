@@ -4,14 +4,11 @@ from contextlib import AbstractAsyncContextManager
 
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.models.base import Connection, Model
-from wakeline.workers.models.names import ModelLike, model_from
+from wakeline.workers.models.registry import ModelLike, model_from
 
 
 class Fallback(Model):
-    """A model that asks these in turn: when one has a passing failure, the next answers.
-
-    It goes by the first one's name.
-    """
+    """Tries the models in order, moving on after a transient failure. Its name is the first model's."""
 
     def __init__(self, *models: ModelLike) -> None:
         if len(models) < 2:

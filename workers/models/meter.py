@@ -13,9 +13,9 @@ TENANT_MARK = "#"
 
 @dataclass(frozen=True)
 class Meter:
-    """`account` is stored, so it holds nothing of a key.
+    """`account` is stored in Redis, so it must contain no part of an API key.
 
-    `counts_cap`: a call takes at least its output cap, as with OpenAI. `spares_cached`: tokens read from the
+    `counts_cap`: a call takes at least its output cap, as with OpenAI. `cached_is_free`: tokens read from the
     prompt cache are free, as with Anthropic. `is_per_tenant`: a function gives the credentials, so each
     tenant has an account of its own.
     """
@@ -23,7 +23,7 @@ class Meter:
     account: str
     limits: RateLimits | None
     counts_cap: bool = False
-    spares_cached: bool = False
+    cached_is_free: bool = False
     is_per_tenant: bool = False
 
     def account_of(self, tenant: str | None) -> str:
@@ -33,7 +33,7 @@ class Meter:
         return f"{self.account}{TENANT_MARK}{hashlib.sha256(tenant.encode()).hexdigest()[:16]}"
 
     def expected_input(self, request: ModelRequest) -> int:
-        if self.spares_cached:
+        if self.cached_is_free:
             # All that came before the last reply was in the previous request, and so should be in the cache.
             for place in reversed(range(len(request.messages))):
                 if request.messages[place].role == "assistant":
@@ -41,5 +41,5 @@ class Meter:
         return estimated_usage(request, "").input_tokens
 
     def counted(self, request: ModelRequest, usage: Usage) -> int:
-        tokens = usage.total_tokens - (usage.cached_tokens if self.spares_cached else 0)
+        tokens = usage.total_tokens - (usage.cached_tokens if self.cached_is_free else 0)
         return max(tokens, (self.counts_cap and request.max_output_tokens) or 0)

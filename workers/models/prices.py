@@ -1,4 +1,4 @@
-"""What a model's tokens cost: by a price of its own, or by the tables of `genai-prices`."""
+"""What a model's tokens cost, from the user's `Price` or from the tables of `genai-prices`."""
 
 import contextlib
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from wakeline.kernel.step import Cost
+from wakeline.kernel.rules import Cost
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.messages import Usage, Value
 
@@ -38,7 +38,7 @@ class Billing:
     web_searches: int = 0
 
     def cost(self, pricing: "Pricing") -> Cost:
-        """For estimates. Any `hour_writes` stand for all of a call's cache writes."""
+        """A cost function for estimates. If `hour_writes` is set, all cache writes are priced as hourly."""
         return lambda usage: pricing(
             usage, replace(self, hour_writes=self.hour_writes and usage.cache_write_tokens)
         )
@@ -53,7 +53,7 @@ def checked_price(price: Any) -> Price | None:
     return price
 
 
-def own_cost(price: Price) -> Cost:
+def cost_from_price(price: Price) -> Cost:
     cached = price.input if price.cached is None else price.cached
     written = price.input if price.cache_write is None else price.cache_write
 
@@ -66,9 +66,9 @@ def own_cost(price: Price) -> Cost:
 
 
 def pricing_of(price: Price | None, vendor: str, model: str, url: str) -> Pricing | None:
-    """`price`, or else that of the provider at `url`. An unlisted server is taken for the vendor's proxy."""
+    """Use `price`, or else the listed price at `url`. An unlisted server counts as the vendor's proxy."""
     if price:
-        cost = own_cost(price)
+        cost = cost_from_price(price)
         return lambda usage, _: round(cost(usage), 12)
     if find_spec("genai_prices") is None:
         return None

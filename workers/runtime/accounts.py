@@ -1,4 +1,4 @@
-"""The provider accounts that a worker calls: which are slowed, and the calling of their lines."""
+"""The provider accounts that a worker calls. It tracks which are slowed, and wakes their queued calls."""
 
 import asyncio
 import contextlib
@@ -16,8 +16,8 @@ from wakeline.store.sessions import inbox
 from wakeline.store.shared import permits
 from wakeline.store.store import Store
 from wakeline.workers.common.logs import log
-from wakeline.workers.metrics.of_pool import OTHER
-from wakeline.workers.metrics.of_worker import Metrics
+from wakeline.workers.metrics.pool_gauges import OTHER
+from wakeline.workers.metrics.worker_metrics import Metrics
 from wakeline.workers.models.meter import TENANT_MARK, Meter
 
 _POLL_SECONDS = 1
@@ -27,20 +27,20 @@ _TENANT_IDLE_SECONDS = 3600
 
 @dataclass(eq=False)
 class Account:
-    """With no `limits`, its calls ask Redis only while it `is_slowed`: it has a line, or a recent 429."""
+    """A provider account. With no `limits`, calls ask Redis only while it `is_slowed` by a queue or a 429."""
 
     name: str
     limits: RateLimits | None = None
     label: str = OTHER
-    """In metrics. A resolver may make models up, so only the accounts of the worker's own agents have one."""
+    """The metrics label. A resolver may invent models, so only the worker's own agents' accounts have one."""
     is_slowed: bool = False
     paused_ms: int = 0
     usual_output: float = 256
-    """The tokens of this worker's recent replies, on average."""
+    """The average output tokens of this worker's recent replies."""
     calls: set[str] = field(default_factory=set)
-    """This worker's share of the calls at once."""
+    """The ids of this worker's calls that count against `concurrent_calls`."""
     wakeup: Wakeup = field(default_factory=Wakeup)
-    """Rung when the line may be able to move."""
+    """Set when there may be room for a queued call."""
     waiting: int = 0
     used_at: float | None = None
     """Set for a tenant's own account, which is forgotten when it has long been idle."""
@@ -68,7 +68,7 @@ class Accounts:
                 )
 
     def find(self, name: str) -> Account | None:
-        """A tenant's account has the limits of the one that it is named after."""
+        """A tenant's account is created on first use, with the limits of the account that it derives from."""
         account = self.by_name.get(name)
         if account is None and (shared := self.by_name.get(name.rpartition(TENANT_MARK)[0])):
             account = self.by_name[name] = Account(name, shared.limits, shared.label, used_at=0)
@@ -89,29 +89,29 @@ class Accounts:
             self.note_slowed(name, paused_ms)
 
     async def watch(self) -> None:
-        ushers: dict[Account, asyncio.Task[None]] = {}
-        with permits.hearing_of_slowed(self._store, self.note_slowed):
+        pollers: dict[Account, asyncio.Task[None]] = {}
+        with permits.subscribe_to_slowed(self._store, self.note_slowed):
             async with asyncio.TaskGroup() as group:
                 while True:
-                    ushers = {account: task for account, task in ushers.items() if not task.done()}
+                    pollers = {account: task for account, task in pollers.items() if not task.done()}
                     idle_since = time.monotonic() - _TENANT_IDLE_SECONDS
                     for account in list(self.by_name.values()):
-                        if account.is_slowed and account not in ushers:
-                            ushers[account] = group.create_task(self._usher(account))
+                        if account.is_slowed and account not in pollers:
+                            pollers[account] = group.create_task(self._poll_queue(account))
                         elif account.used_at and account.used_at < idle_since and not account.calls:
                             del self.by_name[account.name]
                     if not await self._wakeup.wait(_POLL_SECONDS):
                         await self.look()
 
     async def renew(self, store: Store, seconds: float) -> None:
-        """From the thread that renews leases, with its own `store`."""
+        """Renew the concurrent calls' permits. The lease renewal thread calls this, with its own `store`."""
         for account in list(self.by_name.values()):
             if calls := list(account.calls):
                 with contextlib.suppress(WakelineError):  # The worker's own connection reports an outage.
                     await permits.renew(store, account.name, calls, seconds)
 
-    async def _usher(self, account: Account) -> None:
-        """Every worker that knows the account does this, so the line depends on none of them."""
+    async def _poll_queue(self, account: Account) -> None:
+        """Wake queued calls as room comes up. All workers that know the account do so, since any may die."""
         while True:
             called = await permits.call_next(self._store, account.name, account.limits)
             self._waiting[account.label] += called.waiting - account.waiting
@@ -128,7 +128,7 @@ class Accounts:
         try:
             is_there = await inbox.signal(self._store, ticket.session, QueueReady())
         except CommandError as error:
-            log.warning("Session %r could not be told of its turn. %s", ticket.session, error)
+            log.warning("Session %r could not be told that its call may start. %s", ticket.session, error)
             is_there = False
         if not is_there:
             await permits.leave(self._store, account.name, ticket)

@@ -1,4 +1,4 @@
-"""Opens what a worker's tools share."""
+"""Opens a worker's `deps`, which its tools and hooks share."""
 
 import contextlib
 import inspect

@@ -15,11 +15,11 @@ FAILURES_TO_BE_DOWN = 3
 DOWN_MS = 20_000
 _ANSWER_RENEWED_MS = 3_600_000
 _POLL_SECONDS = 5
-_MOST_MODELS = 10_000
+_MAX_MODELS = 10_000
 
 
 def health_key(connection: Connection, name: str, tenant: str | None) -> str:
-    """Tenants with credentials of their own may have a model down for one, and up for another."""
+    """Identifies a model and its account, since it may be down for one tenant's credentials only."""
     account = connection.meter.account_of(tenant) if connection.meter else ""
     return hashlib.sha256(f"{account} {connection.host} {name}".encode()).hexdigest()[:16]
 
@@ -52,7 +52,7 @@ class ModelHealth:
         return self._down_ms.get(model, 0) > self._store.clock.now_ms()
 
     def note_call(self, model: str) -> None:
-        """When its time is up, one call tries the model, and this worker's others wait for the result."""
+        """After a model's down period, one call probes it, while this worker's other calls still avoid it."""
         if model in self._down_ms and not self.is_down(model):
             self._down_ms[model] = self._store.clock.now_ms() + DOWN_MS
 
@@ -69,7 +69,7 @@ class ModelHealth:
             with contextlib.suppress(WakelineError):
                 await model_health.mark_down(self._store, model, until_ms)
         for known in (self._failures, self._down_ms):
-            while len(known) > _MOST_MODELS:
+            while len(known) > _MAX_MODELS:
                 del known[next(iter(known))]
 
     def start_watching(self) -> None:
@@ -84,7 +84,7 @@ class ModelHealth:
     async def watch(self) -> None:
         while not self._has_fallbacks:
             await self._wakeup.wait(None)
-        with model_health.hearing_of_down(self._store, self._wakeup.set):
+        with model_health.subscribe_to_down(self._store, self._wakeup.set):
             while True:
                 await self.look()
                 await self._wakeup.wait(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""What the sessions of one worker share."""
+"""The store, metrics and background tasks that a worker's sessions share."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from wakeline.kernel.log.commands import ToolReport
-from wakeline.kernel.step import Host
+from wakeline.kernel.rules import WorkerRules
 from wakeline.kernel.types.errors import WakelineError
 from wakeline.kernel.types.limits import Limits
 from wakeline.store.sessions import inbox
 from wakeline.store.store import Store
 from wakeline.workers.common.logs import log
-from wakeline.workers.metrics.of_worker import Metrics
+from wakeline.workers.metrics.worker_metrics import Metrics
 from wakeline.workers.runtime.accounts import Accounts
 from wakeline.workers.runtime.model_health import ModelHealth
 from wakeline.workers.tools.threads import Threads
@@ -29,34 +29,31 @@ class Services:
     lease_seconds: float
     metrics: Metrics
     threads: Threads
-    host: Host
+    host: WorkerRules
     accounts: Accounts
     health: ModelHealth
     deps: Any = field(repr=False)
     new_trace: "Callable[[str], SessionTrace] | None" = None
+    reads_prompts: bool = True
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     """The work in flight, which a stopping worker waits for."""
 
     def spawn(
         self, work: Coroutine[Any, Any, None], on_done: Callable[[asyncio.Task[None]], None] | None = None
     ) -> asyncio.Task[None]:
-        """`on_done` must call `forget`."""
+        """Start a task that a stopping worker waits for. A custom `on_done` must call `forget`."""
         task = asyncio.get_running_loop().create_task(work)
         self.tasks.add(task)
         task.add_done_callback(on_done or self.forget)
         return task
 
-    async def hand_in(self, session: str, report: ToolReport) -> None:
-        """Pass a `write` tool's result, which this worker could not store, to the session's next holder."""
+    async def report_late(self, session: str, report: ToolReport) -> None:
+        """Pass a `write` tool's result, which this worker could not store, to the next lease holder."""
         try:
             await inbox.signal(self.store, session, report)
         except WakelineError as error:
-            log.warning(
-                "Call %s ended as `%s`, but its log will say `unknown`. %s",
-                report.call,
-                report.outcome,
-                error,
-            )
+            message = "Call %s ended as `%s`, but its log will say `unknown`. %s"
+            log.warning(message, report.call, report.outcome, error)
 
     def forget(self, task: asyncio.Task[None]) -> None:
         self.tasks.discard(task)

@@ -5,46 +5,37 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wakeline.kernel.effects import (
-    CallModel,
-    CancelRemote,
-    CheckGuards,
-    CheckQueue,
-    Compose,
-    Effect,
-    Reconcile,
-    Relay,
-    Resolve,
-    RunTool,
-    ShowTokens,
-    VetCall,
-)
+from wakeline.kernel import effects
+from wakeline.kernel.effects import CallModel, Effect, ShowTokens
 from wakeline.kernel.inputs import Input
+from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.log.events import Event, ReasoningStarted
-from wakeline.kernel.state.state import State
+from wakeline.kernel.state.state import Need, State
+from wakeline.kernel.step import Step
 from wakeline.store.scheduling.leases import Lease
+from wakeline.store.shared import permits
 from wakeline.workers.jobs.base import Job, JobContext
-from wakeline.workers.jobs.guards import Guarding
-from wakeline.workers.jobs.model_call import Composing, ModelCall
-from wakeline.workers.jobs.permits import CheckQueueJob, leave_queues
-from wakeline.workers.jobs.remote import RemoteCancelling
-from wakeline.workers.jobs.resolver import Resolving
-from wakeline.workers.jobs.tool_call import Reconciling, Relaying, ToolRun, Vetting
+from wakeline.workers.jobs.guards import CheckGuardsJob
+from wakeline.workers.jobs.model_call import ComposeJob, ModelCall
+from wakeline.workers.jobs.permits import CheckQueueJob
+from wakeline.workers.jobs.remote import CancelRemoteJob
+from wakeline.workers.jobs.resolver import ResolveJob
+from wakeline.workers.jobs.tool_call import CheckCallJob, OutsideResultJob, ReconcileJob, RunToolJob
 from wakeline.workers.runtime.services import Services
 from wakeline.workers.sessions import listeners
 from wakeline.workers.versions.bound_agent import BoundAgent
 from wakeline.workers.versions.catalog import Catalog
 
-_JOBS: dict[type[Effect], Callable[[JobContext, Any], Job]] = {
-    Resolve: Resolving,
-    CheckGuards: Guarding,
-    Compose: Composing,
-    CheckQueue: CheckQueueJob,
-    CancelRemote: RemoteCancelling,
-    VetCall: Vetting,
-    RunTool: ToolRun,
-    Reconcile: Reconciling,
-    Relay: Relaying,
+_JOBS: dict[type[Effect], Callable[[JobContext, Any], Job[Any]]] = {
+    effects.Resolve: ResolveJob,
+    effects.CheckGuards: CheckGuardsJob,
+    effects.Compose: ComposeJob,
+    effects.CheckQueue: CheckQueueJob,
+    effects.CancelRemote: CancelRemoteJob,
+    effects.CheckCall: CheckCallJob,
+    effects.RunTool: RunToolJob,
+    effects.Reconcile: ReconcileJob,
+    effects.RunAfterToolHooks: OutsideResultJob,
 }
 
 
@@ -55,72 +46,65 @@ class Effects:
         catalog: Catalog,
         lease: Lease,
         wake: Callable[[], None],
-        give_up: Callable[[], None],
+        on_crash: Callable[[], None],
     ) -> None:
-        self.trace = services.new_trace and services.new_trace(lease.keys.session)
+        self._trace = services.new_trace and services.new_trace(lease.keys.session)
+        agent = catalog.own.get(lease.agent, catalog.unknown_agent)
         self._context = JobContext(
-            services,
-            catalog,
-            catalog.own.get(lease.agent, catalog.nobody),
-            lease,
-            self._on_result,
-            self._note,
-            give_up,
-            self.trace,
+            services, catalog, agent, lease, self._on_result, self._add_input, on_crash, self._trace
         )
         self._wake = wake
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, Job[Any]] = {}
         self._results: list[Input] = []
+        self._unstored: list[Input] = []
         self._deferred: dict[str, tuple[Effect, int]] = {}
         self._listening: asyncio.Task[None] | None = None
 
     @property
-    def served(self) -> BoundAgent:
-        return self._context.served
+    def agent(self) -> BoundAgent:
+        return self._context.agent
 
-    def switch_to(self, served: BoundAgent) -> None:
-        self._context = dataclasses.replace(self._context, served=served)
+    async def find_agent(self, need: Need) -> None:
+        found = await self._context.catalog.meet(need, self._context.lease.keys.partition)
+        if isinstance(found, BoundAgent):
+            self._context = dataclasses.replace(self._context, agent=found)
+        else:
+            self._results.append(found)
 
     def take_results(self) -> list[Input]:
         """What has come in since the last step, and what a model has streamed so far."""
-        results, self._results = self._results, []
-        for job in self._jobs.values():
-            if streamed := job.streamed():
-                results.append(streamed)
-        return results
+        self._unstored, self._results = self._results, []
+        return self._unstored + [streamed for job in self._jobs.values() if (streamed := job.streamed())]
 
-    def keep_only(self, pending: frozenset[str]) -> None:
-        if not (self._jobs or self._deferred):
-            return
-        for key in [key for key in self._jobs if key not in pending]:
-            self._jobs.pop(key).stop()
-        for key in self._deferred.keys() - pending:
-            del self._deferred[key]
+    def before_commit(self, step: Step) -> None:
+        """Stop the effects that the step no longer wants."""
+        if self._jobs or self._deferred:
+            wanted = step.state.wanted
+            for key in [key for key in self._jobs if key not in wanted]:
+                self._jobs.pop(key).stop()
+            self._deferred = {key: each for key, each in self._deferred.items() if key in wanted}
+        if self._trace:
+            self._trace.before_commit(step, step.before)
 
-    def abandon(self) -> list[Input]:
-        """Let go of everything. Returns the results that no step took in."""
-        for job in self._jobs.values():
-            job.abandon()
-        self._jobs.clear()
-        self._deferred.clear()
-        if self.trace:
-            self.trace.close()
-        return self.take_results()
-
-    def close(self) -> None:
-        """After the last `abandon`. With no cycle left, the session's state is freed at once."""
-        self._context.tell = self._context.note = self._context.give_up = _ignore
-
-    def start(self, effects: Sequence[Effect], events: Sequence[Event], last_seq: int, before: State) -> None:
-        """Act on a stored step. `last_seq` is its commit's."""
-        job_context = self._context
-        job_context.served.metrics.count(events)
-        leave_queues(job_context, events, before)
-        if job_context.served.hooks.listens and any(map(listeners.is_heard, events)):
-            self._listening = job_context.services.spawn(
-                self._tell_hooks(job_context, self._listening, events, before)
+    def after_commit(self, step: Step, last_seq: int, *, is_held: bool) -> None:
+        """Report a stored step, whose commit ends at `last_seq`. Its effects start only while `is_held`."""
+        context, events, self._unstored = self._context, step.events, []
+        services = context.services
+        context.catalog.forget_live(events)
+        context.agent.metrics.count(events)
+        if step.queued_ms:
+            context.agent.metrics.count_waits(step.queued_ms)
+        listeners.write_log(events)
+        if self._trace:
+            self._trace.after_commit(events, step.state)
+        for each in step.cleanups:
+            ticket = permits.Ticket(context.lease.keys.session, each.key)
+            services.spawn(permits.leave(services.store, each.account, ticket))
+        if context.agent.hooks.listens and any(map(listeners.has_hook, events)):
+            self._listening = services.spawn(
+                self._notify_hooks(context, self._listening, events, step.before)
             )
-        for effect in effects:
+        for effect in step.effects if is_held else ():
             is_shown = type(effect) in (CallModel, ShowTokens) and not effect.purpose
             attempt = _attempt_seq(events, last_seq) if is_shown else 0
             if type(effect) is ShowTokens:
@@ -130,17 +114,36 @@ class Effects:
             else:
                 self._launch(effect, attempt)
 
-    async def _tell_hooks(
+    def abandon(self) -> None:
+        """Abandon all jobs. A `write` tool's result that no commit stored goes to the next worker."""
+        for job in self._jobs.values():
+            job.abandon()
+        results, services = self._unstored + self._results, self._context.services
+        self._jobs, self._deferred, self._unstored, self._results = {}, {}, [], []
+        if self._trace:
+            self._trace.close()
+        for result in results:
+            if type(result) is ToolReport and result.outcome != "unknown":
+                spec = self.agent.rules.tools.get(result.tool)
+                if spec and spec.effect == "write":
+                    services.spawn(services.report_late(self._context.lease.keys.session, result))
+
+    def close(self) -> None:
+        self.abandon()
+        # With no reference cycle left, the session's state is freed at once.
+        self._context.on_result = self._context.on_update = self._context.on_crash = _ignore
+
+    async def _notify_hooks(
         self,
         job_context: JobContext,
         earlier: asyncio.Task[None] | None,
         events: Sequence[Event],
         before: State,
     ) -> None:
-        """Hooks hear of things in order, and of a run's start before its first effect."""
+        """Notify hooks in commit order. New effects wait, so `on_run_start` precedes a run's first one."""
         if earlier:
             await asyncio.wait([earlier])
-        await listeners.tell_hooks(job_context, events, before)
+        await listeners.notify_hooks(job_context, events, before)
         if self._listening is asyncio.current_task():
             self._listening = None
             deferred, self._deferred = self._deferred, {}
@@ -160,13 +163,13 @@ class Effects:
         else:
             self._jobs[effect.key] = _JOBS[type(effect)](self._context, effect)
 
-    def _note(self, news: Input) -> None:
-        self._results.append(news)
+    def _add_input(self, new_input: Input) -> None:
+        self._results.append(new_input)
         self._wake()
 
     def _on_result(self, key: str, result: Input) -> None:
         del self._jobs[key]
-        self._note(result)
+        self._add_input(result)
 
 
 def _ignore(*_: object) -> None:

@@ -1,11 +1,10 @@
-"""How one worker shares its free slots. It does no I/O.
+"""Decides which waiting sessions get a worker's free slots. It does no I/O.
 
-Three lanes take a slot in turn, while they have anybody:
-
-- Work that goes on: takeovers, cancels, decisions and timers.
-- The rotation of tenants. Of those in sight, the one that holds the fewest slots is next, and else the next
-  by name. It starts its highest priority, from whichever partition. Prompts with no tenant count as one.
-- Quiet tenants, when there are too many tenants to have all in sight.
+Slots go round-robin to three lanes, skipping empty ones:
+- Runs in progress: takeovers, cancels, decisions and timers.
+- The rotation of tenants. Of the tenants that claims have reported, the one with the fewest slots is next,
+  and ties go by name. Its highest priority starts, in any partition. Prompts with no tenant count as one.
+- Quiet tenants, which have one session waiting, when there are too many tenants for claims to report all.
 """
 
 import itertools
@@ -15,53 +14,53 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from wakeline.store.scheduling.tenant_queues import Front, Notice, Offer, Order
+from wakeline.store.scheduling.tenant_queues import ClaimRequest, Notice, PartitionStatus, TenantBacklog
 
 _BUSY_SECONDS = 10
-_MOST_TENANTS_KEPT = 8192
+_MAX_TENANTS_KEPT = 8192
 _MAX_PLANNED = 256
 
-Orders: TypeAlias = defaultdict[int, Order]
+Orders: TypeAlias = defaultdict[int, ClaimRequest]
 Kept = TypeVar("Kept")
 
 
 @dataclass(slots=True)
 class _Source:
-    """Where a tenant's next sessions can come from. With no `offer`, they are plain prompts."""
+    """Where a tenant's next sessions can come from. With no `backlog`, they are plain prompts."""
 
     partition: int
-    offer: Offer | None
+    backlog: TenantBacklog | None
     priority: int
     since: int
     sessions: float
     taken: int = 0
 
-    def order(self) -> tuple[int, bool, int, int]:
+    def sort_key(self) -> tuple[int, bool, int, int]:
         return -self.priority, self.taken >= self.sessions, self.taken, self.since
 
 
 class Fairness:
     def __init__(self, partitions: int) -> None:
         self.last = ""
-        """The tenant that had the last turn."""
+        """The tenant that got the last slot."""
         self.unseen = set(range(partitions))
-        """The partitions to look at before choosing."""
-        self.lined: dict[int, Front] = {}
-        self._going_on: set[int] = set()
+        """The partitions whose status must be read before slots are assigned."""
+        self.with_queues: dict[int, PartitionStatus] = {}
+        self._in_progress: set[int] = set()
         self._plain: set[int] = set()
         self._crowded: set[int] = set()
-        """The partitions that have more tenants waiting than are in sight."""
+        """The partitions that have more tenants waiting than a claim reports."""
         self._busy_until: dict[str, float] = {}
         self._quiet: dict[str, tuple[int, str]] = {}
-        self._lanes = ["going_on", "quiet", "rotation"]
+        self._lanes = ["in_progress", "quiet", "rotation"]
         self._is_odd_round = False
 
-    def hear(self, notice: Notice, queue: str, now: float) -> None:
+    def on_notice(self, notice: Notice, queue: str, now: float) -> None:
         if notice.kind == "plain":
             self._plain.add(notice.partition)
-        elif notice.kind == "going_on":
-            self._going_on.add(notice.partition)
-        elif notice.kind == "lined":
+        elif notice.kind == "in_progress":
+            self._in_progress.add(notice.partition)
+        elif notice.kind == "tenant_queue":
             self.unseen.add(notice.partition)
             # A tenant is quiet until it has two sessions waiting.
             tenant = notice.tenant
@@ -71,41 +70,41 @@ class Fairness:
                 _keep(self._quiet, tenant, (notice.partition, queue))
 
     def forget(self, partition: int) -> None:
-        """Before a claim, so that a notice which comes during it still counts."""
-        for each in (self.unseen, self._going_on, self._plain):
+        """Clear a partition's flags before a claim, so that a notice which comes during it still counts."""
+        for each in (self.unseen, self._in_progress, self._plain):
             each.discard(partition)
 
-    def learn(self, partition: int, front: Front) -> None:
-        self.lined.pop(partition, None)
-        if front.has_going_on:
-            self._going_on.add(partition)
-        if front.has_plain:
+    def learn(self, partition: int, status: PartitionStatus) -> None:
+        self.with_queues.pop(partition, None)
+        if status.has_in_progress:
+            self._in_progress.add(partition)
+        if status.has_plain:
             self._plain.add(partition)
-        if front.horizons:
+        if status.horizons:
             self._crowded.add(partition)
         else:
             self._crowded.discard(partition)
-        if front.offers:
-            self.lined[partition] = front
-        elif front.has_lined:
+        if status.backlogs:
+            self.with_queues[partition] = status
+        elif status.has_tenant_queue:
             self.unseen.add(partition)
 
     def to_look_at(self, ready: Iterable[int]) -> set[int]:
-        """`ready` partitions may have work. With no line anywhere, a claim is the cheaper way to find out."""
-        if not self.lined:
+        """The partitions whose status to read first. With no tenant queue, `ready` ones are just claimed."""
+        if not self.with_queues:
             return set(self.unseen)
-        passed = {number for number, front in self.lined.items() if _is_passed(front, self.last)}
-        return self.unseen | passed | (set(ready) - self._plain - self._going_on)
+        passed = {number for number, status in self.with_queues.items() if _is_passed(status, self.last)}
+        return self.unseen | passed | (set(ready) - self._plain - self._in_progress)
 
-    def plan(self, free: int, ready: Sequence[int], held: Iterable[str]) -> dict[int, Order]:
-        """`ready` has those that have waited longest first. `held` has the tenant of each slot in use."""
+    def plan(self, free: int, ready: Sequence[int], held: Iterable[str]) -> dict[int, ClaimRequest]:
+        """What to claim, by partition. `ready` is oldest first; `held` has the tenant of each busy slot."""
         if not self._crowded:
             self._quiet.clear()
-        if not self.lined:
+        if not self.with_queues:
             return self._share(free, ready)
-        orders: Orders = defaultdict(Order)
+        orders: Orders = defaultdict(ClaimRequest)
         lanes = {
-            "going_on": self._serve_going_on(orders, ready),
+            "in_progress": self._serve_in_progress(orders, ready),
             "quiet": self._serve_quiet(orders),
             "rotation": self._rotate(orders, ready, Counter(held)),
         }
@@ -120,36 +119,36 @@ class Fairness:
         return orders
 
     def count_ahead(self, tenant: str, priority: int, held: Iterable[str]) -> int:
-        """About how many that wait have a better right to a slot than its holder's next run."""
-        ahead = len(self._going_on)
-        if not self.lined and not (self._plain and (tenant or priority < 0)):
+        """About how many waiting sessions should get a slot before a run of this tenant and priority."""
+        ahead = len(self._in_progress)
+        if not self.with_queues and not (self._plain and (tenant or priority < 0)):
             return ahead
         waiting, slots = Counter[str](), Counter(held)
         for other, sources in self._sources(list(self._plain)).items():
             for each in sources:
                 if other != tenant or each.priority > priority:
-                    waiting[other] += each.offer.sessions if each.offer else 1
+                    waiting[other] += each.backlog.sessions if each.backlog else 1
         ahead += waiting.pop(tenant, 0)
         for other, sessions in waiting.items():
             ahead += min(sessions, max((slots[tenant] - slots[other]) // 2, not slots[other]))
         return ahead
 
-    def _share(self, free: int, ready: Sequence[int]) -> dict[int, Order]:
-        """With no line, partitions get equal shares. Every other time, work that goes on is first."""
+    def _share(self, free: int, ready: Sequence[int]) -> dict[int, ClaimRequest]:
+        """With no tenant queue, partitions share equally. Runs in progress go first every other round."""
         self._is_odd_round = is_odd = not self._is_odd_round
-        if is_odd and self._going_on:
-            ready = sorted(ready, key=lambda number: number not in self._going_on)
+        if is_odd and self._in_progress:
+            ready = sorted(ready, key=lambda number: number not in self._in_progress)
         ready, orders = ready[:free], {}
         for place, number in enumerate(ready):
             count = free // len(ready) + (place < free % len(ready))
-            has_both = number in self._going_on and number in self._plain
-            orders[number] = Order(count, (count + (not is_odd)) // 2 if has_both else 0)
+            has_both = number in self._in_progress and number in self._plain
+            orders[number] = ClaimRequest(count, (count + (not is_odd)) // 2 if has_both else 0)
         return orders
 
-    # A lane yields True for each slot that it takes, and False if Redis must be asked before anybody goes on.
+    # A lane yields True for each slot that it takes, and False if Redis must be asked first.
 
-    def _serve_going_on(self, orders: Orders, ready: Sequence[int]) -> Iterator[bool]:
-        for number in itertools.cycle([each for each in ready if each in self._going_on]):
+    def _serve_in_progress(self, orders: Orders, ready: Sequence[int]) -> Iterator[bool]:
+        for number in itertools.cycle([each for each in ready if each in self._in_progress]):
             orders[number].count += 1
             yield True
 
@@ -162,20 +161,22 @@ class Fairness:
 
     def _rotate(self, orders: Orders, ready: Sequence[int], held: Counter[str]) -> Iterator[bool]:
         sources, first = self._sources(ready), self.last
-        horizons = [_distance(first, each) for front in self.lined.values() for each in front.horizons]
+        horizons = [
+            _distance(first, each) for status in self.with_queues.values() for each in status.horizons
+        ]
         horizon = min(horizons, default=None)
         tenants = [each for each in sources if horizon is None or _distance(first, each) <= horizon]
         while tenants:
             tenant = min(tenants, key=lambda each: (held[each], _distance(self.last, each)))
-            source = min(sources[tenant], key=_Source.order)
+            source = min(sources[tenant], key=_Source.sort_key)
             if source.taken >= source.sessions:
                 if any(not each.taken for each in sources[tenant]):
-                    # What is behind the offers that are used up may be higher than the others.
+                    # Sessions behind a used-up backlog may outrank the tenant's other sources.
                     yield False
                 tenants.remove(tenant)
                 continue
-            if source.offer:
-                orders[source.partition].pick(source.offer.queue, tenant, source.priority)
+            if source.backlog:
+                orders[source.partition].pick(source.backlog.queue, tenant, source.priority)
             else:
                 orders[source.partition].count += 1
                 orders[source.partition].reserved += 1
@@ -190,11 +191,10 @@ class Fairness:
 
     def _sources(self, ready: Sequence[int]) -> dict[str, list[_Source]]:
         sources = defaultdict(list)
-        for number, front in self.lined.items():
-            for offer in front.offers:
-                sources[offer.tenant].append(
-                    _Source(number, offer, offer.priority, offer.since_ms, offer.sessions)
-                )
+        for number, status in self.with_queues.items():
+            for backlog in status.backlogs:
+                source = _Source(number, backlog, backlog.priority, backlog.since_ms, backlog.sessions)
+                sources[backlog.tenant].append(source)
         for place, number in enumerate(ready):
             if number in self._plain:
                 sources[""].append(_Source(number, None, 0, place, math.inf))
@@ -202,18 +202,18 @@ class Fairness:
 
 
 def _distance(last: str, tenant: str) -> tuple[bool, str]:
-    """Sorts tenants as their turns come after `last`. Text sorts here as its UTF-8 does in Redis."""
+    """Sorts tenants in rotation order, after `last`. Text sorts here as its UTF-8 does in Redis."""
     return tenant <= last, tenant
 
 
-def _is_passed(front: Front, last: str) -> bool:
-    """Whether the rotation has gone past all that was seen of some line."""
-    after = front.after or ""
-    return last != after and any(_distance(after, last) >= _distance(after, each) for each in front.horizons)
+def _is_passed(status: PartitionStatus, last: str) -> bool:
+    """Whether the rotation has gone past the last reported tenant of some tenant queue."""
+    after = status.after or ""
+    return last != after and any(_distance(after, last) >= _distance(after, each) for each in status.horizons)
 
 
 def _keep(newest: dict[str, Kept], tenant: str, value: Kept) -> None:
     newest.pop(tenant, None)
     newest[tenant] = value
-    if len(newest) > _MOST_TENANTS_KEPT:
+    if len(newest) > _MAX_TENANTS_KEPT:
         del newest[next(iter(newest))]

@@ -1,11 +1,17 @@
-"""How far a holder has read its session's inbox, and what it has read but not yet logged."""
+"""How far a session's inbox has been read, and what has been read but is not yet logged."""
 
 from collections import deque
 
-from wakeline.kernel.inputs import Input, Newest, Queued
+from wakeline.kernel.inputs import Draining, Input, Newest, Queued
+from wakeline.kernel.log.formats import FORMAT
+from wakeline.kernel.state.state import PassedOn
+from wakeline.kernel.step import Step
+from wakeline.store.scheduling import queues
 from wakeline.store.scheduling.leases import Lease
 from wakeline.store.sessions import inbox
+from wakeline.store.sessions.commit import Taken
 from wakeline.store.store import Store
+from wakeline.workers.common.logs import log
 
 # A session may have any number of prompts waiting, so only the front of its queue is held in memory.
 _WINDOW = 16
@@ -16,37 +22,60 @@ class InboxReader:
 
     def __init__(self, store: Store, lease: Lease) -> None:
         self.seen = 0
-        """The id of the last command posted to the session, as of the last look."""
-        self.has_mail = False
-        self.prompt_ids: deque[int] = deque()
-        """The prompts that have been read, and that no commit has taken yet."""
-        self.more_prompts = False
-        self.last_signal = 0
-        """The last signal that has been read, or 0 once a commit has taken it."""
+        """The id of the last command posted to the session, as of the last read."""
+        self.has_new = False
         self.is_deleted = False
-        self._store = store
-        self._lease = lease
-        self._last_prompt_read = 0
-        self._last_signal_read = 0
+        self.is_newer = False
+        self._store, self._lease = store, lease
+        self._prompt_ids: deque[int] = deque()
+        """The prompts that have been read, and that no commit has taken yet."""
+        self._has_more_prompts = False
+        self._last_signal = 0
+        """The last signal that has been read, or 0 once a commit has taken it."""
+        self._last_prompt_read = self._last_signal_read = 0
+
+    @property
+    def must_read(self) -> bool:
+        return self.has_new or (self._has_more_prompts and not self._prompt_ids)
 
     async def read(self, crash: str = "", *, from_start: bool = False) -> inbox.InboxPage:
         if from_start:
-            self.prompt_ids.clear()
-            self._last_prompt_read = self.last_signal = self._last_signal_read = 0
-        self.has_mail = False
-        lease, room = self._lease, _WINDOW - len(self.prompt_ids)
+            self._prompt_ids.clear()
+            self._last_prompt_read = self._last_signal = self._last_signal_read = 0
+            self.is_newer = False
+        self.has_new = False
+        lease, room = self._lease, _WINDOW - len(self._prompt_ids)
         return await inbox.read(
             self._store, lease.keys, lease.agent, self._last_prompt_read, room, crash, self._last_signal_read
         )
 
-    def take_in(self, mail: inbox.InboxPage, news: list[Input]) -> None:
-        """Move past `mail`, and add its commands to `news`."""
-        self.seen, self.more_prompts, self.is_deleted = mail.posted, mail.more_prompts, mail.is_deleted
-        if mail.prompts:
-            ids, prompts = zip(*mail.prompts, strict=True)
-            self.prompt_ids += ids
+    def inputs_of(self, page: inbox.InboxPage) -> list[Input]:
+        """The inputs on a page. After any data of a newer release, all commands stay in the inbox."""
+        self.seen, self.is_deleted, self._lease.format = page.posted, page.is_deleted, page.format
+        self._last_signal_read = page.signals[-1][0] if page.signals else self._last_signal_read
+        self._has_more_prompts = page.more_prompts and not self.is_newer and page.format <= FORMAT
+        if self.is_newer:
+            return []
+        if page.format > FORMAT:
+            self.is_newer = True
+            log.warning("The session has data of a newer release, and is left to a newer worker.")
+            return [PassedOn(None, queues.for_format(page.format)), Draining()]
+        inputs: list[Input] = [signal for _, signal in page.signals]
+        self._last_signal = self._last_signal_read if inputs else self._last_signal
+        if page.prompts:
+            ids, prompts = zip(*page.prompts, strict=True)
+            self._prompt_ids += ids
             self._last_prompt_read = ids[-1]
-            news += Queued(prompts), Newest(mail.newest)
-        for inbox_id, signal in mail.signals:
-            self.last_signal = self._last_signal_read = inbox_id
-            news.append(signal)
+            inputs += Queued(prompts), Newest(page.newest)
+        return inputs
+
+    def take(self, step: Step) -> Taken:
+        """What the step's commit takes from the inbox. The lease is kept while prompts are unread."""
+        last_prompt = last_signal = 0
+        for _ in step.queued_ms:
+            last_prompt = self._prompt_ids.popleft()
+        if not step.state.given:
+            last_signal, self._last_signal = self._last_signal, 0
+        if self._has_more_prompts and not step.state.queue:
+            step.release = None
+        return Taken(last_prompt, last_signal, self.seen)

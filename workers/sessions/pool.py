@@ -9,12 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from wakeline.kernel.inputs import Input
+from wakeline.kernel.run.lifecycle import SUSPECT_CRASHES
 from wakeline.kernel.types.errors import Unavailable
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.scheduling import leases
 from wakeline.store.scheduling.leases import Lease
-from wakeline.store.scheduling.tenant_queues import Front, Order, notice_of
+from wakeline.store.scheduling.tenant_queues import ClaimRequest, PartitionStatus, notice_of
 from wakeline.workers.runtime.services import Services
+from wakeline.workers.sessions.cache import SessionCache
 from wakeline.workers.sessions.fairness import Fairness
 from wakeline.workers.sessions.runner import SessionRunner
 from wakeline.workers.versions.catalog import Catalog
@@ -22,6 +24,8 @@ from wakeline.workers.versions.catalog import Catalog
 _POLL_SECONDS = 1
 _OUTAGE_SECONDS = 0.25
 _FULL_LOOK_SECONDS = 0.1
+_HEAD_START_SECONDS = 0.01
+"""How long a session is left to the worker that has its state cached."""
 
 
 class Pool:
@@ -29,14 +33,14 @@ class Pool:
         self.runners: dict[bytes, SessionRunner] = {}
         self.is_listening = asyncio.Event()
         self.may_claim = asyncio.Event()
-        """Set once the worker has started, since a start that is given up drains nothing."""
+        """Set once the worker has started. An aborted start does not drain, so it must claim nothing."""
         self._services = services
         self._catalog = catalog
         self._queues = list(catalog.own)
         self._concurrency = concurrency
-        self._suspects: set[SessionRunner] = set()
+        self.cache = SessionCache(services.limits.max_cache_bytes)
         self._wakeup = Wakeup()
-        self._is_draining = False
+        self.is_draining = False
         self._look_at = [0.0] * len(services.store.keys.partitions)
         """For each partition, when to claim from it next, by `time.monotonic`."""
         self._fairness = Fairness(len(self._look_at))
@@ -53,8 +57,9 @@ class Pool:
                 on_due = partial(self._on_due, agent)
                 topics.enter_context(store.notices.listening(store.keys.topic("due", agent), on_due))
             topics.enter_context(store.notices.listening(own, self._on_command))
+            topics.enter_context(store.notices.listening(store.keys.topic("deleted"), self.cache.on_deleted))
             await self.may_claim.wait()
-            while not self._is_draining:
+            while not self.is_draining:
                 if self._services.threads.is_exhausted:
                     await self._wakeup.wait(_POLL_SECONDS)
                     continue
@@ -65,38 +70,33 @@ class Pool:
             while self.runners:
                 await self._wakeup.wait()
 
-    @property
-    def is_draining(self) -> bool:
-        return self._is_draining
-
     def also_claim_from(self, queues: Sequence[str]) -> None:
-        """Those of versions that this worker can run, beside its agents' own."""
+        """Claim from these versions' due sets, besides those of the worker's own agents."""
         self._queues = [*self._catalog.own, *queues]
         if queues:
             self._on_due("", None)
 
-    def look_into(self, pressing: Iterable[tuple[str, int]]) -> None:
-        """Queues and partitions. A full worker polls none, and no notice tells of a lease's end."""
-        if numbers := {number for queue, number in pressing if queue in self._queues}:
+    def recheck(self, urgent: Iterable[tuple[str, int]]) -> None:
+        """Recheck these (due set, partition) pairs. A full worker does not poll; expiry sends no notice."""
+        if numbers := {number for queue, number in urgent if queue in self._queues}:
             self._fairness.unseen |= numbers
             self._wakeup.set()
 
     def drain(self) -> None:
-        self._is_draining = True
+        self.is_draining = True
         self._wakeup.set()
         for runner in self.runners.values():
             runner.drain()
 
-    def hold(self, lease: Lease, news: Sequence[Input] = ()) -> None:
-        # This worker's own lease can run out and come back to it.
+    def hold(self, lease: Lease, inputs: Sequence[Input] = ()) -> None:
+        # This worker's own lease can expire, and the worker then claim the session again.
         if earlier := self.runners.get(lease.keys.name):
             earlier.lose()
-        runner = self.runners[lease.keys.name] = SessionRunner(
-            self._services, self._catalog, lease, self._suspects, news, self._must_give_way
-        )
-        if self._is_draining:
+        runner = SessionRunner(self._services, self._catalog, self, lease, inputs)
+        self.runners[lease.keys.name] = runner
+        if self.is_draining:
             runner.drain()
-        self._services.spawn(runner.hold(), partial(self._on_released, runner))
+        self._services.spawn(runner.run(), partial(self._on_released, runner))
 
     def _on_released(self, runner: SessionRunner, task: asyncio.Task[None]) -> None:
         self._services.forget(task)
@@ -105,15 +105,19 @@ class Pool:
             del self.runners[runner.lease.keys.name]
         self._wakeup.set()
 
-    def _must_give_way(self, runner: SessionRunner, tenant: str, priority: int) -> bool:
-        """Whether a holder's next run should leave its slot to somebody who waits."""
+    def must_give_way(self, runner: SessionRunner, tenant: str, priority: int) -> bool:
+        """Whether a runner should give its slot to a waiting session, instead of starting its next run."""
         self._giving_way.discard(runner)
-        if self._free > 0 or self._fairness.count_ahead(tenant, priority, self._held()) <= len(
-            self._giving_way
-        ):
+        ahead = 0 if self._free > 0 else self._fairness.count_ahead(tenant, priority, self._held())
+        if ahead <= len(self._giving_way):
             return False
         self._giving_way.add(runner)
         return True
+
+    def has_other_suspect(self, runner: SessionRunner) -> bool:
+        """Whether another session that is running here may have killed its earlier workers."""
+        others = (each for each in self.runners.values() if each is not runner and not each.is_draining)
+        return any(each.lease.crashes >= SUSPECT_CRASHES for each in others)
 
     @property
     def _free(self) -> int:
@@ -131,60 +135,64 @@ class Pool:
         fairness, now = self._fairness, time.monotonic()
         if self._free <= 0:
             return self._looked_at + _FULL_LOOK_SECONDS - now if fairness.unseen else None
-        return 0 if fairness.unseen or fairness.lined else min(self._look_at) - now
+        return 0 if fairness.unseen or fairness.with_queues else min(self._look_at) - now
 
     async def _claim_round(self) -> None:
-        """A full worker looks too, so that its holders know when to give way."""
+        """A full worker still reads the partitions' status, so that its runners know when to give way."""
         fairness = self._fairness
         if self._free > 0:
-            unseen = fairness.to_look_at(self._ready() if fairness.lined else ())
+            unseen = fairness.to_look_at(self._ready() if fairness.with_queues else ())
         else:
-            unseen = (
-                set(fairness.unseen) if time.monotonic() >= self._looked_at + _FULL_LOOK_SECONDS else set()
-            )
+            is_time = time.monotonic() >= self._looked_at + _FULL_LOOK_SECONDS
+            unseen = set(fairness.unseen) if is_time else set()
         if unseen:
-            await asyncio.gather(
-                *(self._claim(number, Order(), reads_lines=True) for number in sorted(unseen))
-            )
+            reads = (self._claim(number, ClaimRequest(), reads_queues=True) for number in sorted(unseen))
+            await asyncio.gather(*reads)
             self._looked_at = time.monotonic()
-        if self._free > 0 and not self._is_draining:
-            orders, reads_lines = fairness.plan(self._free, self._ready(), self._held()), bool(fairness.lined)
-            await asyncio.gather(*(self._claim(*each, reads_lines=reads_lines) for each in orders.items()))
+        if self._free > 0 and not self.is_draining:
+            orders = fairness.plan(self._free, self._ready(), self._held()).items()
+            reads_queues = bool(fairness.with_queues)
+            await asyncio.gather(*(self._claim(*each, reads_queues=reads_queues) for each in orders))
 
-    async def _claim(self, number: int, order: Order, *, reads_lines: bool) -> None:
-        services, front = self._services, Front(_OUTAGE_SECONDS)
-        # A mere look must not send a partition to the back.
+    async def _claim(self, number: int, order: ClaimRequest, *, reads_queues: bool) -> None:
+        services, status = self._services, PartitionStatus(_OUTAGE_SECONDS)
+        # Only reading its status must not move a partition to the back of `_ready`.
         waits_since = math.inf if order.count else self._look_at[number]
         self._look_at[number] = math.inf
         self._fairness.forget(number)
         try:
-            claimed, front = await leases.claim(
+            claimed, status = await leases.claim(
                 services.store,
                 services.store.keys.partitions[number],
                 self._queues,
                 worker=services.worker_id,
                 order=order,
                 seconds=services.lease_seconds,
-                after=self._fairness.last if reads_lines else None,
+                after=self._fairness.last if reads_queues else None,
             )
             for lease in claimed:
                 self.hold(lease)
         except Unavailable:
             pass
         finally:
-            self._fairness.learn(number, front)
+            self._fairness.learn(number, status)
             # A notice may have come meanwhile.
-            now, wait_seconds = time.monotonic(), front.next_seconds
+            now, wait_seconds = time.monotonic(), status.next_seconds
             look_at = max(now, min(self._look_at[number], now + min(wait_seconds, _POLL_SECONDS)))
             self._look_at[number] = look_at if wait_seconds else min(look_at, waits_since)
 
     def _on_due(self, agent: str, payload: bytes | None) -> None:
+        if payload and payload.startswith(b"@"):
+            warm, _, payload = payload[1:].partition(b" ")
+            if warm != self._services.worker_id.encode():
+                asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self._on_due, agent, payload)
+                return
         notice = notice_of(payload) if payload else None
         if notice is None:
             self._fairness.unseen.update(range(len(self._look_at)))
         elif notice.partition < len(self._look_at):
             now = time.monotonic()
-            self._fairness.hear(notice, agent, now)
+            self._fairness.on_notice(notice, agent, now)
             self._look_at[notice.partition] = min(self._look_at[notice.partition], now)
         self._wakeup.set()
 
@@ -192,6 +200,6 @@ class Pool:
         if session is None:
             self.is_listening.set()
             for runner in self.runners.values():
-                runner.nudge()
+                runner.notify()
         elif session in self.runners:
-            self.runners[session].nudge()
+            self.runners[session].notify()

@@ -1,4 +1,4 @@
-"""Keeps a worker's leases, from a thread of its own, so that a blocked event loop does not cost them."""
+"""Renews a worker's leases from a separate thread, so that they survive a blocked event loop."""
 
 import asyncio
 import contextlib
@@ -40,7 +40,7 @@ async def renewing(services: Services, runners: Mapping[bytes, SessionRunner]) -
 class _Renewer:
     def __init__(self, services: Services, runners: Mapping[bytes, SessionRunner]) -> None:
         self._services = services
-        self._holders = runners
+        self._runners = runners
         self._worker_loop = asyncio.get_running_loop()
         self._pause = min(services.lease_seconds / _RENEWALS_PER_LEASE, _LONGEST_PAUSE_SECONDS)
         self._last_beat = time.monotonic()
@@ -50,7 +50,7 @@ class _Renewer:
         limit, was_stuck = self._services.limits.blocked_loop_seconds, False
         try:
             while not self._worker_loop.is_closed():
-                self._tell(self._beat)
+                self._call_on_worker_loop(self._beat)
                 await asyncio.sleep(self._pause)
                 is_stuck = time.monotonic() - self._last_beat > limit + self._pause
                 if not is_stuck:
@@ -69,7 +69,7 @@ class _Renewer:
     async def _renew_all(self, store: Store) -> None:
         fresh_until = time.monotonic() + self._services.lease_seconds - self._pause / 2
         by_partition = defaultdict(list)
-        for runner in list(self._holders.values()):
+        for runner in list(self._runners.values()):
             if runner.lease.until < fresh_until:
                 by_partition[runner.lease.keys.partition].append(runner)
         await asyncio.gather(
@@ -88,12 +88,12 @@ class _Renewer:
             log.debug("Leases could not be renewed: %s", error)
             return
         for runner, posted in zip(runners, counts, strict=True):
-            if posted != runner.mailbox.seen:
-                self._tell(runner.lose if posted is None else runner.nudge)
+            if posted != runner.inbox.seen:
+                self._call_on_worker_loop(runner.lose if posted is None else runner.notify)
 
     def _beat(self) -> None:
         self._last_beat = time.monotonic()
 
-    def _tell(self, callback: Callable[[], None]) -> None:
+    def _call_on_worker_loop(self, callback: Callable[[], None]) -> None:
         with contextlib.suppress(RuntimeError):  # The worker's loop has closed.
             self._worker_loop.call_soon_threadsafe(callback)

@@ -17,9 +17,9 @@ _MAX_PROBLEMS = 10
 
 
 class Arguments:
-    """`notes` describe the parameters. `defaults` holds the values of those that may be left out."""
+    """`descriptions` are by parameter name. `defaults` holds the values of the optional parameters."""
 
-    def __init__(self, signature: Signature, notes: dict[str, str]) -> None:
+    def __init__(self, signature: Signature, descriptions: dict[str, str]) -> None:
         if signature.takes_any_keyword:
             raise SetupError(
                 f"{signature.label} takes `**kwargs`, which no schema can describe. "
@@ -35,7 +35,7 @@ class Arguments:
         self.schema = definitions.compact(
             {
                 "type": "object",
-                "properties": {name: self._property(name, notes.get(name)) for name in parameters},
+                "properties": {name: self._property(name, descriptions.get(name)) for name in parameters},
                 "required": self._required,
                 "additionalProperties": False,
             }
@@ -62,10 +62,10 @@ class Arguments:
             )
         return parsed
 
-    def _property(self, name: str, note: str | None) -> JsonObject:
+    def _property(self, name: str, description: str | None) -> JsonObject:
         schema = dict(self._types[name].schema)
-        if note:
-            schema["description"] = note
+        if description:
+            schema["description"] = description
         with suppress(TypeError):  # A default that JSON cannot hold still works; it is just not shown.
             # Sets are sorted, as every process must arrive at the same definition.
             default = msgspec.json.decode(msgspec.json.encode(self.defaults.get(name), order="deterministic"))

@@ -26,7 +26,7 @@ class Mismatch(ValueError):
 
 
 class JsonType:
-    """`schema` refers to `definitions`. A hint that JSON cannot express raises TypeError."""
+    """A type's schema and converter. `schema` refers to `definitions`. Unsupported hints raise TypeError."""
 
     def __init__(self, hint: Any, definitions: Definitions) -> None:
         self._definitions = definitions
@@ -58,7 +58,7 @@ class JsonType:
         return self._convert(_with_integers(value))
 
     def refuse_unknown_fields(self, value: Any) -> None:
-        """Raise Mismatch for a field that `convert` passes over, such as a misspelt optional one."""
+        """Raise Mismatch for a field that `convert` would ignore, such as a misspelt optional one."""
         if self._shape is not None:
             _refuse_unknown_fields(self._shape, value)
 

@@ -1,4 +1,4 @@
-"""The user's pydantic types, which follow their own rules. Pydantic is imported only once one is met."""
+"""Support for pydantic types in hints. Pydantic is imported only when such a type is found."""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ def validate(adapter: "TypeAdapter[Any]", encoded: bytes) -> Any:
     from pydantic import ValidationError
 
     try:
-        # Else "true" could pass a hook that looks for `true`, and reach the tool as True.
+        # Strict, or the string "true" could pass a hook that looks for `true`, and reach the tool as True.
         return adapter.validate_json(encoded, strict=True)
     except ValidationError as error:
         problems = [

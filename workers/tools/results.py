@@ -50,7 +50,7 @@ def _blocks(value: object) -> tuple[Content, ...]:
 
 def _block(value: object) -> Content:
     if isinstance(value, Image):
-        # Nothing checks a block's fields when it is made, and the log must be able to read it back.
+        # msgspec does not check a struct on construction, and the log must be able to read it back.
         return msgspec.json.decode(msgspec.json.encode(value), type=Image)
     if isinstance(value, Text):
         value = value.text
@@ -67,7 +67,7 @@ def _block(value: object) -> Content:
 
 
 def _plain(value: object) -> Any:
-    """Stands in for what msgspec does not know, so that one odd field does not cost the whole result."""
+    """Convert a value that msgspec cannot encode, so that one odd field does not fail the whole result."""
     if value is None or isinstance(value, bool | tuple):
         raise TypeError("msgspec asks about these only as keys, where a placeholder would merge them")
     if pydantic_types.is_pydantic_type(type(value)):

@@ -1,4 +1,4 @@
-"""Join generated JSON Schemas into one that small models and strict servers take well."""
+"""Merges generated JSON Schemas into one that suits small models and strict servers."""
 
 from collections.abc import Callable
 
@@ -65,7 +65,7 @@ class Definitions:
 
 
 def _map_children(schema: JsonObject, change: Callable[[JsonObject], JsonObject]) -> JsonObject:
-    """A copy with its subschemas changed. Defaults and property names may look like keywords, and stay."""
+    """A copy with `change` applied to each subschema, but not to defaults or property names."""
 
     def changed(child: object) -> object:
         return change(child) if isinstance(child, dict) else child
@@ -82,7 +82,7 @@ def _map_children(schema: JsonObject, change: Callable[[JsonObject], JsonObject]
 
 
 def _portable(schema: JsonObject) -> JsonObject:
-    """The same meaning in the keywords that all servers know."""
+    """An equivalent schema that uses only keywords that all servers accept."""
     schema = {key: value for key, value in schema.items() if key not in _DROPPED}
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]

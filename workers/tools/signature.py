@@ -1,4 +1,4 @@
-"""Read what a tool's function says of itself: its parameters, their hints and its docstring."""
+"""Reads a tool function's parameters, type hints and docstring."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -40,12 +40,12 @@ class Signature:
             self._take(parameter, is_first=position == 0)
 
     def hint_of(self, parameter: inspect.Parameter) -> Any:
-        """Resolved one by one, so that a return type which is never imported does no harm."""
+        """Resolve one parameter's hint alone, so that an unresolvable return type does no harm."""
         if parameter.annotation is parameter.empty:
             return Any
-        runner = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        annotated = SimpleNamespace(__annotations__={"hint": parameter.annotation})
         try:
-            return get_type_hints(runner, self._globals, self._locals, include_extras=True)["hint"]
+            return get_type_hints(annotated, self._globals, self._locals, include_extras=True)["hint"]
         except (NameError, AttributeError, SyntaxError, TypeError) as error:
             raise SetupError(
                 f"{self.label}: the hint of `{parameter.name}` cannot be resolved: {error}. "
@@ -55,10 +55,10 @@ class Signature:
     def documentation(self) -> tuple[str, dict[str, str]]:
         """The docstring's description, and those of its parameters."""
         parsed = docstring_parser.parse(inspect.getdoc(self._code) or "")
-        notes = {
+        descriptions = {
             each.arg_name: " ".join(each.description.split()) for each in parsed.params if each.description
         }
-        return (parsed.description or "").strip(), notes
+        return (parsed.description or "").strip(), descriptions
 
     def _take(self, parameter: inspect.Parameter, is_first: bool) -> None:
         name = parameter.name
@@ -112,6 +112,6 @@ def _unwrapped(function: Any) -> tuple[Any, set[str]]:
 def _is_async(function: Any) -> bool:
     while isinstance(function, partial):
         function = function.func
-    # An object says so through its `__call__`, or, if it is a Tool, through the function that it wraps.
+    # A callable object is async if its `__call__` is, or, for a Tool, the function that it wraps.
     called = function if inspect.isroutine(function) else getattr(function, "__wrapped__", function)
     return any(map(inspect.iscoroutinefunction, (called, function.__call__)))

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans. The library is touched only in a process that has imported it for itself."""
+"""OpenTelemetry spans. The library is used only if the app has already imported it."""
 
 import sys
 from collections.abc import Callable
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def session_traces() -> "Callable[[str], SessionTrace] | None":
-    """None unless the app has set a tracer provider."""
+    """A factory of session traces, or None unless the app has set a tracer provider."""
     if "opentelemetry.trace" not in sys.modules:
         return None
     from wakeline.workers.tracing import spans

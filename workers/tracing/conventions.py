@@ -1,6 +1,6 @@
-"""Runs, model calls and tools in the words of OpenTelemetry's GenAI conventions.
+"""Span names and attributes, following OpenTelemetry's GenAI conventions.
 
-No failure's message is told, since it may quote a conversation. The log has it.
+Failure messages are left out, since they may quote a conversation. The log has them.
 """
 
 from collections.abc import Iterable
@@ -15,9 +15,9 @@ from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.types.messages import Block, Text, Thinking, ToolResult, ToolUse, Usage, text_of
 from wakeline.projections.results import status_of
 
-Facts: TypeAlias = dict[str, Any]
+Attributes: TypeAlias = dict[str, Any]
 
-_MILESTONES: dict[type[events.Event], tuple[str, ...]] = {
+_SPAN_EVENTS: dict[type[events.Event], tuple[str, ...]] = {
     events.RunTakenOver: ("crashes",),
     events.ReasoningDeferred: ("account", "reason"),
     events.RepairTried: ("suspect",),
@@ -35,30 +35,30 @@ _MILESTONES: dict[type[events.Event], tuple[str, ...]] = {
 }
 
 
-def of_place(session: str, run: str, agent: str, purpose: str) -> Facts:
-    facts = {"gen_ai.conversation.id": session, "gen_ai.agent.name": agent, "wakeline.run": run}
-    return facts | {"wakeline.purpose": purpose} if purpose else facts
+def common_attributes(session: str, run: str, agent: str, purpose: str) -> Attributes:
+    attributes = {"gen_ai.conversation.id": session, "gen_ai.agent.name": agent, "wakeline.run": run}
+    return attributes | {"wakeline.purpose": purpose} if purpose else attributes
 
 
-def of_run(agent: str, version: str | None) -> tuple[str, Facts]:
-    facts = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.version": version or None}
-    return f"invoke_agent {agent}", _given(facts)
+def run_span(agent: str, version: str | None) -> tuple[str, Attributes]:
+    attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.version": version or None}
+    return f"invoke_agent {agent}", _without_none(attributes)
 
 
-def of_outcome(event: events.RunEnded) -> Facts:
+def outcome_attributes(event: events.RunEnded) -> Attributes:
     kind = event.kind if type(event) is events.RunFailed else None
-    return _given({"wakeline.status": status_of(event), "error.type": kind})
+    return _without_none({"wakeline.status": status_of(event), "error.type": kind})
 
 
-def of_milestone(event: events.Event) -> Facts | None:
-    fields = _MILESTONES.get(type(event))
+def event_attributes(event: events.Event) -> Attributes | None:
+    fields = _SPAN_EVENTS.get(type(event))
     return None if fields is None else {f"wakeline.{name}": getattr(event, name) for name in fields}
 
 
-def of_model_call(effect: CallModel, with_text: bool) -> tuple[str, Facts]:
+def model_call_span(effect: CallModel, with_text: bool) -> tuple[str, Attributes]:
     provider, _, model = effect.request.model.partition(":")
     request, operation = effect.request, "invoke_agent" if effect.remote else "chat"
-    facts = {
+    attributes = {
         "gen_ai.operation.name": operation,
         "gen_ai.provider.name": provider,
         "gen_ai.request.model": model or provider,
@@ -67,36 +67,36 @@ def of_model_call(effect: CallModel, with_text: bool) -> tuple[str, Facts]:
     }
     if with_text:
         messages = [{"role": each.role, "parts": _parts(each.blocks)} for each in request.messages]
-        facts["gen_ai.input.messages"] = _json(messages)
-        facts["gen_ai.system_instructions"] = _json(_parts([Text(request.instructions)]))
-    return f"{operation} {model or provider}", _given(facts)
+        attributes["gen_ai.input.messages"] = _json(messages)
+        attributes["gen_ai.system_instructions"] = _json(_parts([Text(request.instructions)]))
+    return f"{operation} {model or provider}", _without_none(attributes)
 
 
-def of_tool_call(effect: RunTool, with_text: bool) -> tuple[str, Facts]:
+def tool_call_span(effect: RunTool, with_text: bool) -> tuple[str, Attributes]:
     use = effect.use
-    facts = {
+    attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": use.tool,
         "gen_ai.tool.call.id": use.call,
         "gen_ai.tool.type": "function",
         "gen_ai.tool.call.arguments": _json(use.arguments) if with_text else None,
     }
-    return f"execute_tool {use.tool}", _given(facts)
+    return f"execute_tool {use.tool}", _without_none(attributes)
 
 
-def of_result(result: Input | None, with_text: bool) -> Facts:
+def result_attributes(result: Input | None, with_text: bool) -> Attributes:
     if type(result) is ModelFailed:
-        return {"error.type": result.kind} | _of_usage(result.usage)
+        return {"error.type": result.kind} | _usage_attributes(result.usage)
     if type(result) is ToolReport:
         kind = None if result.outcome == "ok" else result.outcome
         text = text_of(result.content) if with_text else None
-        return _given({"error.type": kind, "gen_ai.tool.call.result": text})
+        return _without_none({"error.type": kind, "gen_ai.tool.call.result": text})
     if type(result) is ModelDeferred:
         return {"wakeline.status": "deferred"}
     if type(result) is not ModelReplied:
         return {"wakeline.status": "cancelled"}
     reply = result.reply
-    facts: Facts = {
+    attributes: Attributes = {
         "gen_ai.response.id": reply.response_id or None,
         "gen_ai.response.model": reply.model or None,
         "gen_ai.response.finish_reasons": [reply.stop_reason],
@@ -104,11 +104,11 @@ def of_result(result: Input | None, with_text: bool) -> Facts:
     if with_text:
         reason = "tool_call" if reply.stop_reason == "tool_calls" else reply.stop_reason
         message = {"role": "assistant", "parts": _parts(reply.blocks), "finish_reason": reason}
-        facts["gen_ai.output.messages"] = _json([message])
-    return _given(facts) | _of_usage(reply.usage)
+        attributes["gen_ai.output.messages"] = _json([message])
+    return _without_none(attributes) | _usage_attributes(reply.usage)
 
 
-def _of_usage(usage: Usage | None) -> Facts:
+def _usage_attributes(usage: Usage | None) -> Attributes:
     if usage is None or usage.estimated:
         return {}
     return {
@@ -119,9 +119,9 @@ def _of_usage(usage: Usage | None) -> Facts:
     }
 
 
-def _parts(blocks: Iterable[Block]) -> list[Facts]:
-    """Images, files and a provider's own blocks are only named."""
-    parts: list[Facts] = []
+def _parts(blocks: Iterable[Block]) -> list[Attributes]:
+    """Message parts. For images, files and provider-specific blocks, only the type is recorded."""
+    parts: list[Attributes] = []
     for block in blocks:
         match block:
             case Text():
@@ -142,5 +142,5 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _given(facts: Facts) -> Facts:
-    return {name: value for name, value in facts.items() if value is not None}
+def _without_none(attributes: Attributes) -> Attributes:
+    return {name: value for name, value in attributes.items() if value is not None}

@@ -1,7 +1,7 @@
-"""The spans of one held session.
+"""The spans of one session, while this worker holds its lease.
 
-A span cannot move between processes, so each worker that holds a run makes one of its own. The first is
-named in `run_started`, and those of later holders and of children hang below it.
+A span cannot move between processes, so each worker that advances a run starts its own. The first is
+recorded in `run_started`, and is the parent of the spans of later workers and of child sessions.
 """
 
 import contextlib
@@ -42,7 +42,7 @@ def traceparent_of(context: Context | None) -> str | None:
 
 
 class JobSpan:
-    """A model call's or a tool's. Spans that its code makes hang below it."""
+    """The span of a model call or a tool call. It is the parent of any span that the call's code starts."""
 
     def __init__(self, span: Span, with_text: bool) -> None:
         self._span, self._with_text = span, with_text
@@ -51,9 +51,9 @@ class JobSpan:
         return trace.use_span(self._span)
 
     def end(self, result: Input | None) -> None:
-        """With no result, the job was stopped."""
+        """End the span. A `result` of None means that the job was cancelled."""
         if self._span.is_recording():
-            _end(self._span, conventions.of_result(result, self._with_text))
+            _end(self._span, conventions.result_attributes(result, self._with_text))
 
 
 class SessionTrace:
@@ -62,19 +62,21 @@ class SessionTrace:
         self._runs: dict[str, Span] = {}
 
     def before_commit(self, step: Step, before: State) -> None:
-        """Open the spans of the step's runs, and write them into what it is about to store."""
+        """Open spans for the step's runs, and put their traceparents in its events and outbox messages."""
         run = before.run
         if run and run.id not in self._runs and step.events:
-            self._open(run.id, run.agent, run.version, run.traceparent)
+            self._open(run.id, run.agent, run.plan.version, run.sender.traceparent)
         for event in step.events:
             if type(event) is RunStarted:
                 self._open(event.run or "", event.agent, event.version, event.traceparent)
-                event.traceparent = traceparent_of(self._below(event.run or "")) or event.traceparent
-        for place, letter in enumerate(step.letters):
-            prompt = letter.command
+                event.traceparent = traceparent_of(self._child_context(event.run or "")) or event.traceparent
+                if (run := step.state.run) and run.id == event.run:  # The state may be cached.
+                    step.state = step.state.with_run(sender=run.sender.replace(traceparent=event.traceparent))
+        for index, message in enumerate(step.messages):
+            prompt = message.command
             if type(prompt) is Prompt and prompt.parent:
-                traceparent = traceparent_of(self._below(prompt.parent.run)) or prompt.traceparent
-                step.letters[place] = letter.replace(command=prompt.replace(traceparent=traceparent))
+                traceparent = traceparent_of(self._child_context(prompt.parent.run)) or prompt.traceparent
+                step.messages[index] = message.replace(command=prompt.replace(traceparent=traceparent))
 
     def after_commit(self, events: Sequence[Event], state: State) -> None:
         for event in events:
@@ -82,25 +84,26 @@ class SessionTrace:
             if span is None or not span.is_recording() or event.adopted_from:
                 continue
             if isinstance(event, RunEnded):
-                _end(span, conventions.of_outcome(event))
-            elif (facts := conventions.of_milestone(event)) is not None:
-                span.add_event(f"wakeline.{event.type}", facts)
+                _end(span, conventions.outcome_attributes(event))
+            elif (attributes := conventions.event_attributes(event)) is not None:
+                span.add_event(f"wakeline.{event.type}", attributes)
         # A shadow may outlive its run.
-        going = {each.run.id for each in state.branches.values()} | {state.run.id if state.run else ""}
-        self._runs = {run: span for run, span in self._runs.items() if run in going}
+        active = {each.run.id for each in state.branches.values()} | {state.run.id if state.run else ""}
+        self._runs = {run: span for run, span in self._runs.items() if run in active}
 
-    def of_job(self, effect: Effect, agent: str) -> JobSpan | None:
+    def start_job_span(self, effect: Effect, agent: str) -> JobSpan | None:
         if type(effect) is CallModel:
-            kind, (name, facts) = SpanKind.CLIENT, conventions.of_model_call(effect, self._with_text)
+            kind, (name, attributes) = SpanKind.CLIENT, conventions.model_call_span(effect, self._with_text)
         elif type(effect) is RunTool:
-            kind, (name, facts) = SpanKind.INTERNAL, conventions.of_tool_call(effect, self._with_text)
+            kind, (name, attributes) = SpanKind.INTERNAL, conventions.tool_call_span(effect, self._with_text)
         else:
             return None
-        facts |= conventions.of_place(self._session, effect.run, agent, effect.purpose)
-        return JobSpan(self._tracer.start_span(name, self._below(effect.run), kind, facts), self._with_text)
+        attributes |= conventions.common_attributes(self._session, effect.run, agent, effect.purpose)
+        span = self._tracer.start_span(name, self._child_context(effect.run), kind, attributes)
+        return JobSpan(span, self._with_text)
 
     def close(self) -> None:
-        """The session is given up. A run that goes on gets a new span from its next holder."""
+        """End the open spans on releasing the session. The next lease holder starts new ones."""
         for span in self._runs.values():
             if span.is_recording():
                 _end(span, {"wakeline.status": "paused"})
@@ -108,16 +111,16 @@ class SessionTrace:
 
     def _open(self, run: str, agent: str, version: str | None, traceparent: str | None) -> None:
         parent = _W3C.extract({"traceparent": traceparent} if traceparent else {}, Context())
-        name, facts = conventions.of_run(agent, version)
-        facts |= conventions.of_place(self._session, run, agent, "")
-        self._runs[run] = self._tracer.start_span(name, parent, attributes=facts)
+        name, attributes = conventions.run_span(agent, version)
+        attributes |= conventions.common_attributes(self._session, run, agent, "")
+        self._runs[run] = self._tracer.start_span(name, parent, attributes=attributes)
 
-    def _below(self, run: str) -> Context:
+    def _child_context(self, run: str) -> Context:
         return trace.set_span_in_context(self._runs.get(run, trace.INVALID_SPAN), Context())
 
 
-def _end(span: Span, facts: dict[str, Any]) -> None:
-    span.set_attributes(facts)
-    if "error.type" in facts:
+def _end(span: Span, attributes: dict[str, Any]) -> None:
+    span.set_attributes(attributes)
+    if "error.type" in attributes:
         span.set_status(StatusCode.ERROR)
     span.end()

@@ -6,31 +6,31 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from wakeline.kernel.requests import call_config
+from wakeline.kernel.rules import ReplyCaps, Rules
 from wakeline.kernel.run import budgets
-from wakeline.kernel.step import ReplyCaps, Rules
 from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.agents.agent import Agent
-from wakeline.workers.agents.hook_chain import HookChain
-from wakeline.workers.agents.hooks import Hook
+from wakeline.workers.agents.hooks.base import Hook
+from wakeline.workers.agents.hooks.chain import HookChain
 from wakeline.workers.agents.output import OutputType
 from wakeline.workers.agents.states import Transition
 from wakeline.workers.backends.base import Remote
-from wakeline.workers.metrics.of_agent import AgentMetrics
+from wakeline.workers.metrics.agent_metrics import AgentMetrics
 from wakeline.workers.models.base import Connection
 from wakeline.workers.models.meter import Meter
 from wakeline.workers.runtime.model_health import health_key
 from wakeline.workers.runtime.services import Services
-from wakeline.workers.tools.declare import Tool
+from wakeline.workers.tools.decorator import Tool
 
 T = TypeVar("T")
-_CAPPED_CALLS_A_MINUTE = 25
+_CAPPED_CALLS_PER_MINUTE = 25
 _NAMELESS = Definition(name="", model="")
 
 
 @dataclass
 class Code:
-    """`models` are by slot, and `transitions` by state."""
+    """The parts of an agent that cannot be stored. `models` are by slot, and `transitions` by state."""
 
     models: Mapping[str, Connection] = field(default_factory=dict)
     remote: Remote | None = None
@@ -46,7 +46,7 @@ class Code:
 
 
 class BoundAgent:
-    """With no definition, it can only fail what nobody serves."""
+    """A definition with its code. The default, empty one is used to fail the prompts of unknown agents."""
 
     def __init__(
         self,
@@ -78,20 +78,19 @@ class BoundAgent:
 
     def health_key(self, slot: str, tenant: str | None) -> str:
         connection = self.code.models[slot]
-        # A model with no account is known only by its place.
-        return health_key(
-            connection, self.rules.models[slot] if connection.meter else self.rules.version + slot, tenant
-        )
+        # A model with no account is identified by the agent's version and its slot.
+        name = self.rules.models[slot] if connection.meter else self.rules.version + slot
+        return health_key(connection, name, tenant)
 
     def _reply_caps(self, connection: Connection) -> ReplyCaps:
-        """Where a cap counts against the rate limit, a high one would let few calls through."""
+        """If a reply's cap counts against the rate limit, a high cap would let few calls through."""
         meter = connection.meter
         limits = self._services.accounts.by_name[meter.account].limits if meter and meter.counts_cap else None
         most = limits.tokens_per_minute if limits else None
-        return ReplyCaps(connection.reply_cap, most // _CAPPED_CALLS_A_MINUTE + 1 if most else None)
+        return ReplyCaps(connection.reply_cap, most // _CAPPED_CALLS_PER_MINUTE + 1 if most else None)
 
     def _is_down(self, slot: str, tenant: str | None) -> bool:
-        """After a 429 too, for as long as the account is paused."""
+        """Whether the model is down, or its account is paused after a 429."""
         services, meter = self._services, self.code.models[slot].meter
         account = services.accounts.by_name.get(meter.account_of(tenant)) if meter else None
         is_paused = account is not None and account.paused_ms > services.store.clock.now_ms()
@@ -113,7 +112,7 @@ class Connections:
 
 
 async def open_agent(agent: Agent, connections: Connections) -> tuple[Definition, Code]:
-    """Raises SetupError if, say, a key is missing."""
+    """Connect an agent's models, backend and tool sources. Raises SetupError if, say, a key is missing."""
     definition, tools = agent._definition, dict(agent._tools)
     for source in agent._tool_sources:
         for tool in await connections.to(source._connect):
@@ -122,10 +121,8 @@ async def open_agent(agent: Agent, connections: Connections) -> tuple[Definition
                     f"Agent `{agent.name}` has two tools named `{tool._spec.name}`, one of them from "
                     f"{source!r}. Give that a `prefix`."
                 )
-            definition, tools[tool._spec.name] = (
-                definition.replace(tools=(*definition.tools, tool._spec)),
-                tool,
-            )
+            definition = definition.replace(tools=(*definition.tools, tool._spec))
+            tools[tool._spec.name] = tool
     for slot, model in agent._models.items():
         if call_config.base_slot(slot) not in (call_config.ROUTER_SLOT, call_config.SUMMARY_SLOT):
             model._check_tools(f"Agent `{agent.name}`", _most_tools(definition))
@@ -133,15 +130,9 @@ async def open_agent(agent: Agent, connections: Connections) -> tuple[Definition
     unpriced = [agent._models[slot].name for slot, each in models.items() if each.cost is None]
     if unpriced and definition.budget and definition.budget.usd is not None:
         raise SetupError(f"Agent `{agent.name}`: {budgets.unpriced(unpriced[0])}")
-    return definition, Code(
-        models,
-        await connections.to(agent._backend._connect) if agent._backend else None,
-        tools,
-        agent._hooks,
-        agent._instructions,
-        agent._transitions,
-        agent._output,
-    )
+    remote = await connections.to(agent._backend._connect) if agent._backend else None
+    code = Code(models, remote, tools, agent._hooks, agent._instructions, agent._transitions, agent._output)
+    return definition, code
 
 
 def _most_tools(definition: Definition) -> int:

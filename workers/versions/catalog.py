@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from wakeline.kernel.inputs import Input, Newest, Unresolvable
 from wakeline.kernel.log.events import Event, RunEnded
-from wakeline.kernel.run.needs import Need
+from wakeline.kernel.log.formats import FORMAT
+from wakeline.kernel.state.state import Need, PassedOn
 from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.errors import NewerFormat
 from wakeline.kernel.types.failures import Failure
 from wakeline.store.keys import Partition
 from wakeline.store.scheduling import queues
@@ -20,7 +22,7 @@ from wakeline.workers.versions.bound_agent import BoundAgent, Code, Connections,
 from wakeline.workers.versions.pinning import Binder, MissingCode
 
 _LIVE = "live-"
-_MOST_VERSIONS = 256
+_MAX_VERSIONS = 256
 _LOST = Failure(
     "unsupported_persistence",
     "The run's plan was live-only, and the worker that had it is gone. Resume the session.",
@@ -33,7 +35,7 @@ class Catalog:
     ) -> None:
         self.resolvers = resolvers
         self.own: dict[str, BoundAgent] = {}
-        self.nobody = BoundAgent(services)
+        self.unknown_agent = BoundAgent(services)
         self._services, self._connections = services, connections
         self._agents: dict[str, Agent] = {}
         self._binders: dict[str, Binder] = {}
@@ -57,18 +59,18 @@ class Catalog:
     def was_given(self, agent: Agent) -> bool:
         return self._agents.get(agent.name) is agent
 
-    async def meet(self, need: Need, partition: Partition) -> BoundAgent | Input | str:
-        """What to go on with, or something to tell the core, or else the queue to leave the session in."""
+    async def meet(self, need: Need, partition: Partition) -> BoundAgent | Input:
+        """The agent that a run needs, or else the input that tells the kernel why there is none yet."""
         if need.is_pinned and need.version and need.version.startswith(_LIVE):
             live = self._live.get(need.version)
             return live[1] if live and live[0] == need.run else Unresolvable(need.run, _LOST)
         if need.agent not in self.own:
-            return need.agent
+            return PassedOn(need)
         if need.version is None:
             return Newest({need.agent: await agents.newest_in(self._services.store, partition, need.agent)})
         found = await self.version(need.agent, need.version)
         if isinstance(found, MissingCode):
-            return queues.for_version(need.agent, need.version if need.is_pinned else queues.NEWEST)
+            return PassedOn(need, need.version if need.is_pinned else queues.NEWEST)
         if found is None and need.is_pinned:
             return Unresolvable(need.run, unknown_version(need.agent, need.version))
         return found or Newest({need.agent: ""})
@@ -78,31 +80,36 @@ class Catalog:
         if version in ("", self.own[agent].rules.version):
             return self.own[agent]
         if (agent, version) not in self._bound:
-            pinned = await agents.definition(self._services.store, version)
+            try:
+                pinned = await agents.definition(self._services.store, version)
+            except NewerFormat as error:
+                return MissingCode(str(error))
             if pinned is None or pinned.name != agent:
                 return None
             found = await self._bind(pinned, version)
-            if len(self._bound) >= _MOST_VERSIONS:
+            if len(self._bound) >= _MAX_VERSIONS:
                 del self._bound[next(iter(self._bound))]
             self._bound[agent, version] = found
         return self._bound[agent, version]
 
     async def can_serve(self, queue: str, newest: Mapping[str, str]) -> bool:
         agent, version = queues.agent_of(queue), queues.version_of(queue)
+        if least := queues.format_of(version):
+            return agent in self.own and least <= FORMAT
         version = newest.get(agent, "") if version == queues.NEWEST else version
         return agent in self.own and not isinstance(await self.version(agent, version), MissingCode)
 
     async def add_live(self, agent: Agent, run: str) -> BoundAgent:
-        """Until `forget_live`. Raises SetupError."""
+        """Open a live-only agent for one run, until `forget_live` closes it. Raises SetupError."""
         async with contextlib.AsyncExitStack() as stack:
             definition, code = await open_agent(agent, Connections(stack))
             version = _LIVE + secrets.token_hex(6)
-            served = BoundAgent(self._services, definition, code, version, is_published=False)
-            self._live[version] = run, served, stack.pop_all()
-        return served
+            bound = BoundAgent(self._services, definition, code, version, is_published=False)
+            self._live[version] = run, bound, stack.pop_all()
+        return bound
 
     def forget_live(self, events: Iterable[Event]) -> None:
-        """Those of the runs that these events end."""
+        """Close the live-only agents of the runs that these events end."""
         for run in [event.run for event in events if isinstance(event, RunEnded)] if self._live else ():
             for version in [version for version, each in self._live.items() if each[0] == run]:
                 self._services.spawn(self._live.pop(version)[2].aclose())

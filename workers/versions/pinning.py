@@ -8,21 +8,21 @@ from wakeline.kernel.requests import call_config
 from wakeline.kernel.types.definition import Definition, SkillSpec, StateSpec, ToolSpec, TransitionSpec
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.agents.agent import Agent
-from wakeline.workers.agents.hook_chain import spec_of
-from wakeline.workers.agents.hooks import Hook
+from wakeline.workers.agents.hooks.base import Hook
+from wakeline.workers.agents.hooks.chain import hook_spec
 from wakeline.workers.agents.output import OutputType, SchemaOutput
 from wakeline.workers.agents.skills import Skill, read_skill_tool
 from wakeline.workers.agents.states import Transition
 from wakeline.workers.models.base import Model
-from wakeline.workers.models.names import model_from
-from wakeline.workers.tools.declare import Tool
+from wakeline.workers.models.registry import model_from
+from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.versions.bound_agent import Code, Connections
 
 _EFFECTS = ("read", "idempotent", "write")
 
 
 class MissingCode(Exception):
-    """The message says what this worker has not."""
+    """A version needs code that this worker lacks. The message names it."""
 
 
 class Binder:
@@ -33,7 +33,7 @@ class Binder:
         self._made: dict[tuple[str, str], Model] = {}
 
     async def bind(self, pinned: Definition) -> tuple[Definition, Code]:
-        """Raises MissingCode."""
+        """Match a published definition with this worker's functions and models. Raises MissingCode."""
         own, is_local = self._own, pinned.backend == "local"
         if not is_local and (pinned.backend, pinned.model) != (own.backend, own.model):
             raise MissingCode(f"the backend {pinned.model}")
@@ -51,7 +51,7 @@ class Binder:
             {state.name: self._guarded(state) for state in pinned.states},
             self._output(pinned),
         )
-        return _as_safe_as(pinned, tools).replace(hooks=tuple(map(spec_of, hooks))), code
+        return _with_stricter_tools(pinned, tools).replace(hooks=tuple(map(hook_spec, hooks))), code
 
     def _tools(self, pinned: Definition) -> dict[str, Tool[..., Any]]:
         tools = dict(self._code.tools)
@@ -73,7 +73,7 @@ class Binder:
     def _hooks(self, pinned: Definition) -> list[Hook]:
         left, found = list(self._code.hooks), []
         for spec in pinned.hooks:
-            place = next((at for at, each in enumerate(left) if spec_of(each).name == spec.name), None)
+            place = next((at for at, each in enumerate(left) if hook_spec(each).name == spec.name), None)
             if place is None:
                 raise MissingCode(f"the hook `{spec.name}`")
             found.append(left.pop(place))
@@ -85,7 +85,7 @@ class Binder:
     def _guard(self, state: str, spec: TransitionSpec) -> Transition:
         transitions = self._code.transitions
         same = [each for each in transitions.get(state, ()) if each._spec == spec]
-        # A lambda has no name to be found by elsewhere.
+        # A lambda has no unique name, so it only matches in the same transition of the same state.
         named = [each for ways in transitions.values() for each in ways if each._spec.guard == spec.guard]
         for each in same + (named if "<" not in (spec.guard or "") else []):
             return dataclasses.replace(each, to=spec.to, check=spec.check)
@@ -97,7 +97,7 @@ class Binder:
         return None if pinned.output_schema is None else SchemaOutput(pinned.output_schema)
 
     async def _model(self, slot: str, name: str) -> Model:
-        """A definition names a model and not its server, so it gets the settings of one from its vendor."""
+        """A definition has only a model's name, so the settings come from a model of the same vendor."""
         models = self._agent._models
         near = [*([models[slot]] if slot in models else []), *models.values()]
         try:
@@ -119,8 +119,8 @@ def _like(near: Sequence[Model], name: str) -> Model:
     return model_from(name)
 
 
-def _as_safe_as(pinned: Definition, tools: Mapping[str, Tool[..., Any]]) -> Definition:
-    """The code that runs is today's. If that now writes, or needs approval, the call is treated so."""
+def _with_stricter_tools(pinned: Definition, tools: Mapping[str, Tool[..., Any]]) -> Definition:
+    """Apply the stricter of each tool's pinned and current `effect` and `approval`: the current code runs."""
 
     def safer(specs: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
         return tuple(

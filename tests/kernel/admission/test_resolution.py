@@ -1,12 +1,13 @@
 import pytest
 
+from wakeline import A2ABackend
 from wakeline.kernel.admission.resolution import Candidate, RunRequest, requirements, resolve
 from wakeline.kernel.types import profiles
 from wakeline.kernel.types.definition import Definition, ToolSpec, Variant
 from wakeline.kernel.types.plans import Overrides, Parent, RunOptions
 
 APPROVED = {"tools": (ToolSpec("pay", "", {}, approval=True),)}
-DECIDED = {"wishes": RunOptions(decided=("c",))}
+DECIDED = {"options": RunOptions(decided=("c",))}
 
 
 def case(request=(), agent=(), **candidate):
@@ -49,9 +50,9 @@ def test_the_orders(dimension, actual, required, is_met):
         (case(agent={"output_schema": {}}), {"output": "text_and_artifacts"}),
         (case(overrides=Overrides("m", 1.0)), {"overrides": "inference_params"}),
         (case(overrides=Overrides("other")), {"overrides": "model_and_params"}),
-        (case({"variants": (Variant(),)}), {"overrides": "inference_params"}),
+        (case({"variants": (Variant(),)}), {"overrides": "inference_params", "waits": "input"}),
         (
-            case({"wishes": RunOptions(client_tools=APPROVED["tools"])}),
+            case({"options": RunOptions(client_tools=APPROVED["tools"])}),
             {"frontend_tools": "descriptors_only"},
         ),
         (case({"continues": True}), {"continuation": "in_process"}),
@@ -67,34 +68,34 @@ def test_each_feature_gives_its_requirement(asked, needs):
     ("profile", "unmet"),
     [
         (profiles.LOCAL, []),
-        (profiles.A2A, ["decisions", "overrides", "frontend_tools"]),
-        (profiles.STATELESS_TEXT, list(profiles.BackendProfile.__struct_fields__)),
+        (A2ABackend._profile, ["decisions", "overrides", "frontend_tools"]),
+        (profiles.LOWEST, list(profiles.BackendProfile.__struct_fields__)),
     ],
 )
 def test_a_request_that_needs_everything_is_told_all_that_is_missing(profile, unmet):
-    wishes = RunOptions(client_tools=(ToolSpec("pick", "", {}),), decided=("c",))
-    request = {"wishes": wishes, "has_deadline": True, "has_history": True, "continues": True}
+    options = RunOptions(client_tools=(ToolSpec("pick", "", {}),), decided=("c",))
+    request = {"options": options, "has_deadline": True, "has_history": True, "continues": True}
 
-    verdict = resolve(
+    plan = resolve(
         *case(request, {"profile": profile, "output_schema": {}}, overrides=Overrides("m")), "persistent"
     )
 
-    assert [each.dimension for each in getattr(verdict, "mismatches", ())] == unmet
+    assert [each.dimension for each in getattr(plan, "mismatches", ())] == unmet
 
 
 @pytest.mark.parametrize(("read_only", "kind"), [(False, None), (True, "nested_scope_mismatch")])
 def test_a_variants_child_is_never_remote_whatever_its_parent_took_it_for(read_only, kind):
     request = {"target": "delegate", "parent": Parent("s", "r", "c", 1, read_only=read_only)}
 
-    verdict = resolve(*case(request, {"backend": "a2a", "profile": profiles.A2A}), "persistent")
+    plan = resolve(*case(request, {"backend": "a2a", "profile": A2ABackend._profile}), "persistent")
 
-    assert getattr(verdict, "kind", None) == kind
+    assert getattr(plan, "kind", None) == kind
 
 
 @pytest.mark.parametrize("ephemeral", [False, True])
 def test_a_stateless_backend_serves_a_pool_only_as_an_ephemeral_delegate(ephemeral):
     request = {"target": "delegate", "parent": Parent("s", "r", "c", 1, ephemeral=ephemeral)}
 
-    verdict = resolve(*case(request, {"profile": profiles.STATELESS_TEXT}), "persistent")
+    plan = resolve(*case(request, {"profile": profiles.LOWEST}), "persistent")
 
-    assert getattr(verdict, "kind", None) == (None if ephemeral else "capability_mismatch")
+    assert getattr(plan, "kind", None) == (None if ephemeral else "capability_mismatch")

@@ -4,9 +4,9 @@ import pytest
 
 from tests.kernel.driver import act, hooked
 from tests.kernel.routed import ALL_ROUTERS, BILLING, FRONT, MATHS, Routed
-from wakeline.kernel.effects import CheckGuards, VetCall
-from wakeline.kernel.history.router_answers import picked
-from wakeline.kernel.inputs import Composed, Guarded
+from wakeline.kernel.effects import CheckCall, CheckGuards
+from wakeline.kernel.history.router_answers import picked_option
+from wakeline.kernel.inputs import Composed, GuardsAnswered
 from wakeline.kernel.log.events import BranchScheduled, PlanMade, StateChanged, ToolExecuted
 from wakeline.kernel.requests.strategies import steps_in
 from wakeline.kernel.types.definition import StateSpec, TransitionSpec
@@ -71,15 +71,15 @@ def test_a_tool_of_another_state_is_unknown():
 
     [call] = session.call("refund")
 
-    assert session.asked == [(VetCall, call)]
+    assert session.asked == [(CheckCall, call)]
     assert "refund" not in session.in_flight[call].offered
 
 
-def test_a_guards_verdict_is_not_worked_out_again():
+def test_guards_are_not_checked_again():
     session = Routed(states=guarded("before"))
     session.send()
     assert session.asked == [(CheckGuards, "r1")]
-    assert session.feed(Guarded("r1")) == ["guards_checked", "reasoning_started"]
+    assert session.feed(GuardsAnswered("r1")) == ["guards_checked", "reasoning_started"]
 
     assert session.crash() == ["run_taken_over", "reasoning_failed", "reasoning_started"]
 
@@ -88,7 +88,7 @@ def test_a_guard_that_raises_fails_the_run():
     session = Routed(states=guarded("before"))
     session.send()
 
-    session.feed(Guarded("r1", acts=(act("before_model", "raised"),)))
+    session.feed(GuardsAnswered("r1", acts=(act("before_model", "raised"),)))
 
     assert session.outcome.kind == "hook"
 
@@ -99,7 +99,7 @@ def test_a_move_after_the_reply_has_the_turn_answered_again():
     session.reply("First.")
     assert [message.text for message in session.in_flight["r1"].messages] == ["Hello", "First."]
 
-    session.feed(Guarded("r1", "b"))
+    session.feed(GuardsAnswered("r1", "b"))
 
     assert (session.texts, session.request.instructions) == (["Hello"], "In b.")
     session.reply("Second.")
@@ -271,4 +271,4 @@ def test_plans_as_models_write_them(plan, steps):
     ],
 )
 def test_answers_as_small_models_write_them(answer, choice):
-    assert picked(answer, ["billing", "tech_support", "billing_dispute", "退款"]) == choice
+    assert picked_option(answer, ["billing", "tech_support", "billing_dispute", "退款"]) == choice

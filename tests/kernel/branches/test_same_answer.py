@@ -12,7 +12,7 @@ import pytest
 from tests.kernel.driver import act, hooked
 from tests.kernel.routed import MATHS, REFUND, Routed
 from wakeline.kernel.effects import CallModel, CheckGuards, Compose, RunTool
-from wakeline.kernel.inputs import Composed, Guarded, ModelFailed, Streamed
+from wakeline.kernel.inputs import Composed, GuardsAnswered, ModelFailed, Streamed
 from wakeline.kernel.log.events import BranchEnded, ReasoningStarted, RunEnded
 from wakeline.kernel.types.definition import StateSpec, TransitionSpec, Variant
 from wakeline.kernel.types.messages import ToolUse
@@ -43,7 +43,7 @@ def any_agent(random):
     }
 
 
-def said(messages):
+def texts(messages):
     """Without the calls' ids, which are fresh each time."""
     return [
         (each.role, each.text, each.incomplete, [getattr(block, "tool", None) for block in each.blocks])
@@ -66,7 +66,7 @@ class Life:
             (end.type, end.text, getattr(end, "kind", None), getattr(end, "output", None))
             for end in session.all(RunEnded)
         ]
-        return said(transcript_of(session.log)), session.state.states, list(self.effects.values()), outcomes
+        return texts(transcript_of(session.log)), session.state.states, list(self.effects.values()), outcomes
 
     def _move(self):
         session, schedule = self.session, self.schedule
@@ -83,12 +83,14 @@ class Life:
     def _result(self, effect):
         session, purpose = self.session, effect.purpose.replace("draft", "")
         if type(effect) is CheckGuards:
-            random = Random(repr((self.seed, effect.state, effect.check, said(effect.messages))))
-            return Guarded(effect.key, random.choice([None] * 4 + sorted({"a", "b", "c"} - {effect.state})))
+            random = Random(repr((self.seed, effect.state, effect.check, texts(effect.messages))))
+            return GuardsAnswered(
+                effect.key, random.choice([None] * 4 + sorted({"a", "b", "c"} - {effect.state}))
+            )
         if type(effect) not in (Compose, CallModel):
             return session.reported(effect.key, run=effect.run)
         request = effect.request
-        asked = (self.seed, type(effect).__name__, purpose, request.instructions, said(request.messages))
+        asked = (self.seed, type(effect).__name__, purpose, request.instructions, texts(request.messages))
         if type(effect) is Compose:
             raised = (act("before_model", "raised"),) * (Random(repr(asked)).random() < 0.05)
             return Composed(effect.key, request.replace(instructions=request.instructions + " Now."), raised)

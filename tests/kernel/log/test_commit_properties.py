@@ -15,7 +15,7 @@ from msgspec import inspect as types
 from tests.kernel.chaos import Chaos
 from tests.support.arbitrary import JSON, SPLICES, places, seeded, spliced
 from wakeline.kernel.log.commits import Position, Sealed, seal, unseal
-from wakeline.kernel.log.events import BranchCompleted, Commit, RunEnded, StoredEvent
+from wakeline.kernel.log.events import BranchCompleted, Commit, RunEnded, StoredEvent, UnknownEvent
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.errors import StorageError
 from wakeline.kernel.types.messages import Image
@@ -98,7 +98,9 @@ def read_or_refuse(body):
     with contextlib.suppress(StorageError):
         events = unseal("s", sealed)
         assert type(events[-1]) is Commit
-        assert msgspec.json.decode(msgspec.json.encode(events), type=list[StoredEvent | Commit]) == events
+        known = [each for each in events if not isinstance(each, UnknownEvent)]
+        assert msgspec.json.decode(msgspec.json.encode(known), type=list[StoredEvent | Commit]) == known
+        assert len(msgspec.json.decode(msgspec.json.encode(events))) == len(events)
 
 
 @seeded(250)

@@ -5,7 +5,7 @@ from wakeline.kernel.effects import CallModel, RunTool
 from wakeline.kernel.log.events import AssistantMessage, ReasoningFailed, ReasoningStarted, UserMessage
 from wakeline.kernel.model_calls.reasoning import MAX_CORRECTIONS, MAX_PAUSES
 from wakeline.kernel.model_calls.retries import LONGEST_RETRY_AFTER_MS
-from wakeline.kernel.run.needs import Due
+from wakeline.kernel.step import Due
 from wakeline.kernel.types.failures import RETRIED, backoff_ms
 from wakeline.kernel.types.messages import Image, Native, Thinking, ToolResult, ToolUse, Usage
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.kernel.driver import TOOLS, Session, act, hooked, user
-from wakeline.kernel.effects import Compose, RunTool, VetCall
-from wakeline.kernel.inputs import Vetted
+from wakeline.kernel.effects import CheckCall, Compose, RunTool
+from wakeline.kernel.inputs import CallChecked
 from wakeline.kernel.log.events import HookActed, ReasoningStarted, ToolExecuted
 from wakeline.kernel.types.messages import ToolUse, Usage
 
@@ -54,12 +54,12 @@ def test_a_hook_cannot_part_a_call_from_its_result(kept, roles):
 def test_before_tool_allows_blocks_or_supplies_and_other_calls_go_on():
     session = started("before_tool")
     allowed, blocked, supplied = calls = session.call("look", "pay", "pay")
-    assert session.asked == [(VetCall, call) for call in calls]
+    assert session.asked == [(CheckCall, call) for call in calls]
     block = act("before_tool", "blocked", "Too much.")
-    assert session.feed(Vetted(blocked, (block,))) == ["hook_acted", "tool_blocked"]
+    assert session.feed(CallChecked(blocked, (block,))) == ["hook_acted", "tool_blocked"]
     supply = act("before_tool", "supplied")
     assert session.report(supplied, "cached", acts=(supply,)) == ["hook_acted", "tool_executed"]
-    assert session.feed(Vetted(allowed)) == ["tool_started"]
+    assert session.feed(CallChecked(allowed)) == ["tool_started"]
     session.report(allowed)
     result = session.request.messages[-1].blocks[1]
     assert result.outcome == "error"
@@ -67,18 +67,18 @@ def test_before_tool_allows_blocks_or_supplies_and_other_calls_go_on():
     assert "Too much." in result.text
 
 
-def test_a_stored_verdict_is_not_worked_out_again():
+def test_a_logged_check_is_not_made_again():
     session = started("before_tool")
     allowed, blocked, undecided = session.call("look", "pay", "pay")
-    session.feed(Vetted(allowed), Vetted(blocked, (act("before_tool", "blocked"),)))
+    session.feed(CallChecked(allowed), CallChecked(blocked, (act("before_tool", "blocked"),)))
     session.crash()
-    assert session.asked == [(RunTool, allowed), (VetCall, undecided)]
+    assert session.asked == [(RunTool, allowed), (CheckCall, undecided)]
 
 
-def test_a_cancel_beats_a_verdict_that_comes_with_it():
+def test_a_cancel_beats_a_check_that_comes_with_it():
     session = started("before_tool")
     [call] = session.call("pay")
-    assert session.cancel("r1", Vetted(call)) == ["tool_executed", "run_cancelled"]
+    assert session.cancel("r1", CallChecked(call)) == ["tool_executed", "run_cancelled"]
     assert session.last(ToolExecuted).outcome == "error"
 
 
@@ -99,8 +99,10 @@ def test_after_model_raising_fails_the_run_and_stores_no_reply(session, blocks):
 def test_a_raise_lets_running_tools_finish_and_starts_no_more():
     session = started("before_tool")
     running, raising, waiting = session.call("pay", "pay", "pay")
-    session.feed(Vetted(running))
-    assert session.feed(Vetted(raising, (act("before_tool", "raised"),)), Vetted(waiting)) == ["hook_acted"]
+    session.feed(CallChecked(running))
+    assert session.feed(CallChecked(raising, (act("before_tool", "raised"),)), CallChecked(waiting)) == [
+        "hook_acted"
+    ]
     session.report(running)
     assert [event.outcome for event in session.all(ToolExecuted)] == ["ok", "error", "error"]
     assert session.outcome.kind == "hook"

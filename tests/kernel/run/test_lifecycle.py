@@ -2,11 +2,11 @@ import pytest
 
 from tests.kernel.driver import NOW_MS, Session, hooked, prompt
 from wakeline.kernel.effects import CallModel, RunTool
-from wakeline.kernel.inputs import Draining, LogDamaged, NobodyServes, Streamed, Vetted
+from wakeline.kernel.inputs import CallChecked, Draining, LogDamaged, NobodyServes, Streamed
 from wakeline.kernel.log.commands import Cancel
 from wakeline.kernel.log.events import AssistantMessage, RunEnded, RunStarted, ToolExecuted
 from wakeline.kernel.run.lifecycle import CRASH_LOOP_CRASHES
-from wakeline.kernel.run.needs import Due
+from wakeline.kernel.step import Due
 from wakeline.kernel.types.messages import Text, Thinking
 
 NEW_RUN = ["user_message", "run_started", "reasoning_started"]
@@ -16,7 +16,7 @@ def test_queued_prompts_run_in_order_each_with_its_context(session):
     assert session.send("r2", "Two", context={"n": 2}) == []
     session.send("r3", "Three")
     assert session.reply("One.") == ["assistant_message", "run_succeeded", *NEW_RUN]
-    assert (session.step.taken, session.state.context) == (1, {"n": 2})
+    assert (len(session.step.queued_ms), session.state.context) == (1, {"n": 2})
     session.reply("Two.")
     assert session.texts == ["Hello", "One.", "Two", "Two.", "Three"]
     assert session.state.context == {}
@@ -141,7 +141,7 @@ def test_no_tool_starts_after_the_deadline():
     session.send(deadline_ms=NOW_MS + 100)
     [call] = session.call("pay")
     session.now_ms += 100
-    assert session.feed(Vetted(call)) == ["tool_executed", "run_failed"]
+    assert session.feed(CallChecked(call)) == ["tool_executed", "run_failed"]
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_a_draining_worker_stores_what_is_in_flight_and_starts_nothing(session):
     assert session.reload() == NEW_RUN
 
 
-def test_a_draining_worker_acts_on_no_verdict():
+def test_a_draining_worker_starts_no_checked_call():
     session = Session(hooks=hooked("before_model", "before_tool"))
     session.send()
     session.feed(Draining())
@@ -211,7 +211,7 @@ def test_a_draining_worker_acts_on_no_verdict():
     session.reload()
     session.compose()
     [call] = session.call("pay")
-    assert session.feed(Draining(), Vetted(call)) == []
+    assert session.feed(Draining(), CallChecked(call)) == []
     assert not session.in_flight
 
 

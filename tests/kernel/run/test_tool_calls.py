@@ -1,7 +1,7 @@
 import pytest
 
 from tests.kernel.driver import Session
-from wakeline.kernel.effects import Reconcile, RunTool, VetCall
+from wakeline.kernel.effects import CheckCall, Reconcile, RunTool
 from wakeline.kernel.log.events import AssistantMessage, ToolExecuted, ToolReportedLate
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.limits import Limits
@@ -34,7 +34,7 @@ def test_a_sequential_tool_runs_alone_in_call_order(session):
 def test_a_call_that_cannot_run_never_starts_and_the_run_goes_on(session, use):
     assert session.reply(use) == ["assistant_message"]
     [(effect, call)] = session.asked
-    assert effect is VetCall
+    assert effect is CheckCall
     assert session.report(call, "No.", "error") == ["tool_executed", "reasoning_started"]
 
 
@@ -71,7 +71,7 @@ def test_at_takeover_a_call_that_had_not_started_runs_in_its_turn(session):
         ("pay", [ToolSpec("pay", "", {}, "read")], Reconcile),
         ("look", [ToolSpec("look", "", {}, "write")], Reconcile),
         ("pay", [], Reconcile),
-        ("look", [], VetCall),
+        ("look", [], CheckCall),
     ],
 )
 def test_a_deploy_cannot_make_a_started_call_unsafe(session, tool, deployed, effect):

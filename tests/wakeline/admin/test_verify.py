@@ -7,7 +7,7 @@ import pytest
 from tests.support.models import calling
 from tests.support.waiting import outcome
 from wakeline import Agent, NotFound, tool
-from wakeline.admin import verify as checking
+from wakeline.admin import maintenance
 from wakeline.admin.verify import Tally, verify
 from wakeline.kernel.log.commits import Position, seal
 from wakeline.kernel.log.events import RunSucceeded
@@ -103,7 +103,7 @@ async def test_a_prompt_that_vanished_from_the_inbox(faults, client, raw, namesp
 
 
 async def test_busy_workers_cause_no_finding(faults, serve, client, monkeypatch):
-    monkeypatch.setattr(checking, "_IDS_A_PAGE", 2)
+    monkeypatch.setattr(maintenance, "_IDS_A_PAGE", 2)
     await serve(AGENT)
     sends = [
         (f"s{number % 5}", ("queue", "queue", "steer", "interrupt")[number % 4]) for number in range(200)

@@ -5,10 +5,10 @@ import httpx
 import pytest
 
 from tests.support.waiting import WAIT_SECONDS
-from tests.wakeline.gateway.calling import TOKEN, bearer
-from wakeline.gateway.hub import Hub
+from tests.wakeline.gateway.http_helpers import TOKEN, bearer
 from wakeline.gateway.server import Server
 from wakeline.gateway.settings import Settings
+from wakeline.gateway.state import GatewayState
 
 
 @pytest.fixture
@@ -17,8 +17,9 @@ async def gateway(url, namespace):
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(token=TOKEN, origins=(), url=url, namespace=namespace):
-            hub = Hub(Settings("127.0.0.1", 0, origins, 1, token), url, namespace)
-            server = Server(await stack.enter_async_context(hub))
+            state = GatewayState(Settings("127.0.0.1", 0, origins, 1, token), url, namespace)
+            await stack.enter_async_context(state.connection)
+            server = Server(state)
             serving = asyncio.create_task(server.serve_until_drained())
             stack.push_async_callback(asyncio.wait_for, serving, WAIT_SECONDS)
             stack.callback(server.drain)

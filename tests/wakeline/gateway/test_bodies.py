@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from tests.support.models import echo
-from tests.wakeline.gateway.calling import body_of, error_of
+from tests.wakeline.gateway.http_helpers import body_of, error_of
 from wakeline import Agent
 
 DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(14)} | {"d14": {}}

@@ -15,7 +15,7 @@ from tests.support.models import calling
 from tests.support.servers import free_port, need_server
 from tests.support.waiting import until
 from tests.wakeline.cli.launching import launched, refusal
-from tests.wakeline.gateway.calling import TOKEN, ask, bearer, frames, text_in, up_to
+from tests.wakeline.gateway.http_helpers import TOKEN, ask, bearer, frames, text_in, up_to
 from wakeline import Agent, ask_user
 from wakeline.cli import main
 from wakeline.testing import FunctionModel, call

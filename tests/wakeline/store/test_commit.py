@@ -6,17 +6,26 @@ from tests.support.waiting import until
 from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import UserMessage
-from wakeline.kernel.run.needs import Due
+from wakeline.kernel.state.state import State
+from wakeline.kernel.step import Due, Release, Step
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Text
 from wakeline.store.scheduling import leases
-from wakeline.store.scheduling.tenant_queues import Order
+from wakeline.store.scheduling.tenant_queues import ClaimRequest
 from wakeline.store.sessions import inbox, live, log
-from wakeline.store.sessions.commit import Batch, CommitResult, commit
+from wakeline.store.sessions.commit import CommitResult, Taken
+from wakeline.store.sessions.commit import commit as commit_step
 
 
-def saying(text, **settings):
-    return Batch([UserMessage(blocks=(Text(text),))], 1, **settings)
+def saying(text, last_prompt=0, prompts=0, release_if_seen=None, due=None):
+    step = Step(State(), None, 1, {})
+    step.events, step.queued_ms = [UserMessage(blocks=(Text(text),))], [0] * prompts
+    step.release = release_if_seen and Release(due)
+    return step, Taken(last_prompt, 0, release_if_seen or 0)
+
+
+def commit(store, lease, parent, said):
+    return commit_step(store, lease, parent, *said)
 
 
 async def send(store, run, session="s"):
@@ -25,7 +34,9 @@ async def send(store, run, session="s"):
 
 async def claim(store, worker, seconds=60, count=1):
     partition = store.keys.of("s").partition
-    held, _ = await leases.claim(store, partition, ["a"], worker=worker, order=Order(count), seconds=seconds)
+    held, _ = await leases.claim(
+        store, partition, ["a"], worker=worker, order=ClaimRequest(count), seconds=seconds
+    )
     return held
 
 
@@ -110,7 +121,7 @@ async def test_a_session_is_not_given_up_while_a_command_is_unseen(store, lease)
 
     first, second = await ids(store)
 
-    verdict, _, posted = await commit(
+    verdict, _, _, posted = await commit(
         store, lease, Position(), saying("x", last_prompt=first, prompts=1, release_if_seen=first)
     )
 

@@ -10,6 +10,7 @@ from tests.support.models import echo
 from tests.support.servers import RedisServer, free_port
 from tests.support.waiting import outcome, until
 from wakeline import Agent, Client, NotFound, SetupError, StorageError, Unavailable, Worker, local
+from wakeline.kernel.run import needs
 from wakeline.store.keys import Keys
 
 
@@ -80,20 +81,23 @@ async def test_a_server_that_may_evict_is_refused(without_config):
 
 
 async def test_a_namespace_of_a_newer_format_is_left_alone(real_url, raw, namespace):
-    await raw.set(Keys(namespace, 1).format, "2 16")
+    await raw.set(Keys(namespace, 1).format, "3 16")
     with pytest.raises(StorageError, match="Upgrade"):
         await Client(real_url, namespace=namespace).sessions()
 
 
-async def test_a_session_of_a_newer_format_is_left_to_a_newer_worker(serve, client, raw, namespace, caplog):
+async def test_a_session_of_a_newer_format_is_left_to_a_newer_worker(
+    serve, client, raw, namespace, caplog, monkeypatch
+):
+    monkeypatch.setattr(needs, "_REREAD_MS", 1000)
     run = await client.send("a", "x", session="s")
     head = Keys(namespace, 16).of("s").head
-    await raw.hset(head, "format", 2)
+    await raw.hset(head, "format", 3)
     await serve(Agent("a", model=echo()))
     await until(lambda: "newer release" in caplog.text)
     assert await raw.hget(head, "seq") is None
 
-    await raw.hset(head, "format", 1)
+    await raw.hset(head, "format", 2)
 
     assert (await run.result(30)).text == "x"
 

@@ -68,7 +68,7 @@ async def test_a_small_request_does_not_pass_a_large_one(store, take):
 
 
 @pytest.mark.parametrize("limit", ["requests_per_minute", "tokens_per_minute", "concurrent_calls"])
-async def test_the_line_moves_by_the_strictest_workers_limits(store, take, limit, monkeypatch):
+async def test_the_queue_moves_by_the_strictest_workers_limits(store, take, limit, monkeypatch):
     monkeypatch.setattr(permits, "_CALLED_MS", HOUR_MS)
     for name in "abc":
         await take(ONE_AT_ONCE, name, 1)

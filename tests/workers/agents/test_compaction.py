@@ -241,10 +241,11 @@ async def test_a_long_session_is_loaded_from_its_last_compaction(
     )
     await serve(agent, projectors=False)
     await outcome(client, "a", "One", session="s", context={"tenant": "acme"})
-    head = Keys(namespace, 16).of("s").head
-    await until(lambda: raw.hexists(head, "checkpoint"))
+    key = Keys(namespace, 16).of("s").checkpoint
+    await until(lambda: raw.exists(key))
+    assert await raw.ttl(key) == -1
     if stored != "kept":
-        await (raw.hdel(head, "checkpoint") if stored == "lost" else raw.hset(head, "checkpoint", "{}"))
+        await (raw.delete(key) if stored == "lost" else raw.set(key, "{}"))
         await outcome(client, "a", "Mend", session="s")
     (compacted,) = await logged(client, "s", "context_compacted")
     events_read.clear()

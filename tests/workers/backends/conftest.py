@@ -6,12 +6,12 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.support.a2a_server import A2AServer
 from tests.workers.backends.talk import Talk
-from wakeline.workers.backends.a2a import finding
+from wakeline.workers.backends.a2a import task_search
 
 
 @pytest.fixture(autouse=True)
 def short_grace(monkeypatch):
-    monkeypatch.setattr(finding, "GRACE_S", 0.04)
+    monkeypatch.setattr(task_search, "GRACE_S", 0.04)
 
 
 @pytest.fixture

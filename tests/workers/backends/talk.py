@@ -1,4 +1,4 @@
-"""Plays the worker's part towards a connected backend."""
+"""Drives a connected backend as a worker would."""
 
 import asyncio
 
@@ -43,7 +43,7 @@ class Talk:
         return raised.value
 
     async def crash_when(self, condition, *, forget=False):
-        """With `forget`, what the attempt remembered had not reached the log."""
+        """With `forget`, the attempt crashes before its task and context ids reach the log."""
         before = self.task, self.context
         attempt = asyncio.create_task(self.reply())
         await until(condition)

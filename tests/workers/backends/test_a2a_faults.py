@@ -10,7 +10,7 @@ from aiohttp import web
 
 from tests.support.servers import free_port
 from wakeline import A2ABackend, SetupError
-from wakeline.workers.backends.a2a import bodies, output
+from wakeline.workers.backends.a2a import artifacts, response_guard
 from wakeline.workers.models.wire import assembly
 
 TASK = {"id": "t", "contextId": "c", "status": {"state": "TASK_STATE_WORKING"}}
@@ -74,9 +74,9 @@ def answering(site):
     ],
 )
 async def test_a_bad_answer_is_a_named_failure(answering, talk_to, monkeypatch, answer, kind, words):
-    monkeypatch.setattr(bodies, "MAX_EVENT_BYTES", 50_000)
+    monkeypatch.setattr(response_guard, "MAX_EVENT_BYTES", 50_000)
     monkeypatch.setattr(assembly, "MAX_REPLY_CHARS", 2000)
-    monkeypatch.setattr(output, "MAX_ARTIFACTS", 3)
+    monkeypatch.setattr(artifacts, "MAX_ARTIFACTS", 3)
 
     failure = await (await talk_to(A2ABackend(await answering(answer)))).prompt("Go.").failure()
 

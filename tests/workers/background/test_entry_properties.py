@@ -13,7 +13,7 @@ from tests.support.waiting import until
 from wakeline import Agent, Limits, Refused
 from wakeline.kernel.log.commands import Prompt
 from wakeline.store.shared.streams import Entry
-from wakeline.workers.background.dead_letters import remains_of
+from wakeline.workers.background.dead_letters import dead_fields_of
 from wakeline.workers.background.entries import read_entry
 
 LIMITS = Limits(max_prompt_bytes=8000, unknown_agent_seconds=0.01)
@@ -58,7 +58,7 @@ def test_any_entry_is_a_command_or_a_refusal_that_can_be_stored(fields):
     if isinstance(command, Refused):
         assert command.kind in ("invalid_prompt", "limit")
         assert len(command.message.encode()) < 1000
-        assert json.loads(remains_of(fields))
+        assert json.loads(dead_fields_of(fields))
     elif command is not None:
         assert msgspec.json.decode(msgspec.json.encode(command), type=Prompt) == command
 

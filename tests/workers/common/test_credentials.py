@@ -133,7 +133,7 @@ async def test_each_tenant_has_its_own_limits(serve, client, provider):
     assert "acme" not in deferred.account
 
 
-async def test_a_tenant_in_line_is_called_by_another_worker(serve, client, provider):
+async def test_a_queued_tenant_is_called_by_another_worker(serve, client, provider):
     agent = Agent("a", model=provider.model(api_key=tenants_key, limits=RateLimits(requests_per_minute=20)))
     worker = await serve(agent)
     await outcome(client, "a", "Go", tenant="acme")

@@ -9,7 +9,7 @@ from tests.support.models import calling
 from tests.support.waiting import WAIT_SECONDS, logged, metric, outcome, until, until_logged
 from wakeline import Agent, Limits, Skill, ToolContext, ToolError, tool
 from wakeline.store.scheduling import leases
-from wakeline.store.scheduling.tenant_queues import Order
+from wakeline.store.scheduling.tenant_queues import ClaimRequest
 from wakeline.store.store import Store
 from wakeline.testing import FunctionModel, call
 
@@ -205,7 +205,7 @@ async def test_a_tool_that_runs_for_many_leases_starts_once(real_url, namespace,
         partition, ends = store.keys.of("s").partition, time.monotonic() + 4 * lease
         while time.monotonic() < ends:
             claimed, front = await leases.claim(
-                store, partition, ["a"], worker="rival", order=Order(1), seconds=lease
+                store, partition, ["a"], worker="rival", order=ClaimRequest(1), seconds=lease
             )
             stolen.extend(claimed)
             await asyncio.sleep(min(front.next_seconds, 0.05))

@@ -1,4 +1,4 @@
-"""Short ways to build histories, call models and feed parsers."""
+"""Helpers to build histories, call models and feed parsers."""
 
 import json
 from contextlib import asynccontextmanager

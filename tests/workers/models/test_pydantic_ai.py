@@ -18,8 +18,8 @@ from tests.workers.models.test_recordings import WIRE
 from tests.workers.models.test_sdk_types import Invoice
 from wakeline import Agent, PydanticAIModel, SetupError, ToolUse
 from wakeline.workers.agents.output import OutputType
-from wakeline.workers.models.names import model_from
 from wakeline.workers.models.pydantic_ai import model as model_module
+from wakeline.workers.models.registry import model_from
 
 KEY = "key-0123456789abcdef"
 RECORDINGS = sorted([*WIRE.glob("more/gemini/*.sse"), *WIRE.glob("more/bedrock/*.bin")])

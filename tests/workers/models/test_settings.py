@@ -8,11 +8,10 @@ from tests.support.mock_provider import PREFIXES, VENDORS, MockProvider
 from tests.workers.models.aids import ask
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.models.anthropic import AnthropicModel
-from wakeline.workers.models.by_host import OpenAIByHost
 from wakeline.workers.models.http.endpoint import find_endpoint
 from wakeline.workers.models.http.proxies import proxy_for
-from wakeline.workers.models.names import model_from
 from wakeline.workers.models.openai import OpenAIModel
+from wakeline.workers.models.registry import OpenAIByHost, model_from
 
 
 def test_a_string_names_a_model():
@@ -45,7 +44,7 @@ def test_a_bad_argument_is_named(settings):
 
 def test_naming_a_model_imports_no_http_library():
     slow = {"httpx", "aiohttp", "pydantic_ai"}
-    code = f"import sys, wakeline.workers.models.names; print({slow} & set(sys.modules))"
+    code = f"import sys, wakeline.workers.models.registry; print({slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -67,8 +67,8 @@ async def test_chunks_with_no_content_do_not_hold_off_the_time_out(provider, pro
 
 
 async def test_a_stream_that_trickles_has_a_total_limit(provider, monkeypatch):
-    monkeypatch.setattr(timeouts, "_SECONDS_A_CHARACTER", 0)
-    monkeypatch.setattr(timeouts, "_TIMEOUTS_A_CALL", 1)
+    monkeypatch.setattr(timeouts, "_SECONDS_PER_CHARACTER", 0)
+    monkeypatch.setattr(timeouts, "_TIMEOUTS_PER_CALL", 1)
     provider.script = [Raw(itertools.cycle([event(delta(content="a")), Pause()]))]
     failure = await failure_of(provider.model(timeout=1))
     assert (failure.kind, "had not ended" in failure.message, failure.is_fault) == (

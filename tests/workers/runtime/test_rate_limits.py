@@ -53,7 +53,7 @@ async def in_line(client, text, **settings):
     return run
 
 
-async def test_calls_wait_in_line_with_no_slot_and_come_back_in_order(serve, client):
+async def test_calls_queue_with_no_slot_and_come_back_in_order(serve, client):
     model = Narrow()
     agent = Agent("a", model=model, max_attempts=1, budget=Budget(total_tokens=100))
     workers = [await serve(agent, concurrency=2) for _ in range(2)]

@@ -174,11 +174,11 @@ async def test_a_lined_prompt_for_an_unknown_agent_fails_too(serve, client):
     assert (await outcome(client, "typo", "x", tenant="acme")).failure.kind == "unknown_agent"
 
 
-async def test_the_backlog_counts_every_band_and_a_lost_line_strands_nobody(serve, client, store):
+async def test_the_backlog_counts_every_band_and_a_lost_queue_strands_nobody(serve, client, store):
     runs = [await client.send("a", "x", session=f"s{each}", priority=each) for each in range(3)]
     keys = store.keys.of("s1")
     await store.link.call("ZINCRBY", keys.partition.due("a"), -3_600_000, "s1")
-    await store.link.call("DEL", keys.partition.line("a"))
+    await store.link.call("DEL", keys.partition.tenant_queue("a"))
 
     sessions, seconds = (await leases.backlog(store))["a"]
     assert (sessions, seconds // 3600) == (3, 1)

@@ -13,7 +13,7 @@ import pydantic
 import pytest
 
 from wakeline.kernel.types.errors import SetupError, ToolError
-from wakeline.workers.tools.declare import tool
+from wakeline.workers.tools.decorator import tool
 
 
 class Colour(enum.Enum):

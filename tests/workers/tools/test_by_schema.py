@@ -1,4 +1,4 @@
-from wakeline.workers.tools.by_schema import misfit
+from wakeline.workers.tools.schema_validation import validation_error
 
 
 def test_a_schema_that_doubles_with_each_level_is_given_up():
@@ -7,5 +7,5 @@ def test_a_schema_that_doubles_with_each_level_is_given_up():
     for _ in range(30):
         value = {"a": value}
 
-    assert misfit(twice, value) is None
-    assert "is not valid under any" in misfit(twice, {"a": {}})
+    assert validation_error(twice, value) is None
+    assert "is not valid under any" in validation_error(twice, {"a": {}})

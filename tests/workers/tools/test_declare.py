@@ -10,7 +10,7 @@ import pytest
 
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common.context import ToolContext
-from wakeline.workers.tools.declare import tool
+from wakeline.workers.tools.decorator import tool
 
 if TYPE_CHECKING:
     from decimal import Decimal

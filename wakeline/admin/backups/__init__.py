@@ -1,1 +1,1 @@
-"""Sessions to a file of JSON Lines, and back. docs/backups.md has the format, which is kept for good."""
+"""Export of sessions to JSON Lines, and import. docs/backups.md has the format, which is stable."""

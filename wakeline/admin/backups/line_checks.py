@@ -1,14 +1,14 @@
-"""A line that survives being rewritten, and shows being changed.
+"""A checksum for each export line, which survives reformatting and detects a changed value.
 
 A commit's id is a hash of its bytes, but a JSON tool may sort keys, escape other characters, or write 1.0
 as 1. So each line gets a `check` with what it takes to get the first bytes back, in up to three words:
 
 1. The hash of the line as first written, without `check`.
-2. The order of each object's keys, as their places when sorted. Objects are parted by dots, and those with
-   fewer than two keys are passed over.
+2. The order of each object's keys, as their places when sorted. Objects are separated by dots, and those with
+   fewer than two keys are skipped.
 3. `N:TEXT` for the Nth number, if it is a float whose value does not tell how it was written.
 
-Bytes that this would not give back, as with a repeated key, stand whole in the place of 2: `=` and base64.
+If that cannot restore the bytes, as with a repeated key, word 2 is `=` and the whole line in base64.
 """
 
 import base64

@@ -1,4 +1,4 @@
-"""The lines of an export, beside those that are parts of sessions."""
+"""The record types of an export, apart from the parts of sessions."""
 
 from datetime import datetime
 from typing import TypeAlias
@@ -6,8 +6,6 @@ from typing import TypeAlias
 import msgspec
 
 from wakeline.store.backups.parts import Line, Part, Summary
-
-FORMAT = 1
 
 
 class Header(Line, frozen=True, tag="export"):
@@ -29,7 +27,7 @@ class Published(Line, frozen=True, tag="definition"):
 
 
 class LeftOut(Line, frozen=True, tag="left_out"):
-    """Stands in the place of a session that could not be read."""
+    """A placeholder for a session that could not be read."""
 
     session: str
     message: str

@@ -2,78 +2,59 @@
 
 import asyncio
 import contextlib
-import secrets
 import shlex
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
 from wakeline.cli.act.decisions import By, who
-from wakeline.cli.arguments.options import Durability, Namespace, Url
-from wakeline.cli.arguments.prompt_options import (
-    NO_WISHES,
-    AgentName,
-    ChosenSession,
-    Context,
-    Priority,
-    RunOptions,
-    Tenant,
-    context_from,
-)
-from wakeline.cli.arguments.target import Target, checked_session, flags_for
-from wakeline.cli.following.asking import Asker, Undecided
-from wakeline.cli.following.attending import exit_code, minding_workers
-from wakeline.cli.following.keyboard import Keyboard
+from wakeline.cli.arguments import prompt_options as args
+from wakeline.cli.arguments.target import WRITE_DEFAULTS, WriteTarget, checked_session
+from wakeline.cli.following.chat_input import DecisionPrompt, Keyboard, Undecided
+from wakeline.cli.following.stalls import exit_code, reporting_stalls
 from wakeline.cli.output import parked, terminal
 from wakeline.cli.output.exit_codes import CANCELLED, FAILED, INTERRUPTED, WAITING
-from wakeline.cli.output.run_view import RunView
-from wakeline.client.client import Client
+from wakeline.cli.output.run_view import RunView, terminal_view
+from wakeline.client.client import new_session_id
 from wakeline.client.run import Run
+from wakeline.client.session_handle import SessionHandle
 from wakeline.kernel.admission import checks
-from wakeline.kernel.log.commands import Cancel
 from wakeline.kernel.types.errors import Refused
-from wakeline.projections.approvals import Approval, approvals_of
-from wakeline.store.sessions import inbox, log
-from wakeline.store.store import Store
+from wakeline.projections.approvals import Approval
 
 _CANCEL_SECONDS = 2
 
 
 def chat(
-    agent: AgentName,
+    agent: args.AgentName,
     /,
     *,
-    session: ChosenSession = None,
-    context: Context = None,
-    tenant: Tenant = None,
-    priority: Priority = None,
+    session: args.ChosenSession = None,
+    context: args.Context = None,
+    tenant: args.Tenant = None,
+    priority: args.Priority = None,
     by: By = None,
-    wishes: RunOptions = NO_WISHES,
-    url: Url = None,
-    namespace: Namespace = None,
-    durability: Durability = None,
+    options: args.RunOptions = args.NO_OPTIONS,
+    target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
     checks.check_tenant(tenant)
     checks.check_priority(priority)
-    given, wished, target = context_from(context), wishes.checked(), Target.to_act_on(url, namespace)
+    fields = args.prompt_fields(context, tenant, priority) | options.checked()
     checks.check_name("agent", agent)
     if by:
         checks.check_name("--by", by)
-    session = f"s_{secrets.token_hex(8)}" if session is None else checked_session(session)
-    opened, keyboard, flags = contextlib.AsyncExitStack(), Keyboard(), flags_for(url, namespace)
+    session = new_session_id() if session is None else checked_session(session)
+    opened, keyboard, flags = contextlib.AsyncExitStack(), Keyboard(), target.flags
     # The loop runs only during a turn. Between turns the keyboard is read plainly, with line editing.
     with asyncio.Runner() as runner:
         try:
-            store = runner.run(opened.enter_async_context(target.look()))
-            client = Client(target.url, namespace=target.namespace, durability=durability)
-            runner.run(opened.enter_async_context(client))
-            keys = store.keys.of(session)
-            terminal.say(f"Session {session}" + (", continued" if runner.run(log.head(store, keys)) else ""))
-            turns = _Turns(runner, store, session, Asker(runner, client, keyboard, who(by)), flags)
-            send = partial(
-                client.send, agent, session=session, context=given, tenant=tenant, priority=priority, **wished
-            )
+            reader = runner.run(opened.enter_async_context(target.read()))
+            client = runner.run(opened.enter_async_context(target.client()))
+            handle = runner.run(reader.session(session, must_exist=False))
+            terminal.say(f"Session {session}" + (", continued" if runner.run(handle.exists()) else ""))
+            turns = _Turns(runner, handle, DecisionPrompt(runner, client, keyboard, who(by)), flags)
+            send = partial(client.send, agent, session=session, **fields)
             code = _talk(turns, keyboard, send, partial(client.run, session))
-            if runner.run(log.head(store, keys)):
+            if runner.run(handle.exists()):
                 back = f"To come back: wakeline chat {shlex.join([agent, '--session', session])}{flags}"
                 terminal.stderr().print(terminal.one_line(back), style="dim")
         finally:
@@ -121,19 +102,17 @@ def _prompts(keyboard: Keyboard) -> Iterator[str]:
 
 
 class _Turns:
-    def __init__(self, runner: asyncio.Runner, store: Store, session: str, asker: Asker, flags: str) -> None:
-        self._runner, self._store, self._asker, self._flags = runner, store, asker, flags
-        self._keys = store.keys.of(session)
+    def __init__(
+        self, runner: asyncio.Runner, session: SessionHandle, prompt: DecisionPrompt, flags: str
+    ) -> None:
+        self._runner, self._session, self._prompt, self._flags = runner, session, prompt, flags
         self._view: RunView | None = None
 
     def take(self, start: Callable[[], Awaitable[Run]], since: str | None = None) -> int:
         """Show one run to its end, and ask whenever it parks."""
 
         async def view() -> RunView:
-            if self._view is None:
-                answer = terminal.stdout()
-                live = terminal.is_terminal(answer)
-                self._view = RunView(await start(), terminal.stderr(), answer=answer, live=live, since=since)
+            self._view = self._view or terminal_view(await start(), since)
             return self._view
 
         self._view = None
@@ -142,12 +121,12 @@ class _Turns:
         return code
 
     def waiting(self) -> list[Approval]:
-        return self._runner.run(approvals_of(self._store, self._keys))
+        return self._runner.run(self._session.approvals())
 
     def ask(self) -> None:
         # Read anew each time, since others may decide too.
         while waiting := self.waiting():
-            self._asker.ask(waiting[0])
+            self._prompt.ask(waiting[0])
 
     def say_what_waits(self) -> None:
         if waiting := self.waiting():
@@ -159,12 +138,12 @@ class _Turns:
             parked.print_commands(terminal.stderr(), each, self._flags)
 
     async def _follow(self, view: Callable[[], Awaitable[RunView]]) -> int:
-        """The first Ctrl-C cancels this task, so the work is in others that it only waits for."""
+        """The first Ctrl-C cancels this task, so the work runs in other tasks that it only awaits."""
         opening = asyncio.ensure_future(view())
 
         async def show() -> int:
             shown = await opening
-            async with minding_workers(self._store, shown.run.session, shown.run.id, self._flags):
+            async with reporting_stalls(self._session, shown.run.id, self._flags):
                 return exit_code(await shown.show())
 
         showing = asyncio.create_task(show())
@@ -172,7 +151,7 @@ class _Turns:
             try:
                 return await asyncio.shield(showing)
             except asyncio.CancelledError:
-                return await _cancel(self._store, (await opening).run, showing)
+                return await _cancel(self._session, (await opening).run.id, showing)
         except Refused as refusal:
             terminal.complain(str(refusal))
             return FAILED
@@ -181,16 +160,13 @@ class _Turns:
             await asyncio.gather(showing, return_exceptions=True)
 
 
-async def _cancel(store: Store, run: Run, showing: asyncio.Task[int]) -> int:
-    # By its id: the session's current run may be someone else's, with this one queued behind it.
-    await inbox.signal(store, run.session, Cancel(run.id, "cancel"))
+async def _cancel(session: SessionHandle, run: str, showing: asyncio.Task[int]) -> int:
+    await session.cancel(run)
     with contextlib.suppress(TimeoutError):
         # It may have parked just before the cancel.
         if (code := await asyncio.wait_for(showing, _CANCEL_SECONDS)) != WAITING:
             return code
-    keys = store.keys.of(run.session)
-    head, marks = await log.head(store, keys), await log.run_marks(store, keys, run.id)
-    if head and head.run and marks and not marks.start:
+    if await session.is_behind_another(run):
         terminal.say("The prompt is queued behind another run, and cannot be taken back.", "yellow")
     else:
         terminal.say("The cancel is stored. The run ends as soon as a worker sees it.", "yellow")

@@ -9,26 +9,23 @@ from typing import Annotated, TypeAlias
 
 from cyclopts import CycloptsError, Parameter
 
-from wakeline.cli.arguments.options import Durability, Json, Namespace, Session, Url
+from wakeline.admin.wording import counted
+from wakeline.cli.arguments.options import Json, Session
 from wakeline.cli.arguments.prompt_options import Timeout, object_from, text_from
-from wakeline.cli.arguments.target import Target, flags_for, session_keys
-from wakeline.cli.following.attending import tell_of_no_worker
-from wakeline.cli.following.outcomes import attend
-from wakeline.cli.following.verdicts import Standing, standing_decision
+from wakeline.cli.arguments.target import WriteTarget
+from wakeline.cli.following.outcomes import follow_run
+from wakeline.cli.following.stalls import warn_if_no_worker
 from wakeline.cli.output import terminal
 from wakeline.cli.output.parked import command_line
-from wakeline.cli.output.render import EXCERPT, use_text, verdict_text
+from wakeline.cli.output.render import EXCERPT, decision_text, use_text
 from wakeline.client import call_decisions
-from wakeline.client.run import Run
+from wakeline.client.call_decisions import FirstDecision
+from wakeline.client.session_handle import SessionHandle
 from wakeline.kernel.admission.run_options import decision_of
 from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.log.events import ApprovalRequested
 from wakeline.kernel.types.errors import NotFound, Refused
-from wakeline.projections.approvals import Approval, approvals_of
-from wakeline.store.inspection import reads
-from wakeline.store.keys import SessionKeys
-from wakeline.store.store import Store
-from wakeline.workers.background.decisions import decide
+from wakeline.projections.approvals import Approval
 from wakeline.workers.common import settings
 
 _CALLS_SHOWN = 10
@@ -41,16 +38,13 @@ By: TypeAlias = Annotated[str | None, Parameter(help="Who decides, for the log. 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class _Common:
+class _Common(WriteTarget):
     by: By = None
     wait: Annotated[bool, Parameter(show_default=False, help="Show the rest of the run, as `send` does.")] = (
         False
     )
     timeout: Timeout = None
     json: Json = False
-    url: Url = None
-    namespace: Namespace = None
-    durability: Durability = None
 
 
 _DEFAULTS = _Common()
@@ -108,51 +102,51 @@ def who(by: str | None) -> str:
 async def _decide(session: str, decision: Decision, options: _Common) -> int:
     if options.timeout is not None and not options.wait:
         raise CycloptsError(msg="--timeout bounds the wait for the rest of the run, so it needs --wait.")
-    target, flags = (
-        Target.to_act_on(options.url, options.namespace),
-        flags_for(options.url, options.namespace),
-    )
-    async with target.look() as store:
-        await reads.existing_head(store, keys := session_keys(store, session))
-        async with target.act(options.durability) as acting:
-            asked, standing = await _post(acting, keys, decision, flags)
-            if options.json:
-                terminal.print_json(_json_row(session, asked, standing or decision, repeated=bool(standing)))
-            elif standing:
-                terminal.say(f"Call {decision.call} was already {standing.text}. Nothing changed.")
-            elif not options.wait:
-                await _report(store, keys, asked, decision, flags)
-            if not options.wait:
-                return 0
-            run = Run(acting, session, asked.run or "")
-            return await attend(store, run, options.timeout, options.json, flags, since=decision.call)
+    flags = options.flags
+    async with options.session(session) as reader, options.write() as connection:
+        writer = await connection.session(session, must_exist=False)
+        asked, earlier = await _post(writer, decision, flags)
+        if options.json:
+            terminal.print_json(_json_row(session, asked, earlier or decision, repeated=bool(earlier)))
+        elif earlier:
+            terminal.say(f"Call {decision.call} was already {_text(earlier)}. Nothing changed.")
+        elif not options.wait:
+            await _report(reader, asked, decision, flags)
+        if not options.wait:
+            return 0
+        run = writer.run(asked.run or "")
+        return await follow_run(reader, run, options.timeout, options.json, flags, since=decision.call)
 
 
 async def _post(
-    store: Store, keys: SessionKeys, decision: Decision, flags: str
-) -> tuple[Approval | ApprovalRequested, Standing | None]:
-    """The request, and for a repeat the decision that came first."""
-    session, call, waiting = keys.session, decision.call, await approvals_of(store, keys)
+    session: SessionHandle, decision: Decision, flags: str
+) -> tuple[Approval | ApprovalRequested, FirstDecision | None]:
+    """Posts it. Returns the request, and the earlier decision if this one repeats it."""
+    call, waiting = decision.call, await session.approvals()
     asked = next((each for each in waiting if each.call == call), None)
     if asked and asked.kind != "approval" and decision.decision == "approve":
-        way = command_line("answer", [session, call, "TEXT"], flags)
+        way = command_line("answer", [session.id, call, "TEXT"], flags)
         raise Refused("invalid_prompt", f"Call {call} waits for an answer, not an approval. Use `{way}`.")
     try:
-        is_first = await decide(store, keys, decision)
+        is_first = await session.decide(decision)
     except NotFound:
-        raise _unknown(session, call, waiting) from None
+        raise _unknown(session.id, call, waiting) from None
     if is_first and asked:
         return asked, None
-    standing = await standing_decision(store, keys, call)
-    if not is_first and (other := _difference(standing, decision)) is not None:
+    earlier = await session.first_decision(call)
+    if not is_first and (other := _difference(earlier, decision)) is not None:
         raise Refused(
-            "key_conflict", f"Call {call} was already {standing.text}{other}. The first decision stands."
+            "key_conflict", f"Call {call} was already {_text(earlier)}{other}. The first decision stands."
         )
-    return standing.request, None if is_first else standing
+    return earlier.request, None if is_first else earlier
 
 
-def _difference(first: Standing, second: Decision) -> str | None:
-    """None for a repeat, or else what the first's own words leave unsaid."""
+def _text(first: FirstDecision) -> str:
+    return decision_text(first.decision, first.by, first.arguments, first.reason)
+
+
+def _difference(first: FirstDecision, second: Decision) -> str | None:
+    """None for a repeat. Otherwise, words that name any difference which `_text(first)` does not show."""
     if first.decision != second.decision:
         return ""
     if first.decision == "answer":
@@ -170,7 +164,7 @@ def _unknown(session: str, call: str, waiting: list[Approval]) -> NotFound:
 
 
 def _json_row(
-    session: str, asked: Approval | ApprovalRequested, first: Standing | Decision, *, repeated: bool
+    session: str, asked: Approval | ApprovalRequested, first: FirstDecision | Decision, *, repeated: bool
 ) -> dict[str, object]:
     return {
         "type": "decision",
@@ -185,15 +179,15 @@ def _json_row(
 
 
 async def _report(
-    store: Store, keys: SessionKeys, asked: Approval | ApprovalRequested, decision: Decision, flags: str
+    session: SessionHandle, asked: Approval | ApprovalRequested, decision: Decision, flags: str
 ) -> None:
     arguments = asked.arguments if decision.arguments is None else decision.arguments
-    verdict = verdict_text(decision.decision, decision.by)
-    terminal.write(terminal.stdout(), f"{use_text(asked.tool, arguments, EXCERPT)} is {verdict}.\n")
-    await tell_of_no_worker(store, keys, "The decision is stored")
-    if left := len(await approvals_of(store, keys)):
-        lead = terminal.counted(left, "more call waits", "more calls wait")
-        command = terminal.one_line(f"wakeline approvals --session={shlex.quote(keys.session)}{flags}")
+    decided = decision_text(decision.decision, decision.by)
+    terminal.write(terminal.stdout(), f"{use_text(asked.tool, arguments, EXCERPT)} is {decided}.\n")
+    await warn_if_no_worker(session, "The decision is stored")
+    if left := len(await session.approvals()):
+        lead = counted(left, "more call waits", "more calls wait")
+        command = terminal.one_line(f"wakeline approvals --session={shlex.quote(session.id)}{flags}")
     else:
-        lead, command = "To watch the run", command_line("events", [keys.session], f" --follow{flags}")
+        lead, command = "To watch the run", command_line("events", [session.id], f" --follow{flags}")
     terminal.stderr().print(f"{lead}: {command}", style="dim")

@@ -1,4 +1,4 @@
-"""From the `APP` of a command line to its agents."""
+"""Imports the `APP` argument, and finds its agents."""
 
 import importlib
 import importlib.util
@@ -13,7 +13,7 @@ from typing import Any
 
 from wakeline.cli.output.log_format import without_passwords
 from wakeline.kernel.types.errors import SetupError, WakelineError
-from wakeline.projections.own_views import Projection
+from wakeline.projections.custom_views import Projection
 from wakeline.workers.agents.agent import Agent
 
 log = logging.getLogger("wakeline.cli")
@@ -86,7 +86,7 @@ def _names_part_of(missing: str | None, module: str) -> bool:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Under its own name where it can be, so that a neighbour's `import app` does not run it again."""
+    """Imports it under its own name if possible, so that an `import app` elsewhere does not run it again."""
     root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root, parts = root.parent, [root.name, *parts]

@@ -1,4 +1,4 @@
-"""The options that describe a prompt, and their reading."""
+"""The options that describe a prompt, and their parsers."""
 
 import math
 import sys
@@ -70,7 +70,7 @@ class RunOptions:
 
     @property
     def flags(self) -> list[str]:
-        """Those that are given, but for the budget's."""
+        """The flags that were given, apart from the budget's."""
         given = [name for name, value in vars(self).items() if value is not None]
         return [f"--{name.replace('_', '-')}" for name in given if not name.startswith("budget")]
 
@@ -84,11 +84,15 @@ class RunOptions:
         return {"version": version, "resolver": resolver, "overrides": given or None, "budget": budget}
 
 
-NO_WISHES = RunOptions()
+NO_OPTIONS = RunOptions()
 
 
-def context_from(text: str | None) -> JsonObject | None:
-    return None if text is None else object_from("--context", text, '{"user": "ada"}')
+def prompt_fields(
+    context: str | None, tenant: str | None, priority: int | None, deadline: str | None = None
+) -> dict[str, Any]:
+    """The options that all prompts have, as keywords of `Client.send`."""
+    given = None if context is None else object_from("--context", context, '{"user": "ada"}')
+    return {"context": given, "deadline": _deadline_from(deadline), "tenant": tenant, "priority": priority}
 
 
 def variants_from(texts: list[str] | None) -> list[JsonObject]:
@@ -104,7 +108,7 @@ def object_from(flag: str, text: str, example: str) -> JsonObject:
         ) from None
 
 
-def deadline_from(text: str | None) -> float | str | None:
+def _deadline_from(text: str | None) -> float | str | None:
     # The client says what is wrong with a time.
     if text is None or ":" in text:
         return text
@@ -114,7 +118,7 @@ def deadline_from(text: str | None) -> float | str | None:
     except ValueError:
         pass
     raise CycloptsError(
-        msg=f"--deadline is {checks.shown(text)}. "
+        msg=f"--deadline is {checks.quoted(text)}. "
         "Give seconds from now, like 30, or an RFC 3339 time, like 2030-01-31T09:00:00Z."
     )
 

@@ -1,69 +1,80 @@
-"""The server and namespace that a command is about."""
+"""The server and namespace that a command works on."""
 
 import contextlib
 import shlex
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from wakeline.client.locate import url_from
+from cyclopts import Parameter
+
+from wakeline.cli.arguments.options import Durability, Namespace, Url
+from wakeline.client.client import Client
+from wakeline.client.connection import Connection, redacted_url, url_from
+from wakeline.client.session_handle import SessionHandle
 from wakeline.kernel.admission import checks
 from wakeline.kernel.types.errors import SetupError
-from wakeline.store.connection.endpoint import Endpoint
-from wakeline.store.inspection import reads
-from wakeline.store.keys import SessionKeys
-from wakeline.store.store import Store
 from wakeline.workers.common import settings
 
 _PATIENCE_SECONDS = 10
 
 
-class Target(NamedTuple):
-    url: str
-    namespace: str
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Target:
+    """`--url` and `--namespace`, as they were given."""
 
-    @classmethod
-    def of(cls, url: str | None, namespace: str | None) -> "Target":
-        return cls(url_from(url), settings.namespace_from(namespace))
+    url: Url = None
+    namespace: Namespace = None
 
-    @classmethod
-    def to_act_on(cls, url: str | None, namespace: str | None) -> "Target":
-        target = cls.of(url, namespace)
-        if target.url.startswith("memory://"):
-            raise SetupError("memory:// lives in one process, so no worker could see this. Give a Redis URL.")
-        return target
+    @property
+    def flags(self) -> str:
+        """The given options, for the end of a suggested command. A password is left out."""
+        given = {"--namespace": self.namespace, "--url": self.url and redacted_url(self.url)}
+        return "".join(f" {flag} {shlex.quote(value)}" for flag, value in given.items() if value)
 
     @property
     def shown(self) -> str:
-        return f"{Endpoint(self.url).shown}, namespace {self.namespace}"
+        url, namespace = self.resolve()
+        return f"{redacted_url(url)}, namespace {namespace}"
 
-    def look(self) -> AbstractAsyncContextManager[Store]:
-        return reads.looking(self.url, self.namespace)
+    def resolve(self) -> tuple[str, str]:
+        """The URL and the namespace, with the defaults filled in."""
+        return url_from(self.url), settings.namespace_from(self.namespace)
+
+    def read(self) -> Connection:
+        return Connection(*self.resolve(), _PATIENCE_SECONDS, "master", read_only=True)
 
     @contextlib.asynccontextmanager
-    async def act(
-        self, durability: settings.Durability | None, *, partitions: int | None = None
-    ) -> AsyncIterator[Store]:
-        """A store to write to. A namespace that is new gets `partitions`."""
-        replicated = settings.is_replicated(durability)
-        store = await Store.open(
-            self.url, self.namespace, patience=_PATIENCE_SECONDS, partitions=partitions, replicated=replicated
-        )
-        try:
-            yield store
-        finally:
-            await store.close()
+    async def session(self, session: str) -> AsyncIterator[SessionHandle]:
+        """A read-only handle. Open it before `write` or `client`, so that a wrong id creates nothing."""
+        async with self.read() as connection:
+            yield await connection.session(session)
 
 
-def flags_for(url: str | None, namespace: str | None) -> str:
-    """The given options, for the end of a suggested command. A password is left out."""
-    given = {"--namespace": namespace, "--url": url and Endpoint(url).shown}
-    return "".join(f" {flag} {shlex.quote(value)}" for flag, value in given.items() if value)
+@Parameter(name="*")
+@dataclass(frozen=True)
+class WriteTarget(Target):
+    """The target of a command that changes something, which workers must be able to see."""
+
+    durability: Durability = None
+
+    def resolve(self) -> tuple[str, str]:
+        url, namespace = super().resolve()
+        if url.startswith("memory://"):
+            raise SetupError("memory:// lives in one process, so no worker could see this. Give a Redis URL.")
+        return url, namespace
+
+    def write(self, partitions: int | None = None) -> Connection:
+        """It creates a namespace that is new, with `partitions`."""
+        return Connection(*self.resolve(), _PATIENCE_SECONDS, self.durability, partitions=partitions)
+
+    def client(self) -> Client:
+        url, namespace = self.resolve()
+        return Client(url, namespace=namespace, durability=self.durability)
+
+
+READ_DEFAULTS, WRITE_DEFAULTS = Target(), WriteTarget()
 
 
 def checked_session(session: str) -> str:
     return checks.check_session(session, settings.limits_from(None))
-
-
-def session_keys(store: Store, session: str) -> SessionKeys:
-    return store.keys.of(checked_session(session))

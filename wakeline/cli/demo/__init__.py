@@ -1,17 +1,17 @@
-"""The guided tour. `shop` and `desk` are its apps, `stage` runs them, and `tour` plays the scenes."""
+"""The guided tour. `shop` and `desk` are its apps, `stage` runs them, and `tour` plays the `scenes`."""
 
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from wakeline.cli.arguments.options import Namespace, Url
-from wakeline.workers.models import current
+from wakeline.workers.models import example_models
 
 
 def demo(
     *,
     model: Annotated[
-        str | None, Parameter(help=f"A real model, such as {current.OPENAI}. Default: a scripted one.")
+        str | None, Parameter(help=f"A real model, such as {example_models.OPENAI}. Default: a scripted one.")
     ] = None,
     url: Annotated[
         Url, Parameter(help="A Redis URL to use instead of a private server. Default: WAKELINE_URL.")

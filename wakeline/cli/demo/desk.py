@@ -1,4 +1,4 @@
-"""The demo's second app: a front desk that has three things to route before it answers."""
+"""The demo's second app: a front desk with routers for its state, skill and reasoning mode."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""The demo's bank: a file, outside Redis. It drops no repeats, so a second payment would show."""
+"""The demo's bank: a file outside Redis. It does not deduplicate, so a second payment would show."""
 
 import os
 from pathlib import Path

@@ -1,13 +1,13 @@
-"""The Redis that the demo runs on: the user's, a private one, or else an imitation."""
+"""The Redis that the demo runs on: the user's, a private one, or else fakeredis."""
 
 import contextlib
 import threading
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from wakeline.client.connection import is_in_memory, redacted_url
 from wakeline.dev.private_server import DEFAULT_FOLDER, private_server, running_url, usable_server
 from wakeline.kernel.types.errors import SetupError
-from wakeline.store.connection.endpoint import Endpoint
 
 
 class Server(NamedTuple):
@@ -18,8 +18,8 @@ class Server(NamedTuple):
 
 @contextlib.contextmanager
 def demo_server(url: str | None) -> Iterator[Server]:
-    if url and not Endpoint(url).in_memory:
-        yield Server(url, "given", Endpoint(url).shown)
+    if url and not is_in_memory(url):
+        yield Server(url, "given", redacted_url(url))
     elif reason := ("memory:// keeps nothing." if url else _why_no_real_one()):
         with _fakeredis() as fake_url:
             yield Server(fake_url, "fake", f"fakeredis, an imitation in memory, at {fake_url}\n{reason}")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from wakeline import Agent, Hook, ToolContext, ToolError, ToolUse, tool
 from wakeline.cli.demo.ledger import Ledger
-from wakeline.cli.demo.script import scripted_model
-from wakeline.workers.agents.hooks import Blocked
+from wakeline.cli.demo.scripted_model import scripted_model
+from wakeline.workers.agents.hooks.base import Blocked
 from wakeline.workers.models.base import Model
 
 LIMIT_DOLLARS = 100

@@ -1,4 +1,4 @@
-"""What a scene has to work with."""
+"""The helpers that scenes use to send prompts, show runs and confirm claims."""
 
 import asyncio
 import contextlib
@@ -10,8 +10,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.text import Text
 
-from wakeline.cli.demo.crew import Crew
 from wakeline.cli.demo.ledger import Ledger
+from wakeline.cli.demo.worker_pool import WorkerPool
 from wakeline.cli.output import terminal
 from wakeline.cli.output.run_view import RunView
 from wakeline.client.client import Client
@@ -32,11 +32,11 @@ _FAULTS_OF_MODELS = ("max_steps", "truncated", "content_filter")
 
 
 class NotShown(WakelineError):
-    """What a scene set out to show did not happen."""
+    """A scene's claim did not hold."""
 
 
 class ModelStrayed(NotShown):
-    """The model did not do its part, so the scene shows nothing either way."""
+    """The model did not behave as the scene needs, so the scene proves nothing."""
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Stage:
     """`agent` and `session` are the current scene's. Its last run `streamed` a text, in `pieces`."""
 
     client: Client
-    crew: Crew
+    workers: WorkerPool
     ledger: Ledger
     console: Console
     agent: str = ""
@@ -53,9 +53,9 @@ class Stage:
     streamed: str = ""
 
     def tell(self, text: str, style: str = "", *, label: str = "") -> None:
-        """A paragraph, wrapped at words, that hangs from its label."""
+        """Prints a paragraph, wrapped at words and indented under its label."""
         width = max(min(self.console.width, _WIDEST) - len(label), 20)
-        for number, line in enumerate(Text(terminal.harmless(text)).wrap(self.console, width)):
+        for number, line in enumerate(Text(terminal.sanitized(text)).wrap(self.console, width)):
             start = " " * len(label) if number else label
             self.console.print(Text.assemble((start, f"bold {style}"), (line.plain.rstrip(), style)))
 
@@ -86,13 +86,13 @@ class Stage:
     async def show(
         self, view: RunView, meanwhile: Callable[[], Coroutine[None, None, None]] | None = None
     ) -> Result:
-        """Until the run succeeds or parks."""
+        """Shows the run until it succeeds or parks."""
         showing = asyncio.create_task(view.show())
         measuring = asyncio.create_task(self._measure(view.run))
         tasks = [showing, measuring, *([asyncio.create_task(meanwhile())] if meanwhile else [])]
         try:
             while not showing.done():
-                self.crew.check()
+                self.workers.check()
                 await asyncio.wait([showing], timeout=_POLL_SECONDS)
             await asyncio.wait([measuring], timeout=_CATCH_UP_SECONDS)
         finally:
@@ -112,7 +112,7 @@ class Stage:
         return result
 
     async def _measure(self, run: Run) -> None:
-        """A small model can repeat itself without end. A cap on tokens would starve a thinking one."""
+        """Counts the deltas, and cancels an endless answer. A token cap would starve a thinking model."""
         self.pieces, self.streamed, before_call = 0, "", ""
         async with contextlib.aclosing(run.stream()) as items:
             async for item in items:

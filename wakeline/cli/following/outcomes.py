@@ -1,26 +1,27 @@
-"""Waits for a run, and prints where it stopped: at its answer, or at what a person must decide."""
+"""Follows a run, and prints its answer, or the calls and variants that it waits on."""
 
 import asyncio
+import contextlib
 import shlex
+from typing import Any
 
 import msgspec
 from rich.text import Text
 
-from wakeline.cli.following.attending import exit_code, minding_workers
-from wakeline.cli.look.branches import branches_of_run, json_row
+from wakeline.cli.following.stalls import exit_code, reporting_stalls
+from wakeline.cli.look.branches import json_row
 from wakeline.cli.output import branch_tree, parked, terminal
 from wakeline.cli.output.exit_codes import TIMED_OUT
-from wakeline.cli.output.run_view import RunView
+from wakeline.cli.output.run_view import terminal_view
 from wakeline.client.run import Run
-from wakeline.projections.approvals import approvals_of
+from wakeline.client.session_handle import SessionHandle
+from wakeline.kernel.types.errors import NotFound
 from wakeline.projections.branches import Branch
 from wakeline.projections.results import Result
-from wakeline.store.sessions import log
-from wakeline.store.store import Store
 
 
-async def attend(
-    store: Store,
+async def follow_run(
+    session: SessionHandle,
     run: Run,
     timeout: float | None,
     json: bool,
@@ -32,36 +33,31 @@ async def attend(
     """Returns the exit code.
 
     Args:
-        flags: They end each command that is suggested.
+        flags: Appended to each suggested command.
         since: A committed branch or a decided call, from which the run is shown.
         spent: The seconds of `timeout` that have passed already.
     """
-    keys = store.keys.of(run.session)
     try:
-        async with (
-            minding_workers(store, run.session, run.id, flags),
-            asyncio.timeout(timeout and timeout - spent),
-        ):
-            result = await (run.result() if json else _show(run, since))
+        async with reporting_stalls(session, run.id, flags), asyncio.timeout(timeout and timeout - spent):
+            result = await (run.result() if json else terminal_view(run, since).show())
     except asyncio.CancelledError:
-        terminal.say(f"\nThe run goes on.{_ways_on(run, flags)}")
+        terminal.say(f"\nThe run goes on.{_next_commands(run, flags)}")
         raise
     except TimeoutError:
-        marks = await log.run_marks(store, keys, run.id)
-        if not marks or not (marks.end or marks.waiting):
+        status: Any = "queued"
+        with contextlib.suppress(NotFound):
+            status = await session.run_status(run.id)
+        if status in ("queued", "running"):
             late = f"The run has not ended after {timeout:g} s, and goes on."
-            terminal.say(late + _ways_on(run, flags), "yellow")
+            terminal.say(late + _next_commands(run, flags), "yellow")
             if json:
-                status = "running" if marks and marks.start else "queued"
                 _print_result(Result(session=run.session, run=run.id, status=status, text=""))
             return TIMED_OUT
-        result = await (run.result() if json else _show(run, since))
+        result = await (run.result() if json else terminal_view(run, since).show())
     if any(each.kind != "branch" for each in result.waiting_for):
-        await _print_calls(store, result, json, flags)
+        await _print_calls(session, json, flags)
     elif result.status == "waiting":
-        variants = [
-            each for each in await branches_of_run(store, keys, result.run) if each.purpose == "variant"
-        ]
+        variants = await session.variants(result.run)
         if json:
             for each in variants:
                 terminal.print_json({"type": "branch", **json_row(run.session, each)})
@@ -73,15 +69,8 @@ async def attend(
     return exit_code(result)
 
 
-async def _show(run: Run, since: str | None) -> Result:
-    # A pipe cannot take back the tokens of a failed attempt, so it gets only the final answer.
-    answer = terminal.stdout()
-    live = terminal.is_terminal(answer)
-    return await RunView(run, terminal.stderr(), answer=answer, live=live, since=since).show()
-
-
-async def _print_calls(store: Store, result: Result, json: bool, flags: str) -> None:
-    waiting = await approvals_of(store, store.keys.of(result.session))
+async def _print_calls(session: SessionHandle, json: bool, flags: str) -> None:
+    waiting = await session.approvals()
     if json:
         for each in waiting:
             terminal.print_json({"type": "approval", **parked.json_row(each)})
@@ -91,7 +80,7 @@ async def _print_calls(store: Store, result: Result, json: bool, flags: str) -> 
         terminal.say("The run waited for a person, and someone has just decided. It goes on.")
 
 
-def _ways_on(run: Run, flags: str) -> str:
+def _next_commands(run: Run, flags: str) -> str:
     name = shlex.quote(run.session)
     return (
         f"\nTo watch it: wakeline events {name} --follow{flags}\nTo end it:   wakeline cancel {name}{flags}"

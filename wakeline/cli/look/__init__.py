@@ -1,1 +1,1 @@
-"""The commands that only read."""
+"""The commands that show sessions and the pool."""

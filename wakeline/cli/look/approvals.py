@@ -6,16 +6,16 @@ from typing import Annotated
 from cyclopts import CycloptsError, Parameter, validators
 from rich.text import Text
 
-from wakeline.cli.arguments.options import Json, Namespace, Url
-from wakeline.cli.arguments.target import Target, flags_for, session_keys
+from wakeline.admin.wording import duration
+from wakeline.cli.arguments.options import Json
+from wakeline.cli.arguments.target import READ_DEFAULTS, Target
 from wakeline.cli.output import parked, terminal
 from wakeline.cli.output.paging import After, Prefix, check_ids, pages
 from wakeline.cli.output.render import EXCERPT, use_text
 from wakeline.cli.output.table import Table
 from wakeline.cli.output.terminal import one_line
-from wakeline.projections.approvals import Approval, approvals_of, list_approvals
-from wakeline.store.inspection import reads
-from wakeline.store.store import Store
+from wakeline.client.client import Client, client_on
+from wakeline.projections.approvals import Approval
 
 
 async def approvals(
@@ -30,8 +30,7 @@ async def approvals(
         Parameter(validator=validators.Number(gte=1), help="Show at most this many sessions. Default: all."),
     ] = None,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> None:
     if session is not None and (prefix or after or limit):
         raise CycloptsError(
@@ -40,37 +39,38 @@ async def approvals(
     check_ids(prefix, after)
     table, kinds = Table(terminal.stdout(), "SESSION", "CALL", "KIND", "WAITED", "TOOL"), set[str]()
 
-    def show(store: Store, found: list[Approval]) -> None:
+    async def show(found: list[Approval]) -> None:
         if json:
             for each in found:
                 terminal.print_json(parked.json_row(each))
         elif found:
             most = EXCERPT if session is None else None
-            table.add(_cells(each, store.clock.now_ms(), most) for each in found)
+            now_ms = await connection.now_ms()
+            table.add(_cells(each, now_ms, most) for each in found)
             kinds.update(each.kind for each in found)
 
-    async with Target.of(url, namespace).look() as store:
+    async with target.read() as connection:
+        client = client_on(connection)
         if session is not None:
-            await reads.existing_head(store, keys := session_keys(store, session))
-            show(store, await approvals_of(store, keys))
+            await show(await client.approvals(session))
             if not (kinds or json):
                 terminal.say(f"No call waits in session {session!r}.")
         else:
             such = "such " if prefix or after else ""
             async for page in pages(
-                lambda last, count: _by_session(store, prefix or "", last, count),
+                lambda last, count: _by_session(client, prefix or "", last, count),
                 lambda calls: calls[0].session,
                 after,
                 limit,
-                None if json else f"No {such}call waits in the namespace {store.keys.namespace!r}.",
+                None if json else f"No {such}call waits in the namespace {connection.namespace!r}.",
             ):
-                show(store, list(chain(*page)))
+                await show(list(chain(*page)))
     if kinds:
-        _say_commands(kinds, flags_for(url, namespace))
+        _say_commands(kinds, target.flags)
 
 
-async def _by_session(store: Store, prefix: str, after: str | None, limit: int) -> list[list[Approval]]:
-    found = await list_approvals(store, prefix=prefix, after=after, limit=limit)
+async def _by_session(client: Client, prefix: str, after: str | None, limit: int) -> list[list[Approval]]:
+    found = await client.approvals(prefix=prefix, after=after, limit=limit)
     return [list(calls) for _, calls in groupby(found, lambda each: each.session)]
 
 
@@ -82,7 +82,7 @@ def _cells(approval: Approval, now_ms: int, most: int | None) -> list[Text]:
     if approval.child:
         call.append(f"  from {one_line(approval.child)}", "dim")
     ids = (approval.session, approval.call, approval.kind)
-    return [*(Text(one_line(each)) for each in ids), Text(terminal.duration(waited), "dim"), call]
+    return [*(Text(one_line(each)) for each in ids), Text(duration(waited), "dim"), call]
 
 
 def _say_commands(kinds: set[str], flags: str) -> None:

@@ -8,22 +8,17 @@ import msgspec
 from cyclopts import Parameter
 from rich.text import Text
 
-from wakeline.cli.arguments.options import Json, Limit, Namespace, Session, Url
-from wakeline.cli.arguments.target import Target, session_keys
+from wakeline.cli.arguments.options import Json, Limit, Session
+from wakeline.cli.arguments.target import READ_DEFAULTS, Target
 from wakeline.cli.output import branch_tree, terminal
 from wakeline.cli.output.paging import pages
-from wakeline.client.run_stream import marks_of
+from wakeline.client.session_handle import SessionHandle
 from wakeline.client.variants import number_of
 from wakeline.kernel.admission import checks
-from wakeline.kernel.log.events import BranchScheduled, UserMessage
+from wakeline.kernel.log.events import UserMessage
 from wakeline.kernel.types.definition import Variant
 from wakeline.kernel.types.messages import JsonObject, text_of
 from wakeline.projections.branches import Branch
-from wakeline.projections.projector import list_branches
-from wakeline.store.inspection import reads
-from wakeline.store.keys import SessionKeys
-from wakeline.store.sessions import log
-from wakeline.store.store import Store
 
 _PROMPT_EXCERPT = 48
 
@@ -43,19 +38,16 @@ async def branches(
     ] = None,
     limit: Limit = None,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> None:
-    async with Target.of(url, namespace).look() as store:
-        keys = session_keys(store, session)
-        await reads.existing_head(store, keys)
+    async with target.session(session) as handle:
         numbers = range(1, sys.maxsize)
         if run is not None:
-            numbers = await _numbers_in(store, keys, checks.check_name("--run", run))
+            numbers = await handle.branch_numbers(checks.check_name("--run", run))
 
         async def read(last: str | None, count: int) -> list[Branch]:
             first = max(numbers.start, (number_of(last) or 0) + 1)
-            return await list_branches(store, keys, first - 1, max(min(count, numbers.stop - first), 0))
+            return await handle.branches(range(first, min(first + count, numbers.stop)))
 
         turn: list[Branch] = []
         is_first = True
@@ -65,21 +57,16 @@ async def branches(
                     terminal.print_json(json_row(session, branch))
                     continue
                 if turn and turn[0].run != branch.run:
-                    await _draw(store, keys, turn, is_first=is_first, may_be_cut=is_first and bool(after))
+                    await _draw(handle, turn, is_first=is_first, may_be_cut=is_first and bool(after))
                     turn, is_first = [], False
                 turn.append(branch)
         if turn:
-            await _draw(store, keys, turn, is_first=is_first, may_be_cut=bool(after or limit))
+            await _draw(handle, turn, is_first=is_first, may_be_cut=bool(after or limit))
             if limit and await read(turn[-1].id, 1):
                 terminal.say(f"There are more: go on with --after {turn[-1].id}")
         elif not json:
             owner = f"Run {run}" if run else f"Session {session!r}"
             terminal.say(f"{owner} has no branches{f' after {after}' if after else ''}.")
-
-
-async def branches_of_run(store: Store, keys: SessionKeys, run: str) -> list[Branch]:
-    numbers = await _numbers_in(store, keys, run)
-    return await list_branches(store, keys, numbers.start - 1, len(numbers))
 
 
 def json_row(session: str, branch: Branch) -> JsonObject:
@@ -89,25 +76,12 @@ def json_row(session: str, branch: Branch) -> JsonObject:
     return {"session": session, **row, **settings, **msgspec.structs.asdict(usage)}
 
 
-async def _numbers_in(store: Store, keys: SessionKeys, run: str) -> range:
-    """Those of a run's branches. They have no gaps, since a session has one run at a time."""
-    marks = await marks_of(store, keys, run)
-    end = (await reads.existing_head(store, keys)).position
-    count = marks.end - marks.start if marks.end else None
-    events = await log.events(store, keys, end, marks.start, count) if marks.start else []
-    numbers = [number_of(event.branch) or 0 for event in events if type(event) is BranchScheduled]
-    return range(numbers[0], numbers[-1] + 1) if numbers else range(1, 1)
-
-
-async def _draw(
-    store: Store, keys: SessionKeys, turn: Sequence[Branch], *, is_first: bool, may_be_cut: bool
-) -> None:
+async def _draw(session: SessionHandle, turn: Sequence[Branch], *, is_first: bool, may_be_cut: bool) -> None:
     console, run = terminal.stdout(), turn[0].run
-    start = (await marks_of(store, keys, run)).start
-    [first] = (event for event in await log.commit_holding(store, keys, start) if event.seq == start)
+    first = await session.first_event(run)
     prompt = text_of(first.blocks) if type(first) is UserMessage else "(resumed)"
     title = Text.assemble(
         "" if is_first else "\n", (run, "bold"), "  ", (terminal.one_line(prompt, _PROMPT_EXCERPT), "blue")
     )
-    is_cut = may_be_cut and len(await _numbers_in(store, keys, run)) > len(turn)
+    is_cut = may_be_cut and len(await session.branch_numbers(run)) > len(turn)
     branch_tree.draw(console, title, turn, is_whole=not is_cut)

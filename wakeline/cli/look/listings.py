@@ -2,30 +2,33 @@
 
 import contextlib
 import sys
-from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 from rich.text import Text
 
 from wakeline.admin import dead_entries
-from wakeline.cli.arguments.options import Json, Limit, Namespace, Session, Url
-from wakeline.cli.arguments.target import Target, session_keys
-from wakeline.cli.output import render, session_table, terminal
+from wakeline.cli.arguments.options import Json, Limit, Session
+from wakeline.cli.arguments.target import READ_DEFAULTS, Target
+from wakeline.cli.output import render, terminal
 from wakeline.cli.output.paging import After, Prefix, check_ids, pages
 from wakeline.cli.output.table import Table
-from wakeline.client.run_stream import POLL_SECONDS
-from wakeline.kernel.log.commits import Position
-from wakeline.kernel.log.events import Event
-from wakeline.projections.projector import list_sessions
-from wakeline.store.connection.wakeup import Wakeup
-from wakeline.store.inspection import reads
-from wakeline.store.keys import SessionKeys
-from wakeline.store.sessions import log
-from wakeline.store.shared import streams
-from wakeline.store.store import Store
+from wakeline.cli.output.terminal import one_line
+from wakeline.client.client import client_on
+from wakeline.projections.sessions import Session as SessionRow
 
 _FIELD_EXCERPT = 60
+_TITLES = ("SESSION", "AGENT", "RUNS", "UPDATED", "STATUS")
+_STYLES = {
+    "succeeded": "green",
+    "failed": "red",
+    "damaged": "bold red",
+    "cancelled": "yellow",
+    "running": "cyan",
+    "waiting": "bold yellow",
+    "queued": "blue",
+}
 
 
 def _check_entry_id(_: object, entry_id: str | None) -> None:
@@ -39,25 +42,24 @@ async def sessions(
     after: After = None,
     limit: Limit = None,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> None:
     check_ids(prefix, after)
-    table, some_wait = Table(terminal.stdout(), *session_table.TITLES), False
-    async with Target.of(url, namespace).look() as store:
+    table, some_wait = Table(terminal.stdout(), *_TITLES), False
+    async with target.read() as connection:
         such = "such " if prefix or after else ""
         async for page in pages(
-            lambda last, count: list_sessions(store, prefix=prefix or "", after=last, limit=count),
+            lambda last, count: client_on(connection).sessions(prefix=prefix or "", after=last, limit=count),
             lambda row: row.session,
             after,
             limit,
-            None if json else f"There are no {such}sessions in the namespace {store.keys.namespace!r}.",
+            None if json else f"There are no {such}sessions in the namespace {connection.namespace!r}.",
         ):
             if json:
                 for row in page:
                     terminal.print_json(row)
             else:
-                table.add(map(session_table.cells, page))
+                table.add(map(_cells, page))
                 some_wait = some_wait or any(row.status == "waiting" for row in page)
     if some_wait:
         terminal.say("`wakeline approvals` lists the calls that wait, and `wakeline branches` the variants.")
@@ -73,13 +75,14 @@ async def events(
     after: Annotated[int, Parameter(validator=validators.Number(gte=0), help="Start after this seq.")] = 0,
     limit: Limit = None,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> None:
     console, shown = terminal.stdout(), 0
-    async with Target.of(url, namespace).look() as store:
-        async with contextlib.aclosing(_log(store, session_keys(store, session), after, follow)) as commits:
+    async with target.session(session) as handle:
+        async with contextlib.aclosing(handle.commits(after, follow=follow)) as commits:
             async for commit in commits:
+                if not commit:
+                    sys.stdout.flush()
                 for event in (event for event in commit if event.seq > after):
                     if json:
                         terminal.print_json(event)
@@ -98,42 +101,19 @@ async def dead(
     ] = None,
     limit: Limit = None,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> None:
-    async with Target.of(url, namespace).look() as store:
+    async with target.read() as connection:
         later = "later " if after else ""
         async for page in pages(
-            lambda last, count: streams.read_dead(store, after=last, limit=count),
+            partial(dead_entries.read, connection),
             lambda entry: entry.id,
             after,
             limit,
-            None if json else f"There are no {later}dead entries in the namespace {store.keys.namespace!r}.",
+            None if json else f"There are no {later}dead entries in the namespace {connection.namespace!r}.",
         ):
             for entry in page:
-                (terminal.print_json if json else _print_dead)(dead_entries.described(entry))
-
-
-async def _log(
-    store: Store, keys: SessionKeys, after: int, follow: bool
-) -> AsyncGenerator[list[Event], None]:
-    """Whole commits, from the one that holds seq `after`."""
-    end = (await reads.existing_head(store, keys)).position
-    position = end if after >= end.seq else Position()
-    if 0 < after < end.seq and (first := await log.commit_holding(store, keys, after)):
-        yield first
-        position = log.end_of(first)
-    wakeup = Wakeup()
-    topic = store.keys.topic("session", keys.session)
-    with store.notices.listening(topic, wakeup.set) if follow else contextlib.nullcontext():
-        while True:
-            async for commit in reads.commits(store, keys, position, end):
-                yield commit
-            if not follow:
-                return
-            sys.stdout.flush()
-            await wakeup.wait(POLL_SECONDS)
-            position, end = end, (await reads.existing_head(store, keys)).position
+                (terminal.print_json if json else _print_dead)(entry)
 
 
 def _print_dead(row: dead_entries.DeadEntry) -> None:
@@ -145,3 +125,18 @@ def _print_dead(row: dead_entries.DeadEntry) -> None:
     )
     terminal.print_hanging(console, Text("  "), Text(line(row.reason)))
     terminal.print_hanging(console, Text("  "), Text(f"Entry {line(row.prompt)}: {fields}", "dim"))
+
+
+def _cells(row: SessionRow) -> list[Text]:
+    status = Text(row.status, _STYLES.get(row.status, ""))
+    if row.status == "failed" and row.failure_kind:
+        status.append(f": {one_line(row.failure_kind)}")
+    if behind := row.queued - (row.status == "queued"):
+        status.append(f" +{behind:,} queued", "blue")
+    return [
+        Text(one_line(row.session)),
+        Text(one_line(row.agent or "-")),
+        Text(f"{row.runs:>4}"),
+        Text(f"{row.updated.astimezone():%Y-%m-%d %H:%M}" if row.updated else "-", "dim"),
+        status,
+    ]

@@ -8,27 +8,21 @@ from cyclopts import Parameter
 from rich.console import Console
 from rich.text import Text
 
-from wakeline.admin.model_calls import ModelCall, model_call
-from wakeline.cli.arguments.options import Json, Namespace, Session, Url
-from wakeline.cli.arguments.target import Target, session_keys
+from wakeline.admin.model_calls import ModelCall, read_model_call
+from wakeline.cli.arguments.options import Json, Session
+from wakeline.cli.arguments.target import READ_DEFAULTS, Target
 from wakeline.cli.output import render, terminal
 from wakeline.cli.output.terminal import print_indented
-from wakeline.kernel.log.events import Event
+from wakeline.client.client import client_on
 from wakeline.kernel.types import messages
 from wakeline.kernel.types.messages import Block, Image, JsonObject, Message, Thinking, ToolResult, ToolUse
-from wakeline.projections.transcript import transcript_of
-from wakeline.store.inspection import reads
-from wakeline.store.sessions import log
-from wakeline.store.store import Store
 
 _ROLE_STYLES = {"user": "bold blue", "assistant": "bold green", "tool": "bold cyan"}
 
 
-async def transcript(
-    session: Session, /, *, json: Json = False, url: Url = None, namespace: Namespace = None
-) -> None:
-    async with Target.of(url, namespace).look() as store:
-        said = transcript_of(await _events(store, session))
+async def transcript(session: Session, /, *, json: Json = False, target: Target = READ_DEFAULTS) -> None:
+    async with target.read() as connection:
+        said = await client_on(connection).transcript(session)
     if json:
         for message in said:
             terminal.print_json(_message_row(message))
@@ -44,23 +38,16 @@ async def request(
     /,
     *,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> None:
-    async with Target.of(url, namespace).look() as store:
-        asked = await model_call(store, session, await _events(store, session), seq)
+    async with target.read() as connection:
+        asked = await read_model_call(connection, session, seq)
     if json:
         terminal.print_json(
             msgspec.structs.asdict(asked) | {"messages": [*map(_message_row, asked.messages)]}
         )
     else:
         _print_request(terminal.stdout(), asked)
-
-
-async def _events(store: Store, session: str) -> list[Event]:
-    keys = session_keys(store, session)
-    head = await reads.existing_head(store, keys)
-    return await log.events(store, keys, head.position, 0, None)
 
 
 def _message_row(message: Message) -> JsonObject:

@@ -7,17 +7,16 @@ from typing import Annotated
 from cyclopts import Parameter
 from rich.text import Text
 
+from wakeline.admin import maintenance
+from wakeline.admin.wording import counted
 from wakeline.cli.arguments.apps import described, load_app
-from wakeline.cli.arguments.options import Json, Namespace, Url
-from wakeline.cli.arguments.target import Target
+from wakeline.cli.arguments.options import Json
+from wakeline.cli.arguments.target import READ_DEFAULTS, Target, WriteTarget
 from wakeline.cli.output import terminal
 from wakeline.cli.output.progress import Progress
+from wakeline.client.connection import Connection
 from wakeline.kernel.types.errors import NotFound, SetupError, WakelineError
-from wakeline.projections import rebuilding
-from wakeline.projections.own_views import PREFIX, OwnView, own_views
-from wakeline.store.sessions import index
-from wakeline.store.shared import views
-from wakeline.store.store import Store
+from wakeline.projections.custom_views import CustomView, own_views
 
 _BUILT_IN = ("sessions", "branches")
 _SENTENCES = {
@@ -41,27 +40,27 @@ def rebuild(
         Parameter(allow_leading_hyphen=True, help="First remove this view of yours, which no worker keeps."),
     ] = None,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> None:
-    target = Target.to_act_on(url, namespace)
+    # Views are only caches, so this needs no namespace to be created and no server check.
+    connection = WriteTarget(target.url, target.namespace).read()
     # Outside the event loop, as a worker imports it.
     own = [] if app is None else own_views(load_app(app).projections)
-    asyncio.run(_rebuild(target, own, list(dict.fromkeys(drop or ())), json))
+    asyncio.run(_rebuild(connection, own, list(dict.fromkeys(drop or ())), json))
 
 
-async def _rebuild(target: Target, own: Sequence[OwnView], unwanted: Sequence[str], json: bool) -> None:
+async def _rebuild(
+    connection: Connection, own: Sequence[CustomView], unwanted: Sequence[str], json: bool
+) -> None:
     kept = [each.name for each in own]
-    async with target.look() as store:
-        stored = sorted(
-            name.removeprefix(PREFIX) for name in await views.names(store) if name.startswith(PREFIX)
-        )
+    async with connection:
+        stored = await maintenance.own_view_names(connection)
         for name in unwanted:
             _check_droppable(name, stored, kept)
         for name in unwanted:
-            await views.drop(store, PREFIX + name)
+            await maintenance.drop_own_view(connection, name)
             _tell(name, "dropped", json)
-        count = await _fold_all(store, own)
+        count = await _fold_all(connection, own)
     for name in (*_BUILT_IN, *kept):
         _tell(name, "rebuilt", json, count)
     for name in stored:
@@ -79,22 +78,19 @@ def _check_droppable(name: str, stored: Sequence[str], kept: Sequence[str]) -> N
         raise NotFound(f"There is no view of yours named {name!r}. {others}")
 
 
-async def _fold_all(store: Store, own: Sequence[OwnView]) -> int:
-    done, total = 0, await index.session_count(store)
-    progress = Progress(lambda: (done, max(done, total), ""))
+async def _fold_all(connection: Connection, own: Sequence[CustomView]) -> int:
+    counts = (0, 0)
     try:
-        progress.show()
-        async for count in rebuilding.rebuild(store, own):
-            done += count
+        with Progress(lambda: (*counts, "")):
+            async for latest in maintenance.rebuild_views(connection, own):
+                counts = latest
     except Exception as error:
         if isinstance(error, WakelineError) or not own:
             raise
         raise SetupError(
             f"The rebuild is unfinished. Fix this projection, and rebuild again. {described(error)}"
         ) from None
-    finally:
-        progress.hide()
-    return done
+    return counts[0]
 
 
 def _tell(view: str, status: str, json: bool, sessions: int | None = None) -> None:
@@ -102,5 +98,5 @@ def _tell(view: str, status: str, json: bool, sessions: int | None = None) -> No
         terminal.print_json({"view": view, "status": status, "sessions": sessions})
         return
     sentence, style = _SENTENCES[status]
-    said = sentence.format(view=terminal.one_line(view), sessions=terminal.counted(sessions or 0, "session"))
+    said = sentence.format(view=terminal.one_line(view), sessions=counted(sessions or 0, "session"))
     terminal.stdout().print(Text(said, style))

@@ -10,12 +10,12 @@ from rich.text import Text
 
 from wakeline.admin import verify as checking
 from wakeline.admin.verify import Finding, Tally
-from wakeline.cli.arguments.options import Json, Namespace, Url
-from wakeline.cli.arguments.target import Target, checked_session
+from wakeline.admin.wording import counted
+from wakeline.cli.arguments.options import Json
+from wakeline.cli.arguments.target import READ_DEFAULTS, Target, checked_session
 from wakeline.cli.output import terminal
 from wakeline.cli.output.exit_codes import FAILED
 from wakeline.cli.output.progress import Progress
-from wakeline.cli.output.terminal import counted
 
 
 async def verify(
@@ -25,24 +25,17 @@ async def verify(
     /,
     *,
     json: Json = False,
-    url: Url = None,
-    namespace: Namespace = None,
+    target: Target = READ_DEFAULTS,
 ) -> int:
-    target, console = Target.of(url, namespace), terminal.stdout()
+    (url, namespace), console = target.resolve(), terminal.stdout()
     session = None if session is None else checked_session(session)
     tally, faults = Tally(), 0
-    progress = Progress(lambda: (tally.sessions, tally.total, f", {counted(tally.events, 'event')}"))
-    try:
-        progress.show()
-        async with contextlib.aclosing(checking.verify(*target, session, tally=tally)) as findings:
+    with Progress(lambda: (tally.sessions, tally.total, f", {counted(tally.events, 'event')}")) as progress:
+        async with contextlib.aclosing(checking.verify(url, namespace, session, tally=tally)) as findings:
             async for finding in findings:
                 faults += 1
-                progress.hide()
-                _print_finding(console, finding, json)
-                progress.show()
-    finally:
-        progress.hide()
-
+                with progress.hidden():
+                    _print_finding(console, finding, json)
     checked = f"{counted(tally.sessions, 'session')} and {counted(tally.events, 'event')}"
     if json:
         counts = {"sessions": tally.sessions, "events": tally.events, "findings": faults}
@@ -52,7 +45,7 @@ async def verify(
     elif tally.sessions:
         console.print(Text(f"✓ Checked {checked}: no broken chain or promise.", "green"))
     else:
-        console.print(f"There are no sessions to check in the namespace {target.namespace!r}.")
+        console.print(f"There are no sessions to check in the namespace {namespace!r}.")
     return FAILED if faults else 0
 
 

@@ -55,14 +55,14 @@ def draw(console: Console, title: Text, turn: Sequence[Branch], *, is_whole: boo
 
 
 def title_of(variant: Branch) -> Text:
-    """Its settings, its time and its tokens."""
+    """A variant's settings, time and tokens, as one line."""
     costs = [cell.plain for cell in _cells(variant)[3:] if cell.plain != "-"]
     settings = variant_text(variant.variant or {}, _SETTING_EXCERPT)
     return Text.assemble(settings, (f"  ({', '.join(costs)})" if costs else "", "dim"))
 
 
 def remark_on(branch: Branch, turn: Sequence[Branch]) -> str:
-    """What it picked, where it stopped, and why it lost."""
+    """A short note on what the branch picked, where it stopped, and why it lost."""
     said = []
     if branch.purpose in ROUTERS and branch.result is not None:
         said.append(f"picked {branch.result}" if branch.result else "no pick")
@@ -82,7 +82,7 @@ def saved_ms(turn: Iterable[Branch]) -> int:
 
 
 def wasted(turn: Iterable[Branch]) -> Usage:
-    """What serial routing would not have spent. It makes the calls that miss, too."""
+    """The tokens that serial routing would have saved. Misses do not count: it makes those calls too."""
     return _usage(each for each in turn if each.purpose in ROUTING and each.reason == "outranked")
 
 

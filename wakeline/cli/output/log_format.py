@@ -1,4 +1,4 @@
-"""The log of a process that serves, as text or as JSON lines, on stderr."""
+"""The log formats of `worker`, `dev` and `serve`: text or JSON lines, on stderr."""
 
 import json
 import logging
@@ -6,22 +6,22 @@ import re
 from datetime import UTC, datetime
 
 from wakeline.cli.output.terminal import one_line
-from wakeline.workers.common.logs import add_whereabouts
+from wakeline.workers.common.logs import add_log_context
 
 _PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/]{1,1024}(?=@)|([?&]password=)[^\s&'\"]+")
 _PLAIN_NAME = re.compile(r"[\w.:/@-]+", re.ASCII)
 # They log each request's URL and headers, which may hold a key.
-_TALKATIVE = ("httpx", "httpcore")
+_NOISY_LOGGERS = ("httpx", "httpcore")
 
 
 def start_logging(level: str | None, form: str | None) -> None:
-    """It takes the root logger, so what the app's own code logs gets its session and run too."""
+    """Configures the root logger, so that the app's own records get their session and run too."""
     handler = logging.StreamHandler()
-    handler.addFilter(add_whereabouts)
+    handler.addFilter(add_log_context)
     handler.setFormatter(JsonLines() if form == "json" else TextLines())
     logging.basicConfig(level=(level or "info").upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for name in _TALKATIVE:
+    for name in _NOISY_LOGGERS:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
 
 

@@ -36,7 +36,7 @@ async def pages(
     limit: int | None,
     if_empty: str | None,
 ) -> AsyncIterator[list[Row]]:
-    """With `if_empty`, a person reads the listing, and is also told how to go on past the limit."""
+    """Yields pages. `if_empty` is the message for no rows; it also turns on the hint about `--after`."""
     left, is_empty = limit or sys.maxsize, True
     while left and (page := await read(after, min(left, PAGE))):
         yield page

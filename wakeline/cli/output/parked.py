@@ -1,4 +1,4 @@
-"""The calls that a parked run waits on, as a person reads them, and the commands that decide them."""
+"""Prints the calls that a parked run waits on, and the commands that decide them."""
 
 import shlex
 from collections.abc import Sequence
@@ -25,8 +25,8 @@ def print_call(console: Console, approval: Approval) -> None:
     question = approval.arguments.get("question")
     if approval.kind == "question" and isinstance(question, str):
         console.print(Text("? The agent asks:", "bold yellow"))
-        # Behind a rail, no line of it can pass for one of the commands below.
-        for line in terminal.harmless(question).split("\n"):
+        # The prefix keeps the model's text from imitating the commands below.
+        for line in terminal.sanitized(question).split("\n"):
             terminal.print_hanging(console, Text(_RAIL, "dim"), Text(line.expandtabs(4), "bold"), _RAIL)
     else:
         title = _TITLES.get(approval.kind, "needs an answer")

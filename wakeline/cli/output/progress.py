@@ -1,41 +1,53 @@
 """A progress bar for commands that walk all sessions."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Self
 
 from rich.console import RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from wakeline.admin.wording import counted
 from wakeline.cli.output import terminal
 
 
 class Progress:
-    """A bar on stderr, if that is a terminal. Hide it while stdout is written to.
+    """A bar on stderr, if that is a terminal.
 
-    `look` gives the sessions done, their total, and words for the end of the line.
+    `look` returns the sessions done, their total, and a suffix for the line.
     """
 
     def __init__(self, look: Callable[[], tuple[int, int, str]]) -> None:
         self._look, self._console = look, terminal.stderr()
         self._live: Live | None = None
 
-    def show(self) -> None:
+    def __enter__(self) -> Self:
         if terminal.is_terminal(self._console):
             self._live = Live(
                 console=self._console, get_renderable=self._line, transient=True, redirect_stdout=False
             )
             self._live.start()
+        return self
 
-    def hide(self) -> None:
+    def __exit__(self, *_: object) -> None:
         live, self._live = self._live, None
         if live:
             live.stop()
 
+    @contextlib.contextmanager
+    def hidden(self) -> Iterator[None]:
+        """For printing in between."""
+        self.__exit__()
+        yield
+        self.__enter__()
+
     def _line(self) -> RenderableType:
         (done, total, more), line = self._look(), Table.grid(padding=(0, 1))
+        total = max(done, total)
         line.add_row(
             ProgressBar(max(total, 1), done, width=24),
-            f"{done:,} of {terminal.counted(total, 'session')}{more}",
+            f"{done:,} of {counted(total, 'session')}{more}",
         )
         return line

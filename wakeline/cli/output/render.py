@@ -1,11 +1,12 @@
-"""An event as one line that a person reads."""
+"""Formats events, tool calls and decisions as single lines of text."""
 
 from collections.abc import Iterable
 
 import msgspec
 from rich.text import Text
 
-from wakeline.cli.output.terminal import counted, one_line
+from wakeline.admin.wording import counted
+from wakeline.cli.output.terminal import one_line
 from wakeline.kernel.history.repairs import described
 from wakeline.kernel.log import events as ev
 from wakeline.kernel.types import messages
@@ -48,7 +49,7 @@ _CANCELS = {
     "stale": "stale: a newer prompt came before a variant was committed",
     "expired": "expired: no variant was committed in time",
 }
-_VERDICTS = {
+_DECISIONS = {
     "approve": "approved",
     "deny": "denied",
     "answer": "answered",
@@ -83,10 +84,10 @@ def use_text(tool: str, arguments: JsonObject, most: int | None = None) -> str:
     return f"{one_line(tool)}({one_line(_pairs(arguments), most)})"
 
 
-def verdict_text(decision: str, by: str, arguments: JsonObject | None = None, reason: str = "") -> str:
+def decision_text(decision: str, by: str, arguments: JsonObject | None = None, reason: str = "") -> str:
     edit = "" if arguments is None else f", edited to ({one_line(_pairs(arguments), EXCERPT)})"
     why = f" ({one_line(reason, EXCERPT)})" if reason else ""
-    return f"{_VERDICTS.get(decision, decision)}{f' by {one_line(by)}' if by else ''}{edit}{why}"
+    return f"{_DECISIONS.get(decision, decision)}{f' by {one_line(by)}' if by else ''}{edit}{why}"
 
 
 def image_text(image: Image) -> str:
@@ -142,7 +143,7 @@ def details(event: ev.Event) -> str:
             return f"Later requests go {described(event.repair)} too."
         case ev.ReasoningDeferred():
             cause = "the provider said 429" if event.reason == "provider" else one_line(event.reason, EXCERPT)
-            return f"in line for {one_line(event.account, EXCERPT)} ({cause}), with {event.ahead} ahead"
+            return f"in the queue of {one_line(event.account, EXCERPT)} ({cause}), with {event.ahead} ahead"
         case ev.ImageWithheld() if event.images:
             return (
                 f"Later requests go without {counted(len(event.images), 'image')} that the provider refused."
@@ -185,7 +186,7 @@ def details(event: ev.Event) -> str:
             return _CANCELS.get(event.reason, event.reason)
         case ev.Commit():
             return event.id
-    return _with_others(event)
+    return _team_event(event)
 
 
 def _what_follows(event: ev.ReasoningFailed) -> str:
@@ -199,7 +200,7 @@ def _what_follows(event: ev.ReasoningFailed) -> str:
     return f" Next attempt in {max((event.retry_at - event.at).total_seconds(), 0):.1f} s{until}."
 
 
-def _with_others(event: ev.Event) -> str:
+def _team_event(event: ev.Event) -> str:
     """The events about plans, people and other agents."""
     match event:
         case ev.RunResolved(plan=plan):
@@ -213,8 +214,8 @@ def _with_others(event: ev.Event) -> str:
             child = f", from {event.child}" if event.child else ""
             return f"{event.kind} {event.call}{child}, {use_text(event.tool, event.arguments, EXCERPT)}{why}"
         case ev.ApprovalDecided():
-            verdict = verdict_text(event.decision, event.by, event.arguments, event.reason)
-            return f"{event.call}, {event.tool} {verdict}"
+            decided = decision_text(event.decision, event.by, event.arguments, event.reason)
+            return f"{event.call}, {event.tool} {decided}"
         case ev.ChildStarted():
             return f"{event.agent}, in session {event.child}"
         case ev.ChildEnded():

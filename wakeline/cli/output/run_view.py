@@ -1,12 +1,13 @@
-"""A run as it happens: its words, and short notes on what it does."""
+"""Prints a run live: the reply's tokens, and a short note for each step."""
 
 import contextlib
 
 from rich.console import Console
 from rich.text import Text
 
-from wakeline.cli.output.render import EXCERPT, OUTCOME_STYLES, call_text, details, use_text, verdict_text
-from wakeline.cli.output.terminal import counted, harmless, one_line, write
+from wakeline.admin.wording import counted
+from wakeline.cli.output.render import EXCERPT, OUTCOME_STYLES, call_text, decision_text, details, use_text
+from wakeline.cli.output.terminal import is_terminal, one_line, sanitized, stderr, stdout, write
 from wakeline.client.run import Run
 from wakeline.client.run_stream import Delta, Item, Reset, StreamEvent
 from wakeline.kernel.log import events as ev
@@ -97,7 +98,7 @@ class RunView:
         self._open = None if text.endswith("\n") else (console, kind)
 
     def _branch_event(self, event: ev.Event) -> None:
-        """A branch is no part of the run, so only a pick that takes effect is told."""
+        """Of a branch's events, only a router's pick that takes effect is shown."""
         if type(event) is ev.BranchCompleted and event.purpose in _PICKS:
             self._picks[event.branch] = f"{_PICKS[event.purpose]}: {event.result}"
         elif type(event) is ev.BranchCommitted and event.branch in self._picks:
@@ -151,9 +152,9 @@ class RunView:
                 self._plan = event.steps
                 self._note(f"· A plan of {counted(len(event.steps), 'step')}", "dim")
             case _:
-                self._with_others(event)
+                self._team_event(event)
 
-    def _with_others(self, event: ev.Event) -> None:
+    def _team_event(self, event: ev.Event) -> None:
         match event:
             case ev.RunResolved():
                 self._note(f"· Resolved to {details(event)}", "dim")
@@ -169,12 +170,12 @@ class RunView:
                 # The run's own calls have had their line.
                 self._note(f"→ {use_text(event.tool, event.arguments, EXCERPT)}, by a delegate", "cyan")
             case ev.ApprovalDecided():
-                verdict = verdict_text(event.decision, event.by, event.arguments, event.reason)
+                decided = decision_text(event.decision, event.by, event.arguments, event.reason)
                 if event.decision in ("approve", "answer"):
-                    self._note(f"✓ {event.tool} {verdict}", "green")
+                    self._note(f"✓ {event.tool} {decided}", "green")
                 else:
                     self._refused.add(event.call)
-                    self._note(f"✗ {event.tool} {verdict}", "yellow")
+                    self._note(f"✗ {event.tool} {decided}", "yellow")
 
     def _step(self, number: int) -> str:
         if number > len(self._plan):
@@ -190,12 +191,12 @@ class RunView:
             return
         self._set_words_aside()
         if type(event) is ev.RunFailed:
-            self._notes.print(Text(harmless(f"✗ The run failed ({event.kind}): {event.message}"), "red"))
+            self._notes.print(Text(sanitized(f"✗ The run failed ({event.kind}): {event.message}"), "red"))
         elif type(event) is ev.RunCancelled:
             self._note(f"✗ The run {_CANCELS.get(event.reason, 'was cancelled')}.", "yellow")
 
     def _set_words_aside(self) -> None:
-        """The last reply's words are not the answer after all."""
+        """The last reply turned out not to be the answer. If it was held back, it is printed as a note."""
         words, self._words = self._words, ""
         if words and not self._live:
             self._end_line()
@@ -204,6 +205,12 @@ class RunView:
     def _note(self, text: str, style: str) -> None:
         self._end_line()
         self._notes.print(Text(one_line(text), style))
+
+
+def terminal_view(run: Run, since: str | None) -> RunView:
+    # A pipe cannot take back the tokens of a failed attempt, so it gets only the final answer.
+    answer = stdout()
+    return RunView(run, stderr(), answer=answer, live=is_terminal(answer), since=since)
 
 
 def _is_start(event: ev.Event | None, since: str) -> bool:

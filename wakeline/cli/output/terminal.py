@@ -1,4 +1,4 @@
-"""Writing to stdout and stderr so that text from outside stays text."""
+"""Writes to stdout and stderr, and escapes untrusted text so that it cannot control the terminal."""
 
 import json
 import re
@@ -10,9 +10,9 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 _NARROWEST = 24
-# Controls but for tab and newline, separators of lines, overrides of direction, and lone surrogates.
+# Control characters except tab and newline, line separators, bidi overrides, and lone surrogates.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-# A URL that is typed in the wrong place comes back in the complaint about it.
+# Error messages may quote a URL that was typed in the wrong place.
 _CREDENTIALS = re.compile(r"(?<=://)\S*(?=@)|(?<=[?&]password=)[^\s&\"']+")
 
 
@@ -37,8 +37,8 @@ def is_terminal(console: Console) -> bool:
     return console.file.isatty()
 
 
-def harmless(text: str) -> str:
-    """The text, with whatever could steer a terminal spelled out."""
+def sanitized(text: str) -> str:
+    """The text, with terminal control characters escaped."""
     return _HARMFUL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -47,14 +47,14 @@ def without_credentials(message: str) -> str:
 
 
 def one_line(text: str, most: int | None = None) -> str:
-    """Harmless text on a single line. Past `most` characters it is cut, and says so."""
-    kept = harmless(text[:most]).replace("\n", "\\n").replace("\t", "\\t")
+    """Sanitized text on a single line. Past `most` characters it is cut, and says so."""
+    kept = sanitized(text[:most]).replace("\n", "\\n").replace("\t", "\\t")
     return kept if most is None or len(text) <= most else f"{kept}… (+{len(text) - most:,})"
 
 
 def write(console: Console, text: str, style: str = "") -> None:
     """Write a piece of text as it is: no wrapping, no newline, and tabs kept."""
-    console.print(Segments([Segment(harmless(text), console.get_style(style or "none"))]), end="")
+    console.print(Segments([Segment(sanitized(text), console.get_style(style or "none"))]), end="")
 
 
 def print_hanging(console: Console, lead: Text, body: Text, rail: str = "") -> None:
@@ -76,17 +76,17 @@ def print_hanging(console: Console, lead: Text, body: Text, rail: str = "") -> N
 
 def print_indented(console: Console, text: str, style: str = "", indent: int = 2) -> None:
     # Every line is indented, so no text can pass for a title.
-    for line in harmless(text).split("\n"):
+    for line in sanitized(text).split("\n"):
         print_hanging(console, Text(" " * indent), Text(line.expandtabs(4), style))
 
 
 def say(message: str, style: str = "dim") -> None:
-    """A remark, which goes to stderr because it is no part of a command's output."""
-    _print_sentences(Text(harmless(message), style))
+    """Prints a note to stderr, apart from the command's output."""
+    _print_sentences(Text(sanitized(message), style))
 
 
 def complain(message: str) -> None:
-    _print_sentences(Text.assemble(("Error: ", "bold red"), harmless(without_credentials(message))))
+    _print_sentences(Text.assemble(("Error: ", "bold red"), sanitized(without_credentials(message))))
 
 
 def print_json(value: Any) -> None:
@@ -94,17 +94,6 @@ def print_json(value: Any) -> None:
     import msgspec
 
     sys.stdout.write(json.dumps(msgspec.to_builtins(value), separators=(",", ":")) + "\n")
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.0f} s"
 
 
 def _print_sentences(text: Text) -> None:

@@ -15,9 +15,9 @@ from prometheus_client import CollectorRegistry
 
 from wakeline.cli.arguments.apps import load_app
 from wakeline.cli.output.log_format import start_logging
-from wakeline.cli.serving.worker_process import make_worker, serve, whereabouts
+from wakeline.cli.serving.worker_process import location, make_worker, serve
 from wakeline.cli.serving.worker_settings import WorkerSettings
-from wakeline.client.locate import url_from
+from wakeline.client.connection import url_from
 from wakeline.kernel.types.errors import WakelineError
 
 # What a killed child had counted since its last report is lost.
@@ -58,15 +58,15 @@ class _Parent:
 def main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     pipe = Connection(descriptor)
-    asked: WorkerSettings = pipe.recv()
+    config: WorkerSettings = pipe.recv()
     parent = _Parent(pipe)
-    threading.Thread(target=parent.listen, args=[asked.metrics_port is not None], daemon=True).start()
-    start_logging(asked.log_level, asked.log_format)
+    threading.Thread(target=parent.listen, args=[config.metrics_port is not None], daemon=True).start()
+    start_logging(config.log_level, config.log_format)
     try:
-        app, url = load_app(asked.app), url_from(asked.url)
-        worker = make_worker(app, url, asked)
+        app, url = load_app(config.app), url_from(config.url)
+        worker = make_worker(app, url, config)
         parent.metrics = worker.metrics
-        serve(worker, asked, lambda: parent.tell("ready", whereabouts(url, asked)), is_child=True)
+        serve(worker, config, lambda: parent.tell("ready", location(url, config)), is_child=True)
     except WakelineError as error:
         parent.tell("failed", str(error))
         return 1

@@ -2,95 +2,45 @@
 
 import contextlib
 import shlex
+from dataclasses import replace
 from typing import Annotated, TypeAlias
 from urllib.parse import urlsplit
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
-from wakeline.cli.arguments.options import Durability, Namespace, Url
+from wakeline.cli.arguments.options import Namespace, Url
 from wakeline.cli.output import terminal
-from wakeline.cli.serving.gateway import Host, Port
-from wakeline.cli.serving.worker_settings import LogFormat, LogLevel, WorkerSettings
+from wakeline.cli.serving.gateway import Host, Port, dev_gateway, print_inspector_address
+from wakeline.cli.serving.worker_settings import Level, WorkerSettings
 from wakeline.workers.common import settings
+from wakeline.workers.common.logs import log
 
-_WORK = Group("Work", sort_key=2)
-_WATCH = Group("Metrics and logs", sort_key=3)
+_DEFAULTS = WorkerSettings()
 
 AppName: TypeAlias = Annotated[
     str, Parameter(help="A .py file or a module. Add :NAME to serve only that agent or list of agents.")
-]
-Level: TypeAlias = Annotated[
-    LogLevel | None, Parameter(group=_WATCH, help="The least that is logged. Default: info.")
 ]
 OwnUrl: TypeAlias = Annotated[
     Url, Parameter(help="A Redis URL to use instead of a private server. Default: WAKELINE_URL.")
 ]
 
 
-def worker(
-    app: AppName,
-    /,
-    *,
-    url: Url = None,
-    namespace: Namespace = None,
-    durability: Durability = None,
-    concurrency: Annotated[
-        int | None, Parameter(group=_WORK, help="Sessions that a process advances at once. Default: 64.")
-    ] = None,
-    processes: Annotated[int | None, Parameter(group=_WORK, help="Worker processes. Default: 1.")] = None,
-    threads: Annotated[
-        int | None,
-        Parameter(group=_WORK, help="Plain-function tools at once in a process. Default: the concurrency."),
-    ] = None,
-    lease: Annotated[
-        float | None,
-        Parameter(group=_WORK, help="Seconds until a dead worker's sessions are taken over. Default: 5."),
-    ] = None,
-    drain: Annotated[
-        float | None,
-        Parameter(group=_WORK, help="Seconds to wait for calls in flight after SIGTERM. Default: 25."),
-    ] = None,
-    metrics_port: Annotated[
-        int | None, Parameter(group=_WATCH, help="Serve Prometheus metrics on this port.")
-    ] = None,
-    metrics_host: Annotated[
-        str | None, Parameter(group=_WATCH, help="The address to serve them on. Default: 127.0.0.1.")
-    ] = None,
-    log_level: Level = None,
-    log_format: Annotated[
-        LogFormat | None, Parameter(group=_WATCH, help="The form of the log on stderr. Default: text.")
-    ] = None,
-) -> None:
+def worker(app: AppName, /, *, options: WorkerSettings = _DEFAULTS) -> None:
     from wakeline.cli.arguments.apps import load_app
     from wakeline.cli.output.log_format import start_logging
-    from wakeline.cli.serving.metrics_server import serve_metrics
+    from wakeline.cli.serving.metrics import serve_metrics
     from wakeline.cli.serving.processes import supervise
-    from wakeline.cli.serving.worker_process import make_worker, serve, whereabouts
-    from wakeline.client.locate import url_from
-    from wakeline.workers.common.logs import log
+    from wakeline.cli.serving.worker_process import location, make_worker, serve
+    from wakeline.client.connection import url_from
 
-    asked = WorkerSettings(
-        app=app,
-        url=url,
-        namespace=namespace,
-        durability=durability,
-        concurrency=concurrency,
-        threads=threads,
-        lease=lease,
-        drain=drain,
-        processes=processes,
-        metrics_port=metrics_port,
-        metrics_host=metrics_host,
-        log_level=log_level,
-        log_format=log_format,
-    ).with_variables()
-    start_logging(asked.log_level, asked.log_format)
-    if asked.processes and asked.processes > 1:
-        return supervise(asked, asked.processes)
-    loaded, found_url = load_app(app), url_from(url)
-    one = make_worker(loaded, found_url, asked)
-    metrics_note = serve_metrics(one.metrics, asked)
-    return serve(one, asked, lambda: log.info("Ready on %s.%s", whereabouts(found_url, asked), metrics_note))
+    config = replace(options, app=app).with_variables()
+    start_logging(config.log_level, config.log_format)
+    if config.processes and config.processes > 1:
+        return supervise(config, config.processes)
+    loaded, found_url = load_app(app), url_from(config.url)
+    one = make_worker(loaded, found_url, config)
+    metrics_note = serve_metrics(one.metrics, config)
+    return serve(one, config, lambda: log.info("Ready on %s.%s", location(found_url, config), metrics_note))
 
 
 def dev(
@@ -105,44 +55,41 @@ def dev(
 ) -> None:
     from wakeline.cli.arguments.apps import load_app
     from wakeline.cli.output.log_format import start_logging
-    from wakeline.cli.serving import dev_gateway
-    from wakeline.cli.serving.metrics_server import serve_metrics
-    from wakeline.cli.serving.worker_process import make_worker, serve, whereabouts
+    from wakeline.cli.serving.metrics import serve_metrics
+    from wakeline.cli.serving.worker_process import location, make_worker, serve
     from wakeline.dev.private_server import DEFAULT_FOLDER, private_server
-    from wakeline.workers.common.logs import log
 
-    asked = WorkerSettings(app=app, url=url, namespace=namespace, log_level=log_level).with_variables()
-    start_logging(asked.log_level, asked.log_format)
+    config = WorkerSettings(app=app, url=url, namespace=namespace, log_level=log_level).with_variables()
+    start_logging(config.log_level, config.log_format)
     loaded, given = load_app(app), url or settings.variable("url")
     with contextlib.nullcontext(given) if given else private_server() as found_url:
-        gateway = dev_gateway.listen(found_url, asked, host, port)
-        one = make_worker(loaded, found_url, asked)
-        metrics_note = serve_metrics(one.metrics, asked)
+        gateway = dev_gateway(found_url, config, host, port)
+        one = make_worker(loaded, found_url, config)
+        metrics_note = serve_metrics(one.metrics, config)
 
         def on_ready() -> None:
-            log.info("Ready on %s.%s", whereabouts(found_url, asked), metrics_note)
+            log.info("Ready on %s.%s", location(found_url, config), metrics_note)
             keeping = "" if given else f" The private Redis keeps its data in ./{DEFAULT_FOLDER}/."
-            dev_gateway.say_where(gateway)
-            _say_how_to_talk(loaded.agents[0].name, found_url, asked, keeping)
+            print_inspector_address(gateway)
+            _say_how_to_talk(loaded.agents[0].name, found_url, config, keeping)
 
-        serve(one, asked, on_ready, beside=gateway.serving() if gateway else None)
+        serve(one, config, on_ready, companion=gateway.serving() if gateway else None)
 
 
-def _say_how_to_talk(agent: str, url: str, asked: WorkerSettings, keeping: str) -> None:
-    from wakeline.store.connection.endpoint import Endpoint
-    from wakeline.store.keys import Keys
+def _say_how_to_talk(agent: str, url: str, config: WorkerSettings, keeping: str) -> None:
+    from wakeline.client.connection import is_in_memory, prompts_stream, redacted_url
 
-    endpoint, console = Endpoint(url), terminal.stdout()
-    if endpoint.in_memory:
+    console = terminal.stdout()
+    if is_in_memory(url):
         console.print(
             "\nIts data is in this process alone, so no other terminal reaches it. Ctrl-C stops it.\n"
         )
         return
-    shown = endpoint.shown
-    flags = ["--url", shown] if asked.url else []
-    flags += ["--namespace", asked.namespace] if asked.namespace else []
+    shown = redacted_url(url)
+    flags = ["--url", shown] if config.url else []
+    flags += ["--namespace", config.namespace] if config.namespace else []
     server = ["-s", urlsplit(url).path] if url.startswith("unix://") else ["-u", shown]
-    prompts = Keys(settings.namespace_from(asked.namespace), 1).prompts.decode()
+    prompts = prompts_stream(config.namespace)
 
     def show(*words: str) -> None:
         console.print(f"  {terminal.one_line(shlex.join(words))}", style="cyan")

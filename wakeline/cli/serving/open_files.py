@@ -1,4 +1,4 @@
-"""Each viewer and each model call holds a socket, and a shell's usual limit is 1,024 or 256."""
+"""Raises the limit on open files, often 1,024 or 256: each viewer and each model call holds a socket."""
 
 import contextlib
 import sys

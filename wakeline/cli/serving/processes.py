@@ -12,9 +12,8 @@ from collections.abc import Iterable
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
-from wakeline.cli.serving.metrics_server import serve_metrics
-from wakeline.cli.serving.metrics_sum import lasting, summed
-from wakeline.cli.serving.stopping import on_stop_signal
+from wakeline.cli.serving.metrics import lasting, serve_metrics, summed
+from wakeline.cli.serving.shutdown import on_stop_signal
 from wakeline.cli.serving.worker_process import stop_seconds
 from wakeline.cli.serving.worker_settings import WorkerSettings
 from wakeline.kernel.types.errors import SetupError
@@ -26,35 +25,35 @@ _ANSWER_SECONDS = 1
 _POLL_SECONDS = 0.5
 
 
-def supervise(asked: WorkerSettings, count: int) -> None:
+def supervise(config: WorkerSettings, count: int) -> None:
     """Returns after a signal, once all children have drained. Raises SetupError if one does not start."""
     if sys.platform == "win32":
         raise SetupError("--processes does not work on Windows. Start several workers instead.")
-    patience = stop_seconds(asked) + 1
-    family = _Family(asked)
-    metrics_note = serve_metrics(family, asked)
-    keepers = [threading.Thread(target=family.keep_one, daemon=True) for _ in range(count)]
-    with on_stop_signal(lambda: family.news.put(("stop", ""))):
+    patience = stop_seconds(config) + 1
+    supervisor = _Supervisor(config)
+    metrics_note = serve_metrics(supervisor, config)
+    keepers = [threading.Thread(target=supervisor.keep_one, daemon=True) for _ in range(count)]
+    with on_stop_signal(lambda: supervisor.news.put(("stop", ""))):
         try:
             for keeper in keepers:
                 keeper.start()
             starting = count
-            while (news := family.news.get())[0] != "stop":
+            while (news := supervisor.news.get())[0] != "stop":
                 if news[0] == "failed":
                     raise SetupError(news[1])
                 starting -= 1
                 if not starting:
                     log.info("Ready: %d processes on %s.%s", count, news[1], metrics_note)
         finally:
-            family.stop()
+            supervisor.stop()
             gives_up = time.monotonic() + patience
             for keeper in keepers:
                 keeper.join(gives_up - time.monotonic())
-            family.stop(by_force=True)
+            supervisor.stop(by_force=True)
 
 
 class _Child:
-    def __init__(self, asked: WorkerSettings) -> None:
+    def __init__(self, config: WorkerSettings) -> None:
         self.metrics: list[Metric] = []
         self.is_ready = False
         self.fault = ""
@@ -62,7 +61,7 @@ class _Child:
         self.has_answered.set()
         self.pipe, theirs = multiprocessing.Pipe()
         # Not as arguments, which anyone can list: the URL may hold a password.
-        self.pipe.send(asked)
+        self.pipe.send(config)
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "wakeline.cli.serving.child", str(theirs.fileno())],
@@ -73,14 +72,14 @@ class _Child:
             )
 
     def ask_for_metrics(self) -> None:
-        # One question at a time, so that a frozen child's socket never fills.
+        # One request at a time, so that a frozen child's socket never fills.
         if self.has_answered.is_set():
             self.has_answered.clear()
             with contextlib.suppress(OSError):
                 self.pipe.send(None)
 
     def follow(self, on_ready: "queue.SimpleQueue[tuple[str, str]] | None") -> None:
-        """Take in what it says, until it has ended."""
+        """Receives its messages until it has exited."""
         with contextlib.suppress(EOFError, OSError):
             # A tool's own fork can keep the socket open past the child's end.
             while self.process.poll() is None or self.pipe.poll():
@@ -109,23 +108,23 @@ class _Child:
         return f"Process {self.process.pid} {how}"
 
 
-class _Family(Collector):
-    def __init__(self, asked: WorkerSettings) -> None:
+class _Supervisor(Collector):
+    def __init__(self, config: WorkerSettings) -> None:
         self.news: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
         """How each first start went, and the signal. This queue is safe to use in a signal handler."""
-        self._asked = asked
+        self._config = config
         self._children: set[_Child] = set()
-        self._of_the_dead: list[Metric] = []
+        self._of_exited: list[Metric] = []
         self._last_fault = ""
         self._is_stopping = threading.Event()
         self._lock = threading.Lock()
 
     def keep_one(self) -> None:
-        """Keep one child running. Only a first start that fails is the end of the whole worker."""
+        """Keeps one child running. Only a failed first start stops the whole worker."""
         is_first, wait_seconds = True, _FIRST_WAIT_SECONDS
         while not self._is_stopping.is_set():
             born = time.monotonic()
-            was_ready, end, fault = self._live_once(is_first)
+            was_ready, end, fault = self._run_child(is_first)
             if is_first and not was_ready:
                 return self.news.put(("failed", fault or f"{end} before it was ready."))
             if fault and fault != self._last_fault:
@@ -155,15 +154,15 @@ class _Family(Collector):
         for child in asked:
             child.has_answered.wait(gives_up - time.monotonic())
         with self._lock:
-            return summed([*self._of_the_dead, *(each for child in self._children for each in child.metrics)])
+            return summed([*self._of_exited, *(each for child in self._children for each in child.metrics)])
 
-    def _live_once(self, is_first: bool) -> tuple[bool, str, str]:
-        """Whether the child got ready, how it ended, and the fault that it told of."""
+    def _run_child(self, is_first: bool) -> tuple[bool, str, str]:
+        """Whether the child got ready, how it ended, and the error that it reported."""
         with self._lock:
             if self._is_stopping.is_set():
                 return False, "", ""
             try:
-                child = _Child(self._asked)
+                child = _Child(self._config)
             except OSError as error:
                 return False, "No process started", f"A process could not be started: {error}"
             self._children.add(child)
@@ -171,5 +170,5 @@ class _Family(Collector):
         with self._lock:
             child.pipe.close()
             self._children.remove(child)
-            self._of_the_dead = summed([*self._of_the_dead, *lasting(child.metrics)])
+            self._of_exited = summed([*self._of_exited, *lasting(child.metrics)])
         return child.is_ready, child.end, child.fault

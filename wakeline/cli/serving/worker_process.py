@@ -1,4 +1,4 @@
-"""One worker as the whole job of a process: it starts, serves until a signal, drains and ends."""
+"""Runs one worker in this process: starts it, serves until a signal, and drains."""
 
 import asyncio
 import contextlib
@@ -9,15 +9,15 @@ from typing import TypeAlias
 from wakeline.cli.arguments.apps import App, described
 from wakeline.cli.arguments.target import Target
 from wakeline.cli.serving.open_files import allow_many_open_files
-from wakeline.cli.serving.stopping import end_within, on_stop_signal
+from wakeline.cli.serving.shutdown import end_within, on_stop_signal
 from wakeline.cli.serving.worker_settings import WorkerSettings
+from wakeline.client.connection import is_in_memory
 from wakeline.kernel.types.errors import SetupError, WakelineError
-from wakeline.store.connection.endpoint import Endpoint
 from wakeline.workers.common import settings
 from wakeline.workers.common.logs import log
 from wakeline.workers.worker import DEFAULT_DRAIN_SECONDS, Worker
 
-Beside: TypeAlias = contextlib.AbstractAsyncContextManager[object]
+Companion: TypeAlias = contextlib.AbstractAsyncContextManager[object]
 """Something else that runs in the process for as long as the worker is ready."""
 
 # For handing sessions on and closing `deps`, after the drain.
@@ -26,41 +26,41 @@ _CLOSING_SECONDS = 10
 _LEAVING_SECONDS = 2
 
 
-def make_worker(app: App, url: str, asked: WorkerSettings) -> Worker:
-    if Endpoint(url).in_memory:
+def make_worker(app: App, url: str, config: WorkerSettings) -> Worker:
+    if is_in_memory(url):
         log.warning("With memory:// nothing is stored, and no other process can send a prompt.")
     return Worker(
         app.agents,
         url,
-        namespace=asked.namespace,
-        durability=asked.durability,
+        namespace=config.namespace,
+        durability=config.durability,
         deps=app.deps,
         resolvers=app.resolvers,
         projections=app.projections,
-        concurrency=asked.concurrency,
-        threads=asked.threads,
-        lease=asked.lease,
-        drain=asked.drain,
+        concurrency=config.concurrency,
+        threads=config.threads,
+        lease=config.lease,
+        drain=config.drain,
     )
 
 
-def whereabouts(url: str, asked: WorkerSettings) -> str:
-    return Target(url, settings.namespace_from(asked.namespace)).shown
+def location(url: str, config: WorkerSettings) -> str:
+    return Target(url, config.namespace).shown
 
 
-def stop_seconds(asked: WorkerSettings) -> float:
+def stop_seconds(config: WorkerSettings) -> float:
     """The longest that a worker's process lives after it was told to stop."""
-    drain = settings.number("drain", asked.drain, float, 0)
+    drain = settings.number("drain", config.drain, float, 0)
     return (DEFAULT_DRAIN_SECONDS if drain is None else drain) + _CLOSING_SECONDS
 
 
 def serve(
     worker: Worker,
-    asked: WorkerSettings,
+    config: WorkerSettings,
     on_ready: Callable[[], object],
     *,
     is_child: bool = False,
-    beside: Beside | None = None,
+    companion: Companion | None = None,
 ) -> None:
     """Returns once the worker has drained. The process then ends within seconds, whatever still runs."""
     allow_many_open_files()
@@ -68,7 +68,7 @@ def serve(
         loop, stop = runner.get_loop(), asyncio.Event()
 
         def on_signal() -> None:
-            end_within(stop_seconds(asked), 0, lambda: log.warning("The worker is stuck, and is cut off."))
+            end_within(stop_seconds(config), 0, lambda: log.warning("The worker is stuck, and is cut off."))
             if not loop.is_closed():
                 loop.call_soon_threadsafe(stop.set)
 
@@ -76,13 +76,15 @@ def serve(
         # A service manager may signal a child beside its parent, which passes the signal on.
         with on_stop_signal(on_signal, second_ends=not is_child):
             try:
-                runner.run(_live(worker, stop, on_ready, beside or contextlib.nullcontext()))
+                runner.run(_run(worker, stop, on_ready, companion or contextlib.nullcontext()))
                 code = 0
             finally:
                 end_within(_LEAVING_SECONDS, code)
 
 
-async def _live(worker: Worker, stop: asyncio.Event, on_ready: Callable[[], object], beside: Beside) -> None:
+async def _run(
+    worker: Worker, stop: asyncio.Event, on_ready: Callable[[], object], companion: Companion
+) -> None:
     fault = "The worker did not start."
     stopped = asyncio.create_task(stop.wait())
     try:
@@ -98,7 +100,7 @@ async def _live(worker: Worker, stop: asyncio.Event, on_ready: Callable[[], obje
             finally:
                 stopped.remove_done_callback(give_up)
         try:
-            async with beside:
+            async with companion:
                 on_ready()
                 await stopped
                 log.info("Stopping.")

@@ -1,8 +1,11 @@
-"""What `worker` and `dev` were asked for, by flags and then by `WAKELINE_*` variables."""
+"""The settings of `worker` and `dev`, from flags and then from `WAKELINE_*` variables."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeAlias, get_args
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
+from cyclopts import Group, Parameter
+
+from wakeline.cli.arguments.options import Durability, Namespace, Url
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common import settings
 
@@ -11,25 +14,49 @@ LogFormat: TypeAlias = Literal["text", "json"]
 
 LOOPBACK = "127.0.0.1"
 _MAX_PROCESSES = 256
+_WORK = Group("Work", sort_key=2)
+_WATCH = Group("Metrics and logs", sort_key=3)
+
+Level: TypeAlias = Annotated[
+    LogLevel | None, Parameter(group=_WATCH, help="The least that is logged. Default: info.")
+]
 
 
+@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class WorkerSettings:
-    """Those up to `drain` are `Worker`'s own, and it reads their variables itself."""
+    """`with_variables` fills in those that are not `Worker`'s own. It reads their variables itself."""
 
-    app: str
-    url: str | None = None
-    namespace: str | None = None
-    durability: settings.Durability | None = None
-    concurrency: int | None = None
-    threads: int | None = None
-    lease: float | None = None
-    drain: float | None = None
-    processes: int | None = None
-    metrics_port: int | None = None
-    metrics_host: str | None = None
-    log_level: str | None = None
-    log_format: str | None = None
+    app: Annotated[str, Parameter(parse=False)] = ""
+    url: Url = None
+    namespace: Namespace = None
+    durability: Durability = None
+    concurrency: Annotated[
+        int | None, Parameter(group=_WORK, help="Sessions that a process advances at once. Default: 64.")
+    ] = None
+    processes: Annotated[int | None, Parameter(group=_WORK, help="Worker processes. Default: 1.")] = None
+    threads: Annotated[
+        int | None,
+        Parameter(group=_WORK, help="Plain-function tools at once in a process. Default: the concurrency."),
+    ] = None
+    lease: Annotated[
+        float | None,
+        Parameter(group=_WORK, help="Seconds until a dead worker's sessions are taken over. Default: 5."),
+    ] = None
+    drain: Annotated[
+        float | None,
+        Parameter(group=_WORK, help="Seconds to wait for calls in flight after SIGTERM. Default: 25."),
+    ] = None
+    metrics_port: Annotated[
+        int | None, Parameter(group=_WATCH, help="Serve Prometheus metrics on this port.")
+    ] = None
+    metrics_host: Annotated[
+        str | None, Parameter(group=_WATCH, help="The address to serve them on. Default: 127.0.0.1.")
+    ] = None
+    log_level: Level = None
+    log_format: Annotated[
+        LogFormat | None, Parameter(group=_WATCH, help="The form of the log on stderr. Default: text.")
+    ] = None
 
     def with_variables(self) -> Self:
         port = settings.number("metrics_port", self.metrics_port, int, 0, 65535)
@@ -46,10 +73,9 @@ class WorkerSettings:
         )
 
 
-def logging_from(level: str | None, form: str | None) -> tuple[str | None, str | None]:
-    return level or _choice("log_level", get_args(LogLevel)), form or _choice(
-        "log_format", get_args(LogFormat)
-    )
+def logging_from(level: str | None, form: str | None) -> tuple[Any, Any]:
+    level = level or _choice("log_level", get_args(LogLevel))
+    return level, form or _choice("log_format", get_args(LogFormat))
 
 
 def _choice(name: str, choices: tuple[str, ...]) -> str | None:

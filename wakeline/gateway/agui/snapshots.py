@@ -1,4 +1,4 @@
-"""The snapshots that turn the list which a client holds into another.
+"""Computes the snapshots that make a client's message list match the thread.
 
 A client merges a snapshot. It updates the ids that it has in place, appends the others, and drops what is
 left out, except that it keeps its reasoning if the snapshot has none. So one is not always enough.

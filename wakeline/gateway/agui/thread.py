@@ -34,7 +34,7 @@ class Thread:
         self._replies = 0
 
     def next_id(self, role: str) -> str:
-        """That of the reply to come, or of its reasoning. A retry has the same."""
+        """The id of the next reply, or of its reasoning. A retry keeps the id."""
         return f"{role}-{self._stem}-{self._replies}"
 
     def see(self, event: events.Event) -> JsonObject | None:
@@ -110,7 +110,7 @@ def tool_message(id: str, call: str, blocks: Sequence[Content]) -> JsonObject:
 
 
 def assistant_message(id: str, text: str | None, name: str | None, calls: list[JsonObject]) -> JsonObject:
-    """Only the start of a text can carry a name."""
+    """AG-UI sends a name only with the start of a text, so a message without text has none."""
     fields = {"content": text, "name": text and name, "toolCalls": calls}
     return {"id": id, "role": "assistant"} | {field: value for field, value in fields.items() if value}
 
@@ -120,7 +120,7 @@ def tool_call(id: str, name: str, arguments: str) -> JsonObject:
 
 
 def put_result(messages: list[JsonObject], result: JsonObject) -> None:
-    """Where a client puts it: in the place of its id, or else after the reply's other results."""
+    """Inserts it as a client would: over the same id, or else after the reply's other results."""
     owner = _owner(messages, result["toolCallId"])
     at = len(messages) if owner is None else owner + 1
     while at < len(messages) and messages[at]["role"] == "tool":

@@ -1,7 +1,7 @@
-"""A session's stream as the events of one AG-UI run.
+"""Translates a session's stream into the events of one AG-UI run.
 
 It keeps the list that the client holds after each event. Tokens, calls and results are streamed. Whatever
-else sets that list apart from the thread, such as voided tokens or another's prompt, is mended by a snapshot.
+else differs from the thread, such as a failed call's tokens or another user's prompt, is sent as a snapshot.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from ag_ui import core
 
 from wakeline.client.run_stream import Delta, Item, Reset
 from wakeline.gateway.agui.outcomes import final_event
-from wakeline.gateway.agui.reading import Request
+from wakeline.gateway.agui.request import Request
 from wakeline.gateway.agui.snapshots import snapshots
 from wakeline.gateway.agui.thread import Thread, assistant_message, put_result
 from wakeline.kernel.log import events
@@ -36,14 +36,14 @@ class Translation:
         yield core.RunStartedEvent(
             thread_id=given.thread_id, run_id=given.run_id, protocol_version=core.PROTOCOL_VERSION
         )
-        yield from self._mend()
+        yield from self._resync()
 
     def see(self, item: Item) -> Events:
         if isinstance(item, Delta):
             yield from self._delta("reasoning" if item.kind == "thinking" else "assistant", item.text)
         elif isinstance(item, Reset):
             yield from self._end_reply()
-            yield from self._mend()
+            yield from self._resync()
         elif not item.event.branch:
             yield from self._event(item.event)
 
@@ -53,7 +53,7 @@ class Translation:
         yield final_event(self.thread, self._request.input.thread_id, self._request.input.run_id)
 
     def break_off(self, code: str, message: str) -> Events:
-        """The stream cannot go on, though the run may."""
+        """Ends the stream with an error. The run itself may go on."""
         if not self._has_ended:
             self._has_ended = True
             yield from self._end_reply()
@@ -70,7 +70,7 @@ class Translation:
             case {"role": "tool"} as result:
                 yield from self._result(result)
         if not self._pieces:
-            yield from self._mend()
+            yield from self._resync()
 
     def _delta(self, role: str, text: str) -> Events:
         id = self.thread.next_id(role)
@@ -126,7 +126,7 @@ class Translation:
                 message_id=result["id"], tool_call_id=result["toolCallId"], content=result["content"]
             )
 
-    def _mend(self) -> Events:
+    def _resync(self) -> Events:
         wanted = self.thread.messages + self._queued
         for messages in snapshots(self._held, wanted):
             yield core.MessagesSnapshotEvent.model_validate({"messages": self._request.own + messages})

@@ -8,7 +8,7 @@ from typing import Any
 
 from litestar.connection import ASGIConnection
 
-from wakeline.gateway.auth.grants import Grant, Right, Seal
+from wakeline.gateway.auth.grants import Grant, GrantCipher, Right
 from wakeline.gateway.errors import Rejected, forbidden
 from wakeline.gateway.settings import Settings, is_loopback
 
@@ -17,7 +17,7 @@ _HOST = re.compile(r"\[(.+)\](?::\d+)?|([^:]+)(?::\d+)?")
 
 @dataclass(frozen=True)
 class Caller:
-    """With no `grant`, it has full rights."""
+    """The sender of a request. With no `grant`, it has full rights."""
 
     grant: Grant | None = None
 
@@ -42,20 +42,20 @@ class Caller:
                 raise forbidden(f"A limited token cannot set `{name}`. Leave it out.")
 
     def narrowed(self, prefix: str) -> str:
-        """The prefix that lists what was asked for, as far as the token reaches."""
+        """The prefix to list by: the requested one, narrowed to the token's scope."""
         if self.grant and self.grant.scope.startswith(prefix):
             return self.grant.scope
         self.must_reach(prefix)
         return prefix
 
 
-class Door:
+class Authenticator:
     def __init__(self, settings: Settings, namespace: str) -> None:
         self._token, self._origins = settings.token, settings.origins
-        self.seal = Seal(settings.token, namespace) if settings.token else None
+        self.cipher = GrantCipher(settings.token, namespace) if settings.token else None
 
-    def check_neighbour(self, request: ASGIConnection[Any, Any, Any, Any]) -> None:
-        """With no token, all that keeps a web page out is that a browser tells where a request is from."""
+    def check_origin(self, request: ASGIConnection[Any, Any, Any, Any]) -> None:
+        """With no token, only the `Host` and `Origin` headers keep foreign web pages out."""
         if self._token:
             return
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
@@ -65,16 +65,18 @@ class Door:
         if origin not in (None, f"http://{host}", *self._origins):
             raise forbidden("This `Origin` is foreign. Allow it with --allow-origin.")
 
-    def admit(self, request: ASGIConnection[Any, Any, Any, Any], *, takes_query: bool = False) -> Caller:
+    def authenticate(
+        self, request: ASGIConnection[Any, Any, Any, Any], *, takes_query: bool = False
+    ) -> Caller:
         """`takes_query`: a browser's EventSource sets no header, so a limited token may come as `token`."""
-        self.check_neighbour(request)
-        if not (self._token and self.seal):
+        self.check_origin(request)
+        if not (self._token and self.cipher):
             return Caller()
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         given = given.strip() if scheme.lower() == "bearer" else ""
         if hmac.compare_digest(given.encode(), self._token.encode()):
             return Caller()
-        grant = self.seal.open(given or (request.query_params.get("token", "") if takes_query else ""))
+        grant = self.cipher.decrypt(given or (request.query_params.get("token", "") if takes_query else ""))
         if grant is None:
             raise Rejected(401, "unauthorized", "Send a valid token as `Authorization: Bearer TOKEN`.")
         if grant.expires <= time.time():

@@ -32,17 +32,17 @@ class Grant(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return session.startswith(self.scope) if self.is_prefix else session == self.scope
 
 
-class Seal:
-    """Its key comes from the full token and the namespace, so every gateway of a pool has the same."""
+class GrantCipher:
+    """Turns grants into tokens and back. All gateways derive one key, from the full token and namespace."""
 
     def __init__(self, token: str, namespace: str) -> None:
         key = hmac.digest(token.encode(), f"wakeline grant {namespace}".encode(), "sha256")
         self._fernet = Fernet(base64.urlsafe_b64encode(key))
 
-    def close(self, grant: Grant) -> str:
+    def encrypt(self, grant: Grant) -> str:
         return self._fernet.encrypt(msgspec.json.encode(grant)).decode()
 
-    def open(self, token: str) -> Grant | None:
+    def decrypt(self, token: str) -> Grant | None:
         try:
             return msgspec.json.decode(self._fernet.decrypt(token.encode()), type=Grant)
         except (InvalidToken, msgspec.ValidationError):

@@ -1,38 +1,27 @@
-"""What a limited token does not see: instructions, wherever they are logged, and what the token carries."""
-
-from typing import Any
+"""Redacts what a limited token reads. An event's field is hidden unless its class marks it as visible."""
 
 from msgspec.structs import replace
 
 from wakeline.kernel.log import events
+from wakeline.kernel.log.visibility import redacted
 from wakeline.kernel.types.branch_kinds import ROUTERS
 from wakeline.kernel.types.messages import Block, Message, ToolResult, ToolUse
 from wakeline.projections.branches import Branch
 from wakeline.projections.results import Result
-from wakeline.projections.withholding import without_text
 
 _READ_SKILL = "read_skill"
 _NO_CAUSE = "A limited token is not told the cause. The session's log has it."
-_BLANKS: dict[type[events.Event], dict[str, Any]] = {
-    events.UserMessage: {"context": None},
-    events.RunStarted: {"context": None, "tenant": None, "priority": 0, "variants": ()},
-    events.SessionForked: {"context": {}},
-    events.ReasoningStarted: {"changes": None},
-    events.ContextCompacted: {"summary": ""},
-    events.HookActed: {"description": ""},
-}
 
 
 def in_event(event: events.Event) -> events.Event:
-    if event.branch:
-        event = without_text(event)
+    shown = redacted(event)
     if isinstance(event, events.ToolExecuted | events.ToolReportedLate) and event.tool == _READ_SKILL:
-        return replace(event, content=())
+        return replace(shown, content=())
     if isinstance(event, events.ReasoningFailed | events.RunFailed):
-        return replace(event, message=_cause(event.kind, event.message))
+        return replace(shown, message=_cause(event.kind, "" if event.branch else event.message))
     if type(event) is events.RemoteCancelled and event.error:
-        return replace(event, error=_NO_CAUSE)
-    return replace(event, **_BLANKS[type(event)]) if type(event) in _BLANKS else event
+        return replace(shown, error=_NO_CAUSE)
+    return shown
 
 
 def in_result(result: Result) -> Result:

@@ -1,16 +1,16 @@
 // The frame of the page, and which view the address stands for.
 
-import { onOutage } from "./api.js";
-import { approvalsCount, approvalsView } from "./approvals.js";
-import { fill, h, setText } from "./dom.js";
-import { icon } from "./icons.js";
-import { newChatView } from "./new-chat.js";
-import { poolView } from "./pool.js";
-import { sessionView } from "./session.js";
-import { sessionList } from "./session-list.js";
-import { themeButton } from "./theme.js";
-import { forgetToken, hasToken } from "./token.js";
-import { button } from "./widgets.js";
+import { onOutage } from "./lib/api.js";
+import { approvalsCount, approvalsView } from "./views/approvals.js";
+import { fill, h, setText } from "./lib/dom.js";
+import { icon } from "./lib/icons.js";
+import { newChatView } from "./views/new-chat.js";
+import { poolView } from "./views/pool.js";
+import { sessionView } from "./session/session.js";
+import { sessionList } from "./views/session-list.js";
+import { themeButton } from "./lib/theme.js";
+import { forgetToken, hasToken } from "./lib/token.js";
+import { button } from "./lib/widgets.js";
 
 const SHORTCUTS = { "/": "input[type=search]", m: ".composer textarea" };
 

@@ -1,8 +1,7 @@
 """The inspector's files. They hold no data, so they need no token."""
 
 import functools
-from importlib import resources
-from pathlib import PurePath
+from pathlib import Path
 from typing import Annotated
 
 from litestar import Response, get
@@ -30,10 +29,10 @@ _HEADERS = {"Content-Security-Policy": "; ".join(_POLICY), "Referrer-Policy": "n
 
 @get("/", **needs("nothing"))
 async def inspector() -> Response[bytes]:
-    return _response("index.html")
+    return _response("/index.html")
 
 
-@get("/inspector/{name:str}", **needs("nothing"))
+@get("/inspector/{name:path}", **needs("nothing"))
 async def inspector_file(name: Annotated[str, PathParameter()]) -> Response[bytes]:
     if name not in _files():
         raise NotFoundException
@@ -41,13 +40,14 @@ async def inspector_file(name: Annotated[str, PathParameter()]) -> Response[byte
 
 
 def _response(name: str) -> Response[bytes]:
-    return Response(_files()[name], media_type=_MEDIA_TYPES[PurePath(name).suffix], headers=_HEADERS)
+    return Response(_files()[name], media_type=_MEDIA_TYPES[Path(name).suffix], headers=_HEADERS)
 
 
 @functools.cache
 def _files() -> dict[str, bytes]:
-    found = (resources.files("wakeline.gateway") / "inspector").iterdir()
-    return {each.name: each.read_bytes() for each in found if PurePath(each.name).suffix in _MEDIA_TYPES}
+    root = Path(__file__).parents[1] / "inspector"
+    found = (each for each in root.rglob("*") if each.suffix in _MEDIA_TYPES)
+    return {f"/{each.relative_to(root).as_posix()}": each.read_bytes() for each in found}
 
 
 ROUTES = (inspector, inspector_file)

@@ -1,10 +1,9 @@
-"""Server-sent events. A viewer's place is its cursor, so it can go on at any gateway."""
+"""Server-sent events. Each frame has a cursor, so a viewer can resume at any gateway."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable
-from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
@@ -18,8 +17,8 @@ from wakeline.client.run_stream import Item, StreamEvent
 from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.errors import Problem, problem_of, rejection
-from wakeline.gateway.hub import Hub
-from wakeline.gateway.routing import Id, TheCaller, TheHub, needs
+from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
+from wakeline.gateway.state import GatewayState
 from wakeline.kernel.types.errors import Unavailable
 
 KEEP_ALIVE_SECONDS = 10
@@ -40,12 +39,12 @@ Source: TypeAlias = Callable[[str | None], AsyncGenerator[Item, None]]
 
 @get("/v1/sessions/{session:str}/stream", media_type=MEDIA_TYPE, **needs("read", takes_query=True))
 async def stream_session(
-    hub: TheHub, caller: TheCaller, session: Id, last: LastEventId = None, after: Cursor = None
+    gateway: TheGateway, caller: TheCaller, session: Id, last: LastEventId = None, after: Cursor = None
 ) -> Stream:
     """The events and tokens of all the session's runs, from its start. It stays open for more."""
-    store, keys = await hub.locate(session)
-    await run_stream.has_more(store, keys, None, last or after or None)
-    return _relayed(hub, caller, partial(run_stream.stream, store, keys, None), last or after)
+    handle = await gateway.connection.session(session)
+    await handle.has_more(None, last or after or None)
+    return _relayed(gateway, caller, handle.stream, last or after)
 
 
 @get(
@@ -54,31 +53,41 @@ async def stream_session(
     **needs("read", takes_query=True),
 )
 async def stream_run(
-    hub: TheHub, caller: TheCaller, session: Id, run: Id, last: LastEventId = None, after: Cursor = None
+    gateway: TheGateway,
+    caller: TheCaller,
+    session: Id,
+    run: Id,
+    last: LastEventId = None,
+    after: Cursor = None,
 ) -> Stream:
     """The run's events and tokens, until it ends or waits. From that point on, the answer is 204."""
-    found = await hub.run(session, run)
-    if not await run_stream.has_more(*await hub.locate(session), run, last or after or None):
+    found = await gateway.client.run(session, run)
+    if not await (await gateway.connection.session(session)).has_more(run, last or after or None):
         # The only answer after which a browser does not connect again.
         over: Any = Response(None, status_code=204)
         return over  # type: ignore[no-any-return]
-    return _relayed(hub, caller, found.stream, last or after)
+    return _relayed(gateway, caller, found.stream, last or after)
 
 
 class Relay:
     """Reads a few frames ahead of one viewer. If that one stalls, so does the reading.
 
-    `last_words` gives the frames that end a stream which cannot go on.
+    `error_frames` returns the frames that end a stream which cannot go on.
     """
 
     def __init__(
         self,
-        hub: Hub,
+        gateway: GatewayState,
         caller: Caller,
         source: AsyncGenerator[bytes, None],
-        last_words: Callable[[Problem], bytes],
+        error_frames: Callable[[Problem], bytes],
     ) -> None:
-        self._hub, self._grant, self._source, self._last_words = hub, caller.grant, source, last_words
+        self._gateway, self._grant, self._source, self._error_frames = (
+            gateway,
+            caller.grant,
+            source,
+            error_frames,
+        )
         self._frames: asyncio.Queue[bytes] = asyncio.Queue(_FRAMES_AHEAD)
         self._reading: asyncio.Task[None] | None = None
 
@@ -105,32 +114,32 @@ class Relay:
             self._reading.cancel()
 
     async def _read(self) -> None:
-        """An empty frame is the end."""
+        """Fills the queue from the source. An empty frame marks the end."""
         unsent, is_whole = b"", False
-        with self._hub.viewers.track_inprogress():
+        with self._gateway.viewers.track_inprogress():
             try:
                 seconds = self._grant.expires - time.time() if self._grant else None
-                async with self._hub.waiting(seconds), contextlib.aclosing(self._source):
+                async with self._gateway.waiting(seconds), contextlib.aclosing(self._source):
                     async for unsent in self._source:
                         if unsent:
                             await self._frames.put(unsent)
                         unsent = b""
                     is_whole = True
                 if not is_whole:
-                    unsent += self._last_words(_DRAINING if self._hub.is_draining else _EXPIRED)
+                    unsent += self._error_frames(_DRAINING if self._gateway.is_draining else _EXPIRED)
             except Exception as error:
-                unsent += self._last_words(problem_of(rejection(error)))
+                unsent += self._error_frames(problem_of(rejection(error)))
             if unsent:
                 await self._frames.put(unsent)
             await self._frames.put(b"")
 
 
-def _relayed(hub: Hub, caller: Caller, source: Source, cursor: str | None) -> Stream:
-    return Relay(hub, caller, _through_outages(caller, source, cursor or None), _error_frame).response()
+def _relayed(gateway: GatewayState, caller: Caller, source: Source, cursor: str | None) -> Stream:
+    return Relay(gateway, caller, _resuming_frames(caller, source, cursor or None), _error_frame).response()
 
 
-async def _through_outages(caller: Caller, source: Source, cursor: str | None) -> AsyncGenerator[bytes, None]:
-    """A browser that connected again meanwhile would get a 503, and give up for good."""
+async def _resuming_frames(caller: Caller, source: Source, cursor: str | None) -> AsyncGenerator[bytes, None]:
+    """Waits out a Redis outage: a browser that reconnected during one would get a 503 and give up."""
     while True:
         with contextlib.suppress(Unavailable):
             async with contextlib.aclosing(source(cursor)) as items:

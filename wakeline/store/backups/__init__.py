@@ -1,1 +1,1 @@
-"""The store's share of an export and an import: a session as parts, read out and written back."""
+"""Reads sessions out of Redis for an export, and writes them back for an import."""

@@ -1,6 +1,6 @@
-"""All that a session is, in a form that owes nothing to keys or partitions. Each part is a line of an export.
+"""The parts of an exported session. Each is one line of the export, and names no Redis key or partition.
 
-What follows from the log, such as where runs start and end, has no part: it is worked out again.
+Whatever can be derived from the log, such as where runs start and end, is not exported.
 """
 
 from datetime import datetime
@@ -9,21 +9,21 @@ from typing import TypeAlias
 import msgspec
 
 from wakeline.kernel.log.commits import Position, Sealed
-from wakeline.kernel.run.needs import Due
+from wakeline.kernel.step import Due
 from wakeline.kernel.types.messages import Value
 from wakeline.store.sessions.outbox import Address
 
 
 class Line(Value, frozen=True, forbid_unknown_fields=True):
-    """A field that this release does not know is refused, since to drop it would lose something."""
+    """One line of an export. An unknown field is refused, because dropping it would lose data."""
 
 
 class Summary(Line, frozen=True, kw_only=True, tag="session"):
-    """Comes first. `lines` parts follow, and `digest` is the hash of them all.
+    """A session's first line. `lines` parts follow, and `digest` is the hash of them all.
 
-    `run` is the open one. `open_calls` are those of a supplied history that its first run is to make, with
-    their tools. `live`: a worker was up, so an `unfinished` session may have gone on. `waits_turn`: it is
-    due only to start its first queued prompt, behind others.
+    `run` is the open run. `open_calls` maps the unanswered calls of a supplied history to their tools.
+    `live`: a worker was up, so an `unfinished` session may have advanced since. `waits_turn`: the session
+    is only waiting for a slot, to start its first queued prompt.
     """
 
     session: str
@@ -41,7 +41,7 @@ class Summary(Line, frozen=True, kw_only=True, tag="session"):
     waits_turn: bool = False
     ephemeral: bool = False
     leaves: tuple[str, ...] = ()
-    """Of an ephemeral child that has been removed, nothing is left but the way to these children."""
+    """Set only for a removed ephemeral child: the ids of its own children, which are all that it keeps."""
     posted: int = 0
     interrupter: str | None = None
     versions: tuple[str, ...] = ()
@@ -74,7 +74,7 @@ class Queued(Line, frozen=True, tag="prompt"):
 
 
 class Signalled(Line, frozen=True, tag="signal"):
-    """`decides` is the call that this is the first decision on."""
+    """A pending signal. If it is the first decision on a call, `decides` is that call."""
 
     session: str
     id: int
@@ -83,7 +83,7 @@ class Signalled(Line, frozen=True, tag="signal"):
 
 
 class Keyed(Line, frozen=True, tag="key"):
-    """`key` and `content` are hashes."""
+    """A prompt's idempotency key. `key` and `content` are hashes."""
 
     session: str
     run: str
@@ -93,7 +93,7 @@ class Keyed(Line, frozen=True, tag="key"):
 
 
 class Awaited(Line, frozen=True, tag="reply"):
-    """Who is to be told the outcome of a run."""
+    """The addresses that get a run's outcome."""
 
     session: str
     run: str
@@ -107,7 +107,7 @@ class Cancelled(Line, frozen=True, tag="cancel"):
 
 
 class Undelivered(Line, frozen=True, tag="outbox"):
-    """The outcome at `seq`, or a letter. With neither, the session is an ephemeral child that is done."""
+    """An outbox entry: the outcome at `seq`, a message (`letter`), or else an ephemeral child's removal."""
 
     session: str
     to: tuple[Address, ...] = ()
@@ -115,7 +115,7 @@ class Undelivered(Line, frozen=True, tag="outbox"):
     letter: msgspec.Raw = msgspec.Raw(b"null")
 
     @property
-    def is_letter(self) -> bool:
+    def is_message(self) -> bool:
         return bytes(self.letter) != b"null"
 
 

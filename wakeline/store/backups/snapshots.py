@@ -7,27 +7,19 @@ from typing import Any, NamedTuple
 import msgspec
 
 from wakeline.kernel.log.commands import Decision, OutboxMessage, Prompt, Signal
-from wakeline.kernel.log.commits import Position, Sealed, damaged_log, unseal
+from wakeline.kernel.log.commits import Position, Sealed, damaged_log, require_known, unseal
 from wakeline.kernel.log.events import Event, RunStarted
-from wakeline.kernel.run.needs import Due
-from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.log.formats import FORMAT, is_newer
+from wakeline.kernel.step import Due
+from wakeline.kernel.types.errors import NewerFormat
 from wakeline.kernel.types.plans import Parent
 from wakeline.kernel.types.times import time_of
-from wakeline.store.backups.parts import (
-    Awaited,
-    Cancelled,
-    Committed,
-    Keyed,
-    Queued,
-    Signalled,
-    Summary,
-    Undelivered,
-)
+from wakeline.store.backups import parts
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scripts import Script
 from wakeline.store.sessions.outbox import decode_addresses
-from wakeline.store.store import FORMAT, Store
+from wakeline.store.store import Store, to_dict
 
 _SUMMARY = Script("shared/summary")
 _READ_PAGE = Script("shared/read_page")
@@ -37,14 +29,16 @@ _PAGE_BYTES = 256 << 10
 
 
 class Outboxes(NamedTuple):
-    """`refusals` counts the outcomes that are of no session, or of a deleted one."""
+    """`refusals` counts the outcomes that are not exported: those of refused prompts and deleted sessions."""
 
-    by_session: dict[str, list[Undelivered]]
+    by_session: dict[str, list[parts.Undelivered]]
     refusals: int
+    newer: Collection[str] = ()
+    """The sessions with an entry that a newer release wrote."""
 
 
-async def summary(store: Store, keys: SessionKeys) -> Summary | None:
-    """What the head can tell. `live` says here that it is leased, and `parent` is one that still exists."""
+async def summary(store: Store, keys: SessionKeys) -> parts.Summary | None:
+    """The part of the summary that the head gives. Here `live` means leased; a deleted `parent` is None."""
     partition = keys.partition
     names = (keys.head, keys.log, keys.inbox, partition.leases, partition.asking)
     values, is_leased, is_asking, first, last, queued = await store.link.run(
@@ -56,12 +50,12 @@ async def summary(store: Store, keys: SessionKeys) -> Summary | None:
             raise damaged_log(keys.session, "its head is gone")
         fields = await store.link.call("HKEYS", keys.head) if "deleted" in head else []
         leaves = sorted(field[6:].decode() for field in fields if field.startswith(b"child:"))
-        return Summary(session=keys.session, leaves=tuple(leaves)) if leaves else None
+        return parts.Summary(session=keys.session, leaves=tuple(leaves)) if leaves else None
     if int(head["format"]) > FORMAT:
-        raise StorageError(f"Session {keys.session!r} was written by a newer release. Upgrade Wakeline.")
+        raise NewerFormat(f"Session {keys.session!r}")
     posted, due, at_ms = int(head.get("posted", 0)), None, 0
     if queue := head.get("due"):
-        # While it is leased, this is the end of the lease. While it waits its turn, it is below 0.
+        # The score is the lease's end while the session is leased, and negative while it waits for a slot.
         at_ms = int(float(await store.link.call("ZSCORE", partition.due(queue), keys.name) or 0))
         due = Due(agent_of(queue), 0 if is_leased else max(at_ms, 0))
     times = [time_of(posted)] if posted else []
@@ -69,7 +63,7 @@ async def summary(store: Store, keys: SessionKeys) -> Summary | None:
     parent = _parent_in(_events_of(keys, first), queued)
     ties = (f"start:{parent.run}", f"child:{keys.session}") if parent else ()
     has_parent = parent and any(await store.link.call("HMGET", store.keys.of(parent.session).head, *ties))
-    return Summary(
+    return parts.Summary(
         session=keys.session,
         agent=head.get("agent"),
         parent=parent.session if parent and has_parent else None,
@@ -89,41 +83,42 @@ async def summary(store: Store, keys: SessionKeys) -> Summary | None:
 
 async def commits(
     store: Store, keys: SessionKeys, until: Position
-) -> AsyncIterator[tuple[Committed, list[Event]]]:
-    """Checked against the chain."""
+) -> AsyncIterator[tuple[parts.Committed, list[Event]]]:
+    """The log's commits with their events, checked against the hash chain."""
     position = Position()
     async for number, fields in _entries(store, keys.log, until.seq):
-        part = Committed(keys.session, number, fields[b"commit"].decode(), msgspec.Raw(fields[b"body"]))
+        part = parts.Committed(keys.session, number, fields[b"commit"].decode(), msgspec.Raw(fields[b"body"]))
         sealed = part.sealed
-        yield part, unseal(keys.session, sealed, position)
+        require_known(events := unseal(keys.session, sealed, position))
+        yield part, events
         position = sealed.position
     if position != until:
         raise damaged_log(keys.session, f"it does not reach its last commit, at {until.seq}")
 
 
-async def prompts(store: Store, keys: SessionKeys) -> AsyncIterator[Queued]:
+async def prompts(store: Store, keys: SessionKeys) -> AsyncIterator[parts.Queued]:
     async for number, fields in _entries(store, keys.inbox):
         run, at, agent = fields[b"run"].decode(), int(fields[b"at"]), fields[b"agent"].decode()
-        yield Queued(keys.session, number, run, at, agent, msgspec.Raw(fields[b"prompt"]))
+        yield parts.Queued(keys.session, number, run, at, agent, msgspec.Raw(fields[b"prompt"]))
 
 
-async def signals(store: Store, keys: SessionKeys) -> AsyncIterator[Signalled]:
+async def signals(store: Store, keys: SessionKeys) -> AsyncIterator[parts.Signalled]:
     async for number, fields in _entries(store, keys.signals):
         signal, decides = msgspec.json.decode(fields[b"signal"], type=Signal), None
         if type(signal) is Decision:
             mark = await store.link.call("HGET", keys.head, f"ask:{signal.call}")
             decides = signal.call if mark and mark.startswith(b"posted ") else None
-        yield Signalled(keys.session, number, msgspec.Raw(fields[b"signal"]), decides)
+        yield parts.Signalled(keys.session, number, msgspec.Raw(fields[b"signal"]), decides)
 
 
 async def notes(
     store: Store, keys: SessionKeys, seq: int, queued: Collection[str]
-) -> AsyncIterator[Keyed | Awaited | Cancelled]:
-    """What senders have left in the head, for runs that are `queued` or had started by `seq`."""
+) -> AsyncIterator[parts.Keyed | parts.Awaited | parts.Cancelled]:
+    """The keys, reply addresses and cancels in the head, of runs that are `queued` or started by `seq`."""
     cursor = None
     while cursor != b"0":
         cursor, flat = await store.link.call("HSCAN", keys.head, cursor or 0, "COUNT", _PAGE)
-        fields = zip(flat[::2], flat[1::2], strict=True)
+        fields = to_dict(flat).items()
         found = [note for field, value in fields if (note := _note(keys.session, field.decode(), value))]
         if found:
             starts = await store.link.call("HMGET", keys.head, *(f"start:{note.run}" for note in found))
@@ -133,35 +128,47 @@ async def notes(
 
 
 async def outboxes(store: Store) -> Outboxes:
-    found, refusals = defaultdict(list), 0
+    found, refusals, newer = defaultdict(list), 0, set()
     for partition in store.keys.partitions:
         async for _, fields in _entries(store, partition.outbox):
-            part = Undelivered(fields[b"session"].decode(), tuple(decode_addresses(fields[b"to"])))
-            if b"failure" in fields or b"blank" in fields:
-                refusals += 1
-            elif b"letter" not in fields:
-                found[part.session].append(part.replace(seq=int(fields.get(b"seq", 0))))
-            elif not await _has_arrived(store, msgspec.json.decode(fields[b"letter"], type=OutboxMessage)):
-                found[part.session].append(part.replace(letter=msgspec.Raw(fields[b"letter"])))
-    return Outboxes(dict(found), refusals)
+            try:
+                part = _undelivered(fields)
+                message = msgspec.json.decode(part.letter, type=OutboxMessage | None)
+            except (KeyError, ValueError, msgspec.DecodeError) as error:
+                if is_newer(error):
+                    newer.add(fields[b"session"].decode())
+                else:
+                    refusals += 1
+                continue
+            if not (message and await _has_arrived(store, message)):
+                found[part.session].append(part)
+    return Outboxes(dict(found), refusals, newer)
 
 
-async def _has_arrived(store: Store, letter: OutboxMessage) -> bool:
-    """A child's prompt must not be sent again where the child, or its tombstone, is not there to drop it."""
-    if not isinstance(letter.command, Prompt):
+def _undelivered(fields: dict[bytes, bytes]) -> parts.Undelivered:
+    """Raises KeyError for a kind of entry that an export cannot hold."""
+    part = parts.Undelivered(fields[b"session"].decode(), tuple(decode_addresses(fields[b"to"])))
+    if b"letter" in fields:
+        return part.replace(letter=msgspec.Raw(fields[b"letter"]))
+    return part if b"forget" in fields else part.replace(seq=int(fields[b"seq"]))
+
+
+async def _has_arrived(store: Store, message: OutboxMessage) -> bool:
+    """Whether this is a delivered child's prompt. An import without the child would run it a second time."""
+    if not isinstance(message.command, Prompt):
         return False
-    fields = (f"start:{letter.command.run}", "deleted")
-    return any(await store.link.call("HMGET", store.keys.of(letter.to).head, *fields))
+    fields = (f"start:{message.command.run}", "deleted")
+    return any(await store.link.call("HMGET", store.keys.of(message.to).head, *fields))
 
 
-def _note(session: str, field: str, value: bytes) -> Keyed | Awaited | Cancelled | None:
+def _note(session: str, field: str, value: bytes) -> parts.Keyed | parts.Awaited | parts.Cancelled | None:
     kind, _, name = field.partition(":")
     if kind == "key":
         run, content, at = value.decode().split()
-        return Keyed(session, run, name, content, int(at))
+        return parts.Keyed(session, run, name, content, int(at))
     if kind == "reply":
-        return Awaited(session, name, tuple(decode_addresses(value)))
-    return Cancelled(session, name, value.decode()) if kind == "cancel" else None
+        return parts.Awaited(session, name, tuple(decode_addresses(value)))
+    return parts.Cancelled(session, name, value.decode()) if kind == "cancel" else None
 
 
 def _events_of(keys: SessionKeys, entries: list[Any]) -> list[Event]:
@@ -173,7 +180,7 @@ def _events_of(keys: SessionKeys, entries: list[Any]) -> list[Event]:
 def _parent_in(first_commit: list[Event], queued: list[Any]) -> Parent | None:
     if first_commit or not queued:
         return next((event.parent for event in first_commit if type(event) is RunStarted), None)
-    return msgspec.json.decode(_named(queued[0][1])[b"prompt"], type=Prompt).parent
+    return msgspec.json.decode(to_dict(queued[0][1])[b"prompt"], type=Prompt).parent
 
 
 async def _entries(
@@ -183,14 +190,10 @@ async def _entries(
     while last != 0 and (page := await store.link.run(_READ_PAGE, (stream,), (_PAGE, _PAGE_BYTES, first))):
         for entry_id, fields in page:
             number = _number(entry_id)
-            yield number, _named(fields)
+            yield number, to_dict(fields)
             if last is not None and number >= last:
                 return
         first = b"(" + page[-1][0]
-
-
-def _named(fields: list[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(fields[::2], fields[1::2], strict=True))
 
 
 def _number(entry_id: bytes) -> int:

@@ -1,4 +1,4 @@
-"""Writes a session from its parts: all of it or nothing, however many batches that takes."""
+"""Imports a session atomically: its parts go into temporary keys, which the last batch renames."""
 
 import secrets
 from collections.abc import Sequence
@@ -8,45 +8,35 @@ import msgspec
 
 from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.log.events import Event
-from wakeline.store.backups.parts import (
-    Awaited,
-    Cancelled,
-    Committed,
-    Keyed,
-    Part,
-    Queued,
-    Signalled,
-    Summary,
-    Undelivered,
-)
+from wakeline.kernel.log.marks import marks_of
+from wakeline.store.backups import parts
 from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.tenant_queues import place_of
 from wakeline.store.scripts import Script
-from wakeline.store.sessions.commit import marks_of
 from wakeline.store.sessions.outbox import Address
-from wakeline.store.store import FORMAT, Store
+from wakeline.store.store import Store
 
 _STAGE = Script("sessions/stage")
 
 
-class Holding(NamedTuple):
-    """How far the session that has an id has got."""
+class StoredSession(NamedTuple):
+    """What Redis has under a session id: its last seq and command id, or a tombstone."""
 
     seq: int
     posted: int
     tombstone: Literal["deleted", "removed"] | None
-    """`removed` is that of an ephemeral child."""
+    """An ephemeral child leaves `removed`."""
 
 
 class Staging:
-    """`send` answers `exists` if the id is taken, and `lost` if the earlier batches are no longer there."""
+    """One session's import. `send` returns `exists` if the id is taken, `lost` if earlier batches vanish."""
 
-    def __init__(self, store: Store, summary: Summary, *, over_tombstone: bool) -> None:
+    def __init__(self, store: Store, summary: parts.Summary, *, over_tombstone: bool) -> None:
         self._store, self._summary, self._over_tombstone = store, summary, over_tombstone
         self._keys = store.keys.of(summary.session)
         self._nonce = secrets.token_hex(8)
-        self._turn = ""
+        self._waits_at = ""
         self._writes: list[Argument] = []
         self._batches = self._entries = self._entries_sent = 0
         if summary.leaves:
@@ -54,7 +44,7 @@ class Staging:
             for child in summary.leaves:
                 self._set(f"child:{child}", 1)
             return
-        self._set("format", FORMAT, "posted", summary.posted)
+        self._set("format", store.format, "posted", summary.posted)
         if summary.run:
             self._set("run", summary.run)
         given = {"agent": summary.agent, "interrupter": summary.interrupter, "ephemeral": +summary.ephemeral}
@@ -62,34 +52,35 @@ class Staging:
             if value:
                 self._set(field, value)
 
-    def add(self, part: Part, events: Sequence[Event] = ()) -> None:
-        """`events` are those of a commit."""
+    def add(self, part: parts.Part, events: Sequence[Event] = ()) -> None:
+        """Add a part to the next batch. A commit comes with its `events`."""
         match part:
-            case Committed():
+            case parts.Committed():
                 self._append("log", f"{part.seq}-0", "commit", part.id, "body", bytes(part.body))
                 self._set("commit", part.id, "seq", part.seq)
-                _, marks = marks_of(events, part.seq - len(events), "")
-                for first in range(0, len(marks), 3):
-                    self._writes += ("mark", 3, *marks[first : first + 3])
-            case Queued():
+                for mark in marks_of(events, part.seq - len(events)):
+                    self._writes += ("mark", 3, *mark)
+            case parts.Queued():
                 fields = ("run", part.run, "at", part.at, "prompt", bytes(part.prompt), "agent", part.agent)
                 self._append("inbox", f"{part.id}-0", *fields)
                 self._set(f"start:{part.run}", 0)
-                if self._summary.waits_turn and not self._turn:
-                    self._turn = f"at {place_of(msgspec.json.decode(part.prompt, type=Prompt))}"
-            case Signalled():
+                if self._summary.waits_turn and not self._waits_at:
+                    self._waits_at = f"at {place_of(msgspec.json.decode(part.prompt, type=Prompt))}"
+            case parts.Signalled():
                 self._append("signals", f"{part.id}-0", "signal", bytes(part.signal))
                 if part.decides:
                     self._set(f"ask:{part.decides}", f"posted {self._nonce}")
-            case Keyed():
+            case parts.Keyed():
                 self._set(f"key:{part.key}", f"{part.run} {part.content} {part.at}")
-            case Awaited():
+            case parts.Awaited():
                 self._set(f"reply:{part.run}", _joined(part.to))
                 self._note_streams(part.to)
-            case Cancelled():
+            case parts.Cancelled():
                 self._set(f"cancel:{part.run}", part.reason)
-            case Undelivered():
-                self._append("outbox", "*", "session", part.session, "to", _joined(part.to), *_owed(part))
+            case parts.Undelivered():
+                self._append(
+                    "outbox", "*", "session", part.session, "to", _joined(part.to), *_outbox_fields(part)
+                )
                 self._note_streams(part.to)
 
     async def send(self, *, is_last: bool) -> Literal["stored", "exists", "lost"]:
@@ -98,13 +89,13 @@ class Staging:
             *(*staged_keys(keys), keys.head, keys.log, keys.inbox, keys.signals),
             *(partition.index, partition.feed, partition.outbox, partition.asking, partition.wanted),
             partition.deleting,
-            *(partition.due(due.agent if due else ""), partition.line(due.agent if due else "")),
+            *(partition.due(due.agent if due else ""), partition.tenant_queue(due.agent if due else "")),
         )
         arguments = (
             *(keys.name, store.keys.prefix, partition.number, self._nonce, self._batches, self._entries_sent),
             *("1" if each else "" for each in (is_last, self._over_tombstone, self._summary.asking)),
             *((due.agent, due.at_ms) if due else ("", 0)),
-            self._turn,
+            self._waits_at,
             *self._writes,
         )
         self._writes, self._batches, self._entries_sent = [], self._batches + 1, self._entries
@@ -114,10 +105,8 @@ class Staging:
     async def give_up(self) -> None:
         """Free the staged keys now. They expire in any case."""
         link, staged = self._store.link, staged_keys(self._keys)
-        if (
-            self._batches
-            and await link.call("HGET", staged[0], "creator", resend=False) == self._nonce.encode()
-        ):
+        nonce = self._nonce.encode()
+        if self._batches and await link.call("HGET", staged[0], "creator", resend=False) == nonce:
             await link.call("UNLINK", *staged, resend=False)
 
     def _set(self, *fields: Argument) -> None:
@@ -137,17 +126,16 @@ def staged_keys(keys: SessionKeys) -> list[bytes]:
     return [keys.partition.key(b"staged-" + kind, keys.session) for kind in kinds]
 
 
-async def holding(store: Store, keys: SessionKeys) -> Holding | None:
-    stored, seq, posted, deleted = await store.link.call(
-        "HMGET", keys.head, "format", "seq", "posted", "deleted"
-    )
+async def stored_session(store: Store, keys: SessionKeys) -> StoredSession | None:
+    fields = ("format", "seq", "posted", "deleted")
+    stored, seq, posted, deleted = await store.link.call("HMGET", keys.head, *fields)
     if stored is None:
-        return deleted and Holding(0, 0, "removed" if deleted == b"1" else "deleted")
-    return Holding(int(seq or 0), int(posted or 0), None)
+        return deleted and StoredSession(0, 0, "removed" if deleted == b"1" else "deleted")
+    return StoredSession(int(seq or 0), int(posted or 0), None)
 
 
 async def moves(store: Store) -> list[tuple[str, str]]:
-    """The exports whose unfinished sessions have gone on here, each with the prefix that chose them."""
+    """The exports whose unfinished sessions were continued here, each with the prefix that selected them."""
     members = await store.link.call("SMEMBERS", store.keys.moves)
     return [(export, prefix) for export, _, prefix in (each.decode().partition(" ") for each in members)]
 
@@ -160,7 +148,7 @@ def _joined(addresses: Sequence[Address]) -> bytes:
     return b"".join(each.encode() for each in addresses)
 
 
-def _owed(part: Undelivered) -> tuple[str, Argument]:
-    if part.is_letter:
+def _outbox_fields(part: parts.Undelivered) -> tuple[str, Argument]:
+    if part.is_message:
         return "letter", bytes(part.letter)
     return ("seq", part.seq) if part.seq else ("forget", "")

@@ -1,1 +1,1 @@
-"""Reaching Redis: one server, Sentinels or a Cluster. Every command goes through `link`."""
+"""Connections to Redis: one server, Sentinels or a Cluster. Every command goes through `link`."""

@@ -12,18 +12,18 @@ from redis.exceptions import ConnectionError, RedisError, ResponseError
 Argument: TypeAlias = bytes | str | int
 
 # Silence is counted in ticks instead of time, so a blocked event loop is not taken for a silent server.
-_MOST_SILENT_TICKS = 10
+_MAX_SILENT_TICKS = 10
 
 
 class Channel:
-    """Lives as long as its connection. A caller that is cancelled keeps its place, so replies never shift."""
+    """One pipelined connection. A cancelled caller's reply is still consumed, so replies stay matched."""
 
     def __init__(
         self, connection: AbstractConnection, silent_seconds: int, on_push: Callable[[Any], None] | None
     ) -> None:
-        """It is dropped when the server owes a reply for `silent_seconds`.
+        """The channel is dropped if the server stays silent for `silent_seconds` while a reply is due.
 
-        With `on_push`, the connection is a subscriber's, and all that arrives goes there.
+        With `on_push` it is a subscriber's connection, and everything that arrives goes to that callback.
         """
         self.fault: Exception | None = None
         self._connection = connection
@@ -34,7 +34,7 @@ class Channel:
         self._has_outgoing = asyncio.Event()
         self._waiting: deque[asyncio.Future[Any]] = deque()
         self._silent_ticks = 0
-        self._wind_watchdog()
+        self._schedule_tick()
         self.task = self._loop.create_task(self._serve())
 
     def send(self, command: tuple[Argument, ...]) -> None:
@@ -52,7 +52,7 @@ class Channel:
         return reply
 
     async def ask_all(self, *commands: tuple[Argument, ...]) -> list[Any]:
-        """In one round trip. Raises the first fault."""
+        """Send the commands in one round trip. Raises the first error."""
         answers = await asyncio.gather(*map(self.ask, commands), return_exceptions=True)
         for answer in answers:
             if isinstance(answer, BaseException):
@@ -112,15 +112,15 @@ class Channel:
                     reply.set_result(answer)
         return None
 
-    def _wind_watchdog(self) -> None:
-        self._watchdog = self._loop.call_later(self._silent_seconds / _MOST_SILENT_TICKS, self._tick)
+    def _schedule_tick(self) -> None:
+        self._watchdog = self._loop.call_later(self._silent_seconds / _MAX_SILENT_TICKS, self._tick)
 
     def _tick(self) -> None:
         self._silent_ticks = self._silent_ticks + 1 if self._waiting or self._on_push else 0
-        if self._on_push and self._silent_ticks == _MOST_SILENT_TICKS // 2:
-            # A subscriber asks nothing, and would never notice that its server has vanished.
+        if self._on_push and self._silent_ticks == _MAX_SILENT_TICKS // 2:
+            # A subscriber sends no requests, so without a ping it would not notice a dead server.
             self.send((b"PING",))
-        if self._silent_ticks > _MOST_SILENT_TICKS:
+        if self._silent_ticks > _MAX_SILENT_TICKS:
             self.drop(ConnectionError(f"no reply for {self._silent_seconds} s"))
         else:
-            self._wind_watchdog()
+            self._schedule_tick()

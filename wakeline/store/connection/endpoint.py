@@ -1,4 +1,4 @@
-"""From a URL to connections."""
+"""Parses a Redis URL, and creates connections from it."""
 
 import functools
 import os
@@ -14,7 +14,7 @@ from wakeline.kernel.types.errors import SetupError
 Address: TypeAlias = tuple[str, int]
 
 ONLY_SERVER: Address = ("", 0)
-"""Stands for the server of a URL that names just one."""
+"""The placeholder address of a single-server URL."""
 
 _SCHEMES = "redis://, rediss://, unix://, redis+cluster://, redis+sentinel:// or memory://"
 _DEFAULT_PORTS = {"cluster": 6379, "sentinel": 26379}
@@ -52,7 +52,7 @@ class Endpoint:
                 "redis-py knows, and have any special character of its password percent-encoded."
             ) from None
         for option in _TLS_FILES:
-            # The library would report it as a server that is away.
+            # redis-py would report an unreadable file as an unreachable server.
             if (path := self._options.get(option)) and not os.access(path, os.R_OK):
                 raise SetupError(f"The Redis URL has {option}={path}, and that file cannot be read.")
 

@@ -1,4 +1,4 @@
-"""Which server is the master of which keys, as Sentinels or a Cluster's nodes tell it."""
+"""Finds which server is the master of which keys, by asking the Sentinels or a Cluster node."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,14 +12,14 @@ from wakeline.kernel.types.errors import SetupError
 from wakeline.store.connection.endpoint import Address, Endpoint
 
 Ask: TypeAlias = Callable[..., Awaitable[list[Any]]]
-"""Takes an address, then commands, and gives their answers."""
+"""Sends commands to an address, and returns their replies."""
 
-_QUESTIONS = ("MASTER", "GET-MASTER-ADDR-BY-NAME", "REPLICAS")
+_SENTINEL_QUERIES = ("MASTER", "GET-MASTER-ADDR-BY-NAME", "REPLICAS")
 
 
 @dataclass
 class Layout:
-    """`masters` gives each one's number of replicas that could be promoted.
+    """`masters` maps each master to the number of its replicas that could be promoted.
 
     A Cluster has `slots` and `members`. Sentinels give an `epoch`, and how many `sentinels` there are.
     """
@@ -32,7 +32,7 @@ class Layout:
 
 
 class _View(NamedTuple):
-    """What one Sentinel says. `replicas` tells for each whether it is up."""
+    """One Sentinel's view of the group. `replicas` maps each replica to whether it is up."""
 
     epoch: int
     master: Address
@@ -58,7 +58,7 @@ async def from_cluster(ask: Ask, node: Address) -> Layout:
 
 
 async def from_sentinels(endpoint: Endpoint, ask: Ask, known_epoch: int) -> Layout:
-    """All are asked, because one that is cut off from the others still names the old master."""
+    """Ask every Sentinel, because one that is cut off from the others still names the old master."""
     answers = await asyncio.gather(
         *(_view(endpoint, ask, seed) for seed in endpoint.seeds), return_exceptions=True
     )
@@ -69,19 +69,19 @@ async def from_sentinels(endpoint: Endpoint, ask: Ask, known_epoch: int) -> Layo
     newest = max(views, key=lambda view: view.epoch)
     views = [view for view in views if view.master == newest.master]
     majority = len(endpoint.seeds) // 2 + 1
-    # Only a majority may go back, as Sentinels do that were set up anew.
+    # Accept an older epoch only from a majority, which means that the Sentinels were set up again.
     if newest.epoch < known_epoch and len(views) < majority:
         raise ConnectionError("the Sentinels that answer have missed a failover")
-    # While a failover may be coming, a replica that looks down may just be on the other side of a split.
-    is_calm = sum(view.is_up for view in views) >= majority
-    replicas = {each for view in views for each, is_up in view.replicas.items() if is_up or not is_calm}
+    # If a failover may be coming, a replica that looks down may only be across a network partition.
+    is_stable = sum(view.is_up for view in views) >= majority
+    replicas = {each for view in views for each, is_up in view.replicas.items() if is_up or not is_stable}
     masters = {newest.master: len(replicas - {newest.master})}
     return Layout(masters, epoch=newest.epoch, sentinels=newest.sentinels)
 
 
 async def _view(endpoint: Endpoint, ask: Ask, sentinel: Address) -> _View:
     # In this order the address is never older than the epoch.
-    questions = [("SENTINEL", each, endpoint.service) for each in _QUESTIONS]
+    questions = [("SENTINEL", each, endpoint.service) for each in _SENTINEL_QUERIES]
     try:
         flat, (host, port), listed = await ask(sentinel, *questions)
     except (AuthenticationError, ResponseError) as fault:

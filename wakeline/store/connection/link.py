@@ -23,15 +23,15 @@ log = logging.getLogger("wakeline.store")
 Command: TypeAlias = tuple[Argument, ...]
 
 _FAULTS = (exceptions.RedisError, OSError)
-_WAITED_OUT = frozenset(
+_TRANSIENT_CODES = frozenset(
     {"OOM", "READONLY", "BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "UNBLOCKED"}
     | {"TRYAGAIN", "CLUSTERDOWN", "MOVED", "ASK"}
 )
-# Plain errors that pass: a master was demoted, or a script missed a key while its slot was on the move.
-_PASSING = re.compile(
+# Transient errors with no code: a master was demoted, or a script missed a key during a slot migration.
+_TRANSIENT_MESSAGES = re.compile(
     "WAIT cannot be used with replica|access a non local key|during rehashing of the slot|cluster is down"
 )
-# Answers that blame the URL or the server's setup, and not the command or its keys.
+# Errors that are caused by the URL or the server's setup, not by the command or its keys.
 _WRONG_SETUP = {
     "cluster support disabled": "is not a Cluster. Start the URL with redis://.",
     "^unknown command .(TIME|CLUSTER|SELECT)": (
@@ -41,7 +41,7 @@ _WRONG_SETUP = {
     "^DB index is out of range": "has no database of this number. Leave it out, and use a namespace.",
     "running in protected mode": "is in protected mode. Give it a password, and put that in the URL.",
 }
-# What else an outage may be, by the words of the system's error.
+# Advice for an outage, by the text of the underlying error.
 _HINTS = {
     "CERTIFICATE_VERIFY_FAILED": "Use the host name in its certificate, and ?ssl_ca_certs=PATH if need be.",
     "CERTIFICATE_REQUIRED": "Give a client certificate as ?ssl_certfile=PATH&ssl_keyfile=PATH.",
@@ -50,9 +50,9 @@ _HINTS = {
     "reset by peer|closed by server": "Check that it runs. For TLS, use rediss:// and ?ssl_certfile=PATH.",
     "": "Check that it runs, and the URL.",
 }
-_MOST_HOPS = 4
+_MAX_REDIRECTS = 4
 # Where a command's key is, if not right after its name.
-_KEY_PLACES: dict[Argument, int | None] = {
+_KEY_POSITIONS: dict[Argument, int | None] = {
     b"EVALSHA": 3,
     b"EVAL": 3,
     "XREAD": -2,
@@ -65,7 +65,7 @@ _KEY_PLACES: dict[Argument, int | None] = {
 
 
 class CommandError(StorageError):
-    """Redis refused a command for good. `code` is the first word of its answer."""
+    """Redis refused a command permanently. `code` is the first word of its error."""
 
     def __init__(self, message: str, code: str = "") -> None:
         super().__init__(message)
@@ -73,7 +73,7 @@ class CommandError(StorageError):
 
 
 class Link:
-    """`patience` is how many seconds an outage is waited out; None waits for good.
+    """Sends commands. `patience` is how many seconds to retry during an outage; None retries forever.
 
     On a `replicated` link, a command sent with `confirm` returns only once the replicas have all that it
     wrote or saw. On others `confirm` does nothing.
@@ -85,8 +85,8 @@ class Link:
         self.replicated = replicated
         self.nodes = Nodes(endpoint)
         self.last_outage = float("-inf")
-        """When a command last found Redis away, by `time.monotonic`."""
-        self._away = False
+        """When a command last found Redis unavailable, by `time.monotonic`."""
+        self._in_outage = False
         self._barriers: dict[Address, Barrier] = {}
 
     def call(self, *command: Argument, confirm: bool = False, resend: bool = True) -> Awaitable[Any]:
@@ -111,14 +111,14 @@ class Link:
             raise self._explain(fault) from None
 
     async def call_master(self, master: Address, *command: Argument) -> Any:
-        """A command without keys, to one of the layout's masters. It is not resent."""
+        """Send a command without keys to one of the layout's masters. It is not resent."""
         try:
             return await self.nodes.channel(master, "commands").ask(command)
         except _FAULTS as fault:
             raise self._explain(fault) from None
 
     async def call_masters(self, *command: Argument) -> list[Any]:
-        """The answers of those masters that can be reached."""
+        """Send a command to every master, and return the replies that succeed. Raises if none does."""
         calls = [self.call_master(each, *command) for each in (await self.layout()).masters]
         answers = await asyncio.gather(*calls, return_exceptions=True)
         faults = [answer for answer in answers if isinstance(answer, BaseException)]
@@ -173,7 +173,7 @@ class Link:
             barrier = self._barriers[master] = Barrier(channel)
         reply = channel.ask(command)
         passed = barrier.join(
-            None if command[0] == "XADD" else _mark_beside(key), layout.masters.get(master, 0)
+            None if command[0] == "XADD" else _marker_key(key), layout.masters.get(master, 0)
         )
         answer = await reply
         if fault := await passed:
@@ -181,8 +181,8 @@ class Link:
         return answer
 
     async def _follow(self, command: Command, confirm: bool, fault: Exception) -> Any:
-        """Send a command again at once, if the fault says that it did not run and what to do about it."""
-        for _ in range(_MOST_HOPS):
+        """Resend at once after `NOSCRIPT`, `MOVED` or `ASK`, which all mean that the command did not run."""
+        for _ in range(_MAX_REDIRECTS):
             try:
                 if isinstance(fault, exceptions.NoScriptError):
                     return await self._ask(command, confirm)
@@ -193,7 +193,7 @@ class Link:
                     self.nodes.moved(fault.slot_id, target)
                     return await self._ask(command, confirm)
                 if confirm:
-                    break  # It waits until the slot has one owner again.
+                    break  # The caller retries until the slot has one owner again.
                 channel = self.nodes.channel(target, "commands")
                 channel.ask(("ASKING",)).cancel()
                 return await channel.ask(command)
@@ -208,12 +208,12 @@ class Link:
             except _FAULTS as fault:
                 answer = await self._follow(command, confirm, fault)
         except Unavailable as error:
-            if self.patience is None and not self._away:
-                self._away = True
+            if self.patience is None and not self._in_outage:
+                self._in_outage = True
                 log.warning("%s Waiting for it.", error)
             raise error from None
-        if self._away:
-            self._away = False
+        if self._in_outage:
+            self._in_outage = False
             log.info("Redis at %s is back.", self.endpoint.shown)
         return answer
 
@@ -228,10 +228,10 @@ class Link:
             return SetupError(f"{where} is a Cluster node. Start the URL with redis+cluster://.")
         if problem := _look_up(_WRONG_SETUP, fault):
             return SetupError(f"{where} {problem}")
-        is_passing = code in _WAITED_OUT or _PASSING.search(str(fault))
-        if isinstance(fault, exceptions.ResponseError) and not is_passing:
+        is_transient = code in _TRANSIENT_CODES or _TRANSIENT_MESSAGES.search(str(fault))
+        if isinstance(fault, exceptions.ResponseError) and not is_transient:
             return CommandError(f"{where} refused a command: {fault}", code)
-        self.nodes.doubt()
+        self.nodes.refresh_soon()
         if isinstance(fault, NotReplicated):
             lack = f"got confirmation from only {fault} replicas" if fault.online else "has no replica online"
             return Unavailable(
@@ -248,16 +248,16 @@ class Link:
 
 
 def _look_up(table: dict[str, str], fault: Exception) -> str | None:
-    return next((words for pattern, words in table.items() if re.search(pattern, str(fault))), None)
+    return next((advice for pattern, advice in table.items() if re.search(pattern, str(fault))), None)
 
 
 def _key_of(command: Command) -> bytes | None:
-    place = _KEY_PLACES.get(command[0], 1)
-    key = None if place is None else command[place]
+    position = _KEY_POSITIONS.get(command[0], 1)
+    key = None if position is None else command[position]
     return key if key is None or isinstance(key, bytes) else str(key).encode()
 
 
-def _mark_beside(key: bytes) -> bytes:
-    """A key of the same namespace and slot."""
+def _marker_key(key: bytes) -> bytes:
+    """The marker key to write before `WAIT`, in the same namespace and slot as `key`."""
     start, has_tag, _ = key.partition(b"}")
     return (start if has_tag else b"%b:{%b" % (key.partition(b":")[0], key)) + b"}:confirmed"

@@ -1,4 +1,4 @@
-"""Pub/sub, which only wakes: one connection for all of a process's waiters, who then read by cursor."""
+"""Pub/sub wake-ups, on one connection for a whole process. A woken waiter then reads by cursor."""
 
 import asyncio
 import contextlib
@@ -21,11 +21,11 @@ class Notices:
         self._listeners: dict[bytes, list[Listener]] = {}
         self._confirmed: set[bytes] = set()
         self._channel: Channel | None = None
-        self._keeper: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
 
     @contextlib.contextmanager
     def listening(self, topic: bytes, listener: Listener) -> Iterator[None]:
-        self._keeper = self._keeper or asyncio.create_task(self._stay_connected())
+        self._task = self._task or asyncio.create_task(self._stay_connected())
         listeners = self._listeners.setdefault(topic, [])
         listeners.append(listener)
         if topic in self._confirmed:
@@ -43,9 +43,9 @@ class Notices:
                     self._channel.send((b"UNSUBSCRIBE", topic))
 
     async def close(self) -> None:
-        if self._keeper:
-            self._keeper.cancel()
-            await asyncio.wait([self._keeper])
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
 
     async def _stay_connected(self) -> None:
         while True:

@@ -14,7 +14,7 @@ _MARK_WHEN_FULL = Script("shared/mark")
 
 
 class NotReplicated(RedisError):
-    """The master has the write. Whether it will outlive a failover is not known."""
+    """Too few replicas confirmed. The master has the write, but a failover may lose it."""
 
     def __init__(self, confirmed: int, needed: int, online: int) -> None:
         super().__init__(f"{confirmed} of {needed}")
@@ -27,18 +27,18 @@ def needed(promotable: int, online: int) -> int:
 
 
 class Barrier:
-    """One `WAIT` serves all the commands that were sent since the last."""
+    """Batches waits for replicas: one `WAIT` covers all commands that were sent since the previous one."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self._next: asyncio.Task[Exception | None] | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._marks: set[bytes] = set()
         self._promotable = 0
         self._online = 0
 
     def join(self, mark: bytes | None, promotable: int) -> Awaitable[Exception | None]:
-        """Call it right after sending a command. It ends in the fault, if there is one.
+        """Call this right after sending a command. The result is the error, or None once it is replicated.
 
         `WAIT` counts only the connection's own writes, and a read or a resend makes none. So `mark`, a key
         of the same server, is written first.
@@ -50,14 +50,14 @@ class Barrier:
         return asyncio.shield(self._next)
 
     async def _wait(self) -> Exception | None:
-        async with self._turn:
+        async with self._lock:
             marks, self._marks, self._next = self._marks, set(), None
             while True:
                 asked = self._needed
                 try:
                     count = await self._count(marks.pop() if marks else None, asked)
                 except (RedisError, OSError) as fault:
-                    # One mark is enough, and a slot on the move must not hold up the commands of others.
+                    # Any one marker will do, and a migrating slot must not hold up commands for other slots.
                     if isinstance(fault, AskError) and marks:
                         continue
                     return fault

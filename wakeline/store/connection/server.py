@@ -1,4 +1,4 @@
-"""What the server says of itself, and whether Wakeline can keep its promises on it."""
+"""Reads a server's `INFO` and `CONFIG`, and checks that Wakeline can run safely on it."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ _SILENT_SECONDS = 3
 
 
 class Master(NamedTuple):
-    """`facts` is its `INFO`, which managed servers answer even with `CONFIG` off; empty if that is refused.
+    """A master. `facts` is its `INFO`, or empty if refused. Managed servers answer it with `CONFIG` off.
 
     `promotable` is the number of its replicas that Sentinel or the Cluster could put in its place.
     """
@@ -30,7 +30,7 @@ class Master(NamedTuple):
 
     @property
     def replicas_silent(self) -> int:
-        """Those that count as online, but have missed their acknowledgements, which come every second."""
+        """How many replicas count as online but have missed their acknowledgements, due every second."""
         lags = re.findall(r",state=online,.*\blag=(\d+)", "\n".join(self.facts.values()))
         return sum(int(lag) >= _SILENT_SECONDS for lag in lags)
 
@@ -53,7 +53,7 @@ async def masters(link: Link) -> list[Master]:
 
 
 async def setting(link: Link, master: Master, name: str) -> str | None:
-    """None where `CONFIG` is off."""
+    """A `CONFIG GET` value, or None if the server does not give it."""
     with contextlib.suppress(CommandError, SetupError):
         if pair := await link.call_master(master.address, "CONFIG", "GET", name):
             return str(pair[1].decode())
@@ -68,7 +68,7 @@ async def check(link: Link) -> None:
         _check(master.facts, link.endpoint)
     if link.replicated:
         await check_waiting(link)
-        # It is no refusal, since they may be back in a moment.
+        # Only a warning, since the replicas may be back in a moment.
         if any(master.facts and not master.replicas_online for master in found):
             log.warning(
                 'Redis at %s has a master with no replica online, and durability is "replicated". '
@@ -78,7 +78,7 @@ async def check(link: Link) -> None:
 
 
 async def check_waiting(link: Link) -> None:
-    """Refuse a server on which no wait for replicas could ever end well."""
+    """Raise SetupError if the server does not support waiting for replicas."""
     if link.endpoint.in_memory:
         raise SetupError('memory:// has no replicas. Use durability "master" with it.')
     try:

@@ -1,10 +1,10 @@
-"""Waiting for a wake-up that may never come."""
+"""An auto-reset event with a time-out."""
 
 import asyncio
 
 
 class Wakeup:
-    """An event that is waited for with a time-out, and that the wait resets."""
+    """An event for one waiter. Each `wait` resets it."""
 
     def __init__(self) -> None:
         self._is_set = False
@@ -15,7 +15,7 @@ class Wakeup:
         self._wake()
 
     async def wait(self, seconds: float | None = None) -> bool:
-        """False if the time ran out."""
+        """Return True if the event was set, or False if the time ran out."""
         if not self._is_set:
             loop = asyncio.get_running_loop()
             self._waiter = loop.create_future()

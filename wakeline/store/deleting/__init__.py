@@ -1,1 +1,1 @@
-"""The store's share of a delete: the tombstone, and what the outside streams still hold."""
+"""Deletes sessions in Redis: their tombstones, and their entries in the public streams."""

@@ -1,7 +1,7 @@
-"""Finds entries of the outside streams by the value of a field, which Redis cannot.
+"""Finds entries of the public streams by the value of a field, which Redis cannot do.
 
-Those who post pay nothing for it. A search notes four bytes for each entry that it has read, in blocks, and
-later searches read only the blocks that may hold what they seek. So each entry is read about once.
+Writers keep no index. Instead a search stores a 4-byte checksum for each entry that it reads, in blocks,
+and later searches read only the blocks with a matching checksum. So each entry is read about once.
 """
 
 import struct
@@ -11,22 +11,28 @@ from typing import TypeAlias
 
 from wakeline.store.connection.link import CommandError
 from wakeline.store.scripts import Script
+from wakeline.store.shared.streams import id_of
 from wakeline.store.store import Store
 
 Row: TypeAlias = list[bytes]
-"""An entry's id, then the values of the fields that were asked for; empty for one that it lacks."""
+"""An entry's id, then the values of the requested fields. A missing field is empty."""
 
 START = b"0-0"
 _READ = Script("deleting/read_fields")
 _NOTE = Script("deleting/note_block")
-_BLOCKS_A_PAGE = 256
-_ENTRIES_A_STEP = 16
+_BLOCKS_PER_PAGE = 256
+_ENTRIES_PER_STEP = 16
 
 
 async def pages(
-    store: Store, stream: bytes, fields: Sequence[str], after: bytes, last: bytes, step: int = _ENTRIES_A_STEP
+    store: Store,
+    stream: bytes,
+    fields: Sequence[str],
+    after: bytes,
+    last: bytes,
+    step: int = _ENTRIES_PER_STEP,
 ) -> AsyncIterator[tuple[list[Row], bool]]:
-    """The entries between two ids, and for each page whether it is full."""
+    """Yields pages of the entries after one id and up to another, each with whether it is full."""
     is_full = True
     while is_full:
         is_full, rows = await store.link.run(_READ, (stream,), (after, last, step, *fields))
@@ -52,7 +58,7 @@ async def find(store: Store, stream: bytes, fields: Sequence[str], values: Colle
             after = rows[-1][0]
 
     known = START
-    while blocks := await store.link.call("XRANGE", finder, b"(" + known, "+", "COUNT", _BLOCKS_A_PAGE):
+    while blocks := await store.link.call("XRANGE", finder, b"(" + known, "+", "COUNT", _BLOCKS_PER_PAGE):
         for last, (_, after, _, packed) in blocks:
             is_candidate = not labels.isdisjoint(struct.unpack(f"<{len(packed) // 4}I", packed))
             if is_candidate or is_after(after, known):
@@ -69,10 +75,10 @@ async def last_id(store: Store, stream: bytes) -> bytes:
 async def _end_of(store: Store, stream: bytes, command: str, *bounds: str) -> bytes:
     try:
         entries = await store.link.call(command, stream, *bounds, "COUNT", 1)
-    except CommandError:  # Something else has taken the stream's place.
+    except CommandError:  # The key is not a stream.
         return START
     return bytes(entries[0][0]) if entries else START
 
 
 def is_after(entry: bytes, other: bytes) -> bool:
-    return [*map(int, entry.split(b"-"))] > [*map(int, other.split(b"-"))]
+    return id_of(entry) > id_of(other)

@@ -1,4 +1,4 @@
-"""Within its partition, a deleted session becomes a tombstone. It is listed until its traces are gone."""
+"""Replaces a session by a tombstone, and lists it as `deleting` until its data elsewhere is gone too."""
 
 import asyncio
 import secrets
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import msgspec
 
 from wakeline.kernel.log.events import RunFailed, RunWaiting
+from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import StorageError
 from wakeline.kernel.types.failures import Failure
 from wakeline.store.backups.staging import staged_keys
@@ -18,9 +19,9 @@ from wakeline.store.connection.link import CommandError
 from wakeline.store.deleting import finder
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.scripts import Script
-from wakeline.store.sessions import log
+from wakeline.store.sessions import log, outbox
 from wakeline.store.sessions.outbox import Address, DeletedOutcome
-from wakeline.store.store import FORMAT, Store
+from wakeline.store.store import Store, to_dict
 
 _DELETE = Script("deleting/delete")
 _DROP_ENTRY = Script("deleting/drop_entry")
@@ -36,11 +37,11 @@ Scope: TypeAlias = Literal["existing", "any", "idle"]
 DeleteResult: TypeAlias = Literal["deleted", "missing", "spared", "format"]
 
 
-class Order(NamedTuple):
-    """`through` is the last entry of the prompts stream that is to go with the session.
+class DeleteRequest(NamedTuple):
+    """A request to delete a session, along with its entries in the prompts stream up to the id `through`.
 
-    With `agent`, the session must also be that agent's, and untouched for `age_ms`. With `only_at`, its last
-    seq and the id of its last command must still be these two.
+    With `agent`, the session must be that agent's, and unchanged for `age_ms`. With `only_at`, which is
+    "SEQ POSTED", its last seq and its last command's id must still be those.
     """
 
     session: str
@@ -52,7 +53,7 @@ class Order(NamedTuple):
 
 
 class Tombstone(NamedTuple):
-    """What to look for in other slots. `listed` is its score among the unfinished deletes."""
+    """What a delete still has to remove in other slots. `listed` is its score in the `deleting` set."""
 
     keys: SessionKeys
     nonce: bytes
@@ -60,49 +61,49 @@ class Tombstone(NamedTuple):
     through: bytes
     runs: list[bytes]
     reply_names: list[str]
-    children: list[Order]
+    children: list[DeleteRequest]
 
 
-async def delete(store: Store, order: Order, views: Sequence[str]) -> DeleteResult:
+async def delete(store: Store, order: DeleteRequest, views: Sequence[str]) -> DeleteResult:
     keys = store.keys.of(order.session)
     partition, nonce, queue = keys.partition, secrets.token_hex(4), ""
-    blanks: list[Argument] = []
+    redacted: list[Argument] = []
     while True:
-        verdict, *more = await store.link.run(
-            _DELETE,
-            (
-                *(keys.head, partition.leases, partition.index, partition.asking, partition.outbox),
-                *(partition.outbox_lock, partition.feed, partition.forwarded, partition.deleting),
-                *(partition.due(queue), partition.line(queue), keys.log, keys.inbox, keys.signals, keys.live),
-                *(partition.key(kind, keys.session) for kind in _DAMAGED),
-                *staged_keys(keys),
-                *chain(*((partition.view(each), partition.view_parts(each)) for each in views)),
-            ),
-            (
-                *(keys.name, store.keys.prefix, partition.number, FORMAT, nonce, order.through, queue),
-                *(order.scope, order.agent, order.age_ms, order.only_at, *blanks),
-            ),
-            confirm=True,
+        names = (
+            *(keys.head, partition.leases, partition.index, partition.asking, partition.outbox),
+            *(partition.outbox_lock, partition.feed, partition.forwarded, partition.deleting),
+            *(partition.due(queue), partition.tenant_queue(queue), partition.format_1_outbox_lock),
+            *(partition.timers, keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint),
+            *(partition.key(kind, keys.session) for kind in _DAMAGED),
+            *staged_keys(keys),
+            *chain(*((partition.view(each), partition.view_parts(each)) for each in views)),
         )
-        if verdict == b"moved":
+        arguments = (
+            *(keys.name, store.keys.prefix, partition.number, FORMAT, nonce, order.through, queue),
+            *(order.scope, order.agent, order.age_ms, order.only_at, *redacted),
+        )
+        result, *more = await store.link.run(_DELETE, names, arguments, confirm=True)
+        if result == b"moved":
             queue = more[0].decode()
-        elif verdict == b"unread":
-            read = await asyncio.gather(*(_blank(store, keys, kind, what) for _, kind, what in more[0]))
-            blanks += chain(*zip((entry for entry, *_ in more[0]), read, strict=True))
+        elif result == b"unread":
+            read = await asyncio.gather(
+                *(_redacted_outcome(store, keys, kind, what) for _, kind, what in more[0])
+            )
+            redacted += chain(*zip((entry for entry, *_ in more[0]), read, strict=True))
         else:
             if more and more[0]:
                 await _await_delivery(store, partition, more[0])
-            answer: DeleteResult = verdict.decode()
+            answer: DeleteResult = result.decode()
             return answer
 
 
 async def read(store: Store, session: str) -> Tombstone:
-    """A new session may have the id by now. None of its fields is taken for the old one's."""
+    """Read a tombstone. If a new session has the id by now, its runs and children are not included."""
     keys = store.keys.of(session)
     listed, flat = await asyncio.gather(
         store.link.call("ZSCORE", keys.partition.deleting, keys.name), store.link.call("HGETALL", keys.head)
     )
-    fields = dict(zip(flat[::2], flat[1::2], strict=True))
+    fields = to_dict(flat)
     through = fields.get(b"through", finder.START)
     found = Tombstone(keys, fields.get(b"deleted", b""), listed or b"", through, [], [], [])
     for field, value in fields.items():
@@ -112,7 +113,9 @@ async def read(store: Store, session: str) -> Tombstone:
         elif mark == b"gone" and what in (b"open", b"ended"):
             found.runs.append(name)
         elif mark == b"gone" and what in (b"child", b"idle-child"):
-            found.children.append(Order(name.decode(), "any" if what == b"child" else "idle", through))
+            found.children.append(
+                DeleteRequest(name.decode(), "any" if what == b"child" else "idle", through)
+            )
     return found
 
 
@@ -131,19 +134,19 @@ async def finish(store: Store, tombstone: Tombstone) -> None:
 
 
 async def reopen(store: Store, session: str) -> None:
-    """Something of the session has just been posted. If it is deleted, its traces are looked for again."""
+    """Call after posting a session's text. If the session is deleted, the streams are searched again."""
     keys = store.keys.of(session)
     await store.link.run(_REOPEN, (keys.head, keys.partition.deleting), (keys.name,))
 
 
 async def claim_unfinished(store: Store, partition: Partition, count: int) -> list[str]:
-    """Some deletes that nobody is working on."""
+    """Claim up to `count` unfinished deletes that nobody is working on."""
     sessions = await store.link.run(_CLAIM, (partition.deleting,), (count, _CLAIM_MS))
     return [each.decode() for each in sessions]
 
 
-async def fate_of(store: Store, keys: SessionKeys, run: str) -> Literal["open", "ended"] | None:
-    """How a run stood when its session was deleted. None if it was not."""
+async def status_when_deleted(store: Store, keys: SessionKeys, run: str) -> Literal["open", "ended"] | None:
+    """Whether a run was open or had ended when its session was deleted. None if it was not deleted."""
     mark = await store.link.call("HGET", keys.head, f"gone:{run}")
     return None if mark is None else "open" if mark.startswith(b"open ") else "ended"
 
@@ -157,30 +160,27 @@ async def last_delete(store: Store, keys: SessionKeys) -> bytes | None:
     return nonce
 
 
-async def _blank(store: Store, keys: SessionKeys, kind: bytes, what: bytes) -> bytes:
-    """Empty for a wait, which is over."""
-    if kind == b"failure":
-        return msgspec.json.encode(
-            DeletedOutcome(status="failed", kind=msgspec.json.decode(what, type=Failure).kind)
-        )
+async def _redacted_outcome(store: Store, keys: SessionKeys, kind: bytes, what: bytes) -> bytes:
+    """An undelivered outcome without its text. Empty for a `run_waiting`, which is then not delivered."""
     try:
+        if kind == b"failure":
+            failure = msgspec.json.decode(what, type=Failure)
+            return msgspec.json.encode(DeletedOutcome(status="failed", kind=failure.kind))
         ended = await log.outcome_at(store, keys, int(what))
-    except StorageError:
+    except (StorageError, ValueError, msgspec.DecodeError):
         return msgspec.json.encode(DeletedOutcome(status="failed", kind="storage"))
     if type(ended) is RunWaiting:
         return b""
-    failure_kind = ended.kind if type(ended) is RunFailed else ""
-    return msgspec.json.encode(
-        DeletedOutcome(ended.run or "", ended.type.removeprefix("run_"), failure_kind, ended.usage)
-    )
+    status, cause = ended.type.removeprefix("run_"), ended.kind if type(ended) is RunFailed else ""
+    return msgspec.json.encode(DeletedOutcome(ended.run or "", status, cause, ended.usage))
 
 
 async def _await_delivery(store: Store, partition: Partition, entry: bytes) -> None:
-    """If it takes longer, the worker that delivers `entry` reopens the delete."""
+    """Wait briefly for `entry` to be delivered. If that takes longer, its deliverer reopens the delete."""
     gives_up = time.monotonic() + _DELIVERY_SECONDS
     while (
         time.monotonic() < gives_up
-        and await store.link.call("EXISTS", partition.outbox_lock)
+        and await outbox.is_being_delivered(store, partition)
         and await store.link.call("XRANGE", partition.outbox, entry, entry)
     ):
         await asyncio.sleep(0.02)

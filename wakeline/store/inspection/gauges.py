@@ -1,4 +1,4 @@
-"""Readings for the pool-wide gauges. None costs more as sessions or entries pile up."""
+"""Readings for the pool-wide gauges. Their cost does not grow with the number of sessions or entries."""
 
 import asyncio
 from typing import NamedTuple
@@ -33,7 +33,7 @@ async def stream_size(store: Store, stream: bytes) -> StreamSize:
 
 
 async def asking_count(store: Store) -> int:
-    """The sessions with a call that waits for a person."""
+    """The number of sessions with a call that waits for a person."""
     counts = (store.link.call("ZCARD", each.asking) for each in store.keys.partitions)
     return sum(await asyncio.gather(*counts))
 
@@ -44,7 +44,7 @@ async def deleting_count(store: Store) -> int:
 
 
 async def lag_seconds(store: Store, built_in: str) -> dict[str, float]:
-    """By view, the age of the oldest commit that it lacks. The `built_in` one is always there."""
+    """For each view, the age of the oldest commit that it lacks. The `built_in` view is always included."""
     lags = {built_in: 0.0}
     readings = (store.link.run(_FEED_LAG, (each.feed,), (built_in,)) for each in store.keys.partitions)
     for found in await asyncio.gather(*readings):
@@ -55,7 +55,7 @@ async def lag_seconds(store: Store, built_in: str) -> dict[str, float]:
 
 
 async def memory(store: Store) -> Memory | None:
-    """That of the master nearest to its limit, or with no limits the largest. None if `INFO` is refused."""
+    """The memory of the master nearest its limit (with none, the largest). None if `INFO` is refused."""
     found = [
         # Redis leaves the buffers for replicas and for the append-only file out when it checks the limit.
         Memory(

@@ -7,7 +7,7 @@ from wakeline.store.store import check_namespace
 
 
 async def remove(link: Link, namespace: str) -> None:
-    check_namespace(namespace)  # It then holds no character that a pattern would read.
+    check_namespace(namespace)  # A valid name has no glob characters.
     for master in (await link.layout()).masters:
         cursor = None
         while cursor != b"0":

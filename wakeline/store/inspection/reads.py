@@ -1,4 +1,4 @@
-"""Reads for those who only look: they create nothing, and work on a server that workers would refuse."""
+"""Reads for operators' tools. They create nothing, and work on a server that workers would refuse."""
 
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -8,20 +8,21 @@ import msgspec
 from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.log.commits import Position, Sealed, damaged_log, unseal
 from wakeline.kernel.log.events import Event
+from wakeline.kernel.log.formats import BASE_FORMAT
 from wakeline.kernel.types.errors import NotFound, StorageError
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.connection.link import CommandError, Link
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Keys, SessionKeys
 from wakeline.store.sessions import log
-from wakeline.store.store import DEFAULT_PARTITIONS, Clock, Store, partition_count, server_ms
+from wakeline.store.store import DEFAULT_PARTITIONS, Clock, Namespace, Store, read_namespace, server_ms
 
 _PAGE = 64
 _PATIENCE_SECONDS = 10
 
 
 class BrokenChain(StorageError):
-    """`seq` is where the log stops being sound."""
+    """The log is damaged from `seq` on."""
 
     def __init__(self, seq: int, error: StorageError) -> None:
         super().__init__(str(error))
@@ -40,8 +41,8 @@ async def connected(url: str) -> AsyncIterator[Link]:
 
 
 @contextlib.asynccontextmanager
-async def looking(url: str, namespace: str) -> AsyncIterator[Store]:
-    """The namespace as it is. One that does not exist reads as empty."""
+async def read_only(url: str, namespace: str) -> AsyncIterator[Store]:
+    """Open a namespace without creating it. One that does not exist reads as empty."""
     async with connected(url) as link:
         store = await store_on(link, namespace)
         link.patience = _PATIENCE_SECONDS
@@ -52,8 +53,8 @@ async def looking(url: str, namespace: str) -> AsyncIterator[Store]:
 
 
 async def store_on(link: Link, namespace: str) -> Store:
-    count = await partition_count(link, namespace) or DEFAULT_PARTITIONS
-    return Store(link, Keys(namespace, count), Clock(await server_ms(link)))
+    found = await read_namespace(link, namespace) or Namespace(BASE_FORMAT, DEFAULT_PARTITIONS)
+    return Store(link, Keys(namespace, found.partitions), Clock(await server_ms(link)), found.format)
 
 
 async def existing_head(store: Store, keys: SessionKeys) -> log.Head:
@@ -78,7 +79,7 @@ async def has_traces(store: Store, keys: SessionKeys) -> bool:
 async def commits(
     store: Store, keys: SessionKeys, after: Position, until: Position
 ) -> AsyncGenerator[list[Event], None]:
-    """Each commit's events. Unlike `log.pages`, it yields all that is sound before it raises BrokenChain."""
+    """Each commit's events. Unlike `log.pages`, it yields every intact commit before raising BrokenChain."""
     while after.seq < until.seq:
         try:
             entries = await store.link.call("XRANGE", keys.log, f"({after.seq}-0", until.seq, "COUNT", _PAGE)
@@ -117,7 +118,7 @@ async def queue_of(store: Store, keys: SessionKeys) -> str:
 
 
 async def posted_decision(store: Store, keys: SessionKeys, call: str) -> Decision | None:
-    """The first for a call among the signals that no worker has taken in."""
+    """The first decision on a call among the signals that are not logged yet."""
     first = b"-"
     while entries := await store.link.call("XRANGE", keys.signals, first, "+", "COUNT", _PAGE):
         for _, fields in entries:

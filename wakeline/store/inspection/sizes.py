@@ -5,7 +5,7 @@ import asyncio
 from wakeline.store.keys import SessionKeys
 from wakeline.store.store import Store
 
-# Its entry in the index, its row in the list of sessions, and Redis's own for its two keys.
+# A session's index entry, its row in the list of sessions, and Redis's overhead for its two keys.
 _ELSEWHERE_BYTES = 300
 
 
@@ -17,5 +17,6 @@ async def sample(store: Store, count: int) -> list[SessionKeys]:
 
 
 async def size_of(store: Store, keys: SessionKeys) -> int:
-    sizes = [await store.link.call("MEMORY", "USAGE", key) for key in (keys.head, keys.log, keys.inbox)]
+    names = (keys.head, keys.log, keys.inbox, keys.checkpoint)
+    sizes = [await store.link.call("MEMORY", "USAGE", key) for key in names]
     return _ELSEWHERE_BYTES + sum(size or 0 for size in sizes)

@@ -1,4 +1,4 @@
-"""Who may write a session: claims from the due sets, renewals, and what waits unclaimed."""
+"""Leases, which give one worker the right to write a session: claims, renewals and the backlog."""
 
 import asyncio
 import math
@@ -7,12 +7,18 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.scheduling.queues import agent_of
-from wakeline.store.scheduling.tenant_queues import Front, Offer, Order, priority_of, rank_of
+from wakeline.store.scheduling.tenant_queues import (
+    ClaimRequest,
+    PartitionStatus,
+    TenantBacklog,
+    priority_of,
+    rank_of,
+)
 from wakeline.store.scripts import Script
 from wakeline.store.store import Store
 
@@ -20,17 +26,16 @@ _CLAIM = Script("scheduling/claim")
 _RENEW = Script("scheduling/renew")
 _BACKLOG = Script("scheduling/backlog")
 _LOCK = Script("scheduling/lock")
-_GOES_ON, _ABANDONED, _STARTS = range(3)
-_LEFT = (1, 2, 4)
+# These match the constants in claim.lua.
+_ABANDONED, _STARTS = 1, 2
+_REMAINING_FLAGS = (1, 2, 4)
 
 
 class Lease:
-    """`until` is a `time.monotonic` before which no other worker can have claimed the session.
+    """A claim on a session. No other worker can claim it before `until`, a `time.monotonic` value.
 
-    `may_start`: the session has waited to start a run, and now may. Its slot counts as `tenant`'s.
+    `may_start`: the session was claimed to start a run. Its slot counts as `tenant`'s.
     """
-
-    __slots__ = ("agent", "keys", "log_bytes", "may_start", "queue", "taken_over", "tenant", "token", "until")
 
     def __init__(
         self, keys: SessionKeys, queue: str, token: str, until: float, why: int, tenant: bytes = b""
@@ -42,7 +47,11 @@ class Lease:
         self.tenant = tenant.decode()
         self.until = until
         self.log_bytes = math.inf
-        """Known only if all of the log was written under this lease."""
+        """The log's size. It is known only if all of the log was written under this lease."""
+        self.format = self.crashes = 0
+        """The session's format and its count of lost workers, once its head is read."""
+        self.is_cached = False
+        """The worker keeps the session's state after the lease, and so should get the next claim."""
 
 
 class Backlog(NamedTuple):
@@ -56,65 +65,60 @@ async def claim(
     agents: Sequence[str],
     *,
     worker: str,
-    order: Order,
+    order: ClaimRequest,
     seconds: float,
     after: str | None = None,
     due_for_seconds: float = 0,
-) -> tuple[list[Lease], Front]:
-    """Lease sessions that are due, and say what is left. With `after`, a tenant, the lines are used too.
+) -> tuple[list[Lease], PartitionStatus]:
+    """Lease due sessions, and report what is left. With `after`, a tenant, tenant queues are used too.
 
-    It is not resent: the leases of a claim whose reply is lost run out like any other.
+    A claim is never resent. If its reply is lost, its leases simply expire.
     """
     # Random, because a counter could repeat after a failover.
     token = f"{worker}.{secrets.token_hex(8)}"
     sent, now_ms = time.monotonic(), store.clock.now_ms() + store.skew_ms[partition.number]
-    # After an outage every lease looks abandoned, so the holders get one lease's time to renew.
+    # After an outage every lease looks abandoned, so lease holders get one lease period to renew.
     grace_seconds = max(store.link.last_outage + seconds + 1 - sent, 0)
     takeover_ms = now_ms + int(grace_seconds * 1000) if grace_seconds else 0
     keys = [partition.leases, *map(partition.due, agents)]
-    arguments: list[Argument] = [
-        *(token, order.count, int(seconds * 1000), int(due_for_seconds * 1000), takeover_ms, now_ms)
-    ]
+    lease_ms, age_ms = int(seconds * 1000), int(due_for_seconds * 1000)
+    arguments: list[Argument] = [token, order.count, lease_ms, age_ms, takeover_ms, now_ms]
     if after is not None:
-        keys += map(partition.line, agents)
+        keys += map(partition.tenant_queue, agents)
         arguments += (order.reserved, after)
         for (queue, tenant, priority), count in order.picks.items():
             if queue in agents:
                 arguments += (agents.index(queue), tenant, rank_of(priority), count)
     elif order.reserved:
         arguments.append(order.reserved)
-    next_ms, server_ms, left, lines, *claimed = await store.link.run(_CLAIM, keys, arguments, resend=False)
+    next_ms, server_ms, left, queues, *claimed = await store.link.run(_CLAIM, keys, arguments, resend=False)
     store.skew_ms[partition.number] = server_ms - store.clock.now_ms()
     leases = [
         Lease(SessionKeys(partition, session.decode()), agents[at], token, sent + seconds, *why)
         for session, at, *why in claimed
     ]
-    has_going_on, has_plain, has_lined = (bool(left & each) for each in _LEFT)
-    front = Front(next_ms / 1000, has_going_on, has_plain, has_lined, after)
-    return leases, _with_offers(front, agents, lines) if lines else front
-
-
-def _with_offers(front: Front, agents: Sequence[str], lines: Any) -> Front:
-    return front._replace(
-        offers=tuple(
-            Offer(agents[at], tenant.decode(), priority_of(rank), int(since), sessions)
-            for at, _, offers in lines
-            for tenant, rank, since, sessions in offers
-        ),
-        horizons=tuple(offers[-1][0].decode() for _, has_more, offers in lines if has_more),
+    has_in_progress, has_plain, has_tenant_queue = (bool(left & flag) for flag in _REMAINING_FLAGS)
+    backlogs = tuple(
+        TenantBacklog(agents[at], tenant.decode(), priority_of(rank), int(since), sessions)
+        for at, _, tenants in queues
+        for tenant, rank, since, sessions in tenants
+    )
+    horizons = tuple(tenants[-1][0].decode() for _, has_more, tenants in queues if has_more)
+    return leases, PartitionStatus(
+        next_ms / 1000, has_in_progress, has_plain, has_tenant_queue, after, backlogs, horizons
     )
 
 
-async def claim_strays(
-    store: Store, partition: Partition, agent: str, *, worker: str, count: int, seconds: float, age: float
+async def claim_overdue(
+    store: Store, partition: Partition, agent: str, worker: str, count: int, seconds: float, age: float
 ) -> list[Lease]:
-    """Lease sessions that have been due for `age` seconds: up to `count`, and as many from the line."""
+    """Lease sessions due for `age` seconds: up to `count`, and about as many from the tenant queue."""
     ask = partial(claim, store, partition, [agent], worker=worker, seconds=seconds, due_for_seconds=age)
-    leases, front = await ask(order=Order(count), after="")
-    order = Order()
-    old = [offer for offer in front.offers if offer.since_ms <= store.clock.now_ms() - age * 1000]
-    for offer in old:
-        order.pick(agent, offer.tenant, offer.priority, max(count // len(old), 1))
+    leases, status = await ask(order=ClaimRequest(count), after="")
+    order = ClaimRequest()
+    old = [each for each in status.backlogs if each.since_ms <= store.clock.now_ms() - age * 1000]
+    for each in old:
+        order.pick(agent, each.tenant, each.priority, max(count // len(old), 1))
     return leases + (await ask(order=order, after=""))[0] if old else leases
 
 
@@ -134,13 +138,13 @@ async def renew(store: Store, leases: Sequence[Lease], seconds: float) -> list[i
 
 
 async def backlog(store: Store) -> dict[str, Backlog]:
-    """By queue, the sessions that are due and that no worker holds."""
+    """For each due set, the sessions that are due and that no worker holds."""
     return (await survey(store))[0]
 
 
 async def survey(store: Store) -> tuple[dict[str, Backlog], list[tuple[str, int]]]:
-    """The backlog, and each queue and partition that has more waiting in it than plain prompts."""
-    pressing: list[tuple[str, int]] = []
+    """The backlog, and each (due set, partition) with a tenant queue or an overdue run in progress."""
+    urgent: list[tuple[str, int]] = []
     waiting: Counter[str] = Counter()
     oldest: dict[str, float] = {}
 
@@ -148,16 +152,14 @@ async def survey(store: Store) -> tuple[dict[str, Backlog], list[tuple[str, int]
         agents = [name.decode() for name in await store.link.call("SMEMBERS", partition.wanted)]
         if agents:
             found = await store.link.run(_BACKLOG, (partition.wanted, *map(partition.due, agents)), agents)
-            for agent, (sessions, age_ms, presses) in zip(agents, found, strict=True):
+            for agent, (sessions, age_ms, is_urgent) in zip(agents, found, strict=True):
                 waiting[agent] += sessions
                 oldest[agent] = max(oldest.get(agent, 0), age_ms / 1000)
-                if presses:
-                    pressing.append((agent, partition.number))
+                if is_urgent:
+                    urgent.append((agent, partition.number))
 
     await asyncio.gather(*map(add, store.keys.partitions))
-    return {
-        agent: Backlog(sessions, oldest[agent]) for agent, sessions in waiting.items() if sessions
-    }, pressing
+    return {agent: Backlog(count, oldest[agent]) for agent, count in waiting.items() if count}, urgent
 
 
 def by_agent(backlog: Mapping[str, Backlog]) -> dict[str, Backlog]:
@@ -169,14 +171,19 @@ def by_agent(backlog: Mapping[str, Backlog]) -> dict[str, Backlog]:
 
 
 async def due_sessions(store: Store, queue: str, limit: int) -> list[str]:
-    """Some of those in a queue's backlog."""
+    """Up to `limit` of the sessions in a due set's backlog."""
     found: list[str] = []
     for partition in store.keys.partitions:
         bounds = ("-inf", store.clock.now_ms(), "LIMIT", 0, limit - len(found))
-        found += (
-            name.decode() for name in await store.link.call("ZRANGEBYSCORE", partition.due(queue), *bounds)
-        )
+        names = await store.link.call("ZRANGEBYSCORE", partition.due(queue), *bounds)
+        found += (name.decode() for name in names)
     return found
+
+
+async def expired_timers(store: Store, partition: Partition, limit: int) -> list[str]:
+    """Sessions that wait for a worker of one version, and whose timer has expired. Any worker can fire it."""
+    bounds = ("-inf", store.clock.now_ms(), "LIMIT", 0, limit)
+    return [name.decode() for name in await store.link.call("ZRANGEBYSCORE", partition.timers, *bounds)]
 
 
 async def hold_intake(store: Store, worker: str, seconds: float) -> bool:

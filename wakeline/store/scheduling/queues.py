@@ -1,11 +1,12 @@
 """The names of due sets.
 
-A session waits in its agent's. One that a worker had to pass on, for lack of some code, waits in that of the
-version that it needs, where only workers that can run this version look.
+A session normally waits in its agent's due set. If a worker lacks the code for it, it moves to the due set
+of the version that it needs. Only workers that can run that version claim from there.
 """
 
 NEWEST = "newest"
 SEPARATOR = "\0"
+_FORMAT = "format-"
 
 
 def for_version(agent: str, version: str) -> str:
@@ -17,5 +18,21 @@ def agent_of(queue: str) -> str:
 
 
 def version_of(queue: str) -> str:
-    """A version, `NEWEST`, or empty for an agent's own queue."""
+    """A version, `NEWEST`, or empty for an agent's own due set."""
     return queue.partition(SEPARATOR)[2]
+
+
+def for_format(least: int) -> str:
+    """A pseudo-version, which any worker that reads this storage format can run."""
+    return f"{_FORMAT}{least}"
+
+
+def format_of(version: str) -> int:
+    """The inverse of `for_format`, and 0 for a real version."""
+    number = version.removeprefix(_FORMAT)
+    return int(number) if number != version and number.isdecimal() else 0
+
+
+def version_in(stamped: bytes | None) -> str:
+    """The version in a stored "STAMP VERSION" value, which names an agent's newest deploy."""
+    return stamped.partition(b" ")[2].decode() if stamped else ""

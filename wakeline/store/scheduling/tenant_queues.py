@@ -1,4 +1,4 @@
-"""What the due sets' lines hold, and what a claim asks of them. `lua/lib/due.lua` has the layout."""
+"""Tenant queues, which order a due set's sessions by tenant and priority. See `lua/lib/due.lua`."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,8 +7,8 @@ from wakeline.kernel.admission.checks import MAX_PRIORITY
 from wakeline.kernel.log.commands import Prompt
 
 
-class Offer(NamedTuple):
-    """A tenant's highest priority in one line: how many sessions wait with it, and since when the first."""
+class TenantBacklog(NamedTuple):
+    """A tenant's sessions of its highest priority in one tenant queue: how many, and since when."""
 
     queue: str
     tenant: str
@@ -18,11 +18,11 @@ class Offer(NamedTuple):
 
 
 @dataclass(slots=True)
-class Order:
-    """What to claim in one partition. An empty one only looks.
+class ClaimRequest:
+    """What to claim in one partition. An empty request claims nothing, and only gets the status.
 
-    `count` is for sessions in no line, of which plain prompts have `reserved` before work that goes on.
-    `picks` counts those to take from lines, by queue, tenant and least priority.
+    `count` is for sessions in no tenant queue; `reserved` of these go to plain prompts before runs in
+    progress. `picks` counts the sessions to take from tenant queues, by due set, tenant and least priority.
     """
 
     count: int = 0
@@ -33,24 +33,24 @@ class Order:
         self.picks[queue, tenant, priority] = self.picks.get((queue, tenant, priority), 0) + count
 
 
-class Front(NamedTuple):
-    """What a claim has left in a partition.
+class PartitionStatus(NamedTuple):
+    """What still waits in a partition after a claim.
 
-    `offers` are those of the tenants that follow `after` by name, which is None if the lines were not read.
-    `horizons` has the last tenant of each line that may have more.
+    `backlogs` covers the tenants that follow `after` by name. `after` is None if no tenant queue was read.
+    `horizons` has the last reported tenant of each queue that may hold more tenants.
     """
 
     next_seconds: float
-    has_going_on: bool = False
+    has_in_progress: bool = False
     has_plain: bool = False
-    has_lined: bool = False
+    has_tenant_queue: bool = False
     after: str | None = None
-    offers: tuple[Offer, ...] = ()
+    backlogs: tuple[TenantBacklog, ...] = ()
     horizons: tuple[str, ...] = ()
 
 
 class Notice(NamedTuple):
-    """A session has become due. `is_alone`: no other of its tenant is in that line."""
+    """A session has become due. `is_alone`: its tenant has no other session in that tenant queue."""
 
     partition: int
     kind: str
@@ -58,7 +58,7 @@ class Notice(NamedTuple):
     is_alone: bool
 
 
-_KINDS = {b"": "plain", b"!": "going_on", b"+": "lined", b"=": "lined"}
+_KINDS = {b"": "plain", b"!": "in_progress", b"+": "tenant_queue", b"=": "tenant_queue"}
 
 
 def notice_of(payload: bytes) -> Notice | None:
@@ -70,14 +70,14 @@ def notice_of(payload: bytes) -> Notice | None:
 
 
 def place_of(prompt: Prompt) -> str:
-    """Where a session waits that has this prompt first. Empty for a plain one, which needs no line."""
+    """The tenant queue position of a session whose next prompt this is. Empty for a plain prompt."""
     if prompt.tenant is None and not prompt.priority:
         return ""
     return f"{prompt.tenant or ''}\0{rank_of(prompt.priority)}"
 
 
 def rank_of(priority: int) -> str:
-    """Text of one width, which sorts the highest priority first."""
+    """The priority as fixed-width text, which sorts the highest priority first."""
     return f"{MAX_PRIORITY - priority:07}"
 
 

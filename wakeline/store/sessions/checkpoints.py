@@ -1,25 +1,40 @@
-"""A session's latest checkpoint, kept in its head."""
+"""A session's latest checkpoint. It repeats the conversation, so that of an idle session expires."""
 
 import contextlib
+import hashlib
+from collections.abc import Iterator
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 
-from wakeline.kernel.state import checkpoints
-from wakeline.kernel.state.checkpoints import Checkpoint
+from wakeline.kernel.log.commits import Position
 from wakeline.kernel.types.errors import WakelineError
 from wakeline.store.keys import SessionKeys
-from wakeline.store.scheduling.leases import Lease
 from wakeline.store.scripts import Script
 from wakeline.store.store import Store
 
 _SAVE = Script("sessions/checkpoint")
+_KEEP_SECONDS = 24 * 3600
 
 
-async def save(store: Store, lease: Lease, checkpoint: Checkpoint) -> None:
-    """If it fails, the next holder reads more of the log, and saves it then."""
-    keys = lease.keys
+def _sources(folder: Traversable) -> Iterator[bytes]:
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.name != "__pycache__":
+            yield from _sources(each) if each.is_dir() else [each.read_bytes()]
+
+
+FOLD = hashlib.sha256(b"".join(_sources(files("wakeline.kernel")))).digest()
+"""Identifies the code that made a checkpoint. It hashes the kernel's source, so nobody has to bump it."""
+
+
+async def save(
+    store: Store, keys: SessionKeys, position: Position, encoded: bytes, *, is_compacted: bool
+) -> None:
+    """A failure is ignored: a cold load then reads more of the log, until the next checkpoint is saved."""
     with contextlib.suppress(WakelineError):
-        arguments = keys.name, lease.token, checkpoints.encode(checkpoint)
-        await store.link.run(_SAVE, (keys.head, keys.partition.leases), arguments)
+        arguments = (position.seq, position.commit, encoded, 0 if is_compacted else _KEEP_SECONDS)
+        await store.link.run(_SAVE, (keys.checkpoint, keys.log), arguments)
 
 
-async def latest(store: Store, keys: SessionKeys) -> Checkpoint | None:
-    return checkpoints.decode(await store.link.call("HGET", keys.head, "checkpoint") or b"")
+async def latest(store: Store, keys: SessionKeys) -> bytes:
+    # Unlike GET, it reads a key of the wrong type as none.
+    return (await store.link.call("MGET", keys.checkpoint))[0] or b""

@@ -1,4 +1,4 @@
-"""Commands into a session's inbox, and out of it to the lease holder."""
+"""A session's inbox: senders post commands to it, and the lease holder reads them."""
 
 import hashlib
 import secrets
@@ -7,27 +7,27 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from wakeline.kernel.log.commands import Cancel, Decision, Prompt, Signal
+from wakeline.kernel.log.commands import PERSON_WAITS, Cancel, Prompt, Settlement, Signal
 from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.formats import FORMAT, is_newer
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.failures import Failure, FailureKind
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.plans import RunOptions
 from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import SessionKeys
-from wakeline.store.scheduling.queues import agent_of
+from wakeline.store.scheduling.queues import agent_of, version_in
 from wakeline.store.scheduling.tenant_queues import place_of
 from wakeline.store.scripts import Script
 from wakeline.store.sessions import lineage
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.shared import streams
-from wakeline.store.shared.agents import version_in
-from wakeline.store.store import FORMAT, Store
+from wakeline.store.store import Store
 
 _ACCEPT = Script("sessions/accept")
 _SIGNAL = Script("sessions/signal")
-_DECIDE = Script("sessions/decide")
-_PASS_OVER = Script("sessions/pass_over")
+_FIRE_TIMER = Script("sessions/fire_timer")
+_SKIP_ENTRY = Script("sessions/skip_entry")
 _FIND_RUN = Script("sessions/find_run")
 _READ = Script("sessions/read_inbox")
 
@@ -44,7 +44,6 @@ _REFUSALS: dict[bytes, tuple[FailureKind, str]] = {
     b"queue_full": ("limit", "has {limit} queued prompts, the limit (max_queued_prompts). Send it later."),
     b"resends": ("limit", "got this key too many times while its run is open. Wait for the result."),
     b"deleted": ("deleted", "was deleted after this prompt was first sent. To send it anew, use a new key."),
-    b"format": ("storage", "was written by a newer release. Upgrade Wakeline."),
 }
 
 
@@ -52,7 +51,8 @@ class InboxPage(NamedTuple):
     """The head and the inbox at one moment. `prompts` and `signals` come with their ids in the inbox."""
 
     posted: int
-    is_newer_format: bool
+    format: int
+    """The oldest format whose workers can read the session and these commands."""
     position: Position
     crashes: int
     run: str
@@ -72,7 +72,9 @@ async def accept(
     *,
     overtakes: bool = False,
 ) -> str:
-    """Queue a prompt and return its run's id: an earlier one's, if the key was seen before."""
+    """Queue a prompt and return its run's id: the earlier run's, if the key was used before."""
+    if prompt.wishes.overrides and prompt.wishes.overrides.reasoning_effort:
+        await store.require_format(2, "The override `reasoning_effort`")
     key = digest = ""
     if prompt.key is not None:
         key = _digest(prompt.key.encode())
@@ -82,14 +84,14 @@ async def accept(
     stored = _encode(prompt.replace(decisions=()) if prompt.decisions else prompt)
     arguments = (
         *(prompt.run, stored, prompt.on_busy, key, digest, int(limits.key_seconds * 1000)),
-        *(limits.max_queued_prompts, reply.encode() if reply else b"", FORMAT),
+        *(limits.max_queued_prompts, reply.encode() if reply else b"", store.format),
         "ephemeral" if prompt.parent and prompt.parent.ephemeral else reply.mark if reply else "",
     )
     place, entry = place_of(prompt), "+" * overtakes + reply.entry if reply else ""
     if place or prompt.on_busy == "interrupt":
         answer = await _post(store, _ACCEPT, session, prompt.agent, entry, (*arguments, place))
     else:
-        answer = await _post(store, _ACCEPT, session, prompt.agent, entry, arguments, lines=False)
+        answer = await _post(store, _ACCEPT, session, prompt.agent, entry, arguments, tenant_queues=False)
     if answer[0] == b"repeat":
         return prompt.run
     if answer[0] != b"accepted":
@@ -99,43 +101,50 @@ async def accept(
 
 
 async def signal(store: Store, session: str, command: Signal, entry: str = "", sender: str = "") -> bool:
-    """False if there is no such session, or if its run or its `sender`, a child, was a deleted one's."""
+    """Post a signal. False if the session does not exist, or the run or child (`sender`) was deleted."""
     run = getattr(command, "run", "")
     arguments = (_encode(command), run if type(command) is Cancel else "", run or sender)
     return bool((await _post(store, _SIGNAL, session, "", entry, arguments))[0] != b"missing")
 
 
-async def decide(store: Store, session: str, decision: Decision, entry: str = "") -> bool:
-    """False if the call waits no more. A child's call is decided there first, so that only one can win."""
-    is_over = "1" if await lineage.is_open_run_called_off(store, session) else ""
-    arguments = (_encode(decision), decision.call, decision.decision, secrets.token_hex(4), is_over)
-    answer, *child = await _post(store, _DECIDE, session, "", entry, (*arguments, ""))
+async def settle(store: Store, session: str, command: Settlement, entry: str = "") -> bool:
+    """End a call's wait; False if it is over. A child's call is settled in the child first, so one wins."""
+    is_over = "1" if await lineage.is_open_run_ending(store, session) else ""
+    kinds, nonce = " ".join(command.kinds), secrets.token_hex(4)
+    arguments = (_encode(command), "", "", command.call, kinds, nonce, is_over)
+    answer, *child = await _post(store, _SIGNAL, session, "", entry, (*arguments, ""))
     if answer == b"unknown":
-        raise unknown_call(session, decision.call)
-    if answer == b"needs_answer":
-        raise needs_answer(decision.call)
+        raise unknown_call(session, command.call)
+    if answer == b"other_kind":
+        raise wrong_kind(command.call, child[0].decode())
     if answer != b"below":
-        return bool(answer == b"first")
+        return bool(answer == b"accepted")
     try:
-        is_first = await decide(store, child[0].decode(), decision)
+        is_first = await settle(store, child[0].decode(), command)
     except NotFound:  # An ephemeral child has ended, and its parent has not heard yet.
         return False
     if is_first:
-        # The child will say so too, but the wait must end here now, with no worker.
-        await _post(store, _DECIDE, session, "", entry, (*arguments, "1"))
+        # The child reports this too, but the parent's wait must end now, even if no worker is up.
+        await _post(store, _SIGNAL, session, "", entry, (*arguments, "1"))
     return is_first
+
+
+async def fire_timer(store: Store, session: str) -> None:
+    await _post(store, _FIRE_TIMER, session, "", "", (), more_keys=(store.keys.of(session).partition.timers,))
 
 
 def unknown_call(session: str, call: str) -> NotFound:
     return NotFound(f"No call {call!r} has waited in session {session!r}. List its approvals.")
 
 
-def needs_answer(call: str) -> Refused:
-    return Refused("invalid_prompt", f"Call {call!r} waits for an answer. Answer it, or deny it.")
+def wrong_kind(call: str, kind: str) -> Refused:
+    if kind in PERSON_WAITS:
+        return Refused("invalid_prompt", f"Call {call!r} waits for an answer. Answer it, or deny it.")
+    return Refused("invalid_prompt", f"Call {call!r} has a wait of the kind `{kind}`, which this cannot end.")
 
 
 async def cancel(store: Store, session: str, entry: str = "") -> str | None:
-    """Cancel the run that is on or next. It is named first, so a resend cannot hit the run after it."""
+    """Cancel the open run, or else the next. It is cancelled by id, so a resend cannot hit a later run."""
     keys = store.keys.of(session)
     found = await store.link.run(_FIND_RUN, (keys.head, keys.inbox), ())
     if found is None:
@@ -145,12 +154,12 @@ async def cancel(store: Store, session: str, entry: str = "") -> str | None:
     return run
 
 
-async def pass_over(
-    store: Store, session: str, reply: Address, failure: Failure | None = None, remains: bytes = b""
+async def skip_entry(
+    store: Store, session: str, reply: Address, failure: Failure | None = None, dead_fields: bytes = b""
 ) -> None:
-    """Settle an entry of the prompts stream that starts nothing. `remains` are for the dead stream."""
-    arguments = (reply.encode(), _encode(failure) if failure else b"", remains)
-    await _post(store, _PASS_OVER, session, "", reply.entry, arguments)
+    """Consume an entry of the prompts stream that starts no run. `dead_fields` goes to the dead stream."""
+    arguments = (reply.encode(), _encode(failure) if failure else b"", dead_fields)
+    await _post(store, _SKIP_ENTRY, session, "", reply.entry, arguments)
 
 
 async def read(
@@ -163,40 +172,30 @@ async def read(
         (f"{after}-0", room, crash, f"{after_signal}-0"),
     )
     posted, stored_format, seq, commit, crashes, run = head
+    least = int(stored_format or 0)
     prompts: list[tuple[int, Prompt]] = []
     signals: list[tuple[int, Signal]] = []
     newest: dict[str, str] = {}
-    for inbox_id, prompt_run, at, payload, cancelled, offer in entries:
+    for inbox_id, prompt_run, at, payload, cancelled, stamped in entries:
         try:
             prompt = _decode_prompt(payload)
         except (ValueError, msgspec.DecodeError) as error:
+            least = max(least, FORMAT + 1) if is_newer(error) else least
             damage = f"A queued prompt of session {keys.session!r} is damaged ({error}). Send it again."
             prompt = Prompt(run=prompt_run.decode(), agent=agent, damage=damage)
-        newest[prompt.agent] = version_in(offer)
-        prompts.append(
-            (
-                int(inbox_id[:-2]),
-                prompt.replace(accepted_ms=int(at), cancelled=cancelled and cancelled.decode()),
-            )
-        )
+        newest[prompt.agent] = version_in(stamped)
+        prompt = prompt.replace(accepted_ms=int(at), cancelled=cancelled and cancelled.decode())
+        prompts.append((int(inbox_id[:-2]), prompt))
     for inbox_id, (_, payload) in waiting:
         try:
             signals.append((int(inbox_id[:-2]), _decode_signal(payload)))
-        except (ValueError, msgspec.DecodeError):
-            # It names no run that could be told, so it is taken as a command that does nothing.
+        except (ValueError, msgspec.DecodeError) as error:
+            least = max(least, FORMAT + 1) if is_newer(error) else least
+            # A damaged signal names no run to fail, so it becomes a command that does nothing.
             signals.append((int(inbox_id[:-2]), Cancel("", "cancel")))
-    return InboxPage(
-        int(posted or 0),
-        int(stored_format or FORMAT) > FORMAT,
-        Position(int(seq or 0), (commit or b"").decode()),
-        int(crashes or 0),
-        (run or b"").decode(),
-        prompts,
-        bool(more),
-        signals,
-        newest,
-        stored_format == b"0",
-    )
+    position = Position(int(seq or 0), (commit or b"").decode())
+    facts = int(posted or 0), least, position, int(crashes or 0), (run or b"").decode()
+    return InboxPage(*facts, prompts, bool(more), signals, newest, is_deleted=stored_format == b"0")
 
 
 async def _post(
@@ -207,35 +206,31 @@ async def _post(
     entry: str,
     arguments: Sequence[Argument],
     *,
-    lines: bool = True,
+    tenant_queues: bool = True,
+    more_keys: Sequence[Argument] = (),
 ) -> Any:
-    """A script must be given the due set that the session is in, and answers `moved` to a wrong guess."""
+    """Run a posting script. It needs the session's due set as a key, and answers `moved` to a wrong guess."""
     keys = store.keys.of(session)
     partition = keys.partition
     due_agent = agent
     while True:
-        # A signal takes the session to its agent's own queue, where any worker can act on a cancel.
+        # A signal takes the session to its agent's own due set, where any worker can act on a cancel.
         next_agent = agent or agent_of(due_agent)
-        answer = await store.link.run(
-            script,
-            (
-                *(
-                    keys.head,
-                    keys.inbox,
-                    keys.signals,
-                    partition.leases,
-                    partition.wanted,
-                    partition.forwarded,
-                ),
-                *(partition.outbox, partition.index, partition.due(due_agent), partition.due(next_agent)),
-                *((partition.line(due_agent), partition.line(next_agent)) if lines else ()),
+        names = (
+            *(keys.head, keys.inbox, keys.signals, partition.leases, partition.wanted, partition.forwarded),
+            *(partition.outbox, partition.index, partition.due(due_agent), partition.due(next_agent)),
+            *(
+                (partition.tenant_queue(due_agent), partition.tenant_queue(next_agent))
+                if tenant_queues
+                else ()
             ),
-            (keys.name, store.keys.prefix, partition.number, entry, due_agent, next_agent, *arguments),
-            confirm=True,
+            *more_keys,
         )
+        shared = (keys.name, store.keys.prefix, partition.number, entry, due_agent, next_agent)
+        answer = await store.link.run(script, names, (*shared, *arguments), confirm=True)
         if answer[0] == b"moved":
             due_agent = answer[1].decode()
-        elif answer[0] != b"repeat" or not await streams.forget_void_mark(store, partition):
+        elif answer[0] != b"repeat" or not await streams.reset_stale_forwarded_id(store, partition):
             return answer
 
 

@@ -1,4 +1,4 @@
-"""Which sessions there are: the partitions' indexes, read as one."""
+"""Lists session ids, by merging the partitions' indexes."""
 
 import asyncio
 import heapq
@@ -14,14 +14,13 @@ async def session_ids(store: Store, *, prefix: str = "", after: str | None = Non
 
 
 async def asking_ids(store: Store, *, prefix: str, after: str | None, limit: int) -> list[str]:
-    """The same for those with calls that wait for a person."""
+    """A page of the sessions with calls that wait for a person."""
     return await _ids(store, [each.asking for each in store.keys.partitions], prefix, after, limit)
 
 
 async def session_count(store: Store) -> int:
-    return sum(
-        await asyncio.gather(*(store.link.call("ZCARD", each.index) for each in store.keys.partitions))
-    )
+    counts = (store.link.call("ZCARD", each.index) for each in store.keys.partitions)
+    return sum(await asyncio.gather(*counts))
 
 
 async def _ids(

@@ -1,5 +1,4 @@
-"""Whether a run is as good as over. With no worker up, only the store can tell, and for a child only by
-looking at its ancestors."""
+"""Checks whether a run or one of its ancestors has ended, is cancelled or is past its deadline."""
 
 from wakeline.kernel.log.events import RunStarted
 from wakeline.kernel.types.errors import StorageError
@@ -9,8 +8,8 @@ from wakeline.store.sessions import log
 from wakeline.store.store import Store
 
 
-async def is_called_off(store: Store, session: str, run: str) -> bool:
-    """Whether it, or one that it works for, has ended, is cancelled, or is past its deadline."""
+async def is_ending(store: Store, session: str, run: str) -> bool:
+    """Whether the run or one of its ancestors has ended, is cancelled, or is past its deadline."""
     keys = store.keys.of(session)
     try:
         fields = (f"{mark}:{run}" for mark in ("start", "cancel", "end"))
@@ -26,9 +25,9 @@ async def is_called_off(store: Store, session: str, run: str) -> bool:
     if started.deadline and ms_of(started.deadline) <= store.clock.now_ms():
         return True
     parent = started.parent
-    return parent is not None and await is_called_off(store, parent.session, parent.run)
+    return parent is not None and await is_ending(store, parent.session, parent.run)
 
 
-async def is_open_run_called_off(store: Store, session: str) -> bool:
+async def is_open_run_ending(store: Store, session: str) -> bool:
     run = await store.link.call("HGET", store.keys.of(session).head, "run")
-    return bool(run) and await is_called_off(store, session, run.decode())
+    return bool(run) and await is_ending(store, session, run.decode())

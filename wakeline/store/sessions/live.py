@@ -12,7 +12,7 @@ PAGE = 256
 
 
 class Tokens(NamedTuple):
-    """`through` counts the attempt's characters of both kinds, up to the end of these."""
+    """`through` counts the attempt's characters, thinking and text together, up to the end of this chunk."""
 
     through: int
     thinking: str

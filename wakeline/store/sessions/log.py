@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wakeline.kernel.log.commits import Position, Sealed, damaged_log, seal, unseal
-from wakeline.kernel.log.events import Commit, Event, RunEnded, RunWaiting
-from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.log.events import Commit, Event, RunEnded, RunWaiting, UnknownEvent
+from wakeline.kernel.types.errors import NewerFormat, StorageError
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scripts import Script
-from wakeline.store.store import FORMAT, Store
+from wakeline.store.store import Store, to_dict
 
 _CREATE = Script("sessions/create")
 _FORGET = Script("deleting/forget")
@@ -19,12 +19,16 @@ _PAGE = 64
 
 
 class Head(NamedTuple):
-    """`agent` is that of the last run; `due` is the one that the session waits for or is held under."""
+    """A session's head. `agent` is the last run's agent, and `due` the agent whose due set it is in.
+
+    `format` is the oldest storage format whose workers can advance the session. Any release may read it.
+    """
 
     position: Position
     agent: str | None
     due: str | None
     run: str | None
+    format: int
 
 
 class RunMarks(NamedTuple):
@@ -33,7 +37,7 @@ class RunMarks(NamedTuple):
     start: int
     end: int
     waiting: int = 0
-    """That of a `run_waiting` that still holds."""
+    """The seq of the run's `run_waiting` event, while it still waits."""
 
 
 async def head(store: Store, keys: SessionKeys) -> Head | None:
@@ -42,14 +46,12 @@ async def head(store: Store, keys: SessionKeys) -> Head | None:
     )
     if stored_format is None:
         return None
-    if int(stored_format) > FORMAT:
-        raise StorageError(f"Session {keys.session!r} was written by a newer release. Upgrade Wakeline.")
     commit, agent, due, run = (text.decode() if text else None for text in texts)
-    return Head(Position(int(seq or 0), commit or ""), agent, due and agent_of(due), run)
+    return Head(Position(int(seq or 0), commit or ""), agent, due and agent_of(due), run, int(stored_format))
 
 
 async def end(store: Store, keys: SessionKeys) -> Position | None:
-    """None if the head cannot say."""
+    """The position of the last commit. None if the head is missing or damaged."""
     try:
         found = await head(store, keys)
     except (StorageError, ValueError, CommandError):
@@ -68,7 +70,7 @@ async def run_marks(store: Store, keys: SessionKeys, run: str) -> RunMarks | Non
     fields = ("HMGET", keys.head, f"start:{run}", f"end:{run}", "wait")
     start, end, waiting = await store.link.call(*fields)
     if waiting:
-        # A decision or a cancel that no worker has taken in yet is about to end the wait.
+        # A decision or a cancel that no worker has logged yet is about to end the wait.
         has_signals = await store.link.call("EXISTS", keys.signals)
         start, end, waiting = await store.link.call(*fields)
         waiting = 0 if has_signals else waiting
@@ -83,17 +85,13 @@ async def has_asked(store: Store, keys: SessionKeys, call: str) -> bool:
 
 async def undecided(store: Store, keys: SessionKeys, calls: Sequence[str]) -> list[str]:
     marks = await store.link.call("HMGET", keys.head, *(f"ask:{call}" for call in calls)) if calls else []
-    return [
-        call
-        for call, mark in zip(calls, marks, strict=True)
-        if mark and not mark.startswith((b"posted", b"decided"))
-    ]
+    decided = (b"posted", b"decided")
+    return [call for call, mark in zip(calls, marks, strict=True) if mark and not mark.startswith(decided)]
 
 
 async def prompts(store: Store, keys: SessionKeys) -> dict[str, RunMarks]:
     """All prompts that the session has accepted, by id."""
-    flat = await store.link.call("HGETALL", keys.head)
-    fields = dict(zip(flat[::2], flat[1::2], strict=True))
+    fields = to_dict(await store.link.call("HGETALL", keys.head))
     return {
         field[6:].decode(): RunMarks(int(start), int(fields.get(b"end:" + field[6:], 0)))
         for field, start in fields.items()
@@ -125,6 +123,11 @@ async def pages(
         raise damaged_log(keys.session, f"it does not reach its last commit, at {until.seq}")
 
 
+async def commits(store: Store, keys: SessionKeys, first: int, last: int) -> list[Sealed]:
+    """A page of stored commits, from the one that holds seq `first`. They are not checked yet."""
+    return await _page(store, keys, first, _PAGE, last, confirm=False)
+
+
 async def events(
     store: Store, keys: SessionKeys, until: Position, after: int, limit: int | None
 ) -> list[Event]:
@@ -148,9 +151,8 @@ async def events(
 async def was_rewound(store: Store, keys: SessionKeys, former_end: Position) -> bool:
     """Whether a failover has taken both the head and the log back. Damage leaves the head where it was."""
     found = await head(store, keys)
-    return (found is None or found.position != former_end) and not await passes_through(
-        store, keys, former_end
-    )
+    has_moved = found is None or found.position != former_end
+    return has_moved and not await passes_through(store, keys, former_end)
 
 
 def end_of(events: Sequence[Event]) -> Position:
@@ -180,19 +182,25 @@ async def is_durable(store: Store, keys: SessionKeys, position: Position) -> boo
 
 
 def read_notice(notice: bytes) -> tuple[int, Sealed | None]:
-    """The seq of a run's outcome, and its commit if that came along."""
+    """The seq of a run's outcome, and its commit if the notice carries it."""
     seq, *sealed = notice.split(b" ", 3)
     return int(seq), Sealed(Position(int(sealed[0]), sealed[1].decode()), sealed[2]) if sealed else None
 
 
 async def outcome_at(
-    store: Store, keys: SessionKeys, seq: int, told: Sealed | None = None
+    store: Store, keys: SessionKeys, seq: int, from_notice: Sealed | None = None
 ) -> RunEnded | RunWaiting:
-    """`told` is its commit, from a notice. That does not show that the replicas have it."""
-    is_known = told and not store.link.replicated
-    for event in unseal(keys.session, told) if told and is_known else await commit_holding(store, keys, seq):
+    """The outcome at `seq`. Its commit `from_notice` saves a read unless replicas must confirm it."""
+    is_known = from_notice and not store.link.replicated
+    for event in (
+        unseal(keys.session, from_notice)
+        if from_notice and is_known
+        else await commit_holding(store, keys, seq)
+    ):
         if event.seq == seq and isinstance(event, RunEnded | RunWaiting):
             return event
+        if event.seq == seq and isinstance(event, UnknownEvent):
+            raise NewerFormat(f"The outcome of this run of session {keys.session!r}")
     raise damaged_log(keys.session, f"the outcome at {seq} is gone")
 
 
@@ -211,47 +219,27 @@ async def writable_end(store: Store, keys: SessionKeys, position: Position) -> P
 
 
 async def set_aside(store: Store, keys: SessionKeys) -> None:
-    """Rename whatever has taken the place of one of the session's streams."""
+    """Rename each of the session's stream keys that holds another type of value."""
     for kind, key in ((b"log", keys.log), (b"inbox", keys.inbox), (b"signals", keys.signals)):
         if await store.link.call("TYPE", key) not in (b"stream", b"none"):
             await store.link.call("RENAME", key, keys.partition.key(b"damaged-" + kind, keys.session))
 
 
 async def create(store: Store, keys: SessionKeys, events: Sequence[Event], agent: str | None = None) -> bool:
-    """False if the session exists already. `agent` is the one that `resume` would go on with."""
+    """Start a log. False if the session exists already. `agent` is the one that `resume` would use."""
     sealed = seal(events, Position(), store.clock.now_ms()) if events else Sealed(Position(), b"")
-    return bool(
-        await store.link.run(
-            _CREATE,
-            (keys.head, keys.log, keys.partition.index, keys.partition.feed),
-            (
-                keys.name,
-                secrets.token_hex(8),
-                FORMAT,
-                sealed.position.commit,
-                sealed.position.seq,
-                sealed.body,
-                agent or "",
-            ),
-            confirm=True,
-        )
-    )
+    seq, commit = sealed.position.seq, sealed.position.commit
+    names = (keys.head, keys.log, keys.partition.index, keys.partition.feed)
+    arguments = (keys.name, secrets.token_hex(8), store.format, commit, seq, sealed.body, agent or "")
+    return bool(await store.link.run(_CREATE, names, arguments, confirm=True))
 
 
 async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> None:
-    """`sums` are what it has used."""
-    names = (
-        keys.head,
-        keys.partition.leases,
-        keys.partition.gone_sums,
-        keys.log,
-        keys.inbox,
-        keys.signals,
-        keys.live,
-    )
-    await store.link.run(
-        _FORGET, names, (keys.name, *(word for pair in sums.items() for word in (pair[0], str(pair[1]))))
-    )
+    """Remove a finished ephemeral child, and add its usage (`sums`) to the partition's totals."""
+    streams = (keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint)
+    names = (keys.head, keys.partition.leases, keys.partition.gone_sums, *streams)
+    amounts = (word for name, amount in sums.items() for word in (name, str(amount)))
+    await store.link.run(_FORGET, names, (keys.name, store.keys.prefix, *amounts))
 
 
 async def _page(

@@ -1,4 +1,4 @@
-"""Results and letters that are owed. A commit writes them with its events, so none can be lost."""
+"""The outbox: undelivered results and messages. A commit writes them with its events, so none is lost."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,10 +6,14 @@ from typing import NamedTuple
 import msgspec
 
 from wakeline.kernel.log.commands import OutboxMessage
+from wakeline.kernel.log.formats import is_newer
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Usage, Value
+from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import Partition
 from wakeline.store.scripts import Script
+from wakeline.store.shared.handover import RETIRED
+from wakeline.store.shared.streams import Entry
 from wakeline.store.store import Store
 
 _OUTBOX = Script("sessions/outbox")
@@ -18,9 +22,9 @@ NO_MESSAGE = "The session was deleted, and the cause with it."
 
 
 class Address(Value, frozen=True):
-    """The entry of the prompts stream that a result answers, and where it asked for it.
+    """Where a result goes: the id, `reply_to` and key of the entry in the prompts stream that it answers.
 
-    For a child, it is the `parent` session and its `call`.
+    A child's result goes to the `call` of its `parent` session instead.
     """
 
     entry: str
@@ -39,7 +43,7 @@ class Address(Value, frozen=True):
 
 
 class DeletedOutcome(Value, frozen=True):
-    """An outcome of a session that has been deleted. `kind` is that of a failure."""
+    """An outcome of a session that has been deleted. `kind` is the failure kind, if it failed."""
 
     run: str = ""
     status: str = "cancelled"
@@ -48,17 +52,17 @@ class DeletedOutcome(Value, frozen=True):
 
 
 class OutboxEntry(NamedTuple):
-    """`outcome` is the seq of the run's last event, or why no run started. Or it is a letter, or None for an
-    ephemeral child that may now be removed.
+    """`outcome` is the seq of a run's outcome, the failure that kept a run from starting, a deleted
+    session's outcome, a message for another session, or None to remove an ephemeral child.
 
-    `remains` is what the dead stream is to keep of a bad entry.
+    `dead_fields` is the part of a refused entry that goes to the dead stream.
     """
 
     id: bytes
     session: str
     addresses: list[Address]
     outcome: int | Failure | DeletedOutcome | OutboxMessage | None
-    remains: bytes
+    dead_fields: bytes
 
 
 decode_addresses = msgspec.json.Decoder(Address).decode_lines
@@ -71,31 +75,48 @@ _OUTCOMES: dict[bytes, Callable[[bytes], int | Failure | DeletedOutcome | Outbox
 }
 
 
+class Page(NamedTuple):
+    """`size` entries, up to the id `last`. Entries that a newer release wrote are in neither list."""
+
+    entries: list[OutboxEntry]
+    damaged: list[Entry]
+    last: bytes
+    size: int
+
+
 async def take(
-    store: Store, partition: Partition, worker: str, seconds: float, delivered: bytes = b""
-) -> list[OutboxEntry]:
-    """Drop messages up to `delivered`, and return the next unless another worker is delivering them."""
-    keys, arguments = (
-        (partition.outbox, partition.outbox_lock),
-        (worker, int(seconds * 1000), _PAGE, delivered),
-    )
-    entries = await store.link.run(_OUTBOX, keys, arguments)
-    if entries and store.link.replicated:
-        # An outcome that a failover could still undo must not be told.
-        entries = await store.link.run(_OUTBOX, keys, arguments, confirm=True)
-    return [
-        OutboxEntry(
-            entry_id,
-            session.decode(),
-            decode_addresses(addresses),
-            _OUTCOMES[kind](outcome),
-            rest[1] if rest else b"",
-        )
-        for entry_id, (_, session, _, addresses, kind, outcome, *rest) in entries
-    ]
+    store: Store, partition: Partition, worker: str, seconds: float, after: bytes, done: Sequence[bytes] = ()
+) -> Page | None:
+    """Drop the entries that are `done`, and return the next unless another worker is delivering them."""
+    keys = partition.outbox, partition.outbox_lock
+    arguments: tuple[Argument, ...] = (worker, int(seconds * 1000), _PAGE, after, *done)
+    found = await store.link.run(_OUTBOX, keys, arguments)
+    if found and store.link.replicated:
+        # An outcome that a failover could still undo must not be delivered.
+        found = await store.link.run(_OUTBOX, keys, arguments, confirm=True)
+    if not found:
+        return None
+    page = Page([], [], found[-1][0], len(found))
+    for entry_id, fields in found:
+        try:
+            _, session, _, addresses, kind, outcome, *rest = fields
+            if kind in _OUTCOMES:
+                read = session.decode(), decode_addresses(addresses), _OUTCOMES[kind](outcome)
+                if kind in (b"letter", b"forget") and addresses:
+                    raise ValueError("Only an outcome has addresses.")
+                page.entries.append(OutboxEntry(entry_id, *read, rest[1] if rest else b""))
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            if not is_newer(error):
+                page.damaged.append(Entry(entry_id.decode(), fields))
+    return page
 
 
-async def still_owed(store: Store, partition: Partition, page: Sequence[OutboxEntry]) -> list[OutboxEntry]:
-    """Without the messages that a delete has taken back, or another worker has delivered."""
+async def is_being_delivered(store: Store, partition: Partition) -> bool:
+    locks = (partition.outbox_lock, partition.format_1_outbox_lock)
+    return any([await store.link.call("GET", lock) not in (None, RETIRED) for lock in locks])
+
+
+async def still_pending(store: Store, partition: Partition, page: Sequence[OutboxEntry]) -> list[OutboxEntry]:
+    """The page without the entries that a delete has removed, or another worker has delivered."""
     left = {entry for entry, _ in await store.link.call("XRANGE", partition.outbox, page[0].id, page[-1].id)}
-    return [owed for owed in page if owed.id in left]
+    return [entry for entry in page if entry.id in left]

@@ -1,45 +1,55 @@
-"""What workers publish: each definition under its content hash, each agent's newest, and themselves."""
+"""What workers publish: agent definitions by content hash, each agent's newest version, and heartbeats."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from itertools import chain
+from typing import Any
 
 import msgspec
 
+from wakeline.kernel.log.formats import FORMAT, is_newer
 from wakeline.kernel.types.definition import Definition
-from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.errors import NewerFormat, SetupError
 from wakeline.kernel.types.messages import Value
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import Partition
 from wakeline.store.scheduling import queues
 from wakeline.store.scripts import Script
-from wakeline.store.store import Store
+from wakeline.store.store import Store, to_dict
 
-_OFFER = Script("shared/offer")
+_SET_NEWEST = Script("shared/set_newest")
 ABSENT_AFTER_MS = 15_000
 
 
 class Presence(Value, frozen=True):
-    """A worker's word on itself. `deployed` are the versions of its code; it also runs those in `serves`."""
+    """A worker's heartbeat. `deployed` has its own agents' versions, and `serves` others that it can run."""
 
     at_ms: int
     host: str
     deployed: tuple[str, ...]
     serves: tuple[str, ...]
     draining: bool = False
+    format: int = 1
+    """The newest storage format that it reads."""
+    reads_prompts: bool = True
+    policy: str = "persistent"
+    replaces_resolver: bool = False
 
     def runs(self, version: str) -> bool:
+        if least := queues.format_of(version):
+            return self.format >= least
         return version in self.deployed or version in self.serves
 
 
 async def next_stamp(store: Store) -> int:
-    """Later than that of every deploy so far."""
+    """A timestamp for a new deploy, later than that of every earlier one."""
     known = await store.link.call("HVALS", store.keys.agents)
     return max([store.clock.now_ms(), *(int(each.split()[0]) + 1 for each in known)])
 
 
 async def publish(store: Store, definitions: Mapping[str, Definition], stamp: int) -> None:
-    """It may be repeated with the same stamp at any time, to mend a loss, and then displaces no later deploy.
+    """Publish a deploy. Repeating it with the same stamp restores lost data, and replaces no later deploy.
 
     Each partition has a copy of the newest versions, so that a run learns them with its prompt.
     """
@@ -47,9 +57,9 @@ async def publish(store: Store, definitions: Mapping[str, Definition], stamp: in
     for version, definition in definitions.items():
         await link.call("HSETNX", keys.definitions, version, msgspec.json.encode(definition))
         await link.call("HSETNX", keys.published, version, stamp)
-    offer = (f"{stamp:015}", *chain(*((each.name, version) for version, each in definitions.items())))
-    await asyncio.gather(*(link.run(_OFFER, (each.newest,), offer) for each in keys.partitions))
-    await link.run(_OFFER, (keys.agents,), offer)
+    stamped = (f"{stamp:015}", *chain(*((each.name, version) for version, each in definitions.items())))
+    await asyncio.gather(*(link.run(_SET_NEWEST, (each.newest,), stamped) for each in keys.partitions))
+    await link.run(_SET_NEWEST, (keys.agents,), stamped)
 
 
 async def names(store: Store) -> list[str]:
@@ -57,45 +67,56 @@ async def names(store: Store) -> list[str]:
 
 
 async def newest(store: Store) -> dict[str, str]:
-    flat = await store.link.call("HGETALL", store.keys.agents)
-    return {name.decode(): version_in(each) for name, each in zip(flat[::2], flat[1::2], strict=True)}
+    stored = to_dict(await store.link.call("HGETALL", store.keys.agents))
+    return {name.decode(): queues.version_in(each) for name, each in stored.items()}
 
 
 async def newest_in(store: Store, partition: Partition, agent: str) -> str:
-    return version_in(await store.link.call("HGET", partition.newest, agent))
-
-
-def version_in(offer: bytes | None) -> str:
-    return offer.partition(b" ")[2].decode() if offer else ""
+    return queues.version_in(await store.link.call("HGET", partition.newest, agent))
 
 
 async def definition(store: Store, version: str) -> Definition | None:
+    """None if it is not published. Raises NewerFormat."""
     stored = await store.link.call("HGET", store.keys.definitions, version)
-    return None if stored is None else msgspec.json.decode(stored, type=Definition)
+    try:
+        # The format is read first, since a newer definition may have any shape.
+        if stored is None or msgspec.json.decode(stored, type=dict[str, Any]).get("format", 1) <= FORMAT:
+            return None if stored is None else msgspec.json.decode(stored, type=Definition)
+    except msgspec.ValidationError as error:
+        if not is_newer(error):
+            raise
+    raise NewerFormat(f"The agent version {version}")
+
+
+async def readable_definition(store: Store, version: str) -> Definition | None:
+    """Like `definition`, but None for one that a newer release published."""
+    with contextlib.suppress(NewerFormat):
+        return await definition(store, version)
+    return None
 
 
 async def stored_definition(store: Store, version: str) -> tuple[bytes, int] | None:
-    """Its JSON, and when it was first deployed."""
+    """A definition's JSON, and when it was first deployed."""
     stored = await store.link.call("HGET", store.keys.definitions, version)
     return stored and (stored, int(await store.link.call("HGET", store.keys.published, version) or 0))
 
 
 async def keep_definition(store: Store, version: str, stored: bytes, at_ms: int) -> None:
-    """For the runs that are pinned to it. It does not become its agent's newest."""
+    """Store a definition for the runs that are pinned to it, without making it its agent's newest."""
     await store.link.call("HSETNX", store.keys.definitions, version, stored)
     await store.link.call("HSETNX", store.keys.published, version, at_ms, confirm=True)
 
 
 async def retentions_ms(store: Store) -> dict[str, int]:
-    """By agent. The newest deploy counts, so a worker of an older one cannot delete what that keeps."""
-    found = [await definition(store, version) for version in (await newest(store)).values()]
+    """Each agent's retention in its newest deploy, so that an older worker cannot delete too early."""
+    found = [await readable_definition(store, version) for version in (await newest(store)).values()]
     return {each.name: each.retention_ms for each in found if each and each.retention_ms}
 
 
 async def published(store: Store) -> dict[str, int]:
     """When each version was first deployed, in milliseconds."""
-    flat = await store.link.call("HGETALL", store.keys.published)
-    return {version.decode(): int(at) for version, at in zip(flat[::2], flat[1::2], strict=True)}
+    stored = to_dict(await store.link.call("HGETALL", store.keys.published))
+    return {version.decode(): int(at) for version, at in stored.items()}
 
 
 async def report_presence(store: Store, worker: str, presence: Presence | None) -> None:
@@ -106,8 +127,8 @@ async def report_presence(store: Store, worker: str, presence: Presence | None) 
 
 
 async def workers(store: Store, *, forget_absent: bool = False) -> dict[str, Presence]:
-    flat, present = await store.link.call("HGETALL", store.keys.workers), {}
-    for worker, stored in zip(flat[::2], flat[1::2], strict=True):
+    present = {}
+    for worker, stored in to_dict(await store.link.call("HGETALL", store.keys.workers)).items():
         presence = msgspec.json.decode(stored, type=Presence)
         if presence.at_ms > store.clock.now_ms() - ABSENT_AFTER_MS:
             present[worker.decode()] = presence
@@ -117,10 +138,10 @@ async def workers(store: Store, *, forget_absent: bool = False) -> dict[str, Pre
 
 
 async def unserved_version(store: Store, queue: str) -> str:
-    """The version that a queue's sessions need, if no worker will take them. Otherwise empty."""
+    """The version that a due set's sessions need, if no worker will take them. Otherwise empty."""
     version = queues.version_of(queue)
     if version == queues.NEWEST:
-        version = version_in(await store.link.call("HGET", store.keys.agents, queues.agent_of(queue)))
+        version = queues.version_in(await store.link.call("HGET", store.keys.agents, queues.agent_of(queue)))
     present = await workers(store) if version else {}
     return "" if any(each.runs(version) and not each.draining for each in present.values()) else version
 

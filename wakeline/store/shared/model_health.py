@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from wakeline.store.scripts import Script
-from wakeline.store.store import Store
+from wakeline.store.store import Store, to_dict
 
 _MARK_DOWN = Script("shared/mark_down")
 _ANSWER_KEPT_SECONDS = 30 * 86400
@@ -24,11 +24,10 @@ async def mark_down(store: Store, model: str, until_ms: int) -> None:
 
 async def down(store: Store) -> dict[str, int]:
     """Each model with the time until which it is avoided."""
-    found = await store.link.call(
-        "ZRANGE", store.keys.down, store.clock.now_ms(), "+inf", "BYSCORE", "WITHSCORES"
-    )
-    return {name.decode(): int(float(score)) for name, score in zip(found[::2], found[1::2], strict=True)}
+    now_ms = store.clock.now_ms()
+    found = await store.link.call("ZRANGE", store.keys.down, now_ms, "+inf", "BYSCORE", "WITHSCORES")
+    return {name.decode(): int(float(score)) for name, score in to_dict(found).items()}
 
 
-def hearing_of_down(store: Store, listener: Callable[[], None]) -> AbstractContextManager[None]:
+def subscribe_to_down(store: Store, listener: Callable[[], None]) -> AbstractContextManager[None]:
     return store.notices.listening(store.keys.topic("down"), lambda _: listener())

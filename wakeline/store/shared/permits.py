@@ -1,4 +1,4 @@
-"""A provider account's limits, as the whole pool shares them: turns to call, and the line for them."""
+"""A provider account's rate limits, shared by all workers: permits to call, and the queue for them."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ from wakeline.kernel.types.rate_limits import RateLimits
 from wakeline.store.connection.channel import Argument
 from wakeline.store.scheduling.tenant_queues import rank_of
 from wakeline.store.scripts import Script
-from wakeline.store.store import Store
+from wakeline.store.store import Store, to_dict
 
 _TAKE = Script("permits/take")
 _SETTLE = Script("permits/settle")
@@ -32,17 +32,14 @@ _KINDS = ("pace", "spent", "calls", "line", "tickets", "called", "tenants")
 
 
 class Ticket(NamedTuple):
-    """A place in line. `key` is that of the model call's effect."""
+    """Identifies a call in an account's rate-limit queue. `key` is the key of the model call's effect."""
 
     session: str
     key: str
 
 
 class PermitRequest(NamedTuple):
-    """`call` is fresh for each booking.
-
-    The call is booked if it can start within `patience_ms`.
-    """
+    """`call` is a new id for each request. A permit is given if the call can start within `patience_ms`."""
 
     call: str
     ticket: Ticket
@@ -58,7 +55,7 @@ class InQueue(NamedTuple):
 
 
 class Called(NamedTuple):
-    """`rest_ms` is None once the account is slowed no more. `waiting` are those left in line."""
+    """The tickets to wake, the time until the next poll (None once not slowed), and the queue's length."""
 
     tickets: list[Ticket]
     rest_ms: int | None
@@ -70,23 +67,22 @@ def needs_settling(limits: RateLimits | None) -> bool:
 
 
 async def take(
-    store: Store, account: str, limits: RateLimits | None, wish: PermitRequest, lease_seconds: float
+    store: Store, account: str, limits: RateLimits | None, request: PermitRequest, lease_seconds: float
 ) -> int | InQueue:
-    """The milliseconds until the call's start, if it is booked. The start may be past by now."""
+    """Ask for a permit. Returns the milliseconds until the call may start (perhaps < 0), or its position."""
     keys, arguments = _shared(store, account, limits)
-    standing = wish.rank
-    tenant = hashlib.sha256((standing.tenant or "").encode()).hexdigest()[:16]
-    rank = f"{rank_of(standing.priority)}{int(not standing.is_under_way)}"
-    arguments += (wish.call, msgspec.json.encode(wish.ticket), tenant, rank)
-    arguments += (int(standing.has_waited), int(wish.may_queue), wish.tokens, wish.patience_ms)
+    call_rank = request.rank
+    tenant = hashlib.sha256((call_rank.tenant or "").encode()).hexdigest()[:16]
+    rank = f"{rank_of(call_rank.priority)}{int(not call_rank.is_under_way)}"
+    arguments += (request.call, msgspec.json.encode(request.ticket), tenant, rank)
+    arguments += (int(call_rank.has_waited), int(request.may_queue), request.tokens, request.patience_ms)
     arguments += (int(lease_seconds * 1000), _LONGEST_CALL_MS if needs_settling(limits) else _RESEND_MS)
     sent_ms = store.clock.now_ms()
-    answer, number, *ran_ms = await store.link.run(
-        _TAKE, (*keys, _key(store, "booking", wish.call)), arguments
-    )
+    keys.append(_key(store, "booking", request.call))
+    answer, number, *ran_ms = await store.link.run(_TAKE, keys, arguments)
     if answer != b"go":
         return InQueue(answer.decode(), number)
-    # A busy worker reads the answer late. Its clock may be another node's, so the round trip bounds that.
+    # Subtract how late the reply was read. Node clocks may differ, so the round trip caps the correction.
     now_ms = store.clock.now_ms()
     return int(number - min(max(now_ms - ran_ms[0], 0), now_ms - sent_ms))
 
@@ -108,7 +104,7 @@ async def call_next(store: Store, account: str, limits: RateLimits | None) -> Ca
 
 
 async def place(store: Store, account: str, ticket: Ticket) -> int | None:
-    """How many are ahead of it. None if it has been called, or if Redis has lost it."""
+    """How many calls are ahead of a ticket. None if it has been woken, or if Redis has lost it."""
     keys, arguments = _shared(store, account, None)
     ahead: int | None = await store.link.run(_PLACE, keys, (*arguments, msgspec.json.encode(ticket)))
     return ahead
@@ -120,26 +116,26 @@ async def leave(store: Store, account: str, ticket: Ticket) -> None:
 
 
 async def pause(store: Store, account: str, limits: RateLimits | None, until_ms: int, began_ms: int) -> None:
-    """After a 429 to a call that started at `began_ms`."""
+    """Pause the account, after a 429 to a call that started at `began_ms`."""
     keys, arguments = _shared(store, account, limits)
     await store.link.run(_PAUSE, keys, (*arguments, until_ms, began_ms))
 
 
 async def slowed(store: Store) -> dict[str, int]:
-    """The accounts that have a line or a recent 429, each with the end of its pause."""
+    """The accounts that have a rate-limit queue or a recent 429, each with the end of its pause."""
     found = await store.link.call("ZRANGE", store.keys.slowed, 0, -1, "WITHSCORES")
-    return {name.decode(): int(float(score)) for name, score in zip(found[::2], found[1::2], strict=True)}
+    return {name.decode(): int(float(score)) for name, score in to_dict(found).items()}
 
 
-def hearing_of_slowed(store: Store, listener: Callable[[str, int], None]) -> AbstractContextManager[None]:
+def subscribe_to_slowed(store: Store, listener: Callable[[str, int], None]) -> AbstractContextManager[None]:
     """`listener` gets each account as it is slowed, with the end of its pause."""
 
-    def hear(notice: bytes | None) -> None:
+    def on_notice(notice: bytes | None) -> None:
         until_ms, _, account = (notice or b"").partition(b" ")
         if until_ms.isdigit():
             listener(account.decode(errors="replace"), int(until_ms))
 
-    return store.notices.listening(store.keys.topic("slowed"), hear)
+    return store.notices.listening(store.keys.topic("slowed"), on_notice)
 
 
 def _shared(store: Store, account: str, limits: RateLimits | None) -> tuple[list[Argument], list[Argument]]:

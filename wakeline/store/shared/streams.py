@@ -1,4 +1,4 @@
-"""The streams that other services use: prompts, results and dead."""
+"""The public streams, which other services use: prompts, results and dead."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -31,12 +31,11 @@ async def read_prompts(store: Store, wait_seconds: float) -> list[Entry]:
     link, stream = store.link, store.keys.prompts
     entries = await link.run(_READ_PAGE, (stream,), (_PAGE, _PAGE_BYTES))
     if not entries:
-        found = await link.call(
-            "XREAD", "COUNT", 1, "BLOCK", int(wait_seconds * 1000), "STREAMS", stream, "0"
-        )
+        wait_ms = int(wait_seconds * 1000)
+        found = await link.call("XREAD", "COUNT", 1, "BLOCK", wait_ms, "STREAMS", stream, "0")
         entries = found[0][1] if found else []
     if entries and link.replicated:
-        # A new master could give the id of an entry that it never got to another entry.
+        # Wait for the replicas, or after a failover another entry could get the same id.
         entries = await link.run(_READ_PAGE, (stream,), (_PAGE, _PAGE_BYTES), confirm=True)
     return [Entry(entry_id.decode(), fields) for entry_id, fields in entries]
 
@@ -49,7 +48,7 @@ async def read_ahead(store: Store, after: str) -> list[Entry]:
 
 
 async def read_prompt(store: Store, entry: str) -> Entry | None:
-    """To be forwarded, so the replicas must have it."""
+    """Read one entry in order to forward it. This waits for the replicas, if durability asks for that."""
     found = await store.link.run(_READ_PAGE, (store.keys.prompts,), (1, _PAGE_BYTES, entry), confirm=True)
     return Entry(entry, found[0][1]) if found and found[0][0].decode() == entry else None
 
@@ -58,17 +57,14 @@ async def drop_prompt(store: Store, entry: str) -> None:
     await store.link.call("XDEL", store.keys.prompts, entry)
 
 
-async def forget_void_mark(store: Store, partition: Partition) -> bool:
-    """True if the partition's last entry came from a prompts stream that is gone, with an id in the future.
+async def reset_stale_forwarded_id(store: Store, partition: Partition) -> bool:
+    """Reset the partition's last forwarded id, if it is in the future and from a prompts stream that is gone.
 
-    Entries of the new stream would else be taken for repeats until the clock had caught up.
+    Otherwise the new stream's entries would count as repeats until the clock caught up. True if it was reset.
     """
     mark = await store.link.call("GET", partition.forwarded)
-    if (
-        mark is None
-        or id_of(mark)[0] <= store.clock.now_ms()
-        or not await store.link.call("EXISTS", store.keys.prompts)
-    ):
+    is_in_future = mark is not None and id_of(mark)[0] > store.clock.now_ms()
+    if not is_in_future or not await store.link.call("EXISTS", store.keys.prompts):
         return False
     facts = await store.link.call("XINFO", "STREAM", store.keys.prompts)
     if id_of(mark) <= id_of(facts[facts.index(b"last-generated-id") + 1]):
@@ -86,7 +82,7 @@ async def unread_prompts(store: Store) -> int:
 
 
 async def post_result(store: Store, reply_to: str, fields: Mapping[str, str], limits: Limits) -> None:
-    """It is not resent, since it could then land after a later result of its session."""
+    """The command is never resent, since the result could then land after a later result of its session."""
     adding = ("XADD", store.keys.results(reply_to), "MAXLEN", "~", limits.max_results, "*")
     await store.link.call(*adding, *chain(*fields.items()), confirm=True, resend=False)
     if reply_to:
@@ -108,9 +104,8 @@ async def trim_results(store: Store, limits: Limits) -> dict[str, int]:
 
 
 async def post_dead(store: Store, fields: Sequence[bytes | str], limits: Limits) -> None:
-    await store.link.call(
-        "XADD", store.keys.dead, "MAXLEN", "~", limits.max_dead_entries, "*", *fields, confirm=True
-    )
+    adding = ("XADD", store.keys.dead, "MAXLEN", "~", limits.max_dead_entries, "*")
+    await store.link.call(*adding, *fields, confirm=True)
 
 
 async def read_dead(
@@ -119,9 +114,8 @@ async def read_dead(
     if newest_first and after and id_of(after.encode()) == (0, 0):
         return []  # Redis refuses a range that ends below its least id.
     command, start, end = ("XREVRANGE", "+", "-") if newest_first else ("XRANGE", "-", "+")
-    found = await store.link.call(
-        command, store.keys.dead, f"({after}" if after else start, end, "COUNT", limit
-    )
+    start = f"({after}" if after else start
+    found = await store.link.call(command, store.keys.dead, start, end, "COUNT", limit)
     return [Entry(entry_id.decode(), fields) for entry_id, fields in found]
 
 

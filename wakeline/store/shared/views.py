@@ -1,4 +1,4 @@
-"""Stored views, and the feed that tells projectors which sessions have moved."""
+"""Stored views, and the feed that tells projectors which sessions have changed."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from itertools import chain
@@ -8,7 +8,7 @@ from wakeline.store.connection.channel import Argument
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.scripts import Script
-from wakeline.store.store import Store
+from wakeline.store.store import Store, to_dict
 
 _WRITE = Script("shared/write_view")
 _UNPROJECTED = Script("shared/unprojected")
@@ -20,9 +20,9 @@ _ABANDONED_MS = 10_000
 
 
 class Change(NamedTuple):
-    """`parts` are stored with the row and beside it, by name, so that a row need not grow.
+    """An update of a session's row, from `old` to `new`.
 
-    `sums` are added to the view's own, by name.
+    `parts` are stored beside the row, so that it need not grow. `sums` are added to the view's totals.
     """
 
     session: str
@@ -36,17 +36,14 @@ async def read_feed(
     store: Store, partition: Partition, view: str, *, abandoned: bool = False
 ) -> dict[bytes, str]:
     """Sessions by entry id: new entries, or those that a projector took and never acknowledged."""
-    feed = partition.feed
+    link, feed = store.link, partition.feed
     try:
         if abandoned:
-            found = await store.link.call(
-                "XAUTOCLAIM", feed, view, _CONSUMER, _ABANDONED_MS, "0", "COUNT", PAGE
-            )
+            found = await link.call("XAUTOCLAIM", feed, view, _CONSUMER, _ABANDONED_MS, "0", "COUNT", PAGE)
             entries = found[1]
         else:
-            found = await store.link.call(
-                "XREADGROUP", "GROUP", view, _CONSUMER, "COUNT", PAGE, "STREAMS", feed, ">"
-            )
+            reading = ("XREADGROUP", "GROUP", view, _CONSUMER, "COUNT", PAGE)
+            found = await link.call(*reading, "STREAMS", feed, ">")
             entries = found[0][1] if found else []
     except CommandError:
         # The group is new, or Redis has come back without it. The next read finds what it missed.
@@ -82,15 +79,13 @@ async def read_parts(store: Store, keys: SessionKeys, view: str, names: Sequence
 
 
 async def read_sums(store: Store, partition: Partition, view: str) -> list[dict[bytes, bytes]]:
-    """The view's, and those of ephemeral children, which no rebuild could count again."""
-    hashes = [
-        await store.link.call("HGETALL", key) for key in (partition.view_sums(view), partition.gone_sums)
-    ]
-    return [dict(zip(flat[::2], flat[1::2], strict=True)) for flat in hashes]
+    """The view's totals, and the totals of removed ephemeral children, which a rebuild could not recount."""
+    hashes = partition.view_sums(view), partition.gone_sums
+    return [to_dict(await store.link.call("HGETALL", key)) for key in hashes]
 
 
 async def unprojected(store: Store, partition: Partition, view: str) -> AsyncGenerator[list[str], None]:
-    """Pages of the sessions that have moved until now, and whose rows may not know."""
+    """Pages of the sessions that have changed up to now, and whose rows may be out of date."""
     first = await store.link.run(_UNPROJECTED, (partition.feed,), (view,))
     newest = await store.link.call("XREVRANGE", partition.feed, "+", "-", "COUNT", 1)
     while newest and (
@@ -120,19 +115,17 @@ async def drop_row(store: Store, keys: SessionKeys, view: str) -> None:
 
 
 async def note_rebuilt(store: Store, names: Sequence[str]) -> None:
-    """So that a delete finds their rows, even if no worker ever keeps these views."""
+    """Record rebuilt views, so that a delete finds their rows even if no worker maintains them."""
     await store.link.call("SADD", store.keys.rebuilt_views, *names)
 
 
 async def drop_rows(store: Store, view: str) -> None:
-    for partition in store.keys.partitions:
-        await store.link.call(
-            "UNLINK", partition.view(view), partition.view_parts(view), partition.view_sums(view)
-        )
+    for each in store.keys.partitions:
+        await store.link.call("UNLINK", each.view(view), each.view_parts(view), each.view_sums(view))
 
 
 async def drop(store: Store, view: str) -> None:
-    """Its place in the feed goes too, which would else keep the feed from being trimmed."""
+    """Drop a view's rows and its consumer group, which would otherwise keep the feed from being trimmed."""
     await drop_rows(store, view)
     await store.link.call("SREM", store.keys.rebuilt_views, view)
     for partition in store.keys.partitions:
@@ -141,7 +134,7 @@ async def drop(store: Store, view: str) -> None:
 
 
 async def names(store: Store) -> list[str]:
-    """The views that workers have followed the feed for."""
+    """The views that have a consumer group on the feed."""
     feed = store.keys.partitions[0].feed
     groups = await store.link.call("XINFO", "GROUPS", feed) if await store.link.call("EXISTS", feed) else []
     return [fields[fields.index(b"name") + 1].decode() for fields in groups]

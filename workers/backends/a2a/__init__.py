@@ -1,7 +1,7 @@
 """A remote agent over A2A.
 
-`outgoing` makes a turn's message, `remote` sends it or finds the task that it started before, `progress` and
-`output` fold what the remote says into a reply, and `wire` makes the SDK's calls.
+`messages` builds a turn's message, `remote` sends it or resumes the task that it started earlier, `progress`
+and `artifacts` fold the remote's events into a reply, and `client` wraps the SDK's calls.
 """
 
 from contextlib import AbstractAsyncContextManager
@@ -16,7 +16,15 @@ class A2ABackend(HttpBackend):
     """`url` is the remote agent's, or its card's. `timeout` is the longest silence, in seconds."""
 
     _kind = "a2a"
-    _profile = profiles.A2A
+    _profile = profiles.BackendProfile(
+        cancellation="remote_abort",
+        continuation="remote_state",
+        decisions="none",
+        overrides="none",
+        frontend_tools="none",
+        persistence="cross_session",
+        transcript="incremental_with_remote_state",
+    )
 
     def _open(self) -> AbstractAsyncContextManager[Remote]:
         try:

@@ -1,17 +1,17 @@
-"""Fold what the remote says in one attempt into a reply."""
+"""Folds the remote's events in one attempt into a reply."""
 
 from a2a import types as a2a
 
 from wakeline.kernel.types.messages import Reply, ToolUse
-from wakeline.workers.backends.a2a.outgoing import ASK_USER, question_answered
-from wakeline.workers.backends.a2a.output import Content, Output
+from wakeline.workers.backends.a2a.artifacts import Content, Output
+from wakeline.workers.backends.a2a.messages import ASK_USER, question_answered
 from wakeline.workers.backends.base import Remember, RemoteTurn
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.wire.assembly import label
 
 MAX_ID_CHARS = 1024
 _State = a2a.TaskState
-# With the question for a remote that words none.
+# The states that wait for the user, each with a default question.
 _ASKING = {
     _State.TASK_STATE_INPUT_REQUIRED: "The remote agent needs more input.",
     _State.TASK_STATE_AUTH_REQUIRED: "The remote agent needs authorization.",
@@ -31,7 +31,7 @@ class Progress:
         self._asked = (question.native or {}) if question else {}
         self._output = Output(emit, self._asked.get("artifacts", {}))
         self._status = a2a.TaskStatus()
-        self._last_said = a2a.Message()
+        self._message = a2a.Message()
         self._context = turn.context
         self.task = turn.task
         self.is_settled = False
@@ -54,8 +54,8 @@ class Progress:
     def see_task(self, task: a2a.Task) -> None:
         self._note(task.id, task.context_id)
         self.see_artifacts(task)
-        if holds(task, self._turn.message_id) and task.history[-1].role == a2a.Role.ROLE_AGENT:
-            self._last_said = task.history[-1]
+        if has_message(task, self._turn.message_id) and task.history[-1].role == a2a.Role.ROLE_AGENT:
+            self._message = task.history[-1]
         if not self._is_old_question(task.status):
             self._see_status(task.status)
 
@@ -64,20 +64,20 @@ class Progress:
 
     def awaits_answer(self, task: a2a.Task) -> bool:
         """Whether this turn's answer is still to be sent. After a login, a task may go on without one."""
-        if not self._asked or task.status.state not in _ASKING or holds(task, self._turn.message_id):
+        if not self._asked or task.status.state not in _ASKING or has_message(task, self._turn.message_id):
             return False
         return not self._turn.is_repeat or self._is_old_question(task.status)
 
     def reply(self) -> Reply:
         state, closing = self._status.state, Content()
-        closing.add((self._last_said if state == _State.TASK_STATE_COMPLETED else self._status.message).parts)
+        closing.add((self._message if state == _State.TASK_STATE_COMPLETED else self._status.message).parts)
         if state in _FAILED:
             raise ModelFailure("provider_permanent", f"{_FAILED[state]}: {closing.text or 'no reason given'}")
-        reply = Reply((), provider=self._provider, response_id=label(self.task or self._last_said.message_id))
+        reply = Reply((), provider=self._provider, response_id=label(self.task or self._message.message_id))
         if state not in _ASKING:
             return reply.replace(blocks=tuple(self._output.blocks(closing)))
         # The log keeps `native`, so whichever worker sends the answer knows what the task had done by now.
-        native = {**_marks(self._status), "artifacts": self._output.receipts()}
+        native = {**_status_identity(self._status), "artifacts": self._output.fingerprints()}
         ask = ToolUse(ASK_USER, {"question": closing.text or _ASKING[state]}, native=native)
         return reply.replace(
             blocks=(*self._output.blocks(Content()), *closing.files, ask), stop_reason="tool_calls"
@@ -86,20 +86,20 @@ class Progress:
     def _see_status(self, status: a2a.TaskStatus) -> None:
         self._status, self.is_settled = status, status.state in _SETTLED
         if status.message.parts:
-            self._last_said = status.message
+            self._message = status.message
 
     def _see_message(self, message: a2a.Message) -> None:
-        self._last_said = message
-        # From a task that is at work, it is only a remark.
+        self._message = message
+        # A message is the whole reply only if no task has reported a state.
         if not self._status.state:
             self._keep(self.task, message.context_id)
             self._see_status(a2a.TaskStatus(state=_State.TASK_STATE_COMPLETED))
 
     def _is_old_question(self, status: a2a.TaskStatus) -> bool:
-        """A task that has its answer stays in the asking state, perhaps without the words, until it moves."""
+        """Whether this is the question already answered. A task shows it, maybe without text, for a while."""
         if not self._asked or status.state not in _ASKING:
             return False
-        marks = _marks(status)
+        marks = _status_identity(status)
         return marks["at"] == self._asked["at"] and marks["message"] in ("", self._asked["message"])
 
     def _note(self, task: str, context: str) -> None:
@@ -110,17 +110,17 @@ class Progress:
     def _keep(self, task: str, context: str) -> None:
         if max(len(task), len(context)) > MAX_ID_CHARS:
             raise ModelFailure("limit", f"the remote gave an id of over {MAX_ID_CHARS:,} characters")
-        # The first context of an attempt stands, so that a wavering remote cannot flood the log.
+        # Keep an attempt's first context id, so that a remote that keeps changing it cannot flood the log.
         if task != self.task or (context and not self._context) or (not task and context):
             self.task, self._context = task, context or self._context
             self._remember(self.task, self._context)
 
 
-def holds(task: a2a.Task, message_id: str) -> bool:
+def has_message(task: a2a.Task, message_id: str) -> bool:
     return any(message.message_id == message_id for message in task.history)
 
 
-def _marks(status: a2a.TaskStatus) -> dict[str, str]:
+def _status_identity(status: a2a.TaskStatus) -> dict[str, str]:
     # Some task stores keep only milliseconds.
     at = f"{status.timestamp.seconds}.{status.timestamp.nanos // 1_000_000:03}"
     return {"at": at, "message": label(status.message.message_id)}

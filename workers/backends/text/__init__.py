@@ -11,7 +11,7 @@ class TextBackend(HttpBackend):
     """An agent's `backend`. `timeout` is the longest silence, in seconds."""
 
     _kind = "text"
-    _profile = profiles.STATELESS_TEXT
+    _profile = profiles.LOWEST
 
     def _open(self) -> AbstractAsyncContextManager[Remote]:
         # httpx and aiohttp are slow to import, and a process that only sends prompts needs neither.

@@ -17,7 +17,7 @@ from wakeline.workers.models.http.transport import NETWORK_ERRORS, connect_error
 from wakeline.workers.models.wire.assembly import ReplySize, StreamedText
 
 _HEADERS = {"accept": "text/plain", "content-type": "text/plain; charset=utf-8"}
-# A web page here is a login form or a proxy's apology, not an answer.
+# HTML here is a login form or a proxy's error page, not an answer.
 _NOT_TEXT = ("text/html", "image/", "audio/", "video/")
 
 

@@ -7,7 +7,7 @@ from wakeline.kernel.types.json_values import storable
 from wakeline.kernel.types.messages import Block, JsonObject, Native, Text, Thinking
 from wakeline.workers.models.base import Emit
 from wakeline.workers.models.wire.assembly import ReplySize, StreamedText, tool_use
-from wakeline.workers.models.wire.wire_json import argument_text, as_objects, as_text, decode_arguments
+from wakeline.workers.models.wire.lenient_json import argument_text, as_objects, as_text, decode_arguments
 
 
 class OpenBlock(ABC):
@@ -30,17 +30,17 @@ class OpenBlock(ABC):
 class TextBlock(OpenBlock):
     def __init__(self, start: JsonObject, size: ReplySize, emit: Emit) -> None:
         super().__init__(start, size)
-        self.words = StreamedText("text", emit, size)
+        self.stream = StreamedText("text", emit, size)
         self._citations = as_objects(start.get("citations"))
 
     def add(self, delta: JsonObject) -> None:
-        self.words.add(as_text(delta.get("text")))
+        self.stream.add(as_text(delta.get("text")))
         for citation in as_objects([delta.get("citation")]):
             self._size.add_value(citation)
             self._citations.append(citation)
 
     def finish(self, *, cut_off: bool) -> Block | None:
-        text = self.words.finish()
+        text = self.stream.finish()
         native = {"citations": storable(self._citations)} if self._citations else None
         return Text(text, native) if text else None
 
@@ -48,15 +48,15 @@ class TextBlock(OpenBlock):
 class ThinkingBlock(OpenBlock):
     def __init__(self, start: JsonObject, size: ReplySize, emit: Emit) -> None:
         super().__init__(start, size)
-        self.words = StreamedText("thinking", emit, size)
+        self.stream = StreamedText("thinking", emit, size)
         self._signature: list[str] = []
 
     def add(self, delta: JsonObject) -> None:
-        self.words.add(as_text(delta.get("thinking")))
+        self.stream.add(as_text(delta.get("thinking")))
         self._signature += self._piece(delta.get("signature"))
 
     def finish(self, *, cut_off: bool) -> Block | None:
-        text, signature = self.words.finish(), "".join(self._signature)
+        text, signature = self.stream.finish(), "".join(self._signature)
         if not text and not signature:
             return None
         # Anthropic refuses thinking that was cut off before its signature. Other servers never sign theirs.

@@ -9,7 +9,7 @@ from wakeline.kernel.types.rate_limits import RateLimits
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.common.credentials import ApiKey, Headers
 from wakeline.workers.models.anthropic.caching import mark_breakpoints
-from wakeline.workers.models.anthropic.request import encode_messages, encode_tool, stand_in_tools
+from wakeline.workers.models.anthropic.request import encode_messages, encode_tool, placeholder_tools
 from wakeline.workers.models.anthropic.server_tools import last_container
 from wakeline.workers.models.anthropic.stream import EventParser
 from wakeline.workers.models.base import CallOptions, Emit
@@ -17,20 +17,20 @@ from wakeline.workers.models.http.endpoint import Endpoint, Vendor
 from wakeline.workers.models.http.protocol import StreamParser, WireProtocol, layered_body, layered_field
 from wakeline.workers.models.http.remote import DEFAULT_TIMEOUT_S, RemoteModel
 from wakeline.workers.models.prices import Billing, Price
+from wakeline.workers.models.wire.lenient_json import as_count, as_object, as_text
 from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     schema_to_send,
     strict_schema,
 )
-from wakeline.workers.models.wire.wire_json import as_count, as_object, as_text
 
 # The API requires a cap, and refuses one above the model's own. Every Claude from 4 on allows the first.
 CLAUDE_MAX_TOKENS = 32_000
 OTHER_MAX_TOKENS = 4096
 CLAUDE_4_OR_LATER = re.compile(r"claude-(?!3)")
-# Newer models refuse thinking from before a change to the instructions, the tools or the history. Where that
-# check is left out, the provider drops such thinking instead. Older models refuse the request for that.
+# Newer models refuse thinking that predates a change to the instructions, tools or history. When this check
+# is left out, we ask the provider to drop such thinking instead. Older models refuse that option.
 THINKING_CHECK = "thinking_check"
 DROP_STALE_THINKING = {"prefix_mismatch_behavior": "drop_block"}
 BLOCK_BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -46,7 +46,7 @@ class AnthropicModel(RemoteModel):
             `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN`. An empty string sends no key.
         headers: Added to each request, such as `anthropic-beta`. They may be a function too.
         extra_body: Fields added to each request, such as `thinking`.
-        limits: What the provider allows. All workers keep to it together.
+        limits: The provider's rate limits, shared by all workers.
         timeout: Seconds to wait for the reply's first piece, and then for each next one.
         price: What its tokens cost. By default as `genai-prices` lists it.
         prompt_caching: Whether to mark the instructions, tools and history for the prompt cache.
@@ -95,9 +95,9 @@ class Messages(WireProtocol):
     def __init__(self, model: str, provider: str, extra_body: JsonObject, prompt_caching: bool) -> None:
         self._provider = provider
         self._extra_body = extra_body
-        # Breakpoints of ours could clash with the lifetime that the user's own setting asks for.
+        # Our breakpoints could clash with the cache lifetime that the user's own setting asks for.
         self._prompt_caching = prompt_caching and not extra_body.get("cache_control")
-        self.spares_cached = prompt_caching
+        self.cached_is_free = prompt_caching
         max_tokens = CLAUDE_MAX_TOKENS if CLAUDE_4_OR_LATER.search(model) else OTHER_MAX_TOKENS
         self._defaults = {"model": model, "stream": True, "max_tokens": max_tokens}
 
@@ -127,8 +127,8 @@ class Messages(WireProtocol):
         container = last_container(request.messages, self._provider) if extra.get("tools") else None
         body = layered_body(self._defaults | {"container": container}, extra | merged, asked)
         # A history with calls is refused unless tools are declared.
-        if "tools" not in body and (stand_ins := stand_in_tools(messages)):
-            body |= {"tools": stand_ins, "tool_choice": {"type": "none"}}
+        if "tools" not in body and (placeholders := placeholder_tools(messages)):
+            body |= {"tools": placeholders, "tool_choice": {"type": "none"}}
         return body
 
     def _thinking(self, effort: str | None, left_out: frozenset[str]) -> JsonObject | None:
@@ -145,8 +145,8 @@ class Messages(WireProtocol):
             return given
         return {**given, "anthropic-beta": f"{betas},{BLOCK_BINDING_BETA}".lstrip(",")}
 
-    def refusable(self, body: JsonObject) -> dict[str, str]:
-        # The last two are for a gateway that knows neither the field nor the header.
+    def optional_settings(self, body: JsonObject) -> dict[str, str]:
+        # The last two patterns are for a gateway that rejects the field or the beta header.
         settings = {THINKING_CHECK: r"bound to a different|block_binding|thinking-binding"}
         if "format" in as_object(body.get("output_config")):
             settings[STRUCTURED_OUTPUT] = f"{ABOUT_STRUCTURED_OUTPUT}|output_config"

@@ -18,7 +18,7 @@ from wakeline.kernel.types.messages import (
     ToolUse,
 )
 from wakeline.workers.models.anthropic.server_tools import without_broken_pairs
-from wakeline.workers.models.wire.history import NO_OUTPUT, addressed_to, from_user_to_user
+from wakeline.workers.models.wire.history import NO_OUTPUT, for_provider, user_at_both_ends
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
 
@@ -29,7 +29,7 @@ DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 
 def encode_tool(tool: ToolSpec) -> JsonObject:
     schema = accepted_schema(tool.parameters)
-    # One parameter with another name fails the request. As a pattern, it keeps its name and its schema.
+    # An illegal parameter name fails the request. As a pattern property, it keeps its name and schema.
     for name in [name for name in schema["properties"] if not LEGAL_PARAMETER.fullmatch(name)]:
         pattern = "^" + re.sub(r"[\\^$.*+?()\[\]{}|]", r"\\\g<0>", name) + "$"
         schema.setdefault("patternProperties", {})[pattern] = schema["properties"].pop(name)
@@ -37,18 +37,18 @@ def encode_tool(tool: ToolSpec) -> JsonObject:
     return {"name": legal_name(tool.name), **described, "input_schema": schema}
 
 
-def stand_in_tools(messages: Sequence[JsonObject]) -> list[JsonObject]:
+def placeholder_tools(messages: Sequence[JsonObject]) -> list[JsonObject]:
     blocks = [block for message in messages for block in message["content"]]
     names = dict.fromkeys(block["name"] for block in blocks if block.get("type") == "tool_use")
     return [encode_tool(ToolSpec(name, "No longer available.", {})) for name in names]
 
 
 def encode_messages(messages: Sequence[Message], provider: str) -> list[JsonObject]:
-    # A whole reply of this provider's comes last only when the provider paused it.
+    # A complete reply from this provider is the last message only if the provider paused it.
     paused = bool(messages) and messages[-1].provider == provider and not messages[-1].incomplete
-    history = without_broken_pairs(addressed_to(provider, LEGAL_ID, messages), paused=paused)
+    history = without_broken_pairs(for_provider(provider, LEGAL_ID, messages), paused=paused)
     encoded: list[JsonObject] = []
-    turns = from_user_to_user([_without_last_thoughts(message) for message in history], paused=paused)
+    turns = user_at_both_ends([_trim_thinking(message) for message in history], paused=paused)
     for is_assistant, group in groupby(turns, lambda message: message.role == "assistant"):
         blocks = [block for message in group for block in message.blocks]
         content = [_block(block) for block in _with_error_images_after_results(blocks)]
@@ -60,8 +60,8 @@ def encode_messages(messages: Sequence[Message], provider: str) -> list[JsonObje
     return encoded
 
 
-def _without_last_thoughts(message: Message) -> Message:
-    """A turn may not end in thinking, as one that was cut off can."""
+def _trim_thinking(message: Message) -> Message:
+    """Drop trailing thinking, which a cut-off reply may have and the API refuses."""
     blocks = message.blocks
     while blocks and isinstance(blocks[-1], Thinking):
         blocks = blocks[:-1]
@@ -78,8 +78,8 @@ def _with_error_images_after_results(blocks: Sequence[Block]) -> list[Block]:
             continue
         images = [part for part in block.content if isinstance(part, Image)]
         if images and block.outcome == "error":
-            words = tuple(part for part in block.content if isinstance(part, Text))
-            block = block.replace(content=words or (NO_OUTPUT,))
+            stream = tuple(part for part in block.content if isinstance(part, Text))
+            block = block.replace(content=stream or (NO_OUTPUT,))
             rest += [Text(f"From the result of call {block.call}:"), *images]
         results.append(block)
     return results + rest
@@ -104,7 +104,7 @@ def _block(block: Block) -> JsonObject:
             # An unknown outcome is not marked as a failure, which would invite the model to try again.
             failed = {"is_error": True} if block.outcome == "error" else {}
             return {"type": "tool_result", "tool_use_id": block.call, "content": content, **failed}
-    assert isinstance(block, Native), "`addressed_to` has turned artifacts into text"
+    assert isinstance(block, Native), "`for_provider` has turned artifacts into text"
     return dict(block.native)
 
 

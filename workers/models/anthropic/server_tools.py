@@ -1,10 +1,10 @@
-"""What server-side tools need back: their calls and results in pairs, and the container that code runs in."""
+"""History for server-side tools, which need their calls and results paired, and their container's id."""
 
 from collections.abc import Sequence
 from typing import TypeGuard
 
 from wakeline.kernel.types.messages import Block, Message, Native
-from wakeline.workers.models.wire.wire_json import as_text
+from wakeline.workers.models.wire.lenient_json import as_text
 
 # The one field of the native block that holds a reply's container. It is never sent as content.
 CONTAINER = "container"
@@ -20,7 +20,7 @@ def _is_container(block: Block) -> TypeGuard[Native]:
 
 
 def without_broken_pairs(messages: Sequence[Message], *, paused: bool) -> list[Message]:
-    """Half a pair would fail every later request."""
+    """Drop server-side calls with no result and results with no call, which would fail every request."""
     natives = [block.native for message in messages for block in message.blocks if isinstance(block, Native)]
     if not natives:
         return list(messages)

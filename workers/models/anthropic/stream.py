@@ -13,7 +13,7 @@ from wakeline.workers.models.wire.assembly import (
     stop_reason,
 )
 from wakeline.workers.models.wire.classify import stream_failure
-from wakeline.workers.models.wire.wire_json import as_count, as_index, as_object, as_objects, as_text
+from wakeline.workers.models.wire.lenient_json import as_count, as_index, as_object, as_objects, as_text
 
 STOP_REASONS: dict[str, StopReason] = {
     "end_turn": "stop",
@@ -34,7 +34,7 @@ class EventParser(StreamParser):
         super().__init__(provider, emit)
         self._blocks: list[tuple[int | None, OpenBlock]] = []
         self._by_index: dict[int | None, OpenBlock] = {}
-        self._speaking: dict[type[OpenBlock], TextBlock | ThinkingBlock] = {}
+        self._streaming: dict[type[OpenBlock], TextBlock | ThinkingBlock] = {}
         self._counts = dict.fromkeys(COUNTS, 0)
         self._reason = self._model = self._response_id = self._container = ""
 
@@ -76,9 +76,9 @@ class EventParser(StreamParser):
         block: OpenBlock
         if start.get("type") in ("text", "thinking"):
             block = (TextBlock if start["type"] == "text" else ThinkingBlock)(start, self.size, self._emit)
-            if earlier := self._speaking.get(type(block)):
-                earlier.words.finish()
-            self._speaking[type(block)] = block
+            if earlier := self._streaming.get(type(block)):
+                earlier.stream.finish()
+            self._streaming[type(block)] = block
             block.add(start)
         else:
             block = InputBlock(start, self.size)
@@ -87,8 +87,8 @@ class EventParser(StreamParser):
 
     def _open_block(self, index: int | None) -> OpenBlock:
         block = self._by_index.get(index)
-        # Words added to an earlier block would put the reply in another order than viewers have seen.
-        if block is None or self._speaking.get(type(block), block) is not block:
+        # Text added to an earlier block would put the reply in another order than viewers have seen.
+        if block is None or self._streaming.get(type(block), block) is not block:
             raise ModelFailure("provider_stream", "the stream added to a block that is not open")
         return block
 
@@ -109,10 +109,8 @@ class EventParser(StreamParser):
         billing.speed = as_text(usage.get("speed")) or billing.speed
         hour_writes = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
         searches = as_count(as_object(usage.get("server_tool_use")).get("web_search_requests"))
-        billing.hour_writes, billing.web_searches = (
-            hour_writes or billing.hour_writes,
-            searches or billing.web_searches,
-        )
+        billing.hour_writes = hour_writes or billing.hour_writes
+        billing.web_searches = searches or billing.web_searches
 
     def reply(self) -> Reply:
         cut_off = STOP_REASONS.get(self._reason) in ("length", "content_filter")

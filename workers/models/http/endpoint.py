@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from wakeline.kernel.types.errors import SetupError
-from wakeline.workers.models.http.redaction import TELLING_PREFIX_CHARS, Secrets
+from wakeline.workers.models.http.redaction import SECRET_PREFIX_CHARS, Secrets
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -23,7 +23,7 @@ class Vendor:
     name: str
     base_url: str
     key_variables: Mapping[str, str]
-    """Each variable with the header that carries it. The first that is set wins."""
+    """Each variable, with the header that carries its value. The first one that is set wins."""
     header_variables: Mapping[str, str] = field(default_factory=dict)
     fixed_headers: Mapping[str, str] = field(default_factory=dict)
 
@@ -32,7 +32,7 @@ class Vendor:
 class Endpoint:
     provider: str
     host: str
-    """With the port, unless that is the scheme's own."""
+    """Includes the port, unless it is the scheme's default."""
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     secrets: Secrets = field(repr=False)
@@ -49,7 +49,7 @@ def find_endpoint(
     private = (
         _variable_headers(vendor)
         | _key_and_custom_headers(vendor, api_key)
-        | _basic_header(user, password)
+        | basic_header(user, password)
         | checked_headers(headers, "`headers`")
     )
     query_values = [value for _, value in parse_qsl(url.query)]
@@ -72,13 +72,13 @@ def check_has_key(vendor: Vendor, endpoint: Endpoint) -> None:
 
 
 def plain_endpoint(kind: str, address: str, headers: Mapping[str, str]) -> Endpoint:
-    """For a URL that is used as given. Nothing comes from the environment."""
+    """An endpoint for a URL that is used as given. Nothing comes from the environment."""
     url, host = _split_url(address, "`url`")
     user, password = unquote(url.username or ""), unquote(url.password or "")
-    private = _basic_header(user, password) | checked_headers(headers, "`headers`")
+    private = basic_header(user, password) | checked_headers(headers, "`headers`")
     query_values = [value for _, value in parse_qsl(url.query)]
     # Webhooks carry their key in the path.
-    segments = [segment for segment in url.path.split("/") if len(segment) >= TELLING_PREFIX_CHARS]
+    segments = [segment for segment in url.path.split("/") if len(segment) >= SECRET_PREFIX_CHARS]
     return Endpoint(
         # Agents on one host differ by path, which is stored only as a digest.
         provider=f"{kind}:{host}#{hashlib.sha256(ascii(url.path.rstrip('/')).encode()).hexdigest()[:8]}",
@@ -121,14 +121,14 @@ def _key_and_custom_headers(vendor: Vendor, api_key: str | None) -> dict[str, st
     lines = [line.partition(":") for line in _variable(custom_variable).split("\n")]
     custom = checked_headers({name.strip(): value for name, colon, value in lines if colon}, custom_variable)
     if api_key is not None:
-        return custom | _carrying(api_key, next(iter(vendor.key_variables.values())), "`api_key`")
+        return custom | _key_header(api_key, next(iter(vendor.key_variables.values())), "`api_key`")
     for variable, header in vendor.key_variables.items():
         if key := _variable(variable):
-            return _carrying(key, header, variable) | custom
+            return _key_header(key, header, variable) | custom
     return custom
 
 
-def _carrying(key: str, header: str, source: str) -> dict[str, str]:
+def _key_header(key: str, header: str, source: str) -> dict[str, str]:
     if not isinstance(key, str):
         raise SetupError(f"{source} must be a string, not a {type(key).__name__}")
     if not key.strip():
@@ -136,7 +136,7 @@ def _carrying(key: str, header: str, source: str) -> dict[str, str]:
     return checked_headers({header: f"Bearer {key.strip()}" if header == "authorization" else key}, source)
 
 
-def _basic_header(user: str, password: str) -> dict[str, str]:
+def basic_header(user: str, password: str) -> dict[str, str]:
     if not user and not password:
         return {}
     return {"authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}

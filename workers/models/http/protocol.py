@@ -1,4 +1,4 @@
-"""What a provider's protocol supplies. None of it does I/O."""
+"""The interface that each provider's wire protocol implements. None of it does I/O."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import CallOptions, Emit, ModelFailure
 from wakeline.workers.models.prices import Billing
 from wakeline.workers.models.wire.assembly import ReplySize
-from wakeline.workers.models.wire.wire_json import as_object
+from wakeline.workers.models.wire.lenient_json import as_object
 
 
 class StreamParser(ABC):
@@ -36,7 +36,7 @@ class WireProtocol(ABC):
 
     path: ClassVar[str]
     counts_cap = False
-    spares_cached = False
+    cached_is_free = False
 
     @abstractmethod
     def body(self, request: ModelRequest, options: CallOptions) -> JsonObject: ...
@@ -45,12 +45,12 @@ class WireProtocol(ABC):
     def parser(self, emit: Emit) -> StreamParser: ...
 
     @abstractmethod
-    def refusable(self, body: JsonObject) -> dict[str, str]:
-        """The settings that this request could do without, each with the words that point to it."""
+    def optional_settings(self, body: JsonObject) -> dict[str, str]:
+        """The optional settings in this body, each with a regex for the errors that blame it."""
 
     @abstractmethod
     def reply_cap(self) -> int | None:
-        """The output cap of a request that has none."""
+        """The output cap that is sent when a request sets none."""
 
     @abstractmethod
     def expected_billing(self) -> Billing:
@@ -59,8 +59,8 @@ class WireProtocol(ABC):
     def headers(self, given: Mapping[str, str], body: JsonObject) -> Mapping[str, str]:
         return given
 
-    def reconsider(self, failure: ModelFailure) -> ModelFailure:
-        """A chance to learn from a refusal, and to make it one that is tried again."""
+    def adjust_failure(self, failure: ModelFailure) -> ModelFailure:
+        """Adjust a failure. A protocol may adapt its next request, and make the failure retryable."""
         return failure
 
 
@@ -71,17 +71,17 @@ def layered_body(defaults: JsonObject, extra_body: JsonObject, asked: JsonObject
     if body["tools"] is None:
         # Providers refuse these in a request without tools.
         body |= {"tool_choice": None, "parallel_tool_calls": None}
-    return _given(body)
+    return _without_none(body)
 
 
 def layered_field(
     name: str, defaults: JsonObject, extra_body: JsonObject, asked: JsonObject
 ) -> JsonObject | None:
-    """The same, within a field that is an object."""
+    """Like `layered_body`, for one field whose value is an object."""
     if name in extra_body and extra_body[name] is None:
         defaults = {}
-    return _given(defaults | as_object(extra_body.get(name)) | _given(asked)) or None
+    return _without_none(defaults | as_object(extra_body.get(name)) | _without_none(asked)) or None
 
 
-def _given(fields: JsonObject) -> JsonObject:
+def _without_none(fields: JsonObject) -> JsonObject:
     return {field: value for field, value in fields.items() if value is not None}

@@ -9,7 +9,7 @@ from wakeline.kernel.types.json_values import storable_text
 MAX_MESSAGE_CHARS = 1000
 # A shorter value, such as "1", also turns up inside other words, so it is hidden only where it stands alone.
 DISTINCTIVE_CHARS = 8
-TELLING_PREFIX_CHARS = 12
+SECRET_PREFIX_CHARS = 12
 STARRED_KEY = r"(?<![\w*-])[\w-]*+\*{3,}+[\w-]*"
 
 
@@ -37,4 +37,4 @@ class Secrets:
 def _pattern(secret: str) -> str:
     if len(secret) < DISTINCTIVE_CHARS:
         return rf"(?<!\w){re.escape(secret)}(?!\w)"
-    return rf"{re.escape(secret)}|{re.escape(secret[:TELLING_PREFIX_CHARS])}[\w*-]*"
+    return rf"{re.escape(secret)}|{re.escape(secret[:SECRET_PREFIX_CHARS])}[\w*-]*"

@@ -1,4 +1,4 @@
-"""What the models that speak one of the three native protocols have in common."""
+"""The base class of the models that use a built-in protocol: Chat Completions, Responses or Messages."""
 
 import copy
 import math
@@ -21,9 +21,9 @@ from wakeline.workers.models.http.endpoint import Endpoint, Vendor, check_has_ke
 from wakeline.workers.models.http.protocol import WireProtocol
 from wakeline.workers.models.meter import Meter
 from wakeline.workers.models.prices import Price, checked_price, pricing_of
-from wakeline.workers.models.wire.suspects import with_settings
+from wakeline.workers.models.wire.lenient_json import encode_json
+from wakeline.workers.models.wire.refusal_causes import with_settings
 from wakeline.workers.models.wire.tool_names import with_declared_names
-from wakeline.workers.models.wire.wire_json import encode_json
 
 # Reasoning models can be silent for minutes; the official SDKs wait this long too.
 DEFAULT_TIMEOUT_S = 600.0
@@ -76,7 +76,7 @@ class RemoteModel(Model):
     def _protocol(self, endpoint: Endpoint) -> WireProtocol: ...
 
     def _endpoint(self) -> Endpoint:
-        """Without the credentials that functions give."""
+        """The endpoint that all calls share. It lacks any credentials that come from functions."""
         key = "" if callable(self._api_key) else self._api_key
         return find_endpoint(
             self._vendor, self._base_url, key, {} if callable(self._headers) else self._headers
@@ -86,7 +86,7 @@ class RemoteModel(Model):
         with credentials_as_failures():
             key = await credential("api_key", self._api_key, ctx, str)
             headers = await credential("headers", self._headers, ctx, Mapping)
-            # The caller's own credentials go with none of the environment's.
+            # Never mix a caller's own credentials with the environment's.
             if key is None and any(str(name).lower() in _KEY_HEADERS for name in headers):
                 key = ""
             vendor = self._vendor if key is None else replace(self._vendor, header_variables={})
@@ -119,13 +119,13 @@ class RemoteModel(Model):
                     await transport.post(encode_json(body), protocol.headers(endpoint.headers, body), parser)
                     return with_declared_names(parser.reply(), request.tools).replace(usage=usage())
                 except ModelFailure as error:
-                    failure = with_settings(protocol.reconsider(error), protocol.refusable(body))
+                    failure = with_settings(protocol.adjust_failure(error), protocol.optional_settings(body))
                 # Raised outside the handler, so that no traceback leads to the unredacted error.
                 message = f"{endpoint.host}: {endpoint.secrets.hide(failure.message)}"
                 raise replace(failure, message=message, usage=usage())
 
             account = (self._limits and self._limits.account) or f"{shared.provider}/{self._model}"
-            meter = Meter(account, self._limits, protocol.counts_cap, protocol.spares_cached, is_per_call)
+            meter = Meter(account, self._limits, protocol.counts_cap, protocol.cached_is_free, is_per_call)
             cost = pricing and protocol.expected_billing().cost(pricing)
             yield Connection(complete, shared.host, meter, cost, protocol.reply_cap())
 
@@ -135,9 +135,11 @@ def credentials_as_failures() -> Iterator[None]:
     try:
         yield
     except (NoCredentials, SetupError) as error:
-        may_pass = isinstance(error, NoCredentials) and error.may_pass
+        is_transient = isinstance(error, NoCredentials) and error.is_transient
         raise ModelFailure(
-            "provider" if may_pass else "provider_permanent", f"The call was not made: {error}", is_fault=True
+            "provider" if is_transient else "provider_permanent",
+            f"The call was not made: {error}",
+            is_fault=True,
         ) from None
 
 

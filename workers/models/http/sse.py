@@ -1,4 +1,4 @@
-"""Server-sent events from bytes, with bounds."""
+"""Parses server-sent events from bytes, with size limits."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing
@@ -9,7 +9,7 @@ from httpx_sse import EventSource
 from wakeline.workers.models.base import ModelFailure
 
 MAX_EVENT_BYTES = 16 * 2**20
-# Far above the bound on a reply, because each token comes wrapped in some 300 bytes.
+# Far above the limit on a reply, because each token comes wrapped in some 300 bytes.
 MAX_STREAM_BYTES = 512 * 2**20
 
 

@@ -56,7 +56,7 @@ class Transport:
                 watchdog.timeout,
                 self._client.stream("POST", self._url, content=body, headers=headers) as response,
             ):
-                # llama.cpp promises to keep a connection and then drops it, under the next request's feet.
+                # llama.cpp promises keep-alive but then closes the connection, which fails the next request.
                 if response.headers.get("server") == "llama.cpp":
                     self._client = self._closing
                 if not _is_stream(response):
@@ -82,7 +82,7 @@ class Transport:
                 if parser.ended:
                     continue
                 parser.feed(event, data)
-                # A connection is reused only if its body was read to the end, so that gets a moment.
+                # A connection is reused only if its body was read to the end, so wait briefly for the rest.
                 if parser.ended:
                     watchdog.timeout.reschedule(now() + LAST_BYTES_WAIT_S)
                 else:
@@ -108,7 +108,7 @@ async def open_transport(
 
 @asynccontextmanager
 async def open_client(endpoint: Endpoint) -> AsyncIterator[httpx.AsyncClient]:
-    """For any path of the endpoint's server. It follows no redirect."""
+    """A client for any path on the endpoint's server. It follows no redirects."""
     with _checking_settings(endpoint):
         url = httpx.URL(endpoint.url)
         client = _client(url, endpoint.headers, httpx.create_ssl_context())
@@ -159,7 +159,7 @@ def _unlogged(is_private: Callable[[httpx.URL], bool]) -> Iterator[None]:
 
 
 def connect_error(error: BaseException | None) -> str | None:
-    """aiohttp's own words for it quote its TLS settings, even over plain HTTP."""
+    """Describe a failure to connect. aiohttp's own message quotes TLS settings, even for plain HTTP."""
     while error and not isinstance(error, aiohttp.ClientConnectorError):
         error = error.__cause__
     if not isinstance(error, aiohttp.ClientConnectorError) or isinstance(error, aiohttp.ClientSSLError):
@@ -183,7 +183,7 @@ def _is_stream(response: httpx.Response) -> bool:
 
 
 async def refusal(response: httpx.Response, silence: asyncio.Timeout) -> ModelFailure:
-    """The status decides, even if the body then breaks or stalls."""
+    """The failure for a rejected request. The status decides, even if the body breaks off or stalls."""
     body = b""
     deadline = silence.when()
     silence.reschedule(None)

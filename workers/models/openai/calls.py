@@ -6,7 +6,7 @@ index 0, leave ids empty, use one id for all calls, or repeat the id and name in
 
 from wakeline.kernel.types.messages import JsonObject, ToolUse
 from wakeline.workers.models.wire.assembly import PART_OVERHEAD_CHARS, ReplySize, tool_use
-from wakeline.workers.models.wire.wire_json import (
+from wakeline.workers.models.wire.lenient_json import (
     argument_text,
     as_index,
     as_object,
@@ -15,7 +15,7 @@ from wakeline.workers.models.wire.wire_json import (
 )
 
 # Each check parses all the arguments so far, so their number is bounded.
-MAX_WHOLENESS_CHECKS = 16
+MAX_COMPLETENESS_CHECKS = 16
 
 
 class _Call:
@@ -36,14 +36,14 @@ class _Call:
         rest_of_name = bool(self.id) and not call_id and not self.pieces
         return name != self.name and not rest_of_name
 
-    def is_whole_before(self, arguments: str) -> bool:
+    def is_complete_before(self, arguments: str) -> bool:
         """Whether these arguments open a second object after a complete one."""
         if not (
             self.pieces and self.pieces[-1].rstrip().endswith("}") and arguments.lstrip().startswith("{")
         ):
             return False
         self._checks += 1
-        return self._checks <= MAX_WHOLENESS_CHECKS and decode_arguments("".join(self.pieces)) is not None
+        return self._checks <= MAX_COMPLETENESS_CHECKS and decode_arguments("".join(self.pieces)) is not None
 
 
 class Calls:
@@ -61,8 +61,8 @@ class Calls:
         call = self._latest.get((index, call_id)) or self._latest.get((index, ""))
         if call is None or call.is_other_than(call_id, name):
             call = self._start(_Call(index))
-        elif (name or call.named_again) and call.is_whole_before(arguments):
-            # A server that sums a call up once more has not made a second call.
+        elif (name or call.named_again) and call.is_complete_before(arguments):
+            # A server that repeats a whole call at the end has not made a second call.
             if call_id and call_id == call.id and arguments == "".join(call.pieces):
                 arguments = ""
             else:

@@ -17,13 +17,13 @@ from wakeline.workers.models.openai.quirks import MaxTokensField, quirks_of
 from wakeline.workers.models.openai.request import encode_messages, encode_tool
 from wakeline.workers.models.openai.stream import ChunkParser
 from wakeline.workers.models.prices import Billing, Price
+from wakeline.workers.models.wire.lenient_json import as_count, as_text
 from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     openai_format,
     schema_to_send,
 )
-from wakeline.workers.models.wire.wire_json import as_count, as_text
 
 MAX_TOOLS = 128
 
@@ -39,7 +39,7 @@ class OpenAIFamilyModel(RemoteModel):
     )
 
     def _check_tools(self, owner: str, count: int) -> None:
-        """Only a warning, since other servers of these protocols take more."""
+        """Only warn, since other servers of these protocols accept more tools."""
         if count > MAX_TOOLS:
             log.warning(
                 "%s offers %d tools to %s, and OpenAI refuses a request with over %d. Choose among a "
@@ -58,7 +58,7 @@ class OpenAIModel(OpenAIFamilyModel):
             `OPENAI_API_KEY`. An empty string sends no key.
         headers: Added to each request. They may be a function too.
         extra_body: Fields added to each request, such as `service_tier`.
-        limits: What the provider allows. All workers keep to it together.
+        limits: The provider's rate limits, shared by all workers.
         timeout: Seconds to wait for the reply's first piece, and then for each next one.
         price: What its tokens cost. By default as `genai-prices` lists it.
         max_tokens_field: The field that carries the agent's `max_output_tokens`. By default the server's.
@@ -131,7 +131,7 @@ class ChatCompletions(WireProtocol):
         }
         return layered_body(defaults, self._extra_body, asked)
 
-    def refusable(self, body: JsonObject) -> dict[str, str]:
+    def optional_settings(self, body: JsonObject) -> dict[str, str]:
         return {STRUCTURED_OUTPUT: ABOUT_STRUCTURED_OUTPUT} if "response_format" in body else {}
 
     def reply_cap(self) -> int | None:
@@ -143,13 +143,13 @@ class ChatCompletions(WireProtocol):
     def parser(self, emit: Emit) -> StreamParser:
         return ChunkParser(self._provider, emit)
 
-    def reconsider(self, failure: ModelFailure) -> ModelFailure:
+    def adjust_failure(self, failure: ModelFailure) -> ModelFailure:
         said = failure.message
         if failure.kind == "provider_permanent" and "/v1/responses" in said:
-            way_out = (
+            advice = (
                 f'Use the Responses API: write "openai-responses:{self._model}", or OpenAIResponsesModel.'
             )
-            return ModelFailure("provider_permanent", f"{way_out} {said}")
+            return ModelFailure("provider_permanent", f"{advice} {said}")
         # An unknown host may be a gateway to OpenAI, whose refusal of `max_tokens` names the other field.
         names_both = "max_tokens" in said and "max_completion_tokens" in said
         refuses_field = names_both and ("instead" in said or "support" in said)

@@ -1,4 +1,4 @@
-"""How servers differ in the requests that they accept. Differences in replies need no table."""
+"""How servers differ in the requests that they accept. The parser handles differences in replies."""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ MaxTokensField: TypeAlias = Literal["max_tokens", "max_completion_tokens"]
 
 @dataclass(frozen=True)
 class Quirks:
-    # Older servers ignore the newer field without a word, and the cap would not hold.
+    # Older servers silently ignore the newer field, so the cap would not apply.
     max_tokens_field: MaxTokensField = "max_tokens"
     # Some servers need their ids back as they were: with colons (Kimi), or long and holding a signature.
     legal_id: re.Pattern[str] = re.compile(r"[!-~]+")
@@ -17,7 +17,7 @@ class Quirks:
     user_may_follow_tool: bool = True
     calls_need_reasoning: bool = False
     calls_need_signature: bool = False
-    # vLLM and Ollama hold the whole reply to an output schema, and the model can then call no tool.
+    # vLLM and Ollama apply an output schema to the whole reply, so the model can then call no tool.
     schema_allows_calls: bool = False
 
 
@@ -33,7 +33,7 @@ BY_DOMAIN = {
     "mistral.ai": Quirks(asks_for_usage=False),
     # In thinking mode it wants `reasoning_content` beside all calls, even those that another model made.
     "api.deepseek.com": Quirks(calls_need_reasoning=True),
-    # Gemini 3 wants a thought signature on calls, and takes a set phrase for those that it did not make.
+    # Gemini 3 wants a thought signature on calls, and accepts a fixed placeholder for other models' calls.
     "generativelanguage.googleapis.com": Quirks(calls_need_signature=True),
 }
 

@@ -1,9 +1,9 @@
-"""Reasoning, which OpenAI's protocol lacks and each server adds in its own way: read it and send it back.
+"""Reads reasoning and sends it back. Chat Completions has no field for it, so each server adds its own.
 
 The thinking block's `native` may hold:
 
     field          where the text came: `reasoning_content`, `reasoning`, or `content` (Mistral's parts)
-    details        OpenRouter's `reasoning_details`, their words replaced by [start, end] in the block's text
+    details        OpenRouter's `reasoning_details`, their text replaced by [start, end] in the block's text
     extra_content  Gemini's signature for a reply without calls
 """
 
@@ -11,9 +11,10 @@ from wakeline.kernel.types.json_values import storable, storable_text
 from wakeline.kernel.types.messages import JsonObject, Thinking
 from wakeline.workers.models.base import Emit
 from wakeline.workers.models.wire.assembly import PART_OVERHEAD_CHARS, ReplySize, StreamedText
-from wakeline.workers.models.wire.wire_json import as_count, as_objects, as_text
+from wakeline.workers.models.wire.history import expand_span
+from wakeline.workers.models.wire.lenient_json import as_objects, as_text
 
-WORDS_FIELD = {"reasoning.text": "text", "reasoning.summary": "summary"}
+TEXT_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 class _Detail:
@@ -21,12 +22,12 @@ class _Detail:
         self.fields = fields
         self.pieces: list[str] = []
 
-    def goes_on_in(self, fragment: JsonObject, words: str) -> bool:
+    def is_continued_by(self, fragment: JsonObject, words: str) -> bool:
         ids = self.fields.get("id"), fragment.get("id")
         return (
             all(self.fields.get(name) == fragment.get(name) for name in ("type", "index"))
             and (not all(ids) or ids[0] == ids[1])
-            # A signature closes the words before it.
+            # Text after a signature starts a new detail.
             and not (words and self.pieces and self.fields.get("signature"))
         )
 
@@ -46,7 +47,7 @@ class Reasoning:
         )
         self._extra_content = delta.get("extra_content") or self._extra_content
         self._field_came_empty |= delta.get("reasoning_content") == ""
-        # The same words often come in two of these.
+        # The same text often comes in two of these fields.
         for field in ("reasoning_content", "reasoning"):
             if words := as_text(delta.get(field)):
                 self._field = field
@@ -60,10 +61,10 @@ class Reasoning:
         self._text.add(as_text(inner) or "".join([as_text(item.get("text")) for item in as_objects(inner)]))
 
     def _add_detail(self, fragment: JsonObject) -> str:
-        name = _words_field(fragment)
+        name = _text_field(fragment)
         words = as_text(fragment.get(name)) if name else ""
         fields = {key: value for key, value in fragment.items() if not name or key != name}
-        if name and self._details and self._details[-1].goes_on_in(fragment, words):
+        if name and self._details and self._details[-1].is_continued_by(fragment, words):
             known = self._details[-1].fields
             fields = {key: value for key, value in fields.items() if value and value != known.get(key)}
             known |= fields
@@ -98,7 +99,7 @@ class Reasoning:
         start = 0
         for detail in self._details:
             fields = dict(detail.fields)
-            if name := _words_field(fields):
+            if name := _text_field(fields):
                 words = storable_text("".join(detail.pieces))
                 # Summaries may be set apart by a blank line in the text.
                 found = text.find(words, start, start + len(words) + 4) if words else -1
@@ -118,19 +119,13 @@ def with_reasoning(message: JsonObject, thinking: Thinking) -> JsonObject:
     elif native.get("field") in ("reasoning_content", "reasoning"):
         returned[native["field"]] = thinking.text
     if details := as_objects(native.get("details")):
-        returned["reasoning_details"] = [_expanded(detail, thinking.text) for detail in details]
+        returned["reasoning_details"] = [
+            expand_span(each, _text_field(each), thinking.text) for each in details
+        ]
     if "extra_content" in native:
         returned["extra_content"] = native["extra_content"]
     return message | returned
 
 
-def _expanded(detail: JsonObject, text: str) -> JsonObject:
-    name = _words_field(detail)
-    match detail.get(name):
-        case [start, end] if name:
-            return detail | {name: text[as_count(start) : as_count(end)]}
-    return detail
-
-
-def _words_field(detail: JsonObject) -> str:
-    return WORDS_FIELD.get(as_text(detail.get("type")), "")
+def _text_field(detail: JsonObject) -> str:
+    return TEXT_FIELDS.get(as_text(detail.get("type")), "")

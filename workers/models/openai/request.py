@@ -18,10 +18,10 @@ from wakeline.kernel.types.messages import (
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.openai.quirks import Quirks
 from wakeline.workers.models.openai.reasoning import with_reasoning
-from wakeline.workers.models.wire.history import addressed_to, from_user_to_user, url_of
+from wakeline.workers.models.wire.history import for_provider, url_of, user_at_both_ends
+from wakeline.workers.models.wire.lenient_json import encode_json
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
-from wakeline.workers.models.wire.wire_json import encode_json
 
 AFTER_RESULTS = {"role": "assistant", "content": "(I have the results.)"}
 IMAGE_FOLLOWS = "(an image, shown in the next user message)"
@@ -35,7 +35,7 @@ def encode_tool(tool: ToolSpec) -> JsonObject:
 
 
 def encode_messages(request: ModelRequest, provider: str, quirks: Quirks) -> list[JsonObject]:
-    history = from_user_to_user(list(_sendable(addressed_to(provider, quirks.legal_id, request.messages))))
+    history = user_at_both_ends(list(_sendable(for_provider(provider, quirks.legal_id, request.messages))))
     encoded: list[JsonObject] = []
     if request.instructions.strip():
         encoded.append({"role": "system", "content": request.instructions})
@@ -56,7 +56,7 @@ def encode_messages(request: ModelRequest, provider: str, quirks: Quirks) -> lis
 
 def _sendable(messages: Sequence[Message]) -> Iterator[Message]:
     for message in messages:
-        # The only native block of this protocol holds a refusal's words, which are kept for people.
+        # This protocol's only native block holds a refusal's text, which is stored for people to read.
         yield Message(message.role, tuple([block for block in message.blocks if type(block) is not Native]))
         # A tool message holds only text, so its images follow in a user message.
         for result in message.blocks:

@@ -8,7 +8,7 @@ from wakeline.workers.models.openai.calls import Calls
 from wakeline.workers.models.openai.reasoning import Reasoning
 from wakeline.workers.models.wire.assembly import StreamedText, event_object, label, stop_reason
 from wakeline.workers.models.wire.classify import stream_failure
-from wakeline.workers.models.wire.wire_json import as_count, as_object, as_objects, as_text
+from wakeline.workers.models.wire.lenient_json import as_count, as_object, as_objects, as_text
 
 STOP_REASONS: dict[str, StopReason] = {
     "stop": "stop",
@@ -72,7 +72,7 @@ class ChunkParser(StreamParser):
         if refusal := as_text(delta.get("refusal")):
             self.size.add(len(refusal))
             self._refusal.append(refusal)
-        # A gateway's closing "stop" must not cover up an earlier error or cut.
+        # A gateway's final "stop" must not overwrite an earlier error or cut-off.
         if STOP_REASONS.get(self._finish or "stop") == "stop":
             # Gemini adds a cause, as in "content_filter: PROHIBITED_CONTENT".
             self._finish = as_text(choice.get("finish_reason")).lower().partition(":")[0] or self._finish

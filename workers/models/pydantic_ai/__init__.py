@@ -1,4 +1,4 @@
-"""Every other provider, through one call of Pydantic AI. Only `model.py` may be imported without it."""
+"""All other providers, through Pydantic AI. Only `model.py` can be imported without that library."""
 
 from wakeline.workers.models.pydantic_ai.model import LibraryModel, PydanticAIModel, is_library_model
 

@@ -1,4 +1,4 @@
-"""One call through Pydantic AI, with no agent loop and no retry of that library's."""
+"""One model call through Pydantic AI, without that library's agent loop or retries."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -31,16 +31,16 @@ from wakeline.workers.models.prices import Billing, Price, pricing_of
 from wakeline.workers.models.pydantic_ai.failures import failure_of
 from wakeline.workers.models.pydantic_ai.parts import encode_messages
 from wakeline.workers.models.pydantic_ai.stream import ReplyBuilder
+from wakeline.workers.models.wire.lenient_json import as_count, as_text
 from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     schema_to_send,
     strict_schema,
 )
-from wakeline.workers.models.wire.suspects import with_settings
+from wakeline.workers.models.wire.refusal_causes import with_settings
 from wakeline.workers.models.wire.tool_names import legal_name, with_declared_names
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
-from wakeline.workers.models.wire.wire_json import as_count, as_text
 
 _AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 
@@ -60,7 +60,7 @@ class Adapter:
             isinstance(self._inner, FunctionModel) and self._inner.stream_function is None
         )
         filter_library_logs()
-        # botocore has no setting for one request, so its handler is taken off the client.
+        # botocore cannot turn retries off for one request, so remove its retry handler from the client.
         with suppress(AttributeError):
             events = cast("Any", self._inner).client.meta.events
             events.unregister("needs-retry.bedrock-runtime", unique_id="retry-config-bedrock-runtime")
@@ -120,16 +120,16 @@ class Adapter:
         )
 
     def _has_ended(self, response: ModelResponse) -> bool:
-        """The library takes some providers' streams for whole when they break off.
+        """Whether the stream was complete. The library accepts some providers' streams that broke off.
 
-        A whole one has the provider's finish reason, or else its usage, which comes last.
+        A complete one has the provider's finish reason, or else its usage, which comes last.
         """
         is_remote = type(self._inner).__module__.startswith("pydantic_ai.") and self._inner.base_url
         has_end = "finish_reason" in (response.provider_details or {}) or response.usage.output_tokens
         return response.state in ("complete", "suspended") and bool(has_end or not is_remote)
 
     def _is_a(self, class_name: str) -> bool:
-        """By name, since a provider's module cannot be imported without its client."""
+        """`isinstance` by class name, since a provider's module cannot be imported without its client."""
         return any(each.__name__ == class_name for each in type(self._inner).__mro__)
 
     def _parameters(self, request: ModelRequest, options: CallOptions) -> ModelRequestParameters:
@@ -146,7 +146,7 @@ class Adapter:
         schema = schema and strict_schema(schema, all_required=False)
         allows_calls = quirks_of(self.host, self._model.model_name).schema_allows_calls
         may_block_calls = tools and self._is_a("OpenAIChatModel") and not allows_calls
-        # That library's own fallback has no one profile.
+        # Pydantic AI's FallbackModel has no single profile.
         if (
             not schema
             or may_block_calls
@@ -170,7 +170,7 @@ class Adapter:
             "temperature": request.temperature,
             "thinking": effort != "none" and effort,
             "extra_headers": own.get("extra_headers", {}) | headers if headers else None,
-            # The log is the only state.
+            # The log is the only state, so the provider must not store the response.
             "openai_store": False if is_stored else None,
         }
         return cast("ModelSettings", {name: value for name, value in settings.items() if value is not None})
@@ -192,11 +192,11 @@ class Adapter:
         return usage.replace(usd=self._pricing(usage, billing)) if self._pricing else usage
 
     def _keys(self) -> Iterator[str]:
-        """Wherever the providers' clients keep theirs. An error may echo one."""
+        """The API keys from every place where providers' clients keep them. An error may echo one."""
         provider = self._inner.provider
         client = getattr(provider, "client", None)
-        for runner in (client, getattr(client, "_api_client", None)):
-            yield from (as_text(getattr(runner, name, None)) for name in ("api_key", "auth_token"))
+        for source in (client, getattr(client, "_api_client", None)):
+            yield from (as_text(getattr(source, name, None)) for name in ("api_key", "auth_token"))
         yield from (
             os.environ.get(name, "")
             for name in (*getattr(provider, "credential_env_vars", ()), *_AWS_SECRETS)

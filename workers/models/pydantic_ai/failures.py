@@ -10,17 +10,17 @@ from pydantic_ai import exceptions as errors
 from wakeline.kernel.history.repairs import Refusal, images_in
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import ModelFailure
-from wakeline.workers.models.wire import suspects
+from wakeline.workers.models.wire import refusal_causes
 from wakeline.workers.models.wire.classify import MAX_RETRY_AFTER_MS, http_failure, stream_failure
 
 
 def failure_of(error: Exception, request: ModelRequest, *, is_streaming: bool) -> ModelFailure | None:
-    """None for an exception that is no provider's."""
+    """The failure for a provider's error, or None for any other exception."""
     if isinstance(error, errors.ContentFilterError):
-        return ModelFailure("content_filter", error.message, refusal=suspects.FILTERED)
+        return ModelFailure("content_filter", error.message, refusal=refusal_causes.FILTERED)
     if isinstance(error, errors.UserError):
         return ModelFailure(
-            "provider_permanent", error.message, refusal=suspects.refusal_of(400, error.message)
+            "provider_permanent", error.message, refusal=refusal_causes.refusal_of(400, error.message)
         )
     if isinstance(error, errors.UnexpectedModelBehavior):
         return ModelFailure("provider_stream", error.message, is_fault=True)
@@ -54,7 +54,7 @@ def _by_category(error: errors.ModelAPIError, failure: ModelFailure) -> ModelFai
         )
     match error:
         case errors.ModelContextWindowExceededError():
-            return replace(failure, kind="provider_permanent", refusal=suspects.TOO_LONG)
+            return replace(failure, kind="provider_permanent", refusal=refusal_causes.TOO_LONG)
         case errors.ModelAuthenticationError() | errors.ModelQuotaExceededError():
             return replace(failure, kind="provider_permanent", refusal=Refusal())
         case errors.ModelRateLimitError() if not failure.has_status:
@@ -67,6 +67,6 @@ def _by_category(error: errors.ModelAPIError, failure: ModelFailure) -> ModelFai
             not failure.has_status and failure.kind != "provider_permanent"
         ):
             return replace(
-                failure, kind="provider_permanent", refusal=suspects.refusal_of(400, failure.message)
+                failure, kind="provider_permanent", refusal=refusal_causes.refusal_of(400, failure.message)
             )
     return failure

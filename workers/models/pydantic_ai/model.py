@@ -1,4 +1,4 @@
-"""The settings of a model that Pydantic AI calls. It takes seconds to import, so it loads on use."""
+"""The settings of a Pydantic AI model. The library takes seconds to import, so it is loaded on use."""
 
 import sys
 from collections.abc import AsyncIterator, Iterator
@@ -32,12 +32,12 @@ def is_library_model(value: object) -> TypeGuard[LibraryModel]:
 
 
 class PydanticAIModel(Model):
-    """A Pydantic AI model with settings of Wakeline's. One that needs none can be given to an agent as it is.
+    """Adds Wakeline's settings to a Pydantic AI model. Without them, pass that model to an agent directly.
 
     Args:
         model: A `pydantic_ai.models.Model`, or a string with one of that library's prefixes.
         headers: Added to each request: a mapping, or a function of the `ToolContext` that gives one.
-        limits: What the provider allows. All workers keep to it together.
+        limits: The provider's rate limits, shared by all workers.
         timeout: Seconds to wait for the reply's first piece, and then for each next one.
         price: What its tokens cost. By default as `genai-prices` lists it.
     """
@@ -121,7 +121,7 @@ def _check_provider(name: str) -> None:
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
-    """The library's own messages name the package or the variable that is missing."""
+    """Raise the library's errors as SetupError. Their messages name the missing package or variable."""
     from pydantic_ai.exceptions import UserError
 
     try:

@@ -1,4 +1,4 @@
-"""Messages as Pydantic AI's, and its parts as blocks.
+"""Converts messages to Pydantic AI's, and its response parts to blocks.
 
 A block's `native` holds its part's other fields, such as a signature, as that library writes them in JSON.
 """
@@ -26,8 +26,8 @@ from wakeline.kernel.types.messages import (
 )
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.wire.assembly import tool_use
-from wakeline.workers.models.wire.history import addressed_to, from_user_to_user
-from wakeline.workers.models.wire.wire_json import argument_text
+from wakeline.workers.models.wire.history import for_provider, user_at_both_ends
+from wakeline.workers.models.wire.lenient_json import argument_text
 
 # Bedrock is the strictest.
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -35,8 +35,8 @@ _PART: TypeAdapter[ai.ModelResponsePart] = TypeAdapter(ai.ModelResponsePart)
 _IN_THE_BLOCK = {"content", "tool_name", "args", "tool_call_id"}
 
 
-def block_of(part: ai.ModelResponsePart, words: str) -> Block | None:
-    """`words` are those of a text or a thinking part, as they were streamed."""
+def block_of(part: ai.ModelResponsePart, text: str) -> Block | None:
+    """`text` is the streamed content of a text part or a thinking part."""
     fields = _PART.dump_python(part, mode="json", exclude_none=True)
     if not isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart):
         return Native(storable(fields))
@@ -47,20 +47,20 @@ def block_of(part: ai.ModelResponsePart, words: str) -> Block | None:
     if isinstance(part, ai.ToolCallPart):
         use = tool_use(part.tool_name, part.tool_call_id, argument_text(part.args), {} if is_bare else native)
         return use if part.tool_name.strip() else None
-    if is_bare and not words:
+    if is_bare and not text:
         return None
-    # Gemini may sign an empty text. As thinking, it is not left out of requests.
-    is_text = isinstance(part, ai.TextPart) and words
-    return Text(words, None if is_bare else native) if is_text else Thinking(words, native)
+    # Gemini may sign an empty text. Keep it as thinking, since empty text is dropped from requests.
+    is_text = isinstance(part, ai.TextPart) and text
+    return Text(text, None if is_bare else native) if is_text else Thinking(text, native)
 
 
 def encode_messages(request: ModelRequest, provider: str, model: Model) -> list[ai.ModelMessage]:
     last = request.messages[-1]
-    # A whole reply of this provider's comes last only when the provider paused it.
+    # A complete reply from this provider is the last message only if the provider paused it.
     paused = last.provider == provider and not last.incomplete
     encoded: list[ai.ModelMessage] = []
     tools: dict[str, str] = {}
-    turns = from_user_to_user(addressed_to(provider, _LEGAL_ID, request.messages), paused=paused)
+    turns = user_at_both_ends(for_provider(provider, _LEGAL_ID, request.messages), paused=paused)
     # Neighbours of one side are joined, because many providers insist that sides alternate.
     for is_reply, group in groupby(turns, lambda turn: turn.role == "assistant"):
         blocks = tuple(block for turn in group for block in turn.blocks)

@@ -15,7 +15,7 @@ from wakeline.workers.models.wire.assembly import (
     label,
     stop_reason,
 )
-from wakeline.workers.models.wire.wire_json import argument_text
+from wakeline.workers.models.wire.lenient_json import argument_text
 
 _STOP_REASONS: dict[str, StopReason] = {
     "stop": "stop",
@@ -31,7 +31,7 @@ class ReplyBuilder:
     def __init__(self, provider: str, emit: Emit) -> None:
         self._provider = provider
         self.size = ReplySize()
-        self._words: dict[_Kind, StreamedText] = {
+        self._streams: dict[_Kind, StreamedText] = {
             "text": StreamedText("text", emit, self.size),
             "thinking": StreamedText("thinking", emit, self.size),
         }
@@ -41,14 +41,14 @@ class ReplyBuilder:
             case ai.PartStartEvent(part=part):
                 self.size.add(PART_OVERHEAD_CHARS)
                 if isinstance(part, ai.TextPart | ai.ThinkingPart):
-                    self._words[part.part_kind].add(part.content)
+                    self._streams[part.part_kind].add(part.content)
             case ai.PartDeltaEvent(delta=ai.TextPartDelta() | ai.ThinkingPartDelta() as delta):
-                self._words[delta.part_delta_kind].add(delta.content_delta or "")
+                self._streams[delta.part_delta_kind].add(delta.content_delta or "")
             case ai.PartDeltaEvent(delta=ai.ToolCallPartDelta() as delta):
                 self.size.add(len(argument_text(delta.args_delta)))
 
     def reply(self, response: ai.ModelResponse, *, is_whole: bool) -> Reply:
-        words = {kind: self._shares(kind, response) for kind in self._words}
+        words = {kind: self._part_texts(kind, response) for kind in self._streams}
         found = [
             block_of(
                 part, words[part.part_kind].pop(0) if isinstance(part, ai.TextPart | ai.ThinkingPart) else ""
@@ -65,12 +65,12 @@ class ReplyBuilder:
             blocks, stop, self._provider, label(response.model_name), label(response.provider_response_id)
         )
 
-    def _shares(self, kind: _Kind, response: ai.ModelResponse) -> list[str]:
-        """Each part's words. Together they start with what viewers have seen."""
+    def _part_texts(self, kind: _Kind, response: ai.ModelResponse) -> list[str]:
+        """The text of each part of this kind. Joined, they start with what viewers have seen."""
         parts = [each for each in response.parts if isinstance(each, ai.TextPart | ai.ThinkingPart)]
-        shares = [storable_text(each.content) for each in parts if each.part_kind == kind]
-        streamed = self._words[kind].finish()
-        if "".join(shares).startswith(streamed) or not shares:
-            return shares
+        texts = [storable_text(each.content) for each in parts if each.part_kind == kind]
+        streamed = self._streams[kind].finish()
+        if "".join(texts).startswith(streamed) or not texts:
+            return texts
         # The provider went back and forth between parts.
-        return [streamed, *[""] * (len(shares) - 1)]
+        return [streamed, *[""] * (len(texts) - 1)]

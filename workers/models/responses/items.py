@@ -2,7 +2,7 @@
 
 Each item becomes one block, whose `native` holds the rest of the item:
 
-    content, summary  their parts, each with its words replaced by [start, end] in the block's text
+    content, summary  their parts, each with its text replaced by [start, end] in the block's text
     siblings          how many items the response had
 """
 
@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from wakeline.kernel.types.json_values import storable, storable_text
 from wakeline.kernel.types.messages import Block, JsonObject, Native, Text, Thinking, ToolUse
 from wakeline.workers.models.wire.assembly import tool_use
-from wakeline.workers.models.wire.wire_json import argument_text, as_count, as_objects, as_text, encode_json
+from wakeline.workers.models.wire.history import expand_span
+from wakeline.workers.models.wire.lenient_json import argument_text, as_objects, as_text, encode_json
 
 PARTS = ("summary", "content")
 THOUGHT_SEPARATOR = "\n\n"
 
 
-def words_in(item: JsonObject) -> str:
+def text_in(item: JsonObject) -> str:
     separator = THOUGHT_SEPARATOR if item.get("type") == "reasoning" else ""
     return separator.join(filter(None, (as_text(part.get("text")) for part in _parts(item))))
 
@@ -44,7 +45,7 @@ def block_of(item: JsonObject, text: str, siblings: int) -> Block | None:
                 part["text"] = [found, start := found + len(words)]
     if kind == "reasoning":
         return Thinking(text, storable(native))
-    # Empty text is left out of requests, and the reasoning before this item needs it back.
+    # Requests drop empty text, but the reasoning before this item needs it back, so keep it as thinking.
     return Text(text, storable(native)) if text else Thinking("", storable(native))
 
 
@@ -55,14 +56,14 @@ def item_of(block: Text | Thinking | ToolUse | Native) -> JsonObject:
     if isinstance(block, Native):
         return item
     for field in filter(item.get, PARTS):
-        item[field] = [_with_words(part, block.text) for part in as_objects(item[field])]
+        item[field] = [expand_span(part, "text", block.text) for part in as_objects(item[field])]
     if item.get("type") == "reasoning":
         # OpenAI refuses a reasoning item that has a status.
         return {"summary": []} | {
             field: value for field, value in item.items() if field != "status" and value
         }
-    # A hook may have edited the words.
-    parts = item.get("content", ()) if block.text and words_in(item) == block.text else [{"text": block.text}]
+    # A hook may have edited the text.
+    parts = item.get("content", ()) if block.text and text_in(item) == block.text else [{"text": block.text}]
     content = [{"type": "output_text", "annotations": []} | part for part in parts]
     return {"role": "assistant", "status": "completed"} | item | {"content": content}
 
@@ -74,10 +75,3 @@ def call_item(use: ToolUse) -> JsonObject:
 
 def _parts(item: JsonObject) -> Iterator[JsonObject]:
     return (part for field in PARTS for part in as_objects(item.get(field)))
-
-
-def _with_words(part: JsonObject, text: str) -> JsonObject:
-    match part.get("text"):
-        case [start, end]:
-            return part | {"text": text[as_count(start) : as_count(end)]}
-    return part

@@ -12,13 +12,13 @@ from wakeline.workers.models.openai.model import OpenAIFamilyModel
 from wakeline.workers.models.prices import Billing
 from wakeline.workers.models.responses.request import encode_input, encode_tool
 from wakeline.workers.models.responses.stream import ResponseParser
+from wakeline.workers.models.wire.lenient_json import as_count, as_object, as_text
 from wakeline.workers.models.wire.output_schemas import (
     ABOUT_STRUCTURED_OUTPUT,
     STRUCTURED_OUTPUT,
     openai_format,
     schema_to_send,
 )
-from wakeline.workers.models.wire.wire_json import as_count, as_object, as_text
 
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
@@ -33,7 +33,7 @@ class OpenAIResponsesModel(OpenAIFamilyModel):
             `OPENAI_API_KEY`. An empty string sends no key.
         headers: Added to each request. They may be a function too.
         extra_body: Fields added to each request, such as `service_tier`, or the provider's own `tools`.
-        limits: What the provider allows. All workers keep to it together.
+        limits: The provider's rate limits, shared by all workers.
         timeout: Seconds to wait for the reply's first piece, and then for each next one.
         price: What its tokens cost. By default as `genai-prices` lists it.
     """
@@ -91,7 +91,7 @@ class Responses(WireProtocol):
     def parser(self, emit: Emit) -> StreamParser:
         return ResponseParser(self._provider, emit)
 
-    def refusable(self, body: JsonObject) -> dict[str, str]:
+    def optional_settings(self, body: JsonObject) -> dict[str, str]:
         """Models that do not reason refuse the first two, and unverified organisations get no summaries."""
         settings = {
             "reasoning_summary": "summary" in as_object(body.get("reasoning"))

@@ -17,17 +17,17 @@ from wakeline.kernel.types.messages import (
 )
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.responses.items import call_item, item_of
-from wakeline.workers.models.wire.history import addressed_to, from_user_to_user, url_of
+from wakeline.workers.models.wire.history import for_provider, url_of, user_at_both_ends
+from wakeline.workers.models.wire.lenient_json import as_text
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
-from wakeline.workers.models.wire.wire_json import as_text
 
 LEGAL_ID = re.compile(r"[!-~]{1,64}")
 
 
 def encode_tool(tool: ToolSpec) -> JsonObject:
     described = {"description": tool.description} if tool.description else {}
-    # Left out, `strict` is on, and every optional argument becomes a required one.
+    # `strict` is on by default, which would make every optional argument required.
     return {
         "type": "function",
         "name": legal_name(tool.name),
@@ -42,7 +42,7 @@ def encode_input(request: ModelRequest, provider: str) -> list[JsonObject]:
     items: list[JsonObject] = (
         [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
     )
-    history = from_user_to_user(addressed_to(provider, LEGAL_ID, request.messages))
+    history = user_at_both_ends(for_provider(provider, LEGAL_ID, request.messages))
     sent_ids: set[str] = set()
     for role, turns in groupby(history, lambda message: message.role):
         if role == "assistant":
@@ -74,7 +74,7 @@ def _reply(blocks: Sequence[Block], sent_ids: set[str]) -> list[JsonObject]:
 
 
 def _is_self_contained(item: JsonObject) -> bool:
-    """The provider has stored nothing, so an id alone does not bring reasoning back."""
+    """Whether the item can be sent back. The provider stores nothing, so reasoning needs its content."""
     return item.get("type") != "reasoning" or bool(item.get("encrypted_content") or item.get("content"))
 
 

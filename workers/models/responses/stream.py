@@ -1,6 +1,6 @@
 """Build a reply from the events of a Responses stream.
 
-Words come from the deltas, so that they are what viewers saw. All else comes from an item's last form.
+Text comes from the deltas, so that it matches what viewers saw. All else comes from an item's final form.
 """
 
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.messages import Block, JsonObject, Reply, StopReason, Usage
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.http.protocol import StreamParser
-from wakeline.workers.models.responses.items import THOUGHT_SEPARATOR, block_of, refusal_in, words_in
+from wakeline.workers.models.responses.items import THOUGHT_SEPARATOR, block_of, refusal_in, text_in
 from wakeline.workers.models.wire.assembly import (
     PART_OVERHEAD_CHARS,
     StreamedText,
@@ -20,7 +20,7 @@ from wakeline.workers.models.wire.assembly import (
     stop_reason,
 )
 from wakeline.workers.models.wire.classify import stream_failure
-from wakeline.workers.models.wire.wire_json import (
+from wakeline.workers.models.wire.lenient_json import (
     as_count,
     as_index,
     as_object,
@@ -38,7 +38,7 @@ STOP_REASONS: dict[str, StopReason] = {
     "max_messages": "length",
     "reasoning_deadline_exceeded": "length",
 }
-_WORDS: dict[str, Literal["text", "thinking"]] = {"message": "text", "reasoning": "thinking"}
+_TEXT_KINDS: dict[str, Literal["text", "thinking"]] = {"message": "text", "reasoning": "thinking"}
 _DELTAS = {
     "output_text.delta": "message",
     "refusal.delta": "message",
@@ -52,11 +52,11 @@ _DELTAS = {
 class _Item:
     kind: str
     index: int | None
-    words: StreamedText | None
+    stream: StreamedText | None
     fields: JsonObject = field(default_factory=dict)
     arguments: list[str] = field(default_factory=list)
     part: object = None
-    """That of the last delta."""
+    """The part that the last delta belonged to."""
     chars: int = 0
 
 
@@ -66,7 +66,7 @@ class ResponseParser(StreamParser):
         self._items: list[_Item] = []
         # The latest item of each type by its index, by its id, and by neither: some servers send only one.
         self._known: dict[tuple[str, int | str | None], _Item] = {}
-        self._speaking: dict[str, _Item] = {}
+        self._streaming: dict[str, _Item] = {}
         self._refused = False
         self._finish = self._model = self._response_id = ""
 
@@ -86,20 +86,18 @@ class ResponseParser(StreamParser):
             self._see_response(kind, response)
 
     def _item(self, kind: str, index: int | None, item_id: str) -> _Item:
-        names: list[int | str | None] = [name for name in (index, item_id) if name not in (None, "")] or [
-            None
-        ]
+        names: list[int | str | None] = [key for key in (index, item_id) if key not in (None, "")] or [None]
         item = next((self._known[kind, name] for name in names if (kind, name) in self._known), None)
         if item is None:
             self.size.add(PART_OVERHEAD_CHARS + len(item_id))
-            words = StreamedText(_WORDS[kind], self._emit, self.size) if kind in _WORDS else None
-            self._items.append(item := _Item(kind, index, words))
+            stream = StreamedText(_TEXT_KINDS[kind], self._emit, self.size) if kind in _TEXT_KINDS else None
+            self._items.append(item := _Item(kind, index, stream))
             self._known |= {(kind, name): item for name in (*names, None)}
         return item
 
     def _add_delta(self, item: _Item, kind: str, fields: JsonObject) -> None:
         piece = as_text(fields.get("delta"))
-        if item.words is None or kind == "refusal.delta":
+        if item.stream is None or kind == "refusal.delta":
             self.size.add(len(piece))
             item.arguments += [piece] if piece else []
             self._refused |= kind == "refusal.delta" and bool(piece)
@@ -107,19 +105,19 @@ class ResponseParser(StreamParser):
             part = kind, fields.get("summary_index"), fields.get("content_index")
             is_new_thought = item.kind == "reasoning" and item.part not in (None, part)
             item.part = part
-            self._say(item, THOUGHT_SEPARATOR + piece if is_new_thought else piece)
+            self._add_text(item, THOUGHT_SEPARATOR + piece if is_new_thought else piece)
 
-    def _say(self, item: _Item, piece: str) -> None:
-        earlier = self._speaking.setdefault(item.kind, item)
+    def _add_text(self, item: _Item, piece: str) -> None:
+        earlier = self._streaming.setdefault(item.kind, item)
         if earlier is not item:
-            # Words added to an earlier item would put the reply in another order than viewers have seen.
+            # Text added to an earlier item would put the reply in another order than viewers have seen.
             if self._items.index(earlier) > self._items.index(item):
                 raise ModelFailure("provider_stream", "the stream added to an item that is not open")
-            assert earlier.words is not None
-            earlier.words.finish()
-            self._speaking[item.kind] = item
-        assert item.words is not None
-        item.words.add(piece)
+            assert earlier.stream is not None
+            earlier.stream.finish()
+            self._streaming[item.kind] = item
+        assert item.stream is not None
+        item.stream.add(piece)
 
     def _update(self, fields: JsonObject, index: int | None, *, is_done: bool) -> None:
         kind = as_text(fields.get("type"))
@@ -130,13 +128,13 @@ class ResponseParser(StreamParser):
         self.size.add(max(chars - item.chars - sum(map(len, item.arguments)), 0))
         item.fields, item.chars = item.fields | fields, max(chars, item.chars)
         if not is_done:
-            # Until then it may be incomplete.
+            # It may be incomplete until the item is done.
             item.fields.pop("encrypted_content", None)
-        elif item.words:
+        elif item.stream:
             self._refused |= bool(refusal_in(fields))
-            said, whole = item.words.finish(), storable_text(words_in(fields))
+            said, whole = item.stream.finish(), storable_text(text_in(fields))
             if len(whole) > len(said) and whole.startswith(said):
-                self._say(item, whole[len(said) :])
+                self._add_text(item, whole[len(said) :])
 
     def _see_response(self, kind: str, response: JsonObject) -> None:
         self._model = label(response.get("model")) or self._model
@@ -158,7 +156,7 @@ class ResponseParser(StreamParser):
         self.ended = True
         reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
         self._finish = reason or ("incomplete" if response.get("status") == "incomplete" else kind)
-        # Some servers say an item only here, or finish it only here.
+        # Some servers send an item, or its final form, only in this event.
         output_items, streamed = as_objects(response.get("output")), list(self._items)
         for place, fields in enumerate(output_items):
             known = (fields.get("type"), fields.get("id"))
@@ -178,4 +176,4 @@ class ResponseParser(StreamParser):
         fields = {"type": item.kind} | item.fields
         if item.kind == "function_call" and not fields.get("arguments"):
             fields["arguments"] = "".join(item.arguments)
-        return block_of(fields, item.words.finish() if item.words else "", len(self._items))
+        return block_of(fields, item.stream.finish() if item.stream else "", len(self._items))

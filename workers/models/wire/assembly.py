@@ -7,7 +7,7 @@ from wakeline.kernel.types.json_values import storable, storable_text
 from wakeline.kernel.types.messages import Block, JsonObject, StopReason, ToolUse
 from wakeline.workers.models.base import Emit, ModelFailure
 from wakeline.workers.models.wire.classify import stream_failure
-from wakeline.workers.models.wire.wire_json import as_text, decode_arguments, decode_json, encode_json
+from wakeline.workers.models.wire.lenient_json import as_text, decode_arguments, decode_json, encode_json
 
 MAX_REPLY_CHARS = 8 * 2**20
 # Charged for each block or call, so that a flood of empty ones is bounded too.
@@ -16,7 +16,7 @@ MAX_LABEL_CHARS = 256
 
 
 class ReplySize:
-    """Counts what a parser keeps."""
+    """Counts the characters that a parser keeps, and fails the attempt above `MAX_REPLY_CHARS`."""
 
     def __init__(self, advice: str = "set `max_output_tokens`") -> None:
         self.chars = 0
@@ -74,7 +74,7 @@ def event_object(event: str, data: str) -> JsonObject:
 
 
 def label(value: Any) -> str:
-    """A model's name or a response's id, fit to store."""
+    """A model name or a response id, truncated and made safe to store."""
     return storable_text(as_text(value)[:MAX_LABEL_CHARS])
 
 
@@ -90,7 +90,7 @@ def tool_use(name: str, provider_id: str, arguments: str, native: JsonObject) ->
 
 
 def calls_in_order(blocks: Sequence[tuple[int | None, Block]]) -> tuple[Block, ...]:
-    """Each block comes with its index. Calls may have been streamed in another order than they are to run."""
+    """Sort the tool calls by index, since they may be streamed out of order. Other blocks stay in place."""
     calls = iter(sorted((each for each in blocks if type(each[1]) is ToolUse), key=lambda each: each[0] or 0))
     return tuple(next(calls)[1] if type(block) is ToolUse else block for _, block in blocks)
 

@@ -1,4 +1,4 @@
-"""Which kind of failure a provider's error is. The messages made here may still hold secrets."""
+"""Classifies a provider's errors into failure kinds. The messages made here may still hold secrets."""
 
 import json
 import math
@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from wakeline.kernel.history.repairs import Refusal
 from wakeline.kernel.types.failures import RETRIED, FailureKind
 from wakeline.workers.models.base import ModelFailure
-from wakeline.workers.models.wire import suspects
-from wakeline.workers.models.wire.wire_json import as_object, as_text, decode_json
+from wakeline.workers.models.wire import refusal_causes
+from wakeline.workers.models.wire.lenient_json import as_object, as_text, decode_json
 
 MAX_RETRY_AFTER_MS = 24 * 3600 * 1000
 
@@ -49,15 +49,15 @@ NO_CREDIT = re.compile(
     r"|(spend|usage)_limit_(reached|exceeded)",
     re.IGNORECASE,
 )
-# OpenAI's 429 for a request that alone is over the limit. It is no sign that others must wait.
+# OpenAI's 429 for a single request that exceeds the limit. Other calls need not wait.
 TOO_LARGE = "Request too large for"
 # Azure refuses a filtered prompt with a 400.
 FILTER_LABELS = {"content_filter", "content_policy_violation", "bio_policy", "misalignment_policy_violation"}
 # Groq's 400 for a call that the model wrote badly. Asked again, it usually does better.
 BAD_GENERATION_LABELS = {"tool_use_failed", "json_validate_failed"}
 # The official SDKs retry the first two. 498 is Groq's for a tier that is out of capacity.
-PASSING_STATUSES = (408, 409, 498)
-# Google gives a `retryDelay`. OpenAI, Azure and Groq say it in words, which inside a stream is all there is.
+TRANSIENT_STATUSES = (408, 409, 498)
+# Google gives a `retryDelay`. OpenAI, Azure and Groq put the delay in the text, which is all a stream has.
 WAIT_IN_BODY = re.compile(
     r"""(?:retryDelay["']:\s*["']|(?:try again|retry) (?:in|after) )"""
     r"(?:(\d{1,6})m(?=\d))?(\d+(?:\.\d+)?) ?(ms|s)",
@@ -88,7 +88,7 @@ class _Error(NamedTuple):
 
 
 def http_failure(status: int, headers: Mapping[str, str], body: str, now_s: float) -> ModelFailure:
-    """For a response that is not a stream. Header names are in lower case."""
+    """Classify a response that is not a stream. Header names must be in lower case."""
     error = _read_error(decode_json(body) or body)
     if (wait_ms := retry_after_ms(headers, now_s)) is not None:
         error = error._replace(wait_ms=wait_ms)
@@ -112,7 +112,7 @@ def http_failure(status: int, headers: Mapping[str, str], body: str, now_s: floa
 
 
 def stream_failure(payload: Any) -> ModelFailure:
-    """For an error that arrives inside a stream."""
+    """Classify an error that arrives inside a stream."""
     error = _read_error(payload)
     return _failure(error, error.status, "provider_stream", f"error in the stream: {error}")
 
@@ -133,25 +133,25 @@ def retry_after_ms(headers: Mapping[str, str], now_s: float) -> int | None:
     return math.ceil(min(max(wait_s, 0) * 1000, MAX_RETRY_AFTER_MS))
 
 
-def _failure(error: _Error, status: int | None, passing: FailureKind, message: str) -> ModelFailure:
+def _failure(error: _Error, status: int | None, transient_kind: FailureKind, message: str) -> ModelFailure:
     if NO_CREDIT.search(message) or "daily_quota" in error.labels:
         return ModelFailure("provider_permanent", message)
     if status == 429 and TOO_LARGE in error.words:
         return ModelFailure("provider_permanent", message, refusal=Refusal(others=("length",)))
     if FILTER_LABELS.intersection(error.labels):
-        return ModelFailure("content_filter", message, refusal=suspects.FILTERED)
+        return ModelFailure("content_filter", message, refusal=refusal_causes.FILTERED)
     if BAD_GENERATION_LABELS.intersection(error.labels):
-        return ModelFailure(passing, message, is_fault=True)
+        return ModelFailure(transient_kind, message, is_fault=True)
     if status == 429:
         return ModelFailure("provider_rate_limited", message, error.wait_ms)
     if TOO_LONG.search(message):
-        return ModelFailure("provider_permanent", message, refusal=suspects.TOO_LONG)
+        return ModelFailure("provider_permanent", message, refusal=refusal_causes.TOO_LONG)
     # In a stream, OpenAI has a code for each fault of an image, and no status.
     if NO_IMAGE_SUPPORT in error.words or (status is None and any("image" in each for each in error.labels)):
         status = 400
-    if status is None or status in PASSING_STATUSES or status >= 500:
-        return ModelFailure(passing, message, error.wait_ms)
-    return ModelFailure("provider_permanent", message, refusal=suspects.refusal_of(status, message))
+    if status is None or status in TRANSIENT_STATUSES or status >= 500:
+        return ModelFailure(transient_kind, message, error.wait_ms)
+    return ModelFailure("provider_permanent", message, refusal=refusal_causes.refusal_of(status, message))
 
 
 def _read_error(payload: Any) -> _Error:

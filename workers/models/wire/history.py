@@ -11,6 +11,7 @@ from wakeline.kernel.types.messages import (
     Artifact,
     Block,
     Image,
+    JsonObject,
     Message,
     Native,
     Text,
@@ -18,6 +19,7 @@ from wakeline.kernel.types.messages import (
     ToolResult,
     ToolUse,
 )
+from wakeline.workers.models.wire.lenient_json import as_count
 from wakeline.workers.models.wire.tool_names import legal_name
 
 OPENING = Message("user", (Text("(The conversation starts here.)"),))
@@ -27,7 +29,7 @@ ASSISTANT_IMAGE = Text("(an image)")
 
 
 class _CallIds:
-    """The ids of one request. Each depends only on earlier calls, so a cached prefix stays valid."""
+    """Assigns a request's call ids. Each depends only on earlier calls, so a cached prefix stays valid."""
 
     def __init__(self, legal: re.Pattern[str]) -> None:
         self._legal = legal
@@ -46,17 +48,19 @@ class _CallIds:
         return sent
 
 
-def addressed_to(provider: str, legal_id: re.Pattern[str], messages: Iterable[Message]) -> list[Message]:
+def for_provider(provider: str, legal_id: re.Pattern[str], messages: Iterable[Message]) -> list[Message]:
     """The messages without blank text or other providers' native parts, and with `call` as the id to send."""
     ids = _CallIds(legal_id)
     addressed = []
     for message in messages:
-        blocks = [_addressed(block, message, message.provider == provider, ids) for block in message.blocks]
+        blocks = [
+            _block_to_send(block, message, message.provider == provider, ids) for block in message.blocks
+        ]
         addressed.append(Message(message.role, tuple([block for block in blocks if block is not None])))
     return addressed
 
 
-def _addressed(block: Block, message: Message, own: bool, ids: _CallIds) -> Block | None:
+def _block_to_send(block: Block, message: Message, own: bool, ids: _CallIds) -> Block | None:
     match block:
         case Text():
             if not block.text.strip():
@@ -80,13 +84,13 @@ def _addressed(block: Block, message: Message, own: bool, ids: _CallIds) -> Bloc
             return block if own and block.native else None
 
 
-def says_something(message: Message) -> bool:
+def has_content(message: Message) -> bool:
     return any(not isinstance(block, Thinking) for block in message.blocks)
 
 
-def from_user_to_user(messages: Sequence[Message], *, paused: bool = False) -> list[Message]:
-    """Providers want the user to speak first, and take a last assistant turn as a prefill or refuse it."""
-    turns = [message for message in messages if says_something(message)]
+def user_at_both_ends(messages: Sequence[Message], *, paused: bool = False) -> list[Message]:
+    """Start and end with the user. Providers take a final assistant message as a prefill, or refuse it."""
+    turns = [message for message in messages if has_content(message)]
     if not turns or turns[0].role != "user":
         turns.insert(0, OPENING)
     if turns[-1].role == "assistant" and not paused:
@@ -96,3 +100,11 @@ def from_user_to_user(messages: Sequence[Message], *, paused: bool = False) -> l
 
 def url_of(image: Image) -> str:
     return image.url or f"data:{image.media_type};base64,{base64.b64encode(image.data or b'').decode()}"
+
+
+def expand_span(fields: JsonObject, name: str, text: str) -> JsonObject:
+    """Restore a field that was stored as [start, end] in its block's text."""
+    match fields.get(name):
+        case [start, end] if name:
+            return fields | {name: text[as_count(start) : as_count(end)]}
+    return fields

@@ -1,4 +1,4 @@
-"""An output type's schema, in the subset that providers can hold a model to.
+"""Reduces an output type's schema to the subset that providers can enforce.
 
 Rules such as `minimum` are left out. The instructions still have the whole schema, and the answer is checked
 against it.
@@ -8,9 +8,9 @@ from typing import Any
 
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.models.base import CallOptions
-from wakeline.workers.models.wire.wire_json import as_object
+from wakeline.workers.models.wire.lenient_json import as_object
 
-# The name of structured output, as a setting that a provider may refuse, with the words that point to it.
+# The setting's name, for when a provider refuses it, and a regex for the errors that blame it.
 STRUCTURED_OUTPUT = "output_schema"
 ABOUT_STRUCTURED_OUTPUT = r"schema|format|grammar|structured|native output"
 _KEPT = ("type", "description", "enum", "const", "required")
@@ -25,7 +25,7 @@ def schema_to_send(options: CallOptions) -> JsonObject | None:
 
 
 def strict_schema(schema: JsonObject, *, all_required: bool) -> JsonObject | None:
-    """With `all_required`, as OpenAI has it, a field with a default must be written out."""
+    """The strict form, or None if there is none. OpenAI needs `all_required`, even for defaulted fields."""
     try:
         return _strict(schema, all_required) if schema.get("type") == "object" else None
     except _NotStrict:
@@ -33,7 +33,7 @@ def strict_schema(schema: JsonObject, *, all_required: bool) -> JsonObject | Non
 
 
 def openai_format(schema: JsonObject | None) -> JsonObject | None:
-    """A schema that cannot be strict still guides the model."""
+    """OpenAI's format for a schema. One that cannot be strict is still sent, to guide the model."""
     if schema is None or schema.get("type") != "object":
         return None
     strict = strict_schema(schema, all_required=True)
@@ -74,6 +74,6 @@ def _closed(schema: JsonObject, all_required: bool) -> JsonObject:
 
 
 def _type_of(schema: JsonObject) -> str | None:
-    """That of an enumeration whose values all have one."""
+    """The JSON type that all the values of an `enum` or a `const` share, if there is one."""
     kinds = set(map(type, schema.get("enum", [schema.get("const")])))
     return {str: "string", int: "integer", bool: "boolean"}.get(kinds.pop()) if len(kinds) == 1 else None

@@ -12,7 +12,7 @@ LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 def legal_name(name: str) -> str:
-    """It depends on this name alone, so it stays the same when other tools come and go."""
+    """A legal name that depends on `name` alone, so it stays the same when other tools come and go."""
     if LEGAL_NAME.fullmatch(name):
         return name
     stem = re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)

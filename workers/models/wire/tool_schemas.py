@@ -1,12 +1,12 @@
 """Tool schemas that every provider accepts.
 
-A rewritten schema may allow more than the original, never less. The tool's own validation has the last word.
+A rewritten schema may allow more than the original, never less. The tool still validates its arguments.
 """
 
 from typing import Any
 
 from wakeline.kernel.types.messages import JsonObject
-from wakeline.workers.models.wire.wire_json import as_object, as_objects
+from wakeline.workers.models.wire.lenient_json import as_object, as_objects
 
 # OpenAI and Anthropic refuse a whole request over one of these at a schema's root.
 NOT_AT_ROOT = ("$ref", "allOf", "anyOf", "oneOf", "enum", "const", "not")
@@ -19,7 +19,7 @@ def accepted_schema(schema: JsonObject) -> JsonObject:
 
 
 def is_valid(schema: JsonObject) -> bool:
-    """One that is not would fail every request that offers its tool."""
+    """Whether the schema is valid. An invalid one would fail every request that offers its tool."""
     from jsonschema import Draft202012Validator
 
     try:
@@ -32,17 +32,17 @@ def is_valid(schema: JsonObject) -> bool:
 
 def _plain_object(schema: JsonObject, root: JsonObject, following: frozenset[str]) -> JsonObject:
     """One object with the properties of everything that the schema refers to or combines."""
-    musts = [_plain_object(part, root, following) for part in as_objects(schema.get("allOf"))]
+    required_parts = [_plain_object(part, root, following) for part in as_objects(schema.get("allOf"))]
     reference = schema.get("$ref")
     if isinstance(reference, str) and reference not in following:
-        musts.append(_plain_object(_target(reference, root), root, following | {reference}))
+        required_parts.append(_plain_object(_target(reference, root), root, following | {reference}))
     for keyword in ("anyOf", "oneOf"):
         if options := as_objects(schema.get(keyword)):
-            musts.append(_either([_plain_object(option, root, following) for option in options]))
+            required_parts.append(_either([_plain_object(option, root, following) for option in options]))
 
     plain = {keyword: value for keyword, value in schema.items() if keyword not in NOT_AT_ROOT}
     plain |= {"type": "object", "properties": as_object(schema.get("properties"))}
-    for part in musts:
+    for part in required_parts:
         plain["properties"] = part["properties"] | plain["properties"]
         if required := [*plain.get("required", ()), *part.get("required", ())]:
             plain["required"] = list(dict.fromkeys(required))

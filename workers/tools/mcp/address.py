@@ -1,6 +1,5 @@
 """Where an MCP server is. Any part but `label` may hold a secret, so no message quotes it."""
 
-import base64
 import os
 import re
 import shlex
@@ -12,7 +11,7 @@ from typing import TypeAlias
 from urllib.parse import unquote, urlsplit
 
 from wakeline.kernel.types.errors import SetupError
-from wakeline.workers.models.http.endpoint import HEADER_NAME, HEADER_VALUE
+from wakeline.workers.models.http.endpoint import HEADER_NAME, HEADER_VALUE, basic_header
 from wakeline.workers.tools.mcp.redaction import Redactor
 
 _HAS_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]*://")
@@ -27,7 +26,7 @@ class Url:
     label: str
     url: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
-    veil: Redactor = field(repr=False)
+    redactor: Redactor = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Command:
     label: str
     words: list[str] = field(repr=False)
     env: dict[str, str] = field(repr=False)
-    veil: Redactor = field(repr=False)
+    redactor: Redactor = field(repr=False)
 
 
 Address: TypeAlias = Url | Command
@@ -64,10 +63,8 @@ def _url(text: str, headers: dict[str, str]) -> Url:
     if not all(HEADER_NAME.fullmatch(name) and HEADER_VALUE.fullmatch(headers[name]) for name in headers):
         raise SetupError("`headers` must have names that HTTP allows, and printable ASCII on one line.")
     user, password = unquote(url.username or ""), unquote(url.password or "")
-    if user or password:
-        basic = base64.b64encode(f"{user}:{password}".encode()).decode()
-        headers.setdefault("authorization", f"Basic {basic}")
-    # Some hosted servers have the key as a step of the path.
+    headers |= basic_header(user, password) | headers
+    # Some hosted servers have the key as a path segment.
     unnamed = [text, user, url.query, *(step for step in url.path.split("/") if len(step) > len("mcp"))]
     named = [*headers.items(), *(("", value) for value in unnamed)]
     host = url.netloc.rpartition("@")[2]

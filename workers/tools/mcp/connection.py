@@ -18,17 +18,17 @@ from mcp.shared.message import SessionMessage
 from wakeline.workers.common.library_logs import redacting
 from wakeline.workers.common.logs import log
 from wakeline.workers.tools.mcp.address import Address, Url
-from wakeline.workers.tools.mcp.faults import described
-from wakeline.workers.tools.mcp.listing import mended
+from wakeline.workers.tools.mcp.faults import describe_fault
+from wakeline.workers.tools.mcp.tool_list import repaired_tools
 from wakeline.workers.tools.mcp.transports import Trace, over_http, over_stdio, tracing
 
-PATIENCE_SECONDS = 30.0
+TIMEOUT_SECONDS = 30.0
 # Some servers print a banner where only messages belong.
-_MOST_NONSENSE_LINES = 100
+_MAX_INVALID_LINES = 100
 
 
 class Connection:
-    """Once `settled` is set, there is either a `client` or a `fault`. It takes calls while `is_open`."""
+    """After `settled` is set, there is either a `client` or a `fault`. It accepts calls while `is_open`."""
 
     def __init__(self, address: Address, call_seconds: float) -> None:
         self.client: Client | None = None
@@ -38,10 +38,10 @@ class Connection:
         self.trace = Trace()
         self._address, self._call_seconds = address, call_seconds
         self._calls = 0
-        self._doubted = asyncio.Event()
+        self._needs_check = asyncio.Event()
         self._scope = anyio.CancelScope()
         # In an empty context, as it outlives the call that it was made for.
-        self.task = asyncio.create_task(self._live(), context=contextvars.Context())
+        self.task = asyncio.create_task(self._run(), context=contextvars.Context())
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -49,7 +49,7 @@ class Connection:
         try:
             yield
         except asyncio.CancelledError:
-            self._doubted.set()
+            self._needs_check.set()
             raise
         finally:
             self._calls -= 1
@@ -67,30 +67,30 @@ class Connection:
         # The SDK's clean-up, which ends the child process, is shielded from this but not from `task.cancel`.
         self._scope.cancel()
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         tracing.set(self.trace)
         try:
-            with redacting(self._address.veil.line), self._scope:
-                self._scope.deadline = anyio.current_time() + PATIENCE_SECONDS
-                # Checking a result would run a stranger's regular expressions, after the call took effect.
+            with redacting(self._address.redactor.line), self._scope:
+                self._scope.deadline = anyio.current_time() + TIMEOUT_SECONDS
+                # Validating a result would run untrusted regular expressions, after the call took effect.
                 async with Client(self._transport(), cache=None, validate_tool_results=False) as self.client:
                     self.settled.set()
                     await self._watch(self.client)
         except Exception as error:
-            self._lose(described(error, self.trace, self._address.veil))
+            self._lose(describe_fault(error, self.trace, self._address.redactor))
         finally:
             self._lose("it closed the connection")
             self.client = None
             self.settled.set()
 
     async def _watch(self, client: Client) -> None:
-        """After a call was given up, see whether the server still answers. A stuck one is replaced."""
+        """After a cancelled call, check that the server still answers. If not, the connection ends."""
         while True:
             self._scope.deadline = math.inf
-            await self._doubted.wait()
-            self._doubted.clear()
+            await self._needs_check.wait()
+            self._needs_check.clear()
             # A server that takes one request at a time may rightly be busy for as long as a call lasts.
-            self._scope.deadline = anyio.current_time() + max(PATIENCE_SECONDS, self._call_seconds)
+            self._scope.deadline = anyio.current_time() + max(TIMEOUT_SECONDS, self._call_seconds)
             with suppress(MCPError, ValueError):
                 await client.list_tools()
 
@@ -104,12 +104,12 @@ class Connection:
         ) as (incoming, outgoing):
             yield _Incoming(incoming, self._on_end), outgoing
 
-    def _on_end(self, nonsense: bool) -> None:
-        if nonsense:
+    def _on_end(self, is_invalid: bool) -> None:
+        if is_invalid:
             self._lose("what it writes is not MCP")
         elif self.client or self._scope.cancel_called:
             self._lose("it closed the connection")
-        # Otherwise the handshake is failing, and its error says more.
+        # Otherwise the handshake is failing, and its own error is more informative.
 
     def _lose(self, fault: str) -> None:
         if self.fault:
@@ -122,20 +122,20 @@ class Connection:
 
 
 class _Incoming:
-    """The server's messages on their way to the SDK, which by itself tells nobody when they end."""
+    """Wraps the stream of the server's messages to report when it ends, which the SDK does not."""
 
     def __init__(self, stream: Any, on_end: Callable[[bool], None]) -> None:
         self._stream, self._on_end = stream, on_end
-        self._nonsense = 0
+        self._invalid_lines = 0
 
     async def __anext__(self) -> object:
         item = await anext(self._stream)
-        self._nonsense = 0 if isinstance(item, SessionMessage) else self._nonsense + 1
-        if self._nonsense > _MOST_NONSENSE_LINES:
+        self._invalid_lines = 0 if isinstance(item, SessionMessage) else self._invalid_lines + 1
+        if self._invalid_lines > _MAX_INVALID_LINES:
             raise StopAsyncIteration
         match item:
             case SessionMessage(message=types.JSONRPCResponse(result={"tools": list(tools)} as result)):
-                result["tools"] = mended(tools)
+                result["tools"] = repaired_tools(tools)
         return item
 
     def __aiter__(self) -> Self:
@@ -145,5 +145,5 @@ class _Incoming:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._on_end(self._nonsense > _MOST_NONSENSE_LINES)
+        self._on_end(self._invalid_lines > _MAX_INVALID_LINES)
         await self._stream.aclose()

@@ -13,17 +13,17 @@ from wakeline.workers.tools.mcp.redaction import Redactor
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-def blocks_of(result: types.CallToolResult, veil: Redactor) -> list[Content] | None:
+def blocks_of(result: types.CallToolResult, redactor: Redactor) -> list[Content] | None:
     """Raises ToolError if the server says that the call failed."""
     parts = [_part(block) for block in result.content]
     if _adds_to_text(result):
         parts.append(
-            json.dumps(veil.content(result.structured_content), ensure_ascii=False, separators=(",", ":"))
+            json.dumps(redactor.content(result.structured_content), ensure_ascii=False, separators=(",", ":"))
         )
     if result.is_error:
         said = "\n".join(part for part in parts if isinstance(part, str)).strip()
-        raise ToolError(veil.error(said) or "The tool failed, and its server did not say why.")
-    return [Text(veil.content(part)) if isinstance(part, str) else part for part in parts if part] or None
+        raise ToolError(redactor.error(said) or "The tool failed, and its server did not say why.")
+    return [Text(redactor.content(part)) if isinstance(part, str) else part for part in parts if part] or None
 
 
 def _part(block: types.ContentBlock) -> str | Image:
@@ -52,7 +52,7 @@ def _binary(encoded: str, media_type: str | None, what: str) -> str | Image:
 
 
 def _adds_to_text(result: types.CallToolResult) -> bool:
-    """Most servers repeat the structured result as text, but some give only a summary there."""
+    """Whether to show the structured result too. Most servers repeat it as text, but some only summarise."""
     structured = result.structured_content
     texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text]
     if structured is None or not texts:

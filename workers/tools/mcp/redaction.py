@@ -1,4 +1,4 @@
-"""Keep what an MCP server was given out of what it says back.
+"""Redacts the secrets that an MCP server was given from its output.
 
 Nothing tells which of a command's arguments are secret. Hiding them all suits a log or an error, but would
 garble results (think of `MODE=production`), so a result loses only the values that are named as credentials.
@@ -48,7 +48,7 @@ class Redactor:
 
 
 def _forms(values: Iterable[str]) -> list[str]:
-    """Longest first. The token of "Bearer TOKEN" may come back alone."""
+    """The strings to hide, longest first. The token of "Bearer TOKEN" may be echoed alone."""
     forms = {form for value in values for form in (value, re.sub(r"^\w+ (?=\S+$)", "", value))}
     return sorted((form for form in forms if len(form) >= DISTINCTIVE_CHARS), key=lambda s: (-len(s), s))
 

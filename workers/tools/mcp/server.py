@@ -1,4 +1,4 @@
-"""An MCP server as one worker sees it: a connection that all calls share, made anew when it is lost."""
+"""A worker's client for one MCP server. All calls share one connection, which is reopened when lost."""
 
 import asyncio
 from collections.abc import Iterator
@@ -14,16 +14,16 @@ from wakeline.workers.tools.mcp import connection as connections
 from wakeline.workers.tools.mcp.address import Address
 from wakeline.workers.tools.mcp.connection import Connection
 from wakeline.workers.tools.mcp.content import blocks_of
-from wakeline.workers.tools.mcp.faults import described, verdict_on
-from wakeline.workers.tools.mcp.listing import Listed
+from wakeline.workers.tools.mcp.faults import describe_fault, fault_kind
+from wakeline.workers.tools.mcp.tool_list import ListedTool
 from wakeline.workers.tools.mcp.transports import Trace, tracing
 
-MOST_PAGES = 200
-MOST_TOOLS = 2000
+MAX_PAGES = 200
+MAX_TOOLS = 2000
 
 
 class NoResultFromServer(Exception):
-    """A `write` call may have run. It is no ToolError, so that its outcome is `unknown`."""
+    """A `write` call may have run. This is not a ToolError, so the call's outcome is `unknown`."""
 
 
 class _BadList(Exception):
@@ -45,23 +45,23 @@ class Server:
         if self._alive:
             await asyncio.wait([connection.task for connection in self._alive])
 
-    async def list_tools(self) -> dict[str, Listed]:
+    async def list_tools(self) -> dict[str, ListedTool]:
         connection = self._connection
         await connection.settled.wait()
         fault = connection.fault
         if client := connection.client:
             with self._traced() as trace:
                 try:
-                    async with asyncio.timeout(connections.PATIENCE_SECONDS):
+                    async with asyncio.timeout(connections.TIMEOUT_SECONDS):
                         return await _every_page(client)
                 except TimeoutError:
                     fault = "it did not answer in time"
                 except _BadList as error:
                     fault = str(error)
                 except Exception as error:
-                    fault = connection.fault or described(error, trace, self._address.veil)
+                    fault = connection.fault or describe_fault(error, trace, self._address.redactor)
         await self.aclose()
-        said = f" Its last words: {words}" if (words := connection.trace.last_words) else ""
+        said = f" Its last words: {words}" if (words := connection.trace.last_stderr_line) else ""
         raise SetupError(
             f"The tools of the MCP server {self._address.label} cannot be listed: {fault}.{said}"
         )
@@ -76,14 +76,14 @@ class Server:
             except (Exception, asyncio.CancelledError) as error:
                 if isinstance(error, asyncio.CancelledError) and _is_cancelled():
                     raise
-                verdict, fault = verdict_on(error, trace), described(error, trace, self._address.veil)
+                kind, fault = fault_kind(error, trace), describe_fault(error, trace, self._address.redactor)
             else:
-                return blocks_of(result, self._address.veil)
-        if verdict in ("forgotten", "mismatched"):
+                return blocks_of(result, self._address.redactor)
+        if kind in ("session_lost", "wrong_protocol"):
             connection.retire()
-        if verdict == "forgotten" and may_resend and not ctx.cancelled:
+        if kind == "session_lost" and may_resend and not ctx.cancelled:
             return await self.call(name, writes, ctx, arguments, may_resend=False)
-        if verdict != "unknown":
+        if kind != "unknown":
             raise self._not_run(fault)
         message = f"The MCP server {self._address.label} gave no result: {fault}."
         raise NoResultFromServer(message) if writes else ToolError(message)
@@ -116,27 +116,27 @@ class Server:
     def _traced(self) -> Iterator[Trace]:
         token = tracing.set(trace := Trace())
         try:
-            with redacting(self._address.veil.line):
+            with redacting(self._address.redactor.line):
                 yield trace
         finally:
             tracing.reset(token)
 
 
-async def _every_page(client: Client) -> dict[str, Listed]:
-    tools: dict[str, Listed] = {}
+async def _every_page(client: Client) -> dict[str, ListedTool]:
+    tools: dict[str, ListedTool] = {}
     cursor, saw_empty = None, False
-    for _ in range(MOST_PAGES):
+    for _ in range(MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
         for tool in page.tools:
-            tools.setdefault(tool.name, Listed(tool.name, tool.description or "", tool.input_schema))
-        if len(tools) > MOST_TOOLS:
-            raise _BadList(f"it has more than {MOST_TOOLS} tools")
+            tools.setdefault(tool.name, ListedTool(tool.name, tool.description or "", tool.input_schema))
+        if len(tools) > MAX_TOOLS:
+            raise _BadList(f"it has more than {MAX_TOOLS} tools")
         cursor = page.next_cursor
         # An empty cursor is a cursor too, but a server that sends it twice means "no more".
         if cursor is None or (cursor == "" and saw_empty):
             return tools
         saw_empty |= cursor == ""
-    raise _BadList(f"its list has not ended after {MOST_PAGES} pages")
+    raise _BadList(f"its list has not ended after {MAX_PAGES} pages")
 
 
 def _is_cancelled() -> bool:

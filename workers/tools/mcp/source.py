@@ -13,21 +13,22 @@ from typing import get_args
 from wakeline.kernel.types.definition import EffectClass, ToolSpec
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common.credentials import Headers, check_function
-from wakeline.workers.tools.by_schema import SchemaTool
+from wakeline.workers.tools.decorator import check_timeout
 from wakeline.workers.tools.mcp.address import parse_address
-from wakeline.workers.tools.mcp.listing import Listed, names_for_models, usable
+from wakeline.workers.tools.mcp.tool_list import ListedTool, description_and_schema, names_for_models
+from wakeline.workers.tools.schema_validation import SchemaTool
 from wakeline.workers.tools.sources import ToolSource
 
 _PREFIX = re.compile(r"([A-Za-z_][A-Za-z0-9_-]{0,31})?")
-_MOST_NAMED = 50
+_MAX_NAMES_SHOWN = 50
 
 
 class MCP(ToolSource):
     """The tools of an MCP server: an http(s) URL, or a command that each worker starts.
 
-    `tools` are the only ones to offer. It and `effects` name tools as the server does, and a tool that
-    `effects` leaves out is `write`. `headers` may be a function of the `ToolContext`, asked for each call.
-    `timeout` is the seconds for one call.
+    `tools` limits which tools are offered. It and `effects` use the server's own tool names, and a tool that
+    `effects` leaves out is `write`. `headers` may be a function of the `ToolContext`, run for each call.
+    `timeout` is the seconds that one call may take.
     """
 
     def __init__(
@@ -60,8 +61,7 @@ class MCP(ToolSource):
                 "Use up to 32 ASCII letters, digits, `_` and `-`, starting with a letter."
             )
         self._prefix = f"{prefix}_" if prefix[-1:].isalnum() else prefix
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e12:
-            raise SetupError(f"`MCP` has the timeout {timeout!r}. Give a finite number of seconds above 0.")
+        check_timeout("`MCP`", timeout)
         self._timeout = timeout
 
     def __repr__(self) -> str:
@@ -70,11 +70,11 @@ class MCP(ToolSource):
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Sequence[SchemaTool]]:
         await _import_sdk()
-        from wakeline.workers.tools.mcp.callers import ServerByHeaders
         from wakeline.workers.tools.mcp.server import Server
+        from wakeline.workers.tools.mcp.server_pool import ServerPool
 
         server = (
-            ServerByHeaders(
+            ServerPool(
                 lambda headers: parse_address(self._server, headers, None), self._headers, self._timeout
             )
             if callable(self._headers)
@@ -94,8 +94,8 @@ class MCP(ToolSource):
                 for own, spec in specs.items()
             ]
 
-    def _spec(self, name: str, tool: Listed) -> ToolSpec:
-        description, schema = usable(tool, self._address)
+    def _spec(self, name: str, tool: ListedTool) -> ToolSpec:
+        description, schema = description_and_schema(tool, self._address)
         return ToolSpec(
             name,
             description,
@@ -107,17 +107,17 @@ class MCP(ToolSource):
     def _check_named(self, known: Collection[str]) -> None:
         for argument, names in (("effects", self._effects), ("tools", self._only)):
             if missing := sorted(set(names).difference(known)):
-                has = ", ".join(repr(name[:80]) for name in sorted(known)[:_MOST_NAMED]) or "none"
+                has = ", ".join(repr(name[:80]) for name in sorted(known)[:_MAX_NAMES_SHOWN]) or "none"
                 raise SetupError(
                     f"`{argument}` names {', '.join(map(repr, missing))}, which the MCP server "
                     f"{self._address.label} does not have. Use the server's own names, with no prefix. "
-                    f"It has {has}{' and more' if len(known) > _MOST_NAMED else ''}."
+                    f"It has {has}{' and more' if len(known) > _MAX_NAMES_SHOWN else ''}."
                 )
 
 
 async def _import_sdk() -> None:
     try:
-        # It takes a second or more, which another worker on this loop cannot spare.
+        # The import takes a second or more, and must not block other workers on this event loop.
         await asyncio.to_thread(import_module, "wakeline.workers.tools.mcp.server")
     except ImportError as error:
         raise SetupError(

@@ -22,7 +22,7 @@ CARRIED_FIELDS = {
 }
 FROM_THE_LOG = {"child:", "commit", "end:", "format", "seq", "start:", "wait"}
 LEFT_BEHIND = {
-    "checkpoint": "is made again by the first worker that loads the session",
+    "worker": "names the source's worker that has the session cached",
     "creator": "tells one writer's resend",
     "crash": "counts the deaths of the source's workers",
     "crashes": "the same",
@@ -32,12 +32,12 @@ LEFT_BEHIND = {
 }
 CARRIED_KEYS = {"head", "log", "inbox", "signals", "index", "asking", "due", "line", "wanted", "outbox"}
 MADE_ANEW = {"live", "leases", "newest", "forwarded", "outbox_lock", "feed", "deleting", "view", "view_parts"}
-MADE_ANEW |= {"view_sums", "gone_sums"}
+MADE_ANEW |= {"checkpoint", "view_sums", "gone_sums", "timers", "format_1_outbox_lock"}
 
 
 def test_every_field_that_a_script_names_in_a_head_is_accounted_for():
     named = set()
-    for script in (files("wakeline.store") / "lua").glob("*/*.lua"):
+    for script in (files("wakeline.store") / "lua").rglob("*.lua"):
         text = script.read_text()
         for words in re.findall(r"'H[A-Z]+', head, ([^\n]*?)\)|\bset\(('[^\n,]*)", text):
             named.update(re.findall(r"(?:^|, )'([a-z_]+:?)'(?! then)", "".join(words)))
@@ -50,7 +50,10 @@ def test_every_kind_of_key_is_accounted_for():
     partition = Partition("n", 0, 1)
     kinds = {*SessionKeys.__slots__, *(name for name in dir(partition) if not name.startswith("_"))}
 
-    assert kinds - {"name", "session", "partition", "number", "key"} == CARRIED_KEYS | MADE_ANEW
+    assert kinds - {"name", "session", "partition", "number", "key"} == CARRIED_KEYS - {"line"} | {
+        "tenant_queue",
+        *MADE_ANEW,
+    }
 
 
 async def test_the_target_holds_what_the_source_does(exported, bring_in, raw, namespace, target):

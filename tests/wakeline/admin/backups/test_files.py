@@ -131,7 +131,7 @@ async def test_files_may_be_concatenated(shop, namespace, cli, bring_in):
         (rewritten(indent=1), "one object a line"),
         (without(1), "not the first line of an export"),
         (b"x" * 100_000, "Line 1 is not one JSON object"),
-        (with_check(msgspec.json.encode({"type": "export", "format": 2})), "Upgrade Wakeline"),
+        (with_check(msgspec.json.encode({"type": "export", "format": 3})), "Upgrade Wakeline"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

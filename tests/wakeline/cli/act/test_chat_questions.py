@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.waiting import logged
 from tests.wakeline.cli import running
-from tests.wakeline.cli.asking import desk, parked
+from tests.wakeline.cli.desk_agent import desk, parked
 from wakeline.testing import call
 
 cli, in_terminal = running.cli, running.in_terminal

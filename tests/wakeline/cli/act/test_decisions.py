@@ -8,7 +8,7 @@ import pytest
 from tests.support.models import calling
 from tests.support.waiting import logged, until, until_logged
 from tests.wakeline.cli import running
-from tests.wakeline.cli.asking import desk, parked
+from tests.wakeline.cli.desk_agent import desk, parked
 from wakeline import Agent, Hook, Limits, Worker
 from wakeline.testing import FunctionModel, call
 

@@ -7,7 +7,7 @@ import shlex
 
 from tests.support.waiting import logged, outcome, until
 from tests.wakeline.cli import running
-from tests.wakeline.cli.routed import plain_agent, routed_agent
+from tests.wakeline.cli.routed_agents import plain_agent, routed_agent
 
 cli = running.cli
 

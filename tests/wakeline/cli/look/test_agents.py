@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.waiting import logged, until
 from tests.wakeline.cli import running
-from tests.wakeline.cli.asking import desk, parked
+from tests.wakeline.cli.desk_agent import desk, parked
 from wakeline import Agent, Worker
 from wakeline.cli.output.render import event_line
 from wakeline.kernel.log import events

@@ -5,7 +5,7 @@ import re
 
 from tests.support.waiting import outcome, until_logged
 from tests.wakeline.cli import running
-from tests.wakeline.cli.routed import answer, plain_agent, routed_agent
+from tests.wakeline.cli.routed_agents import answer, plain_agent, routed_agent
 from wakeline import State, Transition
 from wakeline.cli.output import paging
 from wakeline.testing import FunctionModel, call

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.waiting import outcome, until
 from tests.wakeline.cli import running
-from tests.wakeline.cli.routed import routed_agent
+from tests.wakeline.cli.routed_agents import routed_agent
 from wakeline import Projection
 from wakeline.store.inspection import reads
 from wakeline.store.shared import views
@@ -47,7 +47,7 @@ async def store(serve, client, url, namespace):
     worker = await serve(routed_agent(), projections=[Mine()])
     for session in "s", "t":
         await outcome(client, "a", "gifts", session=session)
-    async with reads.looking(url, namespace) as store:
+    async with reads.read_only(url, namespace) as store:
         await until(lambda: stored_row(store, "own:mine"))
         await worker.__aexit__(None, None, None)
         yield store

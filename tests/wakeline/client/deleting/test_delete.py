@@ -17,7 +17,7 @@ from tests.wakeline.client.deleting.aids import (
 from wakeline import Agent, Client, Delegate, Limits, NotFound, Refused, SyncClient, Worker
 from wakeline.admin.verify import verify
 from wakeline.client import run_stream
-from wakeline.projections.own_views import OwnView
+from wakeline.projections.custom_views import CustomView
 from wakeline.projections.rebuilding import rebuild
 from wakeline.testing import FunctionModel
 from wakeline.workers.runtime.services import Services
@@ -144,13 +144,13 @@ async def test_a_run_that_had_ended_is_not_called_cancelled(serve, client):
 async def test_a_write_tool_in_flight_finishes_and_its_result_reaches_nobody(
     serve, client, traces, monkeypatch
 ):
-    gate, handed_in, hand_in = Gate(), asyncio.Event(), Services.hand_in
+    gate, handed_in, report_late = Gate(), asyncio.Event(), Services.report_late
 
     async def noting(*arguments):
-        await hand_in(*arguments)
+        await report_late(*arguments)
         handed_in.set()
 
-    monkeypatch.setattr(Services, "hand_in", noting)
+    monkeypatch.setattr(Services, "report_late", noting)
     worker = await serve(gate.agent())
     await client.send("payer", SECRET, session="s")
     await until(gate.entered.is_set)
@@ -248,7 +248,7 @@ async def test_views_in_a_database_of_ones_own_hear_of_it(serve, client):
 
 async def test_rows_that_only_a_rebuild_wrote_go_too(client, store, traces):
     await client.create("s", history=[{"role": "user", "content": SECRET}])
-    [_ async for _ in rebuild(store, [OwnView(Words())])]
+    [_ async for _ in rebuild(store, [CustomView(Words())])]
     assert len(await traces()) == 2
 
     await client.delete("s")

@@ -18,7 +18,7 @@ from wakeline import Limits, Refused, Worker
 from wakeline.admin.verify import verify
 from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.types.messages import Text
-from wakeline.projections.own_views import OwnView
+from wakeline.projections.custom_views import CustomView
 from wakeline.store.deleting import finder, tombstones
 from wakeline.store.inspection import reads
 from wakeline.store.sessions import inbox, index
@@ -193,8 +193,8 @@ async def test_a_group_that_has_not_acknowledged_a_result_gets_it_without_its_te
     ]
 
 
-async def test_a_letter_on_its_way_starts_no_child(serve, client, raw, namespace, traces, hold):
-    came, go = hold(delivery, "_send_in_turn")
+async def test_a_message_on_its_way_starts_no_child(serve, client, raw, namespace, traces, hold):
+    came, go = hold(delivery, "_send_in_order")
     await serve(delegating("top", echo()), echo())
     await client.send("top", SECRET, session="s")
     await until(came.is_set)
@@ -218,7 +218,7 @@ async def test_what_a_dead_deleter_left_is_finished(
         await publish(agent="top", text=SECRET, session="s")
         await entries(raw, f"{namespace}:results", 1)
 
-    await deleting.carry_out(store, [tombstones.Order("s", "existing", finder.START)])
+    await deleting.delete_all(store, [tombstones.DeleteRequest("s", "existing", finder.START)])
     assert len(await traces()) == 3
 
     if finisher == "a worker":
@@ -233,9 +233,9 @@ async def test_what_a_dead_deleter_left_is_finished(
 @pytest.mark.parametrize("projection", [Words, WordsElsewhere])
 async def test_a_projector_that_has_read_the_log_leaves_no_row(client, store, traces, hold, projection):
     await client.create("s", history=[{"role": "user", "content": SECRET}])
-    came, go = hold(OwnView, "_save")
+    came, go = hold(CustomView, "_save")
     words = projection()
-    updating = asyncio.create_task(OwnView(words).update(store, store.keys.of("s")))
+    updating = asyncio.create_task(CustomView(words).update(store, store.keys.of("s")))
     await until(came.is_set)
 
     await client.delete("s")

@@ -5,7 +5,7 @@ import pytest
 from tests.support.waiting import WAIT_SECONDS, entries, metric, outcome, until
 from tests.wakeline.client.deleting.aids import SECRET, Gate, asking, delegating, echo, listed
 from wakeline import Agent, SetupError, TextBackend, Worker
-from wakeline.store.deleting import ages
+from wakeline.store.deleting import expiry
 from wakeline.store.shared import agents
 
 BRIEF = timedelta(milliseconds=1)
@@ -68,7 +68,7 @@ async def test_a_prompt_that_comes_after_the_look_or_waits_in_the_stream_spares_
         for session in ("late", "unforwarded"):
             await outcome(client, "echo", "x", session=session)
     await publish(agent="echo", text="x", session="unforwarded")
-    expired, found = ages.expired, set()
+    expired, found = expiry.expired, set()
 
     async def then_a_prompt(*arguments):
         async for page in expired(*arguments):
@@ -77,7 +77,7 @@ async def test_a_prompt_that_comes_after_the_look_or_waits_in_the_stream_spares_
                 await client.send("absent", "x", session="late")
             yield page
 
-    monkeypatch.setattr(ages, "expired", then_a_prompt)
+    monkeypatch.setattr(expiry, "expired", then_a_prompt)
     await serve(echo(retention=BRIEF), intake=False)
     await until(lambda: found == {"late", "unforwarded"})
 

@@ -3,7 +3,7 @@
 from tests.support.models import calling
 from tests.support.waiting import logged
 from tests.wakeline.gateway.agui.pages import resolved
-from tests.wakeline.gateway.calling import limited
+from tests.wakeline.gateway.http_helpers import limited
 from wakeline import Agent, Hook, ask_user, tool
 from wakeline.testing import ScriptedModel, call
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.models import calling, echo, trickling
 from tests.support.waiting import logged
 from tests.wakeline.gateway.agui.pages import resolved, user
-from tests.wakeline.gateway.calling import body_of, error_of, limited
+from tests.wakeline.gateway.http_helpers import body_of, error_of, limited
 from wakeline import Agent, NotFound, Skill, ToolContext, tool
 from wakeline.gateway.routes import streams
 from wakeline.testing import ScriptedModel, call

@@ -8,11 +8,13 @@ import msgspec
 import pytest
 
 from tests.support.models import calling, echo, trickling
+from tests.support.newer import append_newer
 from tests.support.waiting import logged, until
 from tests.wakeline.gateway.agui.pages import user
 from wakeline import Agent, Image, Text, ToolContext, ask_user, tool
-from wakeline.gateway.hub import Hub
+from wakeline.gateway.state import GatewayState
 from wakeline.kernel.types.messages import Reply, Thinking
+from wakeline.store.keys import Keys
 from wakeline.testing import FunctionModel, ScriptedModel, call
 from wakeline.workers.models.base import Connection, Model, ModelFailure
 
@@ -174,13 +176,13 @@ async def test_another_senders_steering_shows_in_its_place(serve, client, page):
 
 
 async def test_after_a_drain_the_page_goes_on_at_another_gateway(serve, client, page, gateway, monkeypatch):
-    go_on, hubs, store = asyncio.Event(), set(), Hub.store
-    monkeypatch.setattr(Hub, "store", lambda hub: hubs.add(hub) or store(hub))
+    go_on, states, waiting = asyncio.Event(), set(), GatewayState.waiting
+    monkeypatch.setattr(GatewayState, "waiting", lambda state, at: states.add(state) or waiting(state, at))
     await serve(Agent("a", model=Streaming([Thinking("hm"), Text("one "), go_on, Text("two")])))
     page.start("go")
     await page.up_to("TEXT_MESSAGE_CONTENT")
 
-    hubs.pop().drain()
+    states.pop().drain()
 
     assert (await page.end())["code"] == "unavailable"
     page.http = await gateway()
@@ -252,3 +254,17 @@ async def test_images_go_both_ways_and_the_extras_reach_tools(serve, client, pag
         {"type": "text", "text": "{'ag_ui': {'forwardedProps': {'tenant': 1}}}"},
         {"type": "image", "source": {"type": "data", "value": "b3V0", "mimeType": "image/png"}},
     ]
+
+
+async def test_an_outcome_of_a_newer_release_ends_the_stream(serve, client, page, raw, namespace):
+    await serve(Agent("a", model=Streaming([Text("So"), rest := asyncio.Event()])))
+    page.start("go")
+    await page.up_to("TEXT_MESSAGE_CONTENT")
+    [session] = await client.sessions()
+
+    reply = {"type": "assistant_message", "blocks": [{"type": "hologram"}], "stop_reason": "stop"}
+    keys = Keys(namespace, 16).of(session.session)
+    await append_newer(raw, keys, reply, {"type": "run_succeeded"}, run=session.run)
+
+    assert "newer release" in (await page.end())["message"]
+    rest.set()

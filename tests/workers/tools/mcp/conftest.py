@@ -1,11 +1,11 @@
 import pytest
 
-from tests.workers.tools.mcp.aids import Hosted
+from tests.workers.tools.mcp.helpers import HttpShop
 
 
 @pytest.fixture
 async def shop():
-    shop = Hosted()
+    shop = HttpShop()
     await shop.start()
     yield shop
     await shop.kill()

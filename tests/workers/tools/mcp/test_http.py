@@ -8,7 +8,7 @@ from mcp import Client
 from starlette.responses import JSONResponse, Response
 
 from tests.support.waiting import until
-from tests.workers.tools.mcp.aids import connected
+from tests.workers.tools.mcp.helpers import connected
 from wakeline import MCP, SetupError, ToolError
 from wakeline.workers.tools.mcp import connection
 from wakeline.workers.tools.mcp.server import NoResultFromServer
@@ -143,7 +143,7 @@ async def test_a_server_that_is_no_use_at_the_start_is_a_setup_error(shop, monke
     if answer is None:
         await shop.kill()
     if answer is hang:
-        monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr(connection, "TIMEOUT_SECONDS", 0.2)
     with pytest.raises(SetupError, match=rf"MCP server 127\.0\.0\.1:\d+ cannot be listed: .*{said}"):
         async with MCP(shop.url)._connect():
             pass

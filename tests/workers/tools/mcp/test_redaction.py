@@ -16,12 +16,12 @@ from wakeline.workers.tools.mcp.address import parse_address
     ],
 )
 def test_a_credential_is_hidden_everywhere(server, env, secret):
-    veil = parse_address(server, None, env).veil
-    assert veil.content({"a": [f"I got {secret}."]}) == {"a": ["I got [hidden]."]}
-    assert veil.error(f"Bad: {secret}") == veil.line(f"Bad:\n{secret}") == "Bad: [hidden]"
+    redactor = parse_address(server, None, env).redactor
+    assert redactor.content({"a": [f"I got {secret}."]}) == {"a": ["I got [hidden]."]}
+    assert redactor.error(f"Bad: {secret}") == redactor.line(f"Bad:\n{secret}") == "Bad: [hidden]"
 
 
 def test_other_values_are_hidden_only_in_errors_and_paths_nowhere(tmp_path):
-    veil = parse_address(["server", "something", tmp_path], None, None).veil
+    redactor = parse_address(["server", "something", tmp_path], None, None).redactor
     said = f"something in {tmp_path}"
-    assert (veil.content(said), veil.error(said)) == (said, f"[hidden] in {tmp_path}")
+    assert (redactor.content(said), redactor.error(said)) == (said, f"[hidden] in {tmp_path}")

@@ -3,7 +3,7 @@ import base64
 import pytest
 from mcp import types
 
-from tests.workers.tools.mcp.aids import connected
+from tests.workers.tools.mcp.helpers import connected
 from wakeline import MCP, Image, Text, ToolError
 from wakeline.workers.tools.mcp.server import NoResultFromServer
 

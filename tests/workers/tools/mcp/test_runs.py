@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.mock_provider import PREFIXES, PROTOCOLS, Call, MockProvider
 from tests.support.waiting import logged, outcome
-from tests.workers.tools.mcp.aids import SHOP
+from tests.workers.tools.mcp.helpers import SHOP
 from wakeline import MCP, Agent, SetupError, tool
 from wakeline.testing import FunctionModel, call
 from wakeline.workers.models.wire.tool_names import legal_name

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.waiting import until
-from tests.workers.tools.mcp.aids import SHOP, connected, is_running, wayward
+from tests.workers.tools.mcp.helpers import SHOP, connected, faulty_server, is_running
 from wakeline import MCP, SetupError, ToolError
 from wakeline.workers.tools.mcp import connection
 
@@ -40,7 +40,7 @@ async def test_a_child_serves_many_calls_sees_no_keys_of_the_worker_and_ends_wit
 
 
 async def test_a_child_that_died_between_calls_is_started_again_once(pid_file, caplog):
-    async with connected(wayward("plain", pid_file, TOOLS)) as tools:
+    async with connected(faulty_server("plain", pid_file, TOOLS)) as tools:
         first = await tools.text("pid")
         os.kill(int(first), signal.SIGKILL)
         await until(lambda: "Lost the MCP server" in caplog.text)
@@ -52,7 +52,7 @@ async def test_a_child_that_died_between_calls_is_started_again_once(pid_file, c
 async def test_a_call_is_not_run_while_the_child_cannot_start(tmp_path, caplog):
     pid_file = tmp_path / "folder" / "pid"
     pid_file.parent.mkdir()
-    async with connected(wayward("plain", pid_file, TOOLS)) as tools:
+    async with connected(faulty_server("plain", pid_file, TOOLS)) as tools:
         os.kill(int(pid_file.read_text()), signal.SIGKILL)
         await until(lambda: "Lost the MCP server" in caplog.text)
         pid_file.parent.rename(tmp_path / "elsewhere")
@@ -68,12 +68,12 @@ def short_grace(monkeypatch):
 
 
 async def test_a_child_that_is_stuck_is_replaced(pid_file, monkeypatch, short_grace):
-    async with connected(wayward("plain", pid_file, TOOLS, timeout=0.1)) as tools:
+    async with connected(faulty_server("plain", pid_file, TOOLS, timeout=0.1)) as tools:
         stuck = pid_file.read_text()
         call = asyncio.create_task(tools.call("stick"))
         await until(pid_file.with_suffix(".stuck").exists)
         with monkeypatch.context() as patch:
-            patch.setattr(connection, "PATIENCE_SECONDS", 0.1)
+            patch.setattr(connection, "TIMEOUT_SECONDS", 0.1)
             call.cancel()
             await until(lambda: not is_running(stuck))
 
@@ -87,21 +87,21 @@ async def test_a_child_that_is_stuck_is_replaced(pid_file, monkeypatch, short_gr
 
 
 @pytest.mark.parametrize(
-    ("manner", "said"),
+    ("behaviour", "said"),
     [
         ("complains", r"closed the connection\. Its last words: The key \[hidden\] has expired"),
         ("babbles", "what it writes is not MCP"),
     ],
 )
-async def test_a_child_that_is_no_use_is_a_setup_error_and_is_ended(pid_file, short_grace, manner, said):
+async def test_a_child_that_is_no_use_is_a_setup_error_and_is_ended(pid_file, short_grace, behaviour, said):
     with pytest.raises(SetupError, match=said):
-        async with wayward(manner, pid_file, env={"SHOP_KEY": "hunter2-variable"})._connect():
+        async with faulty_server(behaviour, pid_file, env={"SHOP_KEY": "hunter2-variable"})._connect():
             pass
     assert not is_running(pid_file.read_text())
 
 
 async def test_giving_up_on_the_start_ends_the_child(pid_file, short_grace):
-    starting = asyncio.create_task(wayward("silent", pid_file)._connect().__aenter__())
+    starting = asyncio.create_task(faulty_server("silent", pid_file)._connect().__aenter__())
     pid = await until(lambda: pid_file.exists() and pid_file.read_text())
     starting.cancel()
     with pytest.raises(asyncio.CancelledError):

@@ -23,14 +23,14 @@ def checked(name: str) -> str:
 
 
 def is_stream(name: str) -> bool:
-    """Whether what is written there cannot be read back: stdout, a pipe or a device."""
+    """Whether the target cannot be read back: stdout, a pipe or a device."""
     path = Path(name)
     return name == STANDARD or path.is_fifo() or path.is_char_device()
 
 
 @contextlib.contextmanager
 def writing(name: str) -> Iterator[IO[bytes]]:
-    """A file gets its name only once it is whole and on the disk. Only its owner may read it."""
+    """A file is renamed into place once it is complete and synced. Only its owner may read it."""
     if name == STANDARD and sys.stdout.isatty():
         raise SetupError("An export is not for a terminal. Give a file's name, or pipe it on.")
     with _explained(f"The export to {'stdout' if name == STANDARD else name} failed"):
@@ -55,7 +55,7 @@ def reading(name: str) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def unwinding_on_signals() -> Iterator[None]:
-    """Also out of a read or a write that waits on a pipe, which asyncio's own handler would not end."""
+    """Raises KeyboardInterrupt on a signal, even in a blocked pipe, which asyncio's handler cannot do."""
 
     def unwind(*_: object) -> None:
         raise KeyboardInterrupt

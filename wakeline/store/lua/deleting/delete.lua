@@ -1,8 +1,10 @@
 -- uses: clock stream_ids due expiry
--- Replace a session by its tombstone, and list it as `deleting` until what lies in other slots is gone too.
--- `scope` is `existing`, `any` (a child may not have started yet) or `idle`, which with `agent` also asks for an age.
-local head, leases, index, asking, outbox, outbox_lock, feed, forwarded, deleting, due_set, line, log = unpack(KEYS, 1, 12)
-local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 23, 1000000, 64, 5000
+-- Replace a session by its tombstone, and list it as `deleting` until its data in other slots is gone too.
+-- `scope` is `existing`, `any` (a child may not have started yet) or `idle`. With `agent`, it must also be `age_ms` old.
+local head, leases, index, asking, outbox, outbox_lock, feed, forwarded, deleting, due_set, tenant_queue = unpack(KEYS, 1, 11)
+local format_1_outbox_lock, timers, log = unpack(KEYS, 12, 14)
+local RETIRED = 'retired'
+local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 26, 1000000, 64, 5000
 local session, topics, partition, format, nonce, through, queue, scope, agent, age_ms, only_at = unpack(ARGV, 1, 11)
 
 local fields, flat = {}, redis.pcall('HGETALL', head)
@@ -17,48 +19,49 @@ end
 if only_at ~= '' and only_at ~= (fields.seq or 0) .. ' ' .. (fields.posted or 0) then return {'spared'} end
 if (fields.due or '') ~= queue then return {'moved', fields.due or ''} end
 
--- An outcome that is still owed goes out without its text. The caller reads it, and gives that form by entry id.
-local blanks, owed, unread, first = {}, {}, {}, '-'
-for at = 12, #ARGV, 2 do blanks[ARGV[at]] = ARGV[at + 1] end
+-- Undelivered outcomes are delivered without their text. The caller supplies that form of each, by entry id.
+local redacted_by_id, pending, unread, first = {}, {}, {}, '-'
+for at = 12, #ARGV, 2 do redacted_by_id[ARGV[at]] = ARGV[at + 1] end
 repeat
   local page = redis.call('XRANGE', outbox, first, '+', 'COUNT', PAGE)
   for _, entry in ipairs(page) do
     local id, _, from, _, addresses, kind, what = entry[1], unpack(entry[2])
     if from == session and kind ~= 'blank' then
       if scope == 'idle' and kind ~= 'forget' then return {'spared'} end
-      owed[#owed + 1] = {id, addresses}
-      if (kind == 'seq' or kind == 'failure') and not blanks[id] then unread[#unread + 1] = {id, kind, what} end
+      pending[#pending + 1] = {id, addresses}
+      if (kind == 'seq' or kind == 'failure') and not redacted_by_id[id] then unread[#unread + 1] = {id, kind, what} end
     end
     first = '(' .. id
   end
 until #page < PAGE
-if scope ~= 'any' and not is_listed and #owed == 0 and redis.call('EXISTS', head, log) == 0 then return {'missing'} end
+if scope ~= 'any' and not is_listed and #pending == 0 and redis.call('EXISTS', head, log) == 0 then return {'missing'} end
 if #unread > 0 then return {'unread', unread} end
 
--- Over `maxmemory`, Redis refuses a script whose first write may grow. This one cannot.
+-- Over `maxmemory`, Redis refuses a script whose first write may add data. So start with a delete.
 redis.call('HDEL', leases, session)
-if fields.due then remove_due(head, due_set, line, session) end
-redis.call('UNLINK', head, unpack(KEYS, 12, LAST_OWN_KEY))
+if fields.due then remove_due(head, due_set, tenant_queue, session) end
+redis.call('UNLINK', head, unpack(KEYS, 14, LAST_OWN_KEY))
 redis.call('ZREM', index, session)
 redis.call('ZREM', asking, session)
+redis.call('ZREM', timers, session)
 for at = LAST_OWN_KEY + 1, #KEYS, 2 do
   local rows, parts = KEYS[at], KEYS[at + 1]
   redis.call('HDEL', rows, session)
-  -- A settled branch has a part, and at least two events.
+  -- Each settled branch has one part and at least two events, which bounds the number of parts.
   for number = 1, redis.call('EXISTS', parts) * (tonumber(fields.seq) or 0) / 2 do
     redis.call('HDEL', parts, 'b' .. number .. ':' .. session)
   end
 end
 
-local now, last_told = now_ms(), false
-local function tell(addresses, blank)
-  last_told = redis.call('XADD', outbox, '*', 'session', session, 'to', addresses, 'blank', blank)
+local now, last_added = now_ms(), false
+local function add_outcome(addresses, redacted)
+  last_added = redis.call('XADD', outbox, '*', 'session', session, 'to', addresses, 'blank', redacted)
 end
 local function note_gone(id, what) redis.call('HSET', head, 'gone:' .. id, string.format('%s %d', what, now)) end
 
-for _, entry in ipairs(owed) do
+for _, entry in ipairs(pending) do
   redis.call('XDEL', outbox, entry[1])
-  if (blanks[entry[1]] or '') ~= '' then tell(entry[2], blanks[entry[1]]) end
+  if (redacted_by_id[entry[1]] or '') ~= '' then add_outcome(entry[2], redacted_by_id[entry[1]]) end
 end
 for at = 1, #flat, 2 do
   local value, mark, name = flat[at + 1], string.match(flat[at], '^(%a+):(.*)')
@@ -67,7 +70,7 @@ for at = 1, #flat, 2 do
   elseif mark == 'start' then
     note_gone(name, 'open')
     local run = value ~= '0' and fields.run or name
-    if fields['reply:' .. name] then tell(fields['reply:' .. name], '{"run":"' .. run .. '"}') end
+    if fields['reply:' .. name] then add_outcome(fields['reply:' .. name], '{"run":"' .. run .. '"}') end
     redis.call('PUBLISH', topics .. 'run:' .. name, '')
   elseif mark == 'child' then
     note_gone(name, scope == 'idle' and 'idle-child' or 'child')
@@ -80,12 +83,14 @@ for _, other in ipairs({redis.call('GET', forwarded) or through, fields.through}
   if is_after(other, through) then through = other end
 end
 redis.call('HSET', head, 'deleted', nonce, 'through', through, 'posted', tonumber(fields.posted) and fields.posted or 0)
--- The caller goes on with the rest, and workers do so if it has not within this time.
+-- The caller finishes the delete. If it has not after this head start, a worker does.
 redis.call('ZADD', deleting, now + HEAD_START_MS, session)
 
 if is_listed then redis.call('XADD', feed, 'MAXLEN', '~', FEED_CAP, '*', 'session', session) end
 if token then redis.call('PUBLISH', topics .. 'worker:' .. string.match(token, '^[^.]*'), session) end
-if last_told then redis.call('PUBLISH', topics .. 'outbox:', partition) end
+if last_added then redis.call('PUBLISH', topics .. 'outbox:', partition) end
 redis.call('PUBLISH', topics .. 'session:' .. session, 'deleted')
--- A worker that is delivering may have read the text already. It is done with it before it drops `last_told`.
-return {'deleted', #owed > 0 and redis.call('EXISTS', outbox_lock) == 1 and last_told}
+redis.call('PUBLISH', topics .. 'deleted:', session)
+-- A worker that is delivering may have read the text already. It has posted that text by the time it drops `last_added`.
+local is_delivering = redis.call('EXISTS', outbox_lock) == 1 or (redis.call('GET', format_1_outbox_lock) or RETIRED) ~= RETIRED
+return {'deleted', #pending > 0 and is_delivering and last_added}

@@ -1,9 +1,9 @@
 -- uses: clock stream_ids tombstone
--- Give an entry of the prompts stream its outcome, if its session was deleted before intake came to it.
+-- Give an entry of the prompts stream its outcome, if its session was deleted before intake reached it.
 local head, forwarded, outbox, leases = unpack(KEYS)
 local session, topics, partition, entry, address = unpack(ARGV)
 if not is_after(entry, redis.call('GET', forwarded) or '0-0') then return end
--- Over `maxmemory`, Redis refuses a script whose first write may grow. This one cannot, and deletes nothing.
+-- Over `maxmemory`, Redis refuses a script whose first write may add data. So start with a no-op delete.
 redis.call('HDEL', leases, '')
 cancel_entry(head, outbox, session, entry, address)
 redis.call('PUBLISH', topics .. 'outbox:', partition)

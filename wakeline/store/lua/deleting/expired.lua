@@ -1,6 +1,6 @@
 -- uses: clock expiry
 -- KEYS holds a head and a log for each session, and ARGV an agent and its retention for each agent.
--- Returns the place and the agent of those sessions that are idle and past it.
+-- Returns the index and the agent of each session that is idle and past its retention.
 local retentions, found = {}, {}
 for at = 1, #ARGV, 2 do retentions[ARGV[at]] = tonumber(ARGV[at + 1]) end
 for at = 1, #KEYS, 2 do

@@ -5,10 +5,11 @@ local ephemeral, due = unpack(redis.call('HMGET', head, 'ephemeral', 'due'))
 if not ephemeral or due or redis.call('HEXISTS', leases, ARGV[1]) == 1 then return end
 local fields, has_children = redis.call('HKEYS', head), false
 redis.call('UNLINK', head, unpack(KEYS, 4))
-add(2, #ARGV)
+redis.call('PUBLISH', ARGV[2] .. 'deleted:', ARGV[1])
+add(3, #ARGV)
 write_sums(gone_sums)
 redis.call('HSET', head, 'deleted', 1)
--- A delete of its parent finds its children through it, so with children it stays until then.
+-- Deleting the parent finds grandchildren through this tombstone, so one with children does not expire.
 for _, field in ipairs(fields) do
   if string.find(field, '^child:') then has_children = redis.call('HSET', head, field, 1) end
 end

@@ -1,5 +1,5 @@
 -- The entries of a stream after one id and up to another, each as its id and the values of the fields in ARGV[4...].
--- Returns 1 first if it stopped at a bound. `step` entries are held at a time, since they may be large.
+-- Returns 1 first if the page is full. Only `step` entries are read at a time, since they may be large.
 local after, last, step = unpack(ARGV, 1, 3)
 local MAX_ENTRIES, MAX_BYTES, MAX_VALUE_BYTES = 256, 4194304, 65536
 local places, rows, bytes = {}, {}, 0

@@ -1,4 +1,4 @@
 -- uses: clock
--- If a session has been deleted, have its text looked for again.
+-- If a session has been deleted, list it as `deleting` again, so that the streams are searched once more.
 local head, deleting = unpack(KEYS)
 if redis.pcall('HEXISTS', head, 'through') == 1 then redis.call('ZADD', deleting, now_ms(), ARGV[1]) end

@@ -1,5 +1,5 @@
--- The run that is on, or else the next to start. One that is cancelled already is passed over, as it would
--- be once a worker has seen that, unless none is left.
+-- The open run, or else the next to start. Runs that are cancelled already are skipped, as a worker would skip
+-- them, unless no other is left.
 local function current_run(head, inbox)
   local run, first = redis.call('HGET', head, 'run'), '-'
   if run == '' then run = false end
@@ -11,7 +11,7 @@ local function current_run(head, inbox)
   return run
 end
 
--- A signal reaches a prompt that the holder has read, and this mark one that it has not.
+-- The cancel signal covers a prompt that the runner has read. This mark covers one that it has not.
 local function mark_cancelled(head, run, reason)
   local started, ended = unpack(redis.call('HMGET', head, 'start:' .. run, 'end:' .. run))
   if started and not ended then redis.call('HSETNX', head, 'cancel:' .. run, reason) end

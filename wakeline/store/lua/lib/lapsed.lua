@@ -1,5 +1,5 @@
--- Drop a head's keys that are no longer remembered, and what a tombstone has left in it. It reads the whole head,
--- so only the first prompt of each `key_ms` does it.
+-- Drop a head's expired idempotency keys and `gone:` fields. This reads the whole head, so only the first prompt in
+-- each period of `key_ms` does it.
 local function drop_lapsed(head, posted, now, key_ms)
   if math.floor(posted / key_ms) == math.floor(now / key_ms) then return end
   local lives, fields = {key = key_ms, gone = math.max(key_ms, TOMBSTONE_MS)}, redis.call('HGETALL', head)

@@ -1,4 +1,4 @@
--- Note in a session's head what an event means to those who do not read the log. See `marks_of`.
+-- Record an event in the session's head, for scripts and clients that do not read the log. See kernel/log/marks.py.
 local function set_mark(head, mark, name, value)
   if value == 'decided' and string.find(redis.call('HGET', head, 'ask:' .. name) or '', '^posted ') then
     -- The nonce stays, so that a sender whose reply was lost still learns that it was first.

@@ -1,4 +1,4 @@
--- What a deleted session leaves in its head, so that nothing late revives it. It holds no text.
+-- What a deleted session leaves in its head, so that no late command revives it. It holds no text.
 --   deleted   the nonce of the delete
 --   through   the last entry of the prompts stream that was meant for the deleted session
 --   gone:ID   "WHAT TIME" for each of its runs, children and dropped entries, and for the nonce that created it
@@ -10,7 +10,7 @@ local function is_for_deleted(head, entry, id)
   return gone or (through and entry ~= '' and not is_after(entry, through))
 end
 
--- Intake and the deleter may both meet an entry, and only the first gives it its outcome.
+-- Intake and the deleter may both reach an entry, and only the first gives it its outcome.
 local function cancel_entry(head, outbox, session, entry, address)
   if redis.call('HSETNX', head, 'gone:' .. entry, string.format('entry %d', now_ms())) == 1 then
     redis.call('XADD', outbox, '*', 'session', session, 'to', address, 'blank', '{}')

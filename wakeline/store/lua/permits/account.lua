@@ -1,10 +1,10 @@
--- What the scripts of a provider account share: when its next call may start.
-local pace, spent, calls, line, tickets, called, tenants, slowed = unpack(KEYS, 1, 8)
+-- Shared by the rate-limit scripts: works out when a provider account's next call may start.
+local pace, spent, calls, queue, tickets, called, tenants, slowed = unpack(KEYS, 1, 8)
 local account, topic = ARGV[1], ARGV[2]
 local gap_ms, max_tokens, max_calls = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
--- After a 429's pause, calls are spaced out, and their rate doubles so many times before they are free again.
+-- After a 429's pause, calls are spaced out, and their rate doubles DOUBLINGS times before the spacing ends.
 local FIRST_GAP_MS, DOUBLING_MS, DOUBLINGS = 500, 1000, 10
-local LULL_MS, MOST_COLD_MS = 5000, 15
+local LULL_MS, MAX_COLD_MS = 5000, 15
 local KEPT_SECONDS = 3600
 
 local now = now_ms()
@@ -19,10 +19,10 @@ local function is_recovering(at) return at < paused_ms + DOUBLINGS * doubling_ms
 
 local function gap_after(at)
   if is_recovering(at) then return math.max(gap_ms, first_gap_ms / 2 ^ ((at - paused_ms) / doubling_ms)) end
-  return gap_ms + (at < woke_ms + 1000 and math.min(gap_ms / 4, MOST_COLD_MS) or 0)
+  return gap_ms + (at < woke_ms + 1000 and math.min(gap_ms / 4, MAX_COLD_MS) or 0)
 end
 
--- Tokens are counted by the second, and each second's count for 60 more.
+-- Tokens are counted per second, and each count stays in the window for 60 more seconds.
 local first_second, by_second, in_window = math.floor(now / 1000) - 60, {}, 0
 local counts = redis.call('HGETALL', spent)
 for at = 1, #counts, 2 do
@@ -46,14 +46,14 @@ end
 redis.call('ZREMRANGEBYSCORE', calls, '-inf', now)
 local in_flight = redis.call('ZCARD', calls)
 
--- A load is what comes before a call: the next free start, and the calls and tokens that are spoken for.
+-- A load is what is ahead of a call: the next free start time, and the calls and tokens that are reserved.
 local function own_load() return {at = math.max(now, next_ms, paused_ms), calls = in_flight, tokens = 0} end
 
 local function add_to(load, tokens)
   load.at, load.calls, load.tokens = load.at + gap_after(load.at), load.calls + 1, load.tokens + tokens
 end
 
--- A ticket's tokens, and its place in line.
+-- A ticket's tokens, and its position in the queue.
 local function read_ticket(ticket)
   local tokens, place = string.match(redis.call('HGET', tickets, ticket) or '0 -', '^(%d+) (.+)$')
   return math.min(tonumber(tokens), max_tokens), place

@@ -1,12 +1,12 @@
 -- uses: clock permits/account permits/queue
--- Call the front of the line, as far as there will soon be room. Room is kept for a called ticket until its
--- run comes for it. Returns the milliseconds until there is more to do, or -1 if the account is slowed no
--- more; the length of the line; and the tickets whose sessions are to be woken.
+-- Wake the calls at the front of the queue for which there will soon be room. Room stays reserved for a woken
+-- (`called`) ticket until its run asks again. Returns the milliseconds until the next poll, or -1 if the account is
+-- no longer slowed; the queue's length; and the tickets whose sessions are to be woken.
 local lead_ms, kept_ms = tonumber(ARGV[6]), tonumber(ARGV[7])
-local MOST_CALLED, LONGEST_REST_MS, FIGURE_KEPT_MS = 256, 1000, 5000
+local MAX_CALLED, LONGEST_REST_MS, FIGURE_KEPT_MS = 256, 1000, 5000
 
--- A worker with looser limits, or none, would call runs that their own worker sends back, again and again.
--- So the line moves by the strictest figures of those who have just called it. 0 is no limit.
+-- A worker with looser limits, or none, would wake runs that their own worker sends back, again and again.
+-- So the queue uses the strictest limits of the workers that have polled it lately. 0 is no limit.
 local function strictest(name, own, stricter)
   local other, until_ms = string.match(redis.call('HGET', pace, name) or '0 0', '^(%S+) (%d+)$')
   other = tonumber(until_ms) > now and tonumber(other) or 0
@@ -18,7 +18,7 @@ gap_ms = strictest('line_gap', gap_ms, math.max)
 max_tokens = strictest('line_tokens', max_tokens, math.min)
 max_calls = strictest('line_calls', max_calls, math.min)
 
--- The first call may have been lost with the worker that made it, so these are called once more.
+-- The first wake-up may have been lost with its worker, so expired tickets are woken once more.
 local wake = redis.call('ZRANGE', called, '-inf', now, 'BYSCORE')
 for _, ticket in ipairs(wake) do
   redis.call('ZREM', called, ticket)
@@ -26,7 +26,7 @@ for _, ticket in ipairs(wake) do
 end
 
 local load, rest_ms = load_with_called(), 0
-for _ = redis.call('ZCARD', called) + 1, MOST_CALLED do
+for _ = redis.call('ZCARD', called) + 1, MAX_CALLED do
   local ticket, tenant = front()
   if not ticket then
     rest_ms = LONGEST_REST_MS
@@ -40,14 +40,14 @@ for _ = redis.call('ZCARD', called) + 1, MOST_CALLED do
     break
   end
   redis.call('ZADD', called, now + kept_ms, ticket)
-  step_out(ticket)
+  dequeue(ticket)
   redis.call('ZADD', tenants, 'XX', next_number(tenant), tenant)
   add_to(load, tokens)
   wake[#wake + 1] = ticket
 end
 
 keep_keys()
-local length = redis.call('ZCARD', line)
+local length = redis.call('ZCARD', queue)
 if length == 0 and redis.call('ZCARD', called) == 0 and not is_recovering(now) then
   redis.call('ZREM', slowed, account)
   return {-1, 0, wake}

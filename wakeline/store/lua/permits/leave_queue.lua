@@ -1,5 +1,5 @@
 -- uses: clock permits/account permits/queue
 local ticket = ARGV[6]
-step_out(ticket)
+dequeue(ticket)
 redis.call('ZREM', called, ticket)
 redis.call('HDEL', tickets, ticket)

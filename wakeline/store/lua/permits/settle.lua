@@ -1,6 +1,6 @@
 -- uses: clock
--- End a call: free its place among the calls at once, and count the tokens that it really took.
--- The booking stays a while, emptied, so that neither this script nor a late copy of its taking counts twice.
+-- End a call: stop counting it as a concurrent call, and count the tokens that it really used.
+-- The booking stays a while, emptied, so that neither this script nor a late resend of take.lua counts twice.
 local booking, spent, calls = unpack(KEYS)
 local call, tokens, kept_ms = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 

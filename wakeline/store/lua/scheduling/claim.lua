@@ -1,20 +1,20 @@
 -- uses: clock due tenant_queues
--- Lease up to `count` sessions that have been due for `age_ms` and are in no line. Work that goes on comes first,
--- except for the `reserved` places; else the oldest. KEYS[2...] are due sets. With `after`, their lines follow, and
--- ARGV goes on with picks from them: a due set, a tenant, a rank and a count.
--- Returns the milliseconds until the next is due, the time, what is left, the lines' offers, then for each lease:
--- the session, its due set, why it was due, and a pick's tenant.
+-- Lease up to `count` sessions that have been due for `age_ms` and are in no tenant queue, oldest first. Runs in
+-- progress come before plain prompts, except for `reserved` slots. KEYS[2...] are due sets. With `after`, their tenant
+-- queues follow, and ARGV[9...] are picks from those, each as a due set, a tenant, a rank and a count.
+-- Returns the milliseconds until the next is due, the time, flags for what is left, the tenants' backlogs, then for
+-- each lease: the session, its due set, why it was due, and a pick's tenant.
 local leases = KEYS[1]
 local token, after = ARGV[1], ARGV[8]
 local count, lease_ms, age_ms, takeover_ms, sent_ms, reserved =
   tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7] or 0)
 local sets = after and (#KEYS - 1) / 2 or #KEYS - 1
 local STALL_MS = 1500
-local GOES_ON, ABANDONED, STARTS = 0, 1, 2
-local HAS_GOING_ON, HAS_PLAIN, HAS_LINED = 1, 2, 4
+local IN_PROGRESS, ABANDONED, STARTS = 0, 1, 2
+local HAS_IN_PROGRESS, HAS_PLAIN, HAS_TENANT_QUEUE = 1, 2, 4
 
 local now = now_ms()
--- If this claim was held up on its way, so were the holders' renewals.
+-- If this claim was delayed on its way, the lease holders' renewals may have been too.
 if now - sent_ms > STALL_MS then takeover_ms = now + lease_ms end
 local reply, ends = {lease_ms, now, 0, {}}, string.format('%d', now + lease_ms)
 
@@ -24,7 +24,7 @@ local function lease(session, set, why, tenant)
   reply[#reply + 1] = {session, set - 1, why, tenant}
 end
 
--- A full server refuses a script only if its first write may grow. This one may, and changes nothing.
+-- A full server refuses a script only if its first write may add data. This one may, and changes nothing.
 if ARGV[9] then redis.call('ZADD', KEYS[2], 'XX', 0, '') end
 for at = 9, #ARGV, 4 do
   local set, tenant = tonumber(ARGV[at]) + 1, ARGV[at + 1]
@@ -52,14 +52,14 @@ end
 for set = 1, sets do
   local members = redis.call('ZRANGE', KEYS[set + 1], 0, count, 'WITHSCORES')
   if members[1] and tonumber(members[2]) < -PLAIN then
-    reply[3] = HAS_LINED
+    reply[3] = HAS_TENANT_QUEUE
     if after then
-      local offers, has_more = offers_of(KEYS[sets + set + 1], after)
-      reply[4][#reply[4] + 1] = {set - 1, has_more and 1 or 0, offers}
-      -- The line was lost. Its sessions must not wait for good.
-      for at = 1, offers[1] and 0 or #members, 2 do
+      local backlogs, has_more = backlogs_of(KEYS[sets + set + 1], after)
+      reply[4][#reply[4] + 1] = {set - 1, has_more and 1 or 0, backlogs}
+      -- If the tenant queue was lost, its sessions become plain ones, so that they do not wait forever.
+      for at = 1, backlogs[1] and 0 or #members, 2 do
         local score = tonumber(members[at + 1])
-        if score < -PLAIN then make_due(nil, KEYS[set + 1], nil, members[at], score + LINED, '') end
+        if score < -PLAIN then make_due(nil, KEYS[set + 1], nil, members[at], score + TENANT, '') end
       end
     end
     note_between(set, -PLAIN, '(0')
@@ -80,7 +80,7 @@ for _, each in ipairs(timed) do
   local session, due, set = each[1], each[2], each[3]
   if due > now or room == 0 then
     reply[1] = math.max(math.min(due - now, lease_ms), 0)
-    if due <= now then reply[3] = reply[3] + HAS_GOING_ON end
+    if due <= now then reply[3] = reply[3] + HAS_IN_PROGRESS end
     break
   end
   room, count = room - 1, count - 1
@@ -88,7 +88,7 @@ for _, each in ipairs(timed) do
   if abandoned and now < takeover_ms then
     redis.call('ZADD', KEYS[set + 1], takeover_ms, session)
   else
-    lease(session, set, abandoned and ABANDONED or GOES_ON)
+    lease(session, set, abandoned and ABANDONED or IN_PROGRESS)
   end
 end
 for at, each in ipairs(plain) do

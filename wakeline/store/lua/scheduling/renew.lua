@@ -1,10 +1,10 @@
 -- uses: clock
--- Extend leases. After the leases hash, KEYS holds a head and a due set for each; after the lease's
--- length, ARGV holds a session and a token. Returns for each the id of its last command, or -1 if lost.
+-- Extend leases. KEYS: the leases hash, then a head and a due set for each lease. ARGV: the lease's length, then a
+-- session and a token for each. Returns for each the id of its last command, or -1 if the lease is lost.
 local leases = KEYS[1]
 local ends = now_ms() + tonumber(ARGV[1])
 
--- Over `maxmemory`, Redis refuses a script whose first write may grow. This one cannot, and deletes nothing.
+-- Over `maxmemory`, Redis refuses a script whose first write may add data. So start with a no-op delete.
 redis.call('HDEL', leases, '')
 
 local reply = {}

@@ -12,7 +12,6 @@ local posted, due, active, known, keyed, interrupter, stored_format, deleted = u
 if deleted and is_child then return {'accepted', run} end
 if deleted and is_for_deleted(head, entry, run) then return {'deleted'} end
 if known then return {'accepted', run} end
-if stored_format and stored_format ~= format then return {'format'} end
 local now = now_ms()
 
 if keyed then
@@ -56,7 +55,7 @@ end
 if key ~= '' then set('key:' .. key, string.format('%s %s %d', run, digest, now)) end
 if address ~= '' then set('reply:' .. run, address) end
 if on_busy == 'interrupt' then set('interrupter', run) end
-if not stored_format then set('format', format) end
+if (tonumber(stored_format) or 0) < tonumber(format) then set('format', format) end
 if mark ~= '' then set(mark, 1) end
 redis.call('HSET', head, unpack(fields))
 if not stored_format and not ephemeral then redis.call('ZADD', index, 0, session) end
@@ -73,7 +72,7 @@ end
 post(inbox, now, 'run', run, 'at', now, 'prompt', prompt, 'agent', agent_next)
 mark_forwarded()
 if busy and on_busy == 'interrupt' then
-  -- A cancel must reach a run that waits for a version that nobody serves.
+  -- A cancel must reach a run that waits for a version that no worker can run.
   wake(due, due and string.find(due, '%z'), now)
 else
   wake(due, not busy, now, place)

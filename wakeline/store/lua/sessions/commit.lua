@@ -14,8 +14,8 @@ end
 local appends = last ~= id
 if appends then
   if last ~= parent then return CONFLICT end
-  -- A failover may have lost a prompt that the holder had read, and its sender will send it again.
-  local last_prompt, taken = ARGV[12], tonumber(ARGV[17])
+  -- A failover may have lost a prompt that the runner had read, and its sender will send it again.
+  local last_prompt, taken = ARGV[11], tonumber(ARGV[12])
   if last_prompt and last_prompt ~= '' and #redis.call('XRANGE', KEYS[5], '-', last_prompt) ~= taken then
     return CONFLICT
   end
@@ -27,19 +27,19 @@ end
 -- Most commits are in the middle of a run, and end here.
 if #KEYS == 4 then return tonumber(posted) end
 
-local inbox, signals, live, outbox, wanted, due_now, due_next, asking = unpack(KEYS, 5, 12)
-local partition, run, agent, progress, last_prompt, last_signal, release_seen, agent_next, due_ms =
-  unpack(ARGV, 8, 16)
+local inbox, signals, live, outbox, wanted, due_now, due_next, asking, timers, tenant_queue = unpack(KEYS, 5, 14)
+local partition, run, agent, last_prompt, _, last_signal, release_seen, agent_next, due_ms, timer_ms, is_cached =
+  unpack(ARGV, 8, 18)
 
-local function owe(addresses, kind, what)
+local function add_to_outbox(addresses, kind, what)
   redis.call('XADD', outbox, '*', 'session', session, 'to', addresses, kind, what)
   redis.call('PUBLISH', topics .. 'outbox:', partition)
 end
 
-local function tell_sender(prompt, event_seq)
+local function notify_sender(prompt, event_seq)
   local addresses = redis.call('HGET', head, 'reply:' .. prompt)
-  if addresses then owe(addresses, 'seq', event_seq) end
-  -- A short commit goes along, which spares the waiter a read.
+  if addresses then add_to_outbox(addresses, 'seq', event_seq) end
+  -- A short commit is included in the notice, which saves the waiter a read.
   local sealed = #body <= 2048 and table.concat({'', seq, id, body}, ' ') or ''
   redis.call('PUBLISH', topics .. 'run:' .. prompt, event_seq .. sealed)
 end
@@ -47,19 +47,23 @@ end
 if appends then
   redis.call('HSET', head, 'run', run)
   if agent ~= '' then redis.call('HSET', head, 'agent', agent) end
-  if progress ~= '' then redis.call('HDEL', head, 'crash', 'crashes') end
-  for at = 18, #ARGV, 3 do
+  for at = 19, #ARGV, 3 do
     local mark, name, value = ARGV[at], ARGV[at + 1], ARGV[at + 2]
     if mark == 'letter' then
-      owe('', 'letter', value)
+      add_to_outbox('', 'letter', value)
+    elseif mark == 'format' then
+      -- A sender may have raised it further since the runner read it.
+      if (tonumber(redis.call('HGET', head, 'format')) or 0) < tonumber(value) then redis.call('HSET', head, 'format', value) end
+    elseif mark == 'progress' then
+      redis.call('HDEL', head, 'crash', 'crashes')
     elseif mark == 'pack' then
-      -- Redis keeps up to 4 kB free at a stream's end, and none in a copy. No run is open, so `live` is spare.
+      -- Copying a stream frees up to 4 kB of slack at its end. No run is open, so `live` can be the scratch key.
       redis.call('COPY', log, live, 'REPLACE')
       redis.call('RENAME', live, log)
     elseif mark == 'asking' then
       if value == '0' then redis.call('ZREM', asking, session) else redis.call('ZADD', asking, 0, session) end
     else
-      if (mark == 'wait' and value ~= '0') or mark == 'end' then tell_sender(name, value) end
+      if (mark == 'wait' and value ~= '0') or mark == 'end' then notify_sender(name, value) end
       set_mark(head, mark, name, value)
       if mark == 'end' then redis.call('DEL', live) end
     end
@@ -77,15 +81,17 @@ take_through(signals, last_signal)
 if release_seen ~= posted then return tonumber(posted) end
 redis.call('HDEL', leases, session)
 redis.call('ZREM', due_now, session)
+if timer_ms == '' then redis.call('ZREM', timers, session) else redis.call('ZADD', timers, timer_ms, session) end
+if is_cached ~= '' then redis.call('HSET', head, 'worker', string.match(token, '^[^.]*')) end
 if agent_next == '' then
   redis.call('HDEL', head, 'due', 'place')
-  if ephemeral then owe('', 'forget', '') end
+  if ephemeral then add_to_outbox('', 'forget', '') end
 else
   redis.call('HSET', head, 'due', agent_next)
   redis.call('SADD', wanted, agent_next)
-  -- A session that waits to start a run has its place after the time, and its line as the last key.
+  -- For a session that waits to start a run, `due_ms` is "TIME PLACE".
   local place = string.match(due_ms, ' (.*)')
-  local notice = make_due(head, due_next, KEYS[#KEYS], session, string.match(due_ms, '%S+'), place)
+  local notice = make_due(head, due_next, tenant_queue, session, string.match(due_ms, '%S+'), place)
   redis.call('PUBLISH', topics .. 'due:' .. agent_next, partition .. notice)
 end
 return LEASE_OVER

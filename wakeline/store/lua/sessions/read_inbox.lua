@@ -23,7 +23,7 @@ end
 
 local fields = redis.call('HMGET', head, 'posted', 'format', 'seq', 'commit', 'crashes', 'run')
 local waiting = redis.call('XRANGE', signals, '(' .. after_signal, '+', 'COUNT', MAX_SIGNALS)
--- With signals left unread, the holder must not think that it has seen all that was posted.
+-- With signals left unread, the runner must not think that it has seen all that was posted.
 if #waiting == MAX_SIGNALS then fields[1] = '0' end
 -- A tombstone has no format.
 if not fields[2] and redis.call('HEXISTS', head, 'deleted') == 1 then fields[2] = '0' end

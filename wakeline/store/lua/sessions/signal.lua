@@ -1,14 +1,32 @@
 -- uses: clock stream_ids due posting current_run tombstone
--- Post a command that names its run or call. The holder drops one that is repeated or out of date.
+-- Post a command that names its run or call. The runner drops one that is repeated or out of date.
 -- `origin` is the run that it is for, or the child that it is from.
 local signal, cancelled_run, origin = unpack(ARGV, 7, 9)
+-- With `call`, it settles that call's wait, which must be of one of `kinds`, and only the first is posted.
+-- `nonce` tells a resend from a second sender. A child's wait is settled in the child first, and then with `won_in_child`.
+local call, kinds, nonce, is_ending, won_in_child = unpack(ARGV, 10, 14)
+
 if was_forwarded() then return {'repeat'} end
-local due, agent = unpack(redis.call('HMGET', head, 'due', 'agent'))
-agent = due or agent
-if not agent or is_for_deleted(head, entry, origin) then return {'missing'} end
-if agent ~= agent_now then return {'moved', agent} end
+local due, agent, run, mark = unpack(redis.call('HMGET', head, 'due', 'agent', 'run', 'ask:' .. (call or '')))
 local now = now_ms()
+if call then
+  if not mark then return {'unknown'} end
+  if mark == 'posted ' .. nonce then return {'accepted'} end
+  local kind, expires, child = string.match(mark, '^(%S+) (%d+) (%S*)$')
+  if not (kind and due) or is_ending ~= '' or tonumber(expires) <= now
+      or redis.call('HEXISTS', head, 'cancel:' .. run) == 1 then
+    mark_forwarded()
+    return {'late'}
+  end
+  if not string.find(' ' .. kinds .. ' ', ' ' .. kind .. ' ', 1, true) then return {'other_kind', kind} end
+  if child ~= '' and won_in_child == '' then return {'below', child} end
+elseif not (due or agent) or is_for_deleted(head, entry, origin) then
+  return {'missing'}
+end
+if (due or agent) ~= agent_now then return {'moved', due or agent} end
+
 post(signals, now, 'signal', signal)
+if call then redis.call('HSET', head, 'ask:' .. call, 'posted ' .. nonce) end
 if cancelled_run ~= '' then mark_cancelled(head, cancelled_run, 'cancel') end
 mark_forwarded()
 wake(due, due ~= agent_next, now)

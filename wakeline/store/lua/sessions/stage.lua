@@ -1,10 +1,10 @@
 -- uses: clock due marks
--- Add one batch to a session that is being imported, and with the last, put the whole in its place.
--- Until then it lies in keys that nobody reads and that expire. A batch may be sent again.
+-- Add one batch to a session that is being imported. The last batch renames the staged keys into place.
+-- Until then nothing reads those keys, and they expire. A batch may be sent again.
 local STAGED_SECONDS = 600
 local staged, real = {unpack(KEYS, 1, 5)}, {unpack(KEYS, 6, 9)}
-local index, feed, outbox, asking, wanted, deleting, due_set, line = unpack(KEYS, 10, 17)
-local session, topics, partition, nonce, batch, held, is_last, over_tombstone, is_asking, agent, due_ms, turn =
+local index, feed, outbox, asking, wanted, deleting, due_set, tenant_queue = unpack(KEYS, 10, 17)
+local session, topics, partition, nonce, batch, held, is_last, over_tombstone, is_asking, agent, due_ms, waits_at =
   unpack(ARGV, 1, 12)
 local head = real[1]
 
@@ -17,7 +17,7 @@ local may_replace = deleted and not format and over_tombstone ~= '' and not redi
 if redis.call('EXISTS', unpack(real)) > 0 and not may_replace then return 'exists' end
 
 if batch == '0' then
-  -- Only if need be: over `maxmemory`, Redis checks no write that follows this one.
+  -- Only if there is something to remove: after this write, Redis no longer checks `maxmemory` in the script.
   if redis.call('EXISTS', unpack(staged)) > 0 then redis.call('UNLINK', unpack(staged)) end
 else
   local entries = 0
@@ -66,7 +66,7 @@ if agent ~= '' then
   redis.call('SADD', wanted, agent)
   -- Not in the past, or the prompts of an agent whose worker starts second would fail as unknown.
   local at_ms = math.max(tonumber(due_ms), now_ms())
-  local notice = make_due(head, due_set, line, session, at_ms, string.match(turn, '^at (.*)'))
+  local notice = make_due(head, due_set, tenant_queue, session, at_ms, string.match(waits_at, '^at (.*)'))
   redis.call('PUBLISH', topics .. 'due:' .. agent, partition .. notice)
 end
 return 'stored'

@@ -1,4 +1,4 @@
--- A session at one moment: some of its head, whether it is leased and asking, and the ends of its streams.
+-- A session at one moment: some head fields, whether it is leased or waits for a person, and the ends of its streams.
 local head, log, inbox, leases, asking = unpack(KEYS)
 local session = ARGV[1]
 return {

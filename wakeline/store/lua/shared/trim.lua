@@ -1,14 +1,12 @@
--- uses: clock stream_ids
+-- uses: clock stream_ids groups
 -- Remove entries older than ARGV[1] milliseconds that every consumer group has read and acknowledged.
 -- Returns the length left. A stream with no entry and no group is removed.
 local stream = KEYS[1]
 if redis.call('TYPE', stream).ok ~= 'stream' then return 0 end
 
 local keep = string.format('%d-0', math.max(now_ms() - tonumber(ARGV[1]), 0))
-local groups = redis.call('XINFO', 'GROUPS', stream)
-for _, fields in ipairs(groups) do
-  local group = {}
-  for at = 1, #fields, 2 do group[fields[at]] = fields[at + 1] end
+local groups = groups_of(stream)
+for _, group in ipairs(groups) do
   local needed = group['last-delivered-id']
   if group['pending'] > 0 then needed = redis.call('XPENDING', stream, group['name'])[2] end
   if is_after(keep, needed) then keep = needed end

@@ -8,7 +8,7 @@ while at <= #ARGV do
   local last = last_part + 2 * ARGV[at + 4]
   local row = redis.call('HGET', rows, ARGV[at])
   if not row and not redis.call('ZSCORE', index, ARGV[at]) then
-    -- It has been deleted.
+    -- The session has been deleted.
   elseif (row or '') == ARGV[at + 1] then
     redis.call('HSET', rows, ARGV[at], ARGV[at + 2])
     for part = at + 5, last_part, 2 do redis.call('HSET', parts, ARGV[part], ARGV[part + 1]) end

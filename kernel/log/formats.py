@@ -1,0 +1,15 @@
+"""Storage format numbers, and how to tell data of a newer release from damaged data."""
+
+import msgspec
+
+FORMAT = 2
+"""The newest format that this release reads."""
+BASE_FORMAT = 2
+"""Workers of this format and all later ones can share a pool. Those of format 1 cannot."""
+
+_UNKNOWN_NAME = ("Invalid value", "Invalid enum value", "Object contains unknown field")
+
+
+def is_newer(error: Exception) -> bool:
+    """Whether decoding failed on an unknown tag, choice or field. Any other failure is damage."""
+    return isinstance(error, msgspec.ValidationError) and str(error).startswith(_UNKNOWN_NAME)

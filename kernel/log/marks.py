@@ -1,0 +1,53 @@
+"""Marks are fields in a session's head (its Redis hash), so that scripts and clients need not read the log.
+
+| Mark    | Name        | Value                                                         |
+|---------|-------------|---------------------------------------------------------------|
+| `start` | a prompt    | The seq of its first event                                    |
+| `wait`  | a prompt    | The seq of a `run_waiting`; 0 when that no longer holds       |
+| `end`   | a prompt    | The seq of its outcome                                        |
+| `ask`   | a call      | The kind, expiry and child session of its wait; or `decided`  |
+| `child` | a session   | 1                                                             |
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from wakeline.kernel.log import events
+from wakeline.kernel.types.times import ms_of
+
+Mark: TypeAlias = tuple[str, str, str | int]
+
+_UNPARKED: Mark = "wait", "", 0
+_NEVER_MS = 2**53
+_UNMARKED = {events.ReasoningStarted, events.AssistantMessage, events.ToolStarted, events.ToolExecuted}
+
+
+def marks_of(logged: Sequence[events.Event], after_seq: int) -> list[Mark]:
+    return [
+        mark
+        for seq, event in enumerate(logged, after_seq + 1)
+        if type(event) not in _UNMARKED
+        for mark in _marks(event, seq)
+    ]
+
+
+def _marks(event: events.Event, seq: int) -> list[Mark]:
+    match event:
+        case events.RunStarted():
+            return [("start", event.run or "", seq if event.resumed else seq - 1)]
+        case events.UserMessage(prompt=str(prompt)):
+            return [("start", prompt, seq)]
+        case events.RunEnded():
+            return [("end", prompt, seq) for prompt in (event.run or "", *event.joined)]
+        case events.RunWaiting():
+            return [("wait", prompt, seq) for prompt in (event.run or "", *event.joined)]
+        case events.WaitOpened():
+            expires_ms = ms_of(event.until) if event.until else _NEVER_MS
+            return [("ask", event.call, f"{event.kind} {expires_ms} {event.child or ''}"), _UNPARKED]
+        case events.WaitClosed():
+            return [("ask", event.call, "decided"), _UNPARKED]
+        case events.ChildStarted():
+            return [("child", event.child, 1)]
+        case events.ChildEnded() | events.BranchEnded(purpose="variant"):
+            return [_UNPARKED]
+    return []

@@ -1,0 +1,49 @@
+"""The table of what a run waits for. A branch has a table of its own."""
+
+from wakeline.kernel.log.events import Wait
+from wakeline.kernel.types.messages import Value
+
+# A run has at most one wait of each of these kinds, so the kind is also its id.
+DEADLINE, RETRY, RATE_LIMIT, CHOICE = "deadline", "retry", "rate_limit", "choice"
+CHILD = "child"
+
+
+class OpenWait(Value, frozen=True):
+    """One thing that a run waits for. `id` is the call that waits, if one does. It expires at `due_ms`.
+
+    `source` is what is waited for: a child session, or a provider account. `listed` is the entry that
+    `run_waiting` has for a wait that someone outside can settle.
+    """
+
+    kind: str
+    id: str
+    due_ms: int | None = None
+    source: str = ""
+    listed: Wait | None = None
+
+    @property
+    def tool(self) -> str:
+        return self.listed.tool if self.listed else ""
+
+    def is_due(self, now_ms: int) -> bool:
+        return self.due_ms is not None and self.due_ms <= now_ms
+
+
+class Waits(Value, frozen=True):
+    open: dict[str, OpenWait] = {}
+    is_parked: bool = False
+    """The last `run_waiting` still holds."""
+    closed_in_children: frozenset[tuple[str, str]] = frozenset()
+    """The id and kind of children's waits that are over, since a `ChildAsks` may be delivered again."""
+
+    def plus(self, wait: OpenWait) -> "Waits":
+        return self.replace(open=self.open | {wait.id: wait})
+
+    def minus(self, *ids: str) -> "Waits":
+        if self.open.keys().isdisjoint(ids):
+            return self
+        return self.replace(open={name: wait for name, wait in self.open.items() if name not in ids})
+
+    @property
+    def listed(self) -> tuple[Wait, ...]:
+        return tuple([wait.listed for wait in self.open.values() if wait.listed])

@@ -1,0 +1,1 @@
+"""The promises, as checks of what a simulation recorded."""

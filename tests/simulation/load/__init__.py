@@ -1,0 +1,1 @@
+"""The agents, the model and the people of a simulation."""

@@ -1,0 +1,1 @@
+"""The simulated clock, network and Redis, and their faults."""

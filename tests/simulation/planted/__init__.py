@@ -1,0 +1,1 @@
+"""Faults planted in the product, which the checkers must catch."""

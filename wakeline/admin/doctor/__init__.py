@@ -1,0 +1,1 @@
+"""The checks of a server and a namespace that `wakeline doctor` prints."""

@@ -1,0 +1,103 @@
+"""Estimates when Redis's memory runs out, from the ages and sizes of a sample of the sessions."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wakeline.admin.doctor.server_checks import Check, memory_of, size_text
+from wakeline.admin.wording import duration
+from wakeline.kernel.types.errors import SetupError
+from wakeline.projections import projector
+from wakeline.store.connection import server
+from wakeline.store.connection.link import CommandError
+from wakeline.store.inspection import sizes
+from wakeline.store.keys import SessionKeys
+from wakeline.store.sessions import index
+from wakeline.store.shared import agents
+from wakeline.store.store import Store
+
+_SAMPLE = 512
+_HOUR, _DAY = 3600, 86400
+_LONGEST_LOOK_BACK = 7 * _DAY
+_HORIZON = 3650 * _DAY
+_ALERT = 14 * _DAY
+_ADVICE = "Give agents a `retention`, export and delete old sessions, or raise `maxmemory`."
+
+
+class Sampled(NamedTuple):
+    """One sampled session. Times are in seconds ago, and `size` is scaled up to all that it represents."""
+
+    size: float
+    created: float
+    updated: float
+    retention: float = math.inf
+
+    def pace(self, look_back: float) -> float:
+        """Its share of the bytes written a second, if it grew evenly. Retention shortens what can be seen."""
+        seen = min(look_back, self.retention)
+        if self.updated > seen:
+            return 0
+        share = 1 if self.created <= seen else (seen - self.updated) / (self.created - self.updated)
+        return self.size * share / seen
+
+
+async def forecast(store: Store) -> list[Check]:
+    try:
+        sample = await _sampled(store)
+    except (CommandError, SetupError):
+        return [Check("forecast", "warning", "The server does not tell sizes.", "Allow MEMORY USAGE.")]
+    rooms = [
+        limit - used
+        for used, limit in (memory_of(each.facts) for each in await server.masters(store.link))
+        if limit
+    ]
+    # Partitions spread evenly, so the master with the least room fills first.
+    return [judge(sample, min(rooms) * len(rooms) if rooms else None)] if sample else []
+
+
+def judge(sample: Sequence[Sampled], free: int | None) -> Check:
+    look_back = min(max(_HOUR, *(each.created for each in sample)), _LONGEST_LOOK_BACK)
+    paces = [each.pace(look_back) for each in sample]
+
+    def growth(seconds: float) -> float:
+        return sum(
+            pace * min(seconds, each.retention) - each.size * (each.updated + seconds >= each.retention)
+            for each, pace in zip(sample, paces, strict=True)
+        )
+
+    facts = (
+        f"Sessions take {size_text(sum(each.size for each in sample))}. At the pace of the last "
+        f"{duration(look_back)}, {size_text(sum(paces) * _DAY)} is written a day"
+    )
+    if free is None:
+        return Check("forecast", "ok", f"{facts}.")
+    seconds = 60.0
+    while seconds < _HORIZON and growth(seconds) < free:
+        seconds *= 1.02
+    if seconds < _HORIZON:
+        message = f"{facts}, and memory runs out in about {duration(seconds)}."
+        if free <= 0:
+            message = f"{facts}, and memory has run out."
+        return (
+            Check("forecast", "warning", message, _ADVICE)
+            if seconds < _ALERT
+            else Check("forecast", "ok", message)
+        )
+    if any(paces) and growth(_HORIZON) == growth(2 * _HORIZON):
+        level = sum(each.size for each in sample) + growth(_HORIZON)
+        return Check("forecast", "ok", f"{facts}, and retention holds them at about {size_text(level)}.")
+    return Check("forecast", "ok", f"{facts}, and memory lasts for over 10 years.")
+
+
+async def _sampled(store: Store) -> list[Sampled]:
+    chosen, retentions_ms = await sizes.sample(store, _SAMPLE), await agents.retentions_ms(store)
+    weight = await index.session_count(store) / max(len(chosen), 1)
+
+    async def measure(keys: SessionKeys) -> Sampled:
+        (row, _), now = await projector.exact_row(store, keys), store.clock.now_ms() / 1000
+        created, updated = (max(now - at.timestamp(), 0) if at else 0 for at in (row.created, row.updated))
+        retention = retentions_ms.get(row.agent or "", math.inf) / 1000
+        return Sampled(await sizes.size_of(store, keys) * weight, created, updated, retention)
+
+    return await asyncio.gather(*map(measure, chosen))

@@ -1,0 +1,101 @@
+"""Tells the user why a run is not moving: no worker, no worker of its version, or a parked run ahead."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from wakeline.cli.output import parked, terminal
+from wakeline.cli.output.exit_codes import CANCELLED, FAILED, WAITING
+from wakeline.client.session_handle import SessionHandle
+from wakeline.kernel.types.errors import WakelineError
+from wakeline.projections.results import Result
+
+_CHECK_SECONDS = 1
+_NAMES_SHOWN = 10
+
+
+def exit_code(result: Result) -> int:
+    return {"succeeded": 0, "cancelled": CANCELLED, "waiting": WAITING}.get(result.status, FAILED)
+
+
+@contextlib.asynccontextmanager
+async def reporting_stalls(
+    session: SessionHandle, run: str | None = None, flags: str = ""
+) -> AsyncIterator[None]:
+    """While the block runs, warns once for each cause that keeps the run from moving.
+
+    With no `run`, the wait is for a choice among variants, which the block has yet to store.
+    """
+    reporter = _StallReporter(session, run, flags)
+
+    async def keep_checking() -> None:
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            await reporter.check()
+
+    if run:
+        await reporter.check()
+    checker = asyncio.create_task(keep_checking())
+    try:
+        yield
+    finally:
+        checker.cancel()
+
+
+async def warn_if_no_worker(session: SessionHandle, stored: str) -> bool:
+    if not (unserved := await session.unserved_agent()):
+        return False
+    agent, known = unserved
+    message = f"No worker listens for the agent {agent!r}. {stored}, and waits for one."
+    if known and agent not in known:
+        more = ", ..." if len(known) > _NAMES_SHOWN else ""
+        message += f" Check the name: workers have published only {', '.join(known[:_NAMES_SHOWN])}{more}."
+    else:
+        message += " Start one with `wakeline worker APP`."
+    terminal.say(message, "yellow")
+    return True
+
+
+class _StallReporter:
+    def __init__(self, session: SessionHandle, run: str | None, flags: str) -> None:
+        self._session, self._run, self._flags = session, run, flags
+        self._unreported = [self._no_worker, self._no_version, self._parked_ahead]
+        self._has_started = self._was_unserved = False
+
+    async def check(self) -> None:
+        # The wait for the run hits the same error, and reports it.
+        with contextlib.suppress(WakelineError):
+            if self._run:
+                status = await self._session.run_status(self._run)
+                if status in ("waiting", "ended"):
+                    return
+                self._has_started = status == "running"
+            self._unreported = [tell for tell in self._unreported if not await tell()]
+
+    async def _no_worker(self) -> bool:
+        stored = "The run is stored" if self._has_started else "The prompt is accepted"
+        return await warn_if_no_worker(self._session, stored if self._run else "The choice is stored")
+
+    async def _no_version(self) -> bool:
+        unserved = await self._session.unserved_version()
+        # A worker that can run it takes a moment to say so, so it must be seen twice.
+        is_sure, self._was_unserved = bool(unserved and self._was_unserved), bool(unserved)
+        if unserved and is_sure:
+            agent, version = unserved
+            terminal.say(
+                f"The session needs version {version} of the agent {agent!r}, which no "
+                "worker serves. It waits for one that has that version's code. See `wakeline agents`.",
+                "yellow",
+            )
+        return is_sure
+
+    async def _parked_ahead(self) -> bool:
+        if not self._run or self._has_started or not await self._session.is_behind_another(self._run):
+            return False
+        waiting = [each for each in await self._session.approvals() if each.run != self._run]
+        if waiting:
+            terminal.say("The prompt is queued behind a run that waits for a person.", "yellow")
+        for each in waiting:
+            parked.print_call(terminal.stderr(), each)
+            parked.print_commands(terminal.stderr(), each, self._flags)
+        return bool(waiting)

@@ -1,0 +1,80 @@
+"""Streams a thread until its open prompts have ended, or it waits for a person."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+
+from ag_ui.encoder import EventEncoder
+
+from wakeline.client import run_stream
+from wakeline.client.run_stream import Item, StreamEvent
+from wakeline.client.session_handle import SessionHandle
+from wakeline.gateway.agui.translation import Events, Translation
+from wakeline.gateway.auth import hiding
+from wakeline.gateway.auth.access import Caller
+from wakeline.gateway.errors import Problem
+from wakeline.kernel.log.events import RunEnded, RunWaiting, UnknownEvent
+from wakeline.kernel.types.errors import NewerFormat, Unavailable
+
+_encode = EventEncoder().encode
+
+
+@dataclass
+class Follower:
+    """It reads the session's stream, not a run's: a prompt may queue behind another run, or join it."""
+
+    session: SessionHandle
+    caller: Caller
+    translation: Translation
+    cursor: str | None
+    open_prompts: set[str]
+
+    async def frames(self) -> AsyncGenerator[bytes, None]:
+        yield _framed(self.translation.start())
+        while self.open_prompts:
+            try:
+                if await self._is_parked():
+                    break
+                async with contextlib.aclosing(self._until_end_or_wait()) as items:
+                    async for item in items:
+                        yield _framed(self.translation.see(item))
+            except Unavailable:
+                await asyncio.sleep(run_stream.POLL_SECONDS)
+        yield _framed(self.translation.finish())
+
+    def error_frames(self, problem: Problem) -> bytes:
+        return _framed(self.translation.break_off(problem.kind, problem.message))
+
+    async def _is_parked(self) -> bool:
+        """A logged wait no longer counts once a decision or a cancel has been posted."""
+        wait = self.translation.thread.wait
+        return bool(wait and wait.run and await self.session.still_waits(wait.run, wait.seq))
+
+    async def _until_end_or_wait(self) -> AsyncGenerator[Item, None]:
+        """Yields up to an outcome or a wait. During a wait it also times out, for `frames` to recheck."""
+        items = self.session.stream(self.cursor)
+        async with contextlib.aclosing(items):
+            while True:
+                seconds = run_stream.POLL_SECONDS if self.translation.thread.wait else None
+                try:
+                    async with asyncio.timeout(seconds):
+                        item = await anext(items)
+                except TimeoutError:
+                    return
+                self.cursor = item.cursor
+                if not isinstance(item, StreamEvent):
+                    yield item
+                    continue
+                event = item.event
+                yield item.replace(event=hiding.in_event(event)) if self.caller.grant else item
+                if isinstance(event, UnknownEvent) and event.type in run_stream.OUTCOMES:
+                    raise NewerFormat("The outcome of this run")
+                if isinstance(event, RunEnded):
+                    self.open_prompts -= {event.run, *event.joined}
+                if isinstance(event, RunEnded | RunWaiting):
+                    return
+
+
+def _framed(events: Events) -> bytes:
+    return "".join(map(_encode, events)).encode()

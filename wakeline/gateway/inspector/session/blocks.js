@@ -1,0 +1,40 @@
+// The blocks of a message. A URL in one is shown as text: it is neither fetched nor made a link.
+
+import { h } from "../lib/dom.js";
+import { joined, pairs } from "../lib/format.js";
+import { badge, code, disclosure, longText } from "../lib/widgets.js";
+
+const PICTURES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
+
+export const thinking = (text, memory) =>
+  disclosure(
+    "details.thinking",
+    "Thinking",
+    () => longText("p.text", text || "The provider hides it."),
+    memory,
+  );
+
+export function block(given) {
+  switch (given.type) {
+    case "text":
+      return longText("p.text", given.text);
+    case "thinking":
+      return thinking(given.text);
+    case "image":
+      return given.data && PICTURES.has(given.media_type)
+        ? h("img.picture", {
+            src: `data:${given.media_type};base64,${given.data}`,
+            alt: "An image in the message",
+          })
+        : longText("p.text.muted", joined("An image, not loaded", given.media_type, given.url));
+    case "tool_use":
+      return longText(
+        "pre.code",
+        `${given.tool}(${given.unparsed ?? pairs(given.arguments ?? {}, Infinity)})`,
+      );
+    case "tool_result":
+      return h("div.result", {}, badge(given.outcome ?? "ok"), given.content.map(block));
+    default:
+      return disclosure("details.thinking", joined(given.type, given.name), () => code(given));
+  }
+}

@@ -1,0 +1,43 @@
+// The log as it is, an event a line, whatever its type.
+
+import { forkAt } from "./actions.js";
+import { get, sessionPath } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { clock, pairs } from "../lib/format.js";
+import { showRequest } from "./request.js";
+import { button, code, disclosure } from "../lib/widgets.js";
+import { windowed } from "../lib/windowed.js";
+
+export function eventList(session) {
+  const draw = (event) => {
+    const { seq, type, at, branch, session: _, run: __, ...rest } = event;
+    const line = [
+      h("span.seq", {}, String(seq)),
+      h("b", {}, type),
+      branch && h("span.badge", {}, branch),
+      h(
+        "span.gist",
+        {},
+        pairs(Object.fromEntries(Object.entries(rest).filter(([, value]) => value?.length !== 0)), 120),
+      ),
+      h("span.muted", {}, clock(at)),
+    ];
+    return disclosure("details.event", line, () => details(session, event));
+  };
+  return windowed("div.events", { sticks: true, key: (event) => event, stamp: (event) => event.seq, draw });
+}
+
+/** The stream has no text of a branch, so such an event is read from the log. */
+function details(session, event) {
+  const { seq, type, branch } = event;
+  const whole = h("div", {}, !branch && code(event));
+  if (branch) {
+    get(sessionPath(session, "events"), { after: seq - 1, limit: 1 }).then(
+      ([found]) => fill(whole, code(found ?? event)),
+      (error) => fill(whole, h("p.problem", {}, error.message)),
+    );
+  }
+  const request =
+    type === "reasoning_started" && button("Request", { onclick: () => showRequest(session, seq) });
+  return [whole, h("div.actions", {}, request, button("Fork here", { onclick: () => forkAt(session, seq) }))];
+}

@@ -1,0 +1,171 @@
+// Folds a session's stream into the items of its transcript.
+// An item's `stamp` grows with each change but a token.
+
+import { clock, words } from "../lib/format.js";
+
+const NOTES = {
+  context_compacted: (event) => [
+    "idle",
+    `The model now gets a summary in the place of ${event.message_count} older messages.\n${event.summary}`,
+  ],
+  handed_off: (event) => ["idle", `${event.previous} handed the run to ${event.agent}.`],
+  hook_acted: (event) => ["idle", `The hook ${event.hook} ${event.action}: ${event.description}`],
+  image_withheld: () => ["unknown", "The provider refused an image, so requests have a note in its place."],
+  plan_made: (event) => [
+    "idle",
+    ["Plan:", ...event.steps.map((step, at) => `${at + 1}. ${step}`)].join("\n"),
+  ],
+  repair_tried: (event) => ["unknown", `The request is sent again ${repairText(event.repair)}.`],
+  run_taken_over: () => ["unknown", "The worker was lost, and another took the run over."],
+  session_forked: (event) => ["idle", `Forked at event ${event.source_seq} of `, event.source],
+  state_changed: (event) => ["idle", `The state moved from ${event.previous} to ${event.state}.`],
+  tool_reported_late: (event) => ["unknown", `${event.tool} reported its outcome late: ${event.outcome}.`],
+};
+// The timeline has these.
+const UNSAID = new Set([
+  "run_started",
+  "run_resolved",
+  "guards_checked",
+  "remote_task",
+  "remote_cancelled",
+  "child_ended",
+  "repair_kept",
+]);
+
+function repairText({ settings = {}, native, images, messages, summary }) {
+  const without = [
+    ...Object.keys(settings),
+    native && "earlier thinking",
+    images && `${images.length} of its images`,
+    messages && "the turns that failed",
+  ].filter(Boolean);
+  return [without.length && `without ${without.join(" and ")}`, summary && "with a summary of older messages"]
+    .filter(Boolean)
+    .join(", and ");
+}
+
+function whatFollows({ fallback, retry_at, retry_until }) {
+  if (fallback) return ` ${fallback} is asked instead.`;
+  if (!retry_at) return "";
+  const until = retry_until ? `; the run keeps trying until ${clock(retry_until)}` : "";
+  return ` It is tried again at ${clock(retry_at)}${until}.`;
+}
+
+export class Transcript {
+  items = [];
+  #calls = new Map();
+  #branches = new Map();
+  #reply = null;
+
+  see(event) {
+    if (event.branch) this.#seeBranch(event);
+    else if (Object.hasOwn(NOTES, event.type)) this.#note(event, ...NOTES[event.type](event));
+    else if (!UNSAID.has(event.type)) this.#seeOwn(event);
+  }
+
+  #seeOwn(event) {
+    switch (event.type) {
+      case "user_message":
+        return this.#add("user", event);
+      case "reasoning_started":
+        this.#void();
+        return Object.assign(this.#openReply(), { request: event.seq });
+      case "delta":
+        return (this.#openReply()[event.kind] += event.text);
+      case "reset":
+        return this.#void();
+      case "reasoning_deferred":
+        this.#void();
+        return this.#note(
+          event,
+          "idle",
+          `A model call joined the queue for ${event.account} (${words(event.reason)}), with ${event.ahead ?? 0} ahead.`,
+        );
+      case "reasoning_failed": {
+        this.#void();
+        return this.#note(
+          event,
+          "unknown",
+          `A model call failed (${words(event.kind)}). ${event.message.replace(/\.?$/, ".")}${whatFollows(event)}`,
+        );
+      }
+      case "assistant_message":
+        this.#change(this.#openReply(), { event, isLive: false, text: "", thinking: "" });
+        this.#reply = null;
+        for (const use of event.blocks)
+          if (use.type === "tool_use") this.#calls.set(use.call, this.#newCall(use));
+        return;
+      case "tool_started":
+        return this.#changeCall(event, { status: "running" });
+      case "child_started":
+        return this.#changeCall(event, { status: "running", child: event.child });
+      case "approval_requested":
+        return this.#changeCall(event, { status: "waiting", asked: event, decided: null });
+      case "approval_decided": {
+        const edited = event.arguments ? { arguments: event.arguments } : {};
+        const status = { approve: "approved", deny: "denied", answer: "answered" }[event.decision];
+        return this.#changeCall(event, {
+          status: status ?? event.decision,
+          asked: null,
+          decided: event,
+          ...edited,
+        });
+      }
+      case "tool_executed":
+        return this.#changeCall(event, { status: event.outcome, result: event, asked: null });
+      case "tool_blocked":
+        return this.#changeCall(event, {
+          status: event.hook === "approval" ? "denied" : "blocked",
+          blocked: event,
+        });
+      case "run_waiting":
+        return event.waiting_for.some((each) => each.kind === "branch") && this.#add("choice", event);
+      case "run_succeeded":
+      case "run_failed":
+      case "run_cancelled":
+        this.#void();
+        return this.#add("outcome", event);
+      default:
+        return this.#add("other", event);
+    }
+  }
+
+  /** A run's branches share one item, which stands above the reply that they lead to. */
+  #seeBranch(event) {
+    if (!this.#branches.has(event.run)) this.#branches.set(event.run, this.#add("branches", event));
+    this.#change(this.#branches.get(event.run), {});
+  }
+
+  #add(kind, event, fields) {
+    const item = { kind, event, stamp: 0, ...fields };
+    this.items.push(item);
+    return item;
+  }
+
+  #note(event, status, text, session) {
+    this.#add("note", event, { status, text, session });
+  }
+
+  #change(item, fields) {
+    Object.assign(item, fields, { stamp: item.stamp + 1 });
+  }
+
+  #openReply() {
+    return (this.#reply ??= this.#add("reply", null, { isLive: true, text: "", thinking: "" }));
+  }
+
+  #void() {
+    if (this.#reply) this.items.splice(this.items.lastIndexOf(this.#reply), 1);
+    this.#reply = null;
+  }
+
+  #newCall({ tool, arguments: given = {}, unparsed }) {
+    return this.#add("call", null, { tool, arguments: given, unparsed, status: "pending" });
+  }
+
+  /** A delegate's call that waits is in no reply of this session. */
+  #changeCall(event, fields) {
+    if (!this.#calls.has(event.call)) this.#calls.set(event.call, this.#newCall(event));
+    this.#change(this.#calls.get(event.call), fields);
+  }
+}

@@ -1,0 +1,158 @@
+// Draws the conversation.
+
+import { forkAt } from "./actions.js";
+import { block, thinking } from "./blocks.js";
+import { decisionForm } from "./decision.js";
+import { h } from "../lib/dom.js";
+import { clock, duration, joined, pairs, tokens, words } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
+import { showRequest } from "./request.js";
+import { badge, button, code, disclosure, longText, sessionLink } from "../lib/widgets.js";
+import { windowed } from "../lib/windowed.js";
+
+const BRANCHES_NAMED = 8;
+const DRAWERS = { user, queued, reply, call, branches, choice, outcome, note, other };
+
+/** `context` has the `session`, a `run(id)` that finds one, and a `showRun(id)`. */
+export function transcriptList(context) {
+  return windowed("div.transcript", {
+    sticks: true,
+    key: (item) => item,
+    stamp: (item) => (item.kind === "choice" ? context.run(item.event.run).status : item.stamp),
+    patch: (node, item) => item.isLive && appendTokens(node, item),
+    draw: (item) => DRAWERS[item.kind](item, context),
+  });
+}
+
+function user({ event }, { session }) {
+  const origin = event.correction ? "Correction" : event.step && `Step ${event.step} of the plan`;
+  const fork = button("Fork here", { look: "link", onclick: () => forkAt(session, event.seq) });
+  return h(
+    "article.user",
+    { "aria-label": "User" },
+    h("div.bubble", {}, event.blocks.map(block)),
+    h("footer", {}, joined(origin, clock(event.at)), fork),
+  );
+}
+
+function queued({ text }) {
+  return h(
+    "article.user.queued",
+    {},
+    h("div.bubble", {}, longText("p.text", text)),
+    h("footer", {}, "Queued"),
+  );
+}
+
+function liveReply() {
+  const thought = h(
+    "details.thinking",
+    { open: true, hidden: true },
+    h("summary", {}, "Thinking"),
+    h("div.body", {}, h("p.text", {}, new Text())),
+  );
+  return h("article.reply.live", { "aria-label": "Assistant" }, thought, h("p.text", {}, new Text()));
+}
+
+/** In place, so that a click or a selection outlasts the next token. */
+function appendTokens(node, item) {
+  const [thought, said] = [...node.querySelectorAll(".text")].map((each) => each.firstChild);
+  thought.appendData(item.thinking.slice(thought.length));
+  said.appendData(item.text.slice(said.length));
+  node.firstChild.hidden = !item.thinking;
+}
+
+function reply(item, { session }) {
+  if (item.isLive) return liveReply();
+  const { blocks, model, usage, stop_reason } = item.event;
+  const thoughts = blocks.filter((each) => each.type === "thinking");
+  const said = blocks.filter((each) => each.type !== "thinking" && each.type !== "tool_use");
+  const stop = stop_reason !== "stop" && stop_reason !== "tool_calls" && badge("unknown", words(stop_reason));
+  const request =
+    item.request && button("Request", { look: "link", onclick: () => showRequest(session, item.request) });
+  return h(
+    "article.reply",
+    { "aria-label": "Assistant", hidden: !(thoughts.length || said.length || stop) },
+    thoughts.length && thinking(thoughts.map((each) => each.text).join(""), item),
+    said.map(block),
+    stop_reason !== "tool_calls" && h("footer", {}, stop, joined(model, tokens(usage)), request),
+  );
+}
+
+function call(item, { session }) {
+  const { tool, status, asked, decided, result, blocked, child } = item;
+  const title = [icon(child ? "child" : "tool"), h("b", {}, tool)];
+  if (asked) {
+    const decision = decisionForm(session, asked);
+    return h("article.call.asks", {}, h("header", {}, title, h("span.gist", {}), badge("waiting")), decision);
+  }
+  const gist = h("span.gist", {}, pairs(item.arguments, 200));
+  const took = result?.duration_ms && h("span.muted", {}, duration(result.duration_ms));
+  const details = () => [
+    h("h4", {}, "Arguments"),
+    item.unparsed ? longText("pre.code", item.unparsed) : code(item.arguments),
+    decided && [
+      h("h4", {}, "Decision"),
+      h("p.text", {}, joined(decided.decision, decided.by, decided.reason)),
+    ],
+    blocked && [h("h4", {}, `Blocked by ${blocked.hook}`), longText("p.text", blocked.reason)],
+    result && [h("h4", {}, "Result"), h("div.result", {}, result.content.map(block))],
+    child && h("p", {}, sessionLink(child, "Open the delegate's session")),
+  ];
+  return disclosure("details.call", [title, gist, took, badge(status)], details, item);
+}
+
+function branches({ event }, { run, showRun }) {
+  const all = [...(run(event.run)?.branches.values() ?? [])];
+  const chips = all
+    .slice(-BRANCHES_NAMED)
+    .map(({ status, purpose }) => badge(status, `${purpose} ${status}`));
+  return h(
+    "button.branch-strip",
+    { type: "button", onclick: () => showRun(event.run) },
+    icon("branch"),
+    chips,
+  );
+}
+
+function choice({ event }, { run, showRun }) {
+  const compare = button("Compare them", { look: "link", onclick: () => showRun(event.run) });
+  const hidden = run(event.run).status !== "waiting";
+  return h(
+    "p.note.choice",
+    { "data-status": "waiting", hidden },
+    "The variants wait for your choice. ",
+    compare,
+  );
+}
+
+function outcome({ event }, { run, showRun }) {
+  const status = event.type.slice("run_".length);
+  const { number, ms } = run(event.run) ?? {};
+  const label = joined(
+    `Run ${number} ${status}`,
+    event.kind && words(event.kind),
+    event.reason,
+    duration(ms ?? 0),
+  );
+  const open = button(label, { look: "link", onclick: () => showRun(event.run) });
+  return h(
+    "div.outcome",
+    { "data-status": status },
+    h("div.rule", {}, open),
+    event.message && longText("p.note", event.message),
+  );
+}
+
+function note({ status, text, session }) {
+  return h("div.note", { "data-status": status }, longText("span", text), session && sessionLink(session));
+}
+
+function other(item) {
+  return disclosure(
+    "details.call",
+    [icon("mark"), h("b", {}, item.event.type)],
+    () => code(item.event),
+    item,
+  );
+}

@@ -1,0 +1,101 @@
+"""The routes that act on a run: cancel it, decide its calls, choose a variant, or delete its session."""
+
+from collections.abc import Awaitable
+
+from litestar import HttpMethod, post, route
+from litestar.params import JSONBody
+
+from wakeline.gateway.auth.access import Caller
+from wakeline.gateway.bodies import AnswerBody, ApproveBody, Chosen, Decided, DecisionBody, DenyBody, RunId
+from wakeline.gateway.errors import forbidden
+from wakeline.gateway.routing import Id, TheCaller, TheClient, TheGateway, needs
+from wakeline.gateway.state import GatewayState
+from wakeline.kernel.types.errors import ResultTimeout
+
+_CALL = "/v1/sessions/{session:str}/calls/{call:str}"
+_BRANCH = "/v1/sessions/{session:str}/branches/{branch:str}"
+_CHOICE_SECONDS = 5
+
+
+@post("/v1/sessions/{session:str}/cancel", status_code=200, **needs("send"))
+async def cancel(client: TheClient, session: Id) -> RunId:
+    """Ask for the session's current run to end. `run` is null if there is none."""
+    run = await client.cancel(session)
+    return RunId(session, run.id if run else None)
+
+
+@route("/v1/sessions/{session:str}", http_method=HttpMethod.DELETE, status_code=204, **needs("delete"))
+async def delete(client: TheClient, session: Id) -> None:
+    """Remove the session and its children, for good."""
+    await client.delete(session)
+
+
+@post(f"{_CALL}/approve", status_code=200, **needs("decide"))
+async def approve(
+    client: TheClient, caller: TheCaller, session: Id, call: Id, data: JSONBody[ApproveBody | None] = None
+) -> Decided:
+    """Let a call that waits run, with other arguments if they are given."""
+    data = data or ApproveBody()
+    return Decided(await client.approve(session, call, by=_by(caller, data), arguments=data.arguments))
+
+
+@post(f"{_CALL}/deny", status_code=200, **needs("decide", "send"))
+async def deny(
+    gateway: TheGateway, caller: TheCaller, session: Id, call: Id, data: JSONBody[DenyBody | None] = None
+) -> Decided:
+    """Keep a call that waits from running."""
+    data = data or DenyBody()
+    if await _is_settled_for_sender(gateway, caller, session, call):
+        return Decided(False)
+    return Decided(await gateway.client.deny(session, call, by=_by(caller, data), reason=data.reason))
+
+
+@post(f"{_CALL}/answer", status_code=200, **needs("decide", "send"))
+async def answer(
+    gateway: TheGateway, caller: TheCaller, session: Id, call: Id, data: JSONBody[AnswerBody]
+) -> Decided:
+    """Give a call that waits its result."""
+    if await _is_settled_for_sender(gateway, caller, session, call):
+        return Decided(False)
+    return Decided(await gateway.client.answer(session, call, data.result, by=_by(caller, data)))
+
+
+@post(f"{_BRANCH}/commit", status_code=200, **needs("decide"))
+async def commit_branch(client: TheClient, session: Id, branch: Id) -> Chosen:
+    """Make a variant the answer, and discard the others."""
+    return await _chosen(session, branch, client.commit_branch(session, branch, timeout=_CHOICE_SECONDS))
+
+
+@post(f"{_BRANCH}/discard", status_code=200, **needs("decide"))
+async def discard_branch(client: TheClient, session: Id, branch: Id) -> Chosen:
+    """Give a variant up."""
+    return await _chosen(session, branch, client.discard_branch(session, branch, timeout=_CHOICE_SECONDS))
+
+
+async def _chosen(session: str, branch: str, choosing: Awaitable[object]) -> Chosen:
+    try:
+        await choosing
+    except ResultTimeout:
+        return Chosen(session, branch, done=False)
+    return Chosen(session, branch, done=True)
+
+
+def _by(caller: Caller, body: DecisionBody) -> str | None:
+    caller.must_not_set(by=body.by)
+    return caller.grant.user if caller.grant else body.by
+
+
+async def _is_settled_for_sender(gateway: GatewayState, caller: Caller, session: str, call: str) -> bool:
+    """The right to send covers questions and client tools, which are the sender's own to answer.
+
+    A call that does not wait yet could become an approval, so a sender's decision on it is ignored.
+    """
+    if caller.has("decide"):
+        return False
+    kind = await (await gateway.connection.session(session)).kind_of_wait(call)
+    if kind == "approval":
+        raise forbidden("The call waits for approval, and the token lacks the right to decide.")
+    return kind is None
+
+
+ROUTES = (cancel, approve, deny, answer, commit_branch, discard_branch, delete)

@@ -1,0 +1,102 @@
+"""The routes that start runs and sessions."""
+
+from typing import Annotated, Any, TypeAlias
+
+from litestar import post, put
+from litestar.params import HeaderParameter, JSONBody
+from msgspec.structs import asdict
+
+from wakeline.client.run import Run
+from wakeline.gateway import bodies
+from wakeline.gateway.auth.access import Caller
+from wakeline.gateway.bodies import RunId, SessionId
+from wakeline.gateway.errors import forbidden
+from wakeline.gateway.routing import Id, TheCaller, TheClient, needs
+
+Key: TypeAlias = Annotated[
+    str | None,
+    HeaderParameter(name="Idempotency-Key", description="A resend with the same key returns the first run."),
+]
+
+
+@post("/v1/sessions/{session:str}/prompts", status_code=202, **needs("send"))
+async def send(
+    client: TheClient, caller: TheCaller, session: Id, data: JSONBody[bodies.PromptBody], key: Key = None
+) -> RunId:
+    """Queue a prompt. Once this answers, the prompt is stored and will get an outcome."""
+    return _named(await client.send(session=session, key=key, **_allowed(caller, data)))
+
+
+@post("/v1/prompts", status_code=202, **needs())
+async def send_to_new_session(client: TheClient, data: JSONBody[bodies.PromptBody], key: Key = None) -> RunId:
+    """Queue a prompt in a session that is derived from the key, or else new."""
+    return _named(await client.send(key=key, **asdict(data)))
+
+
+@post("/v1/sessions/{session:str}/resume", status_code=202, **needs("send"))
+async def resume(
+    client: TheClient,
+    caller: TheCaller,
+    session: Id,
+    data: JSONBody[bodies.ResumeBody | None] = None,
+    key: Key = None,
+) -> RunId:
+    """Start a run that goes on from the last message."""
+    return _named(await client.resume(session, key=key, **_allowed(caller, data or bodies.ResumeBody())))
+
+
+@post("/v1/sessions/{session:str}/variants", status_code=202, **needs())
+async def try_variants(
+    client: TheClient, session: Id, data: JSONBody[bodies.VariantsBody], key: Key = None
+) -> RunId:
+    """Queue a prompt that is answered once for each variant."""
+    return _named(await client.try_variants(session=session, key=key, **asdict(data)))
+
+
+@put("/v1/sessions/{session:str}", status_code=201, **needs())
+async def create(
+    client: TheClient, session: Id, data: JSONBody[bodies.CreateBody | None] = None
+) -> SessionId:
+    """Start a session from a history of Chat Completions messages, or of those that a transcript has."""
+    await client.create(session, **asdict(data or bodies.CreateBody()))
+    return SessionId(session)
+
+
+@post("/v1/sessions/{session:str}/fork", status_code=201, **needs("send"))
+async def fork(
+    client: TheClient, caller: TheCaller, session: Id, data: JSONBody[bodies.ForkBody | None] = None
+) -> SessionId:
+    """Start a session from an earlier point of this one."""
+    data = data or bodies.ForkBody()
+    if caller.grant and not (data.to and caller.grant.covers(data.to)):
+        raise forbidden("With a limited token, `to` must name a session that it was issued for.")
+    return SessionId(await client.fork(session, at=data.at, to=data.to))
+
+
+def _allowed(caller: Caller, body: bodies.ResumeBody) -> dict[str, Any]:
+    """The client's arguments. A limited token supplies the agent, context, tenant, priority and user."""
+    fields, grant = asdict(body), caller.grant
+    if grant is None:
+        return fields
+    caller.must_not_set(**{name: fields[name] for name in ("context", "overrides", "version", "resolver")})
+    caller.must_not_set(budget=body.budget, tenant=body.tenant, priority=body.priority)
+    fields |= {"tenant": grant.tenant, "priority": grant.priority}
+    if body.agent not in (None, grant.agent):
+        raise forbidden(f"The token was issued for the agent {grant.agent!r}.")
+    if body.decisions:
+        caller.must_have("decide")
+        said = {
+            call: each if isinstance(each, dict) else {"decision": each}
+            for call, each in body.decisions.items()
+        }
+        for each in said.values():
+            caller.must_not_set(by=each.get("by"))
+        fields["decisions"] = {call: each | {"by": grant.user} for call, each in said.items()}
+    return fields | {"agent": grant.agent, "context": grant.context}
+
+
+def _named(run: Run) -> RunId:
+    return RunId(run.session, run.id)
+
+
+ROUTES = (send, send_to_new_session, resume, try_variants, create, fork)

@@ -1,0 +1,118 @@
+"""The routes that read sessions and runs."""
+
+import contextlib
+from typing import Annotated, TypeAlias, TypeVar
+
+import msgspec
+from litestar import get
+from litestar.params import FromQuery, QueryParameter
+
+from wakeline.client import variants
+from wakeline.client.client import MAX_PAGE
+from wakeline.gateway.auth import hiding
+from wakeline.gateway.auth.access import Caller
+from wakeline.gateway.bodies import MAX_SEQ
+from wakeline.gateway.errors import bad_request
+from wakeline.gateway.routing import Id, TheCaller, TheClient, TheGateway, needs
+from wakeline.gateway.state import GatewayState
+from wakeline.kernel.types.errors import ResultTimeout
+from wakeline.kernel.types.messages import JsonObject, Message
+from wakeline.projections.approvals import Approval
+from wakeline.projections.branches import Branch
+from wakeline.projections.results import Result
+from wakeline.projections.sessions import Session
+
+Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
+After: TypeAlias = Annotated[str | None, QueryParameter(description="The last id of the page before.")]
+Listed = TypeVar("Listed", Session, Approval)
+_LONGEST_WAIT_SECONDS = 60
+
+
+@get("/v1/sessions", **needs("read"))
+async def sessions(
+    client: TheClient, caller: TheCaller, prefix: FromQuery[str] = "", limit: Limit = 100, after: After = None
+) -> list[Session]:
+    """A page of sessions, in the order of their ids."""
+    return _in_reach(caller, await client.sessions(prefix=caller.narrowed(prefix), limit=limit, after=after))
+
+
+@get("/v1/approvals", **needs("read"))
+async def approvals(
+    client: TheClient, caller: TheCaller, prefix: FromQuery[str] = "", limit: Limit = 100, after: After = None
+) -> list[Approval]:
+    """The calls that wait for a person, in a page of sessions."""
+    return _in_reach(caller, await client.approvals(prefix=caller.narrowed(prefix), limit=limit, after=after))
+
+
+@get("/v1/sessions/{session:str}/approvals", **needs("read"))
+async def approvals_of_session(client: TheClient, session: Id) -> list[Approval]:
+    """The session's calls that wait for a person."""
+    return await client.approvals(session)
+
+
+@get("/v1/sessions/{session:str}/events", **needs("read"))
+async def events(
+    client: TheClient,
+    caller: TheCaller,
+    session: Id,
+    after: Annotated[
+        int, QueryParameter(ge=0, le=MAX_SEQ, description="The last seq of the page before.")
+    ] = 0,
+    limit: Limit = 1000,
+) -> list[JsonObject]:
+    """A page of the log. events.schema.json describes each event."""
+    found = await client.events(session, after=after, limit=limit)
+    plain: list[JsonObject] = msgspec.to_builtins(
+        list(map(hiding.in_event, found)) if caller.grant else found
+    )
+    return plain
+
+
+@get("/v1/sessions/{session:str}/transcript", **needs("read"))
+async def transcript(client: TheClient, caller: TheCaller, session: Id) -> list[Message]:
+    """The session's messages."""
+    messages = await client.transcript(session)
+    return hiding.in_transcript(messages) if caller.grant else messages
+
+
+@get("/v1/sessions/{session:str}/branches", **needs("read"))
+async def branches(
+    client: TheClient, caller: TheCaller, session: Id, limit: Limit = 1000, after: After = None
+) -> list[Branch]:
+    """A page of the session's branches, oldest first."""
+    if after is not None and variants.number_of(after) is None:
+        raise bad_request("`after` must be the id of a branch, like b12.")
+    found = await client.branches(session, after=after, limit=limit)
+    return list(map(hiding.in_branch, found)) if caller.grant else found
+
+
+@get("/v1/sessions/{session:str}/runs/{run:str}", **needs("read"))
+async def run(
+    gateway: TheGateway,
+    caller: TheCaller,
+    session: Id,
+    run: Id,
+    wait: Annotated[
+        float, QueryParameter(ge=0, le=_LONGEST_WAIT_SECONDS, description="Seconds to wait for the result.")
+    ] = 0,
+) -> Result:
+    """The run's result. Until it has one, `status` is `queued` or `running`."""
+    result = await _result(gateway, session, run, wait)
+    return hiding.in_result(result) if caller.grant else result
+
+
+async def _result(gateway: GatewayState, session: str, run: str, wait: float) -> Result:
+    found = await gateway.client.run(session, run)
+    async with gateway.waiting(wait):
+        return await found.result()
+    with contextlib.suppress(ResultTimeout):
+        return await found.result(0)
+    is_queued = await (await gateway.connection.session(session)).run_status(run) == "queued"
+    return Result(session=session, run=run, status="queued" if is_queued else "running", text="")
+
+
+def _in_reach(caller: Caller, listed: list[Listed]) -> list[Listed]:
+    return [each for each in listed if caller.grant is None or caller.grant.covers(each.session)]
+
+
+ROUTES = (sessions, approvals, approvals_of_session, events, transcript, branches, run)

@@ -1,0 +1,67 @@
+"""The state that all requests of one gateway share."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from contextvars import ContextVar
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from wakeline.client.client import client_on
+from wakeline.client.connection import Connection
+from wakeline.gateway.auth.access import Authenticator
+from wakeline.gateway.settings import Settings
+from wakeline.kernel.admission.checks import traceparent_in
+from wakeline.workers.common.settings import Durability
+from wakeline.workers.metrics.pool_gauges import PoolGauges
+
+_PATIENCE_SECONDS = 2
+"""Short, since the caller can try again, and a proxy in between may not wait."""
+
+traceparent_header: ContextVar[str | None] = ContextVar("traceparent_header", default=None)
+
+
+class GatewayState:
+    """It has one client, and so a fixed number of connections to Redis, however many callers there are."""
+
+    def __init__(
+        self, settings: Settings, url: str | None, namespace: str | None, durability: Durability | None = None
+    ) -> None:
+        self.connection = Connection(url, namespace, _PATIENCE_SECONDS, durability, traceparent=_traceparent)
+        self.client, self.limits = client_on(self.connection), self.connection.limits
+        self.settings, self.auth = settings, Authenticator(settings, self.connection.namespace)
+        self.is_draining = False
+        self._waits: set[asyncio.Timeout] = set()
+        self.registry = registry = CollectorRegistry()
+        self.requests = Counter(
+            "wakeline_http_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "wakeline_http_seconds", "Time until an answer begins.", ["route"], registry=registry
+        )
+        self.viewers = Gauge("wakeline_http_viewers", "Open event streams.", registry=registry)
+        self.pool = PoolGauges()
+        registry.register(self.pool)
+
+    def drain(self) -> None:
+        """Ends every wait, so that its caller retries at another gateway."""
+        self.is_draining = True
+        for wait in self._waits:
+            if not wait.expired():
+                wait.reschedule(0)
+
+    @contextlib.asynccontextmanager
+    async def waiting(self, seconds: float | None) -> AsyncIterator[None]:
+        """The block is left quietly after this time, or when the gateway drains."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0 if self.is_draining else seconds) as wait:
+                self._waits.add(wait)
+                try:
+                    yield
+                finally:
+                    self._waits.discard(wait)
+
+
+def _traceparent() -> str | None:
+    # The standard says to ignore a header that is not valid.
+    return traceparent_in(traceparent_header.get())

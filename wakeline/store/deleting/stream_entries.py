@@ -1,0 +1,54 @@
+"""Finds and removes a session's entries in the prompts, results and dead streams."""
+
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+
+from wakeline.store.deleting import finder
+from wakeline.store.scripts import Script
+from wakeline.store.sessions.outbox import NO_MESSAGE
+from wakeline.store.shared.streams import Entry
+from wakeline.store.store import Store
+
+_REMOVE_RESULTS = Script("deleting/remove_results")
+_ADDRESSING = ("session", "agent", "key", "reply_to", "op")
+_AT_ONCE = 128
+
+
+async def last_prompt(store: Store) -> bytes:
+    return await finder.last_id(store, store.keys.prompts)
+
+
+async def prompt_headers(store: Store, through: bytes) -> AsyncIterator[Entry]:
+    """The entries of the prompts stream, with only the fields that identify the session and the sender."""
+    async for rows, _ in finder.pages(store, store.keys.prompts, _ADDRESSING, finder.START, through, step=1):
+        for entry, *values in rows:
+            pairs = zip(_ADDRESSING, values, strict=True)
+            yield Entry(entry.decode(), [each for name, value in pairs for each in (name.encode(), value)])
+
+
+async def remove_prompts(store: Store, entries: Sequence[bytes]) -> None:
+    await _remove(store, store.keys.prompts, entries)
+
+
+async def remove_results(store: Store, reply_to: str, runs: Collection[bytes]) -> None:
+    stream = store.keys.results(reply_to)
+    found = await finder.find(store, stream, ("run", "deleted"), runs)
+    entries = [entry for entry, _, is_redacted in found if not is_redacted]
+    for first in range(0, len(entries), _AT_ONCE):
+        arguments = (NO_MESSAGE.encode(), *entries[first : first + _AT_ONCE])
+        await store.link.run(_REMOVE_RESULTS, (stream,), arguments, confirm=True)
+
+
+async def has_dead(store: Store, session: str) -> bool:
+    return bool(await finder.find(store, store.keys.dead, ("session", "prompt"), {session.encode()}))
+
+
+async def remove_dead(store: Store, through: Mapping[bytes, bytes]) -> None:
+    """`through` maps each deleted session to the last id in the prompts stream that belongs to it."""
+    found = await finder.find(store, store.keys.dead, ("session", "prompt"), through)
+    entries = [entry for entry, session, prompt in found if not finder.is_after(prompt, through[session])]
+    await _remove(store, store.keys.dead, entries)
+
+
+async def _remove(store: Store, stream: bytes, entries: Sequence[bytes]) -> None:
+    for first in range(0, len(entries), _AT_ONCE):
+        await store.link.call("XDEL", stream, *entries[first : first + _AT_ONCE], confirm=True)

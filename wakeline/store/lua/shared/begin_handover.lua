@@ -1,0 +1,7 @@
+-- Raise a namespace from format 1, and take its intake lock, whose value then says how far the hand-over is.
+local format, intake_lock = unpack(KEYS)
+local partitions = string.match(redis.call('GET', format) or '', '^1 (%d+)$')
+if partitions then
+  redis.call('SET', intake_lock, ARGV[2])
+  redis.call('SET', format, ARGV[1] .. ' ' .. partitions)
+end

@@ -1,0 +1,1 @@
+"""Hooks: their base class, the chain that runs them, and the checks of what they return."""

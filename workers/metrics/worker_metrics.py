@@ -1,0 +1,64 @@
+"""A worker's Prometheus metrics. docs/metrics.md lists them, and their names are public."""
+
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from wakeline.workers.metrics.histogram import Histogram
+from wakeline.workers.metrics.pool_gauges import PoolGauges
+
+_CALL_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+_WAIT_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 5, 15, 60, 300, 900, 3600)
+_COMMIT_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"wakeline_{name}", meaning, labels, registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"wakeline_{name}", meaning, labels, registry=registry)
+
+        def seconds(name: str, meaning: str, buckets: Sequence[float], *labels: str) -> Histogram:
+            registry.register(durations := Histogram(f"wakeline_{name}_seconds", meaning, labels, buckets))
+            return durations
+
+        self.runs = counter("runs", "Runs that ended.", "agent", "status", "failure_kind")
+        self.wait_seconds = seconds("prompt_wait", "Time from acceptance to start.", _WAIT_BUCKETS, "agent")
+        self.first_token_seconds = seconds(
+            "first_token", "Time from a model call's start to its first token.", _CALL_BUCKETS, "agent"
+        )
+        self.model_seconds = seconds("model", "Time of a model call.", _CALL_BUCKETS, "agent")
+        self.model_calls = counter("model_calls", "Model calls that ended.", "agent", "model", "outcome")
+        self.model_failures = counter("model_failures", "Model calls with no reply.", "agent", "failure_kind")
+        self.deferrals = counter("deferrals", "Model calls queued by a rate limit.", "agent", "reason")
+        self.tokens = counter("tokens", "Tokens; `input` includes both cache kinds.", "agent", "kind")
+        self.cost = counter("cost_usd", "Cost of the model calls whose price is known.", "agent")
+        self.compactions = counter("compactions", "Histories shortened by a summary.", "agent", "cause")
+        self.tool_seconds = seconds("tool", "Time of a tool call.", _CALL_BUCKETS, "agent", "tool")
+        self.tool_calls = counter("tool_calls", "Tool calls that ended.", "agent", "tool", "outcome")
+        self.branches = counter("branches", "Branches that ended.", "agent", "optimization", "status")
+        self.branch_tokens = counter(
+            "branch_tokens", "Tokens of branches that ended.", "agent", "optimization", "status"
+        )
+        self.saved_seconds = counter("speculation_saved_seconds", "Waiting that speculation spared.", "agent")
+        self.wasted_tokens = counter(
+            "speculation_wasted_tokens", "Tokens of losers that serial routing would not have run.", "agent"
+        )
+        self.commit_seconds = seconds("commit", "Time to store one step.", _COMMIT_BUCKETS).labels()
+        self.slots_given_up = counter("slots_given_up", "Times a session with queued prompts made way.")
+        self.takeovers = counter("takeovers", "Sessions taken over after a lease ran out.")
+        self.leases_lost = counter("leases_lost", "Sessions dropped because another worker had the lease.")
+        self.fenced_writes = counter("fenced_writes", "Commits refused because the lease was lost.")
+        self.dead_entries = counter("dead_entries", "Entries moved to the dead stream.")
+        self.sessions_expired = counter("sessions_expired", "Sessions deleted by retention.", "agent")
+        self.sessions_held = gauge("sessions_held", "Sessions that this worker is advancing.")
+        self.slots = gauge("slots", "Sessions that this worker can advance at once.")
+        self.stuck_threads = gauge(
+            "stuck_threads", "Plain tools that still run after their time-out or cancel."
+        )
+        self.pool = PoolGauges()
+        registry.register(self.pool)
