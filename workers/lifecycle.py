@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -68,6 +68,8 @@ async def running(config: Config) -> AsyncIterator[None]:
         connections = Connections(stack)
         opened = [(agent, *await open_agent(agent, connections)) for agent in config.agents]
         services = await _open_services(config, stack)
+        # A clean-up that still waits for Redis must not outlive the connection.
+        stack.push_async_callback(_cancel, services.tasks)
         catalog = Catalog(services, connections, config.resolvers)
         stack.push_async_callback(catalog.close)
         for each in opened:
@@ -217,10 +219,11 @@ async def _keep_running(name: str, loop: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(_RESTART_SECONDS)
 
 
-async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+async def _cancel(tasks: Collection[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
-    await asyncio.wait(tasks, timeout=_GRACE_SECONDS)
+    if tasks:
+        await asyncio.wait(tasks, timeout=_GRACE_SECONDS)
 
 
 async def _sign_off(services: Services, *, delivers: bool) -> None:

@@ -159,3 +159,28 @@ async def test_a_stop_is_no_failure_of_the_model_though_its_runner_waits_for_red
         await until(lambda: len(stuck) == 8)
 
     assert "raised an exception" not in caplog.text
+
+
+async def test_a_report_that_redis_never_takes_ends_with_its_worker(
+    client, url, namespace, monkeypatch, caplog
+):
+    stuck = []
+
+    @tool
+    async def pay():
+        monkeypatch.setattr("wakeline.workers.sessions.runner.commit", never)
+        monkeypatch.setattr("wakeline.store.sessions.inbox.signal", never)
+        return "paid"
+
+    async def never(*_):
+        stuck.append(asyncio.current_task())
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(lifecycle, "_GRACE_SECONDS", 0.2)
+    agent = Agent("a", model=calling(call("pay")), tools=[pay])
+    async with Worker(agent, url, namespace=namespace, drain=0):
+        await client.send("a", "x")
+        await until(lambda: stuck)
+
+    assert [task.done() for task in stuck] == [True, True]
+    assert "ended as `ok`, but its log may say `unknown`. The worker stopped" in caplog.text

@@ -49,11 +49,14 @@ class Services:
 
     async def report_late(self, session: str, report: ToolReport) -> None:
         """Pass a `write` tool's result, which this worker could not store, to the next lease holder."""
+        message = "Call %s ended as `%s`, but its log may say `unknown`. %s"
         try:
             await inbox.signal(self.store, session, report)
         except WakelineError as error:
-            message = "Call %s ended as `%s`, but its log will say `unknown`. %s"
             log.warning(message, report.call, report.outcome, error)
+        except asyncio.CancelledError:
+            log.warning(message, report.call, report.outcome, "The worker stopped before Redis answered.")
+            raise
 
     def forget(self, task: asyncio.Task[None]) -> None:
         self.tasks.discard(task)
