@@ -96,18 +96,38 @@ async def test_a_released_worker_that_was_frozen_does_no_harm(
         old.freeze()
         # As it looks once it has missed its reports.
         await raw.delete(keys.workers)
-        new = await pool.start(CURRENT)
+        first = await pool.start(CURRENT)
         assert await has_format(2)
 
         old.thaw()
         pool.ledger.release("held")
         await old.until_says("lease was lost")
-        for number in range(20):
-            await raw.xadd(f"{namespace}:prompts", {"agent": "shop", "text": "pay", "session": f"s{number}"})
-
-        assert {each["text"] for each in await entries(raw, f"{namespace}:results", 20)} == {"paid"}
         await until(lambda: logged(client, "held", "run_succeeded"))
-    assert [each.pid for each in pool.ledger.entries()] == [old.pid] + [new.pid] * 20
+
+    await first.stop()
+    async with Client(real_url, namespace=namespace) as client:
+        runs = [await client.send("shop", "pay") for _ in range(10)]
+        await old.until_says(f"{runs[-1].session}] The session was written by a newer release")
+        await old.stop()
+        new = await pool.start(CURRENT)
+        assert {(await each.result(WAIT_SECONDS)).text for each in runs} == {"paid"}
+    assert [each.pid for each in pool.ledger.entries()] == [old.pid] + [new.pid] * 10
+
+
+async def test_a_released_worker_that_wakes_can_serve_a_prompt_from_before_the_upgrade(
+    pool, real_url, raw, namespace, keys
+):
+    old = await pool.start(released())
+    old.freeze()
+    await raw.delete(keys.workers)
+    await (await pool.start(CURRENT)).stop()
+    async with Client(real_url, namespace=namespace) as client:
+        run = await client.send("shop", "pay", session="s")
+        await raw.hset(keys.of("s").head, "format", 1)
+        old.thaw()
+
+        assert (await run.result(WAIT_SECONDS)).text == "paid"
+    assert "ERROR" not in old.log
 
 
 async def test_a_deadline_ends_a_run_that_the_release_had_stranded(pool, real_url, raw, namespace, keys):

@@ -74,7 +74,8 @@ class Keys:
         self.dead = prefix + b"dead"
         self.format = format_key(namespace)
         self.agents = prefix + b"{meta}:agents"
-        self.definitions = prefix + b"{meta}:definitions"
+        self.definitions = prefix + b"{meta}:definitions-2"
+        self.format_1_definitions = prefix + b"{meta}:definitions"
         self.published = prefix + b"{meta}:published"
         self.workers = prefix + b"{meta}:workers"
         self.intake_lock = prefix + b"{meta}:intake-2-lock"

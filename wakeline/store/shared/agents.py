@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from wakeline.kernel.log.formats import FORMAT, is_newer
+from wakeline.kernel.log.formats import BASE_FORMAT, FORMAT, is_newer
 from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.errors import NewerFormat, SetupError
 from wakeline.kernel.types.messages import Value
@@ -77,7 +77,7 @@ async def newest_in(store: Store, partition: Partition, agent: str) -> str:
 
 async def definition(store: Store, version: str) -> Definition | None:
     """None if it is not published. Raises NewerFormat."""
-    stored = await store.link.call("HGET", store.keys.definitions, version)
+    stored = await _definition_json(store, version)
     try:
         # The format is read first, since a newer definition may have any shape.
         if stored is None or msgspec.json.decode(stored, type=dict[str, Any]).get("format", 1) <= FORMAT:
@@ -97,13 +97,21 @@ async def readable_definition(store: Store, version: str) -> Definition | None:
 
 async def stored_definition(store: Store, version: str) -> tuple[bytes, int] | None:
     """A definition's JSON, and when it was first deployed."""
-    stored = await store.link.call("HGET", store.keys.definitions, version)
-    return stored and (stored, int(await store.link.call("HGET", store.keys.published, version) or 0))
+    if not (stored := await _definition_json(store, version)):
+        return None
+    return stored, int(await store.link.call("HGET", store.keys.published, version) or 0)
+
+
+async def _definition_json(store: Store, version: str) -> bytes | None:
+    """Format 2 has its own key, since a format 1 worker that wakes up would crash on its definitions."""
+    stored: bytes | None = await store.link.call("HGET", store.keys.definitions, version)
+    return stored or await store.link.call("HGET", store.keys.format_1_definitions, version)
 
 
 async def keep_definition(store: Store, version: str, stored: bytes, at_ms: int) -> None:
     """Store a definition for the runs that are pinned to it, without making it its agent's newest."""
-    await store.link.call("HSETNX", store.keys.definitions, version, stored)
+    key = store.keys.format_1_definitions if store.format < BASE_FORMAT else store.keys.definitions
+    await store.link.call("HSETNX", key, version, stored)
     await store.link.call("HSETNX", store.keys.published, version, at_ms, confirm=True)
 
 
