@@ -40,7 +40,7 @@ from wakeline.kernel.run import (
 )
 from wakeline.kernel.state.state import PassedOn, State
 from wakeline.kernel.state.waits import CHOICE
-from wakeline.kernel.step import BranchStep, Step, Table, follow, otherwise
+from wakeline.kernel.step import BranchStep, Step, Table, follow, otherwise, run_and_branches
 from wakeline.kernel.types.branch_kinds import ROUTING
 
 WAIT_KINDS = (
@@ -188,7 +188,7 @@ def _update(step: Step, **changes: Any) -> None:
 def _on_draining(step: Step, draining: inputs.Draining) -> None:
     _update(step, draining=True, rest_ms=max(draining.rest_ms, step.state.rest_ms))
     if draining.abandons:
-        for each in (step, *(BranchStep(step, branch) for branch in step.state.branches)):
+        for each in run_and_branches(step):
             _update(each, pending=frozenset())
 
 

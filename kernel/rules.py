@@ -9,7 +9,7 @@ from wakeline.kernel.state.state import AbandonedTask, State
 from wakeline.kernel.types.definition import Definition, version_of
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Usage, Value
-from wakeline.kernel.types.plans import RunOptions
+from wakeline.kernel.types.plans import RunOptions, names_custom_resolver
 
 Cost: TypeAlias = Callable[[Usage], float]
 """In US dollars."""
@@ -87,4 +87,4 @@ class Rules:
         return task if task and task.backend in self.host.task_backends else None
 
     def asks_resolver(self, options: RunOptions) -> bool:
-        return self.host.replaces_resolver or options.resolver not in (None, "default")
+        return self.host.replaces_resolver or names_custom_resolver(options)

@@ -223,6 +223,10 @@ class BranchStep(Step):
         self.root.log(event)
 
 
+def run_and_branches(step: Step) -> tuple[Step, ...]:
+    return (step, *(BranchStep(step, branch) for branch in step.state.branches))
+
+
 _Step = TypeVar("_Step", bound=Step)
 Table: TypeAlias = Sequence[tuple[Callable[[_Step], object], Callable[[_Step], object] | None]]
 """Transitions, each a condition and an action. `follow` takes the first whose condition holds.

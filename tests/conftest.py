@@ -9,6 +9,7 @@ import redis.asyncio
 from tests.support.servers import RedisServer
 from wakeline import Client, Worker
 from wakeline.dev.private_server import find_server
+from wakeline.store.store import Store
 
 pytest.register_assert_rewrite("tests.kernel.driver")
 
@@ -47,6 +48,13 @@ def namespace():
 async def client(url, namespace):
     async with Client(url, namespace=namespace) as client:
         yield client
+
+
+@pytest.fixture
+async def store(url, namespace):
+    store = await Store.open(url, namespace, patience=5)
+    yield store
+    await store.close()
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from wakeline.kernel.log.commands import QueueReady
 from wakeline.kernel.log.events import ReasoningDeferred
 from wakeline.kernel.run import branch_status
 from wakeline.kernel.state.waits import RATE_LIMIT, OpenWait
-from wakeline.kernel.step import BranchStep, Step, WaitKind
+from wakeline.kernel.step import BranchStep, Step, WaitKind, run_and_branches
 
 _FIRST_CHECK_MS = 30_000
 _MS_PER_PLACE = 1000
@@ -41,7 +41,7 @@ def on_checked(step: Step, result: QueueChecked) -> None:
 
 
 def _on_ready(step: Step, _: QueueReady) -> None:
-    for each in (step, *(BranchStep(step, branch) for branch in step.state.branches)):
+    for each in run_and_branches(step):
         if each.state.run and (wait := each.run.waits.open.get(RATE_LIMIT)) and wait.due_ms:
             _check_at(each, 0)
 

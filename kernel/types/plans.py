@@ -48,6 +48,10 @@ class RunOptions(Value, frozen=True):
 NO_OPTIONS = RunOptions()
 
 
+def names_custom_resolver(options: RunOptions) -> bool:
+    return options.resolver not in (None, "default")
+
+
 class RunPlan(Value, frozen=True, kw_only=True):
     """What a run executes with. If `replayable`, its `version` is published and any worker can finish it."""
 

@@ -22,7 +22,6 @@ from wakeline.store.keys import Keys
 from wakeline.store.scheduling import leases, queues
 from wakeline.store.sessions import inbox
 from wakeline.store.shared import agents, views
-from wakeline.store.store import Store
 from wakeline.testing import call
 from wakeline.workers.background import intake
 
@@ -40,13 +39,6 @@ class DreamHad(events.Event, kw_only=True, tag="dream_had"):
 @pytest.fixture
 def keys(namespace):
     return Keys(namespace, 16).of("s")
-
-
-@pytest.fixture
-async def store(url, namespace):
-    store = await Store.open(url, namespace, patience=5)
-    yield store
-    await store.close()
 
 
 @pytest.fixture

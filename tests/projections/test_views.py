@@ -13,7 +13,6 @@ from wakeline.projections import projector
 from wakeline.projections.custom_views import CustomView
 from wakeline.projections.rebuilding import rebuild
 from wakeline.store.shared import views
-from wakeline.store.store import Store
 from wakeline.testing import FunctionModel
 
 AGENT = Agent(
@@ -51,13 +50,6 @@ class RunsElsewhere(Runs):
 
     def count(self, session):
         return self.rows.get(session, [None, 0])[1]
-
-
-@pytest.fixture
-async def store(url, namespace):
-    store = await Store.open(url, namespace, patience=5)
-    yield store
-    await store.close()
 
 
 async def rebuilt(store, *projections):

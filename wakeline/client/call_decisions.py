@@ -14,6 +14,7 @@ from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, JsonObject
+from wakeline.kernel.types.plans import names_custom_resolver
 from wakeline.kernel.types.times import ms_of
 from wakeline.store.inspection import reads
 from wakeline.store.keys import SessionKeys
@@ -54,9 +55,7 @@ async def _refuse_a_mismatch(store: Store, prompt: Prompt) -> None:
     version = prompt.wishes.version or (await agents.newest(store)).get(prompt.agent, "")
     definition = await agents.readable_definition(store, version)
     pool = [each for each in (await agents.workers(store)).values() if each.runs(version)]
-    has_resolver = prompt.wishes.resolver not in (None, "default") or any(
-        each.replaces_resolver for each in pool
-    )
+    has_resolver = names_custom_resolver(prompt.wishes) or any(each.replaces_resolver for each in pool)
     if definition is None or definition.name != prompt.agent or has_resolver:
         return
     request = RunRequest(

@@ -9,7 +9,6 @@ from tests.support.waiting import logged, outcome, until
 from wakeline import Agent, Hook, OpenAIModel, Skill, Worker, ask_user, tool
 from wakeline.store.scheduling import leases, queues
 from wakeline.store.shared import agents
-from wakeline.store.store import Store
 from wakeline.testing import FunctionModel, call
 
 
@@ -36,13 +35,6 @@ async def old_tool():
 class Guard(Hook):
     def before_tool(self, ctx, use):
         return None
-
-
-@pytest.fixture
-async def store(url, namespace):
-    store = await Store.open(url, namespace, patience=5)
-    yield store
-    await store.close()
 
 
 @pytest.fixture
