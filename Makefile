@@ -11,15 +11,19 @@ pip_install = -m pip install --quiet --disable-pip-version-check
 demo: .venv/.installed
 	@$(call in_env,.venv) .venv/bin/wakeline demo
 
-# Tests drive AG-UI's real client, and an example's Node service. With no npm they are skipped, or fail in CI.
+# Tests drive AG-UI's real client, MCP's filesystem server and an example's Node service.
+# With no npm they are skipped, or fail in CI.
 AG_UI = tests/wakeline/gateway/agui
+MCP = tests/workers/tools/mcp
 BATCH = examples/batch
 
-test: .venv/.installed-dev $(if $(shell command -v npm),$(AG_UI)/node_modules/.installed $(BATCH)/node_modules/.installed)
+test: .venv/.installed-dev $(if $(shell command -v npm),$(addsuffix /node_modules/.installed,$(AG_UI) $(MCP) $(BATCH)))
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict
 	.venv/bin/lint-imports
+	@# With PYTHONDONTWRITEBYTECODE set, each process that a test starts would compile the source again.
+	@.venv/bin/python -m compileall -q wakeline kernel projections workers ops tests/support
 	$(call in_env,.venv,--all) .venv/bin/python -m pytest -n 3
 
 # The tests on the lowest versions that pyproject.toml allows. The test tools themselves are the newest that fit.
@@ -64,8 +68,8 @@ server: .venv/.installed
 	.venv/bin/python $(pip_install) --editable '.[dev]'
 	@touch $@ .venv/.installed
 
-$(AG_UI)/node_modules/.installed: $(AG_UI)/package.json $(AG_UI)/package-lock.json
-	cd $(AG_UI) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+%/node_modules/.installed: %/package.json %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 	@touch $@
 
 $(BATCH)/node_modules/.installed: $(BATCH)/package.json

@@ -85,6 +85,7 @@ class ToolReport(Value, frozen=True, kw_only=True, tag="tool_report"):
     duration_ms: int = 0
     reconciled: bool = False
     acts: tuple[HookActed, ...] = ()
+    worker: str = ""
 
 
 class ChildAsks(Value, frozen=True, tag="child_asks"):

@@ -20,9 +20,11 @@ from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.log.events import HookActed, ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
 from wakeline.kernel.requests import strategies
 from wakeline.kernel.run import approvals, delegation
+from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.definition import ToolKind, ToolSpec
+from wakeline.kernel.types.mending import mended_call
 from wakeline.kernel.types.messages import Outcome, Text, ToolUse
 
 
@@ -90,16 +92,17 @@ def _advance_call(step: Step, call: Call) -> None:
     use, offered = call.use, step.rules.call_config(step.state).tools
     spec = offered.get(use.tool)
     if call.is_answered:
-        return _accept_given(step, use)
+        return _accept_given(step, mended_call(use, spec))
     if use.call in step.run.waits.open:
         return None
+    use = mended_call(use, spec)
     # A deploy may have changed the tool's class since the call started; the safer of the two holds.
     if call.started and (call.started == "write" or (spec and spec.effect == "write")):
         return step.ask(Reconcile(use.call, *step.origin, use))
     if spec is None or use.unparsed is not None or _needs_check(step, call, spec):
         root = delegation.root_of(step)
         return step.ask(CheckCall(use.call, *step.origin, use, spec, tuple(offered), call.is_approved, root))
-    return _proceed(step, call, spec)
+    return _proceed(step, call, use, spec)
 
 
 def _needs_check(step: Step, call: Call, spec: ToolSpec) -> bool:
@@ -113,9 +116,9 @@ def _needs_check(step: Step, call: Call, spec: ToolSpec) -> bool:
     )
 
 
-def _proceed(step: Step, call: Call, spec: ToolSpec) -> None:
-    """Start a call that has passed its checks, or ask for its approval."""
-    use, run = call.use, step.run
+def _proceed(step: Step, call: Call, use: ToolUse, spec: ToolSpec) -> None:
+    """Start a call that has passed its checks, or ask for its approval. `use` is the call as mended."""
+    run = step.run
     if call.is_approved or call.started or not (spec.approval or call.approval_reason is not None):
         if why_not := _STARTS[spec.kind](step, use, spec):
             _answer(step, use, "error", why_not)
@@ -146,7 +149,8 @@ def _accept_given(step: Step, use: ToolUse) -> None:
     if result and step.rules.edits_results:
         step.ask(RunAfterToolHooks(use.call, *step.origin, use, result))
     elif result:
-        step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=result.outcome, content=result.content))
+        content = cut(result.content, step.rules.limits.max_tool_result_bytes)
+        step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=result.outcome, content=content))
 
 
 def on_checked(step: Step, checked: CallChecked) -> None:
@@ -165,7 +169,8 @@ def on_checked(step: Step, checked: CallChecked) -> None:
     if block := next((act for act in acts if act.action == "blocked"), None):
         step.log(ToolBlocked(call=use.call, tool=use.tool, hook=block.hook, reason=block.description))
     elif not (step.run.failure or step.is_draining or step.is_overdue):
-        _proceed(step, call, step.rules.call_config(step.state).tools[use.tool])
+        spec = step.rules.call_config(step.state).tools[use.tool]
+        _proceed(step, call, mended_call(use, spec), spec)
 
 
 def _after_approval(call: Call, act: HookActed) -> HookActed | None:
@@ -186,7 +191,7 @@ def on_report(step: Step, report: ToolReport) -> None:
     if step.state.run and step.state.conversation.open_call(call):
         step.settle(call)
         step.log_acts(report.acts)
-        step.log(ToolExecuted(reconciled=report.reconciled, **fields))
+        step.log(ToolExecuted(reconciled=report.reconciled, worker=report.worker, **fields))
     elif call in step.state.unknown_calls and report.outcome != "unknown":
         step.log_acts(report.acts, report.run)
         step.log(ToolReportedLate(run=report.run, **fields))

@@ -10,6 +10,7 @@ from wakeline.kernel.admission.run_options import decision_of
 from wakeline.kernel.log.commands import Decision, Prompt
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import ApprovalDecided, ApprovalRequested, HookActed, ToolExecuted
+from wakeline.kernel.run.result_size import cut_for_inbox
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.limits import Limits
@@ -22,7 +23,7 @@ from wakeline.store.sessions import inbox, log
 from wakeline.store.shared import agents
 from wakeline.store.store import Store
 from wakeline.workers.background.decisions import check
-from wakeline.workers.tools.results import can_be_shown, render
+from wakeline.workers.tools.results.render import Rendered
 
 _FIELDS = {"approve": {"by", "arguments"}, "deny": {"by", "reason"}, "answer": {"by", "result"}}
 
@@ -76,9 +77,10 @@ async def _refuse_a_mismatch(store: Store, keys: SessionKeys, prompt: Prompt) ->
 
 
 def answer_of(call: Any, result: Any, limits: Limits, by: Any) -> Decision:
-    if not can_be_shown(result):
-        raise invalid(f"`result` is {quoted(result)}, which has no JSON form. The call still waits.")
-    return decision_of(call, "answer", limits, by=by, result=render(result, limits.max_tool_result_bytes))
+    rendered = Rendered(limits.max_tool_result_bytes).read(result)
+    if rendered.problems:
+        raise invalid(f"`result` cannot be sent. {next(iter(rendered.problems))} The call still waits.")
+    return decision_of(call, "answer", limits, by=by, result=cut_for_inbox(rendered.content, limits))
 
 
 def decisions_from(decisions: Any, limits: Limits) -> tuple[Decision, ...]:
@@ -89,6 +91,9 @@ def decisions_from(decisions: Any, limits: Limits) -> tuple[Decision, ...]:
             '`decisions` is a dict by call, like {"call_1": "approve", "call_2": {"decision": "deny"}}.'
         )
     check_count("The prompt", len(decisions), "decisions", limits)
+    # The answers count towards the prompt's size, so they share it, with room for their escapes.
+    share = limits.max_prompt_bytes * 5 // 8 // (len(decisions) or 1)
+    limits = limits.replace(max_prompt_bytes=share or 1)
     return tuple(_one(call, each, limits) for call, each in decisions.items())
 
 

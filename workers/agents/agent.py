@@ -35,8 +35,8 @@ from wakeline.workers.common.context import ToolContext
 from wakeline.workers.models.fallback import members_of
 from wakeline.workers.models.registry import ModelLike, model_from
 from wakeline.workers.tools.decorator import Tool
-from wakeline.workers.tools.signature import name_of
 from wakeline.workers.tools.sources import ToolSource
+from wakeline.workers.tools.wrappers import name_of
 
 
 @dataclass(frozen=True)

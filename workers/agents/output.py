@@ -8,9 +8,14 @@ from typing import Any
 
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.json_values import nests_deeper, storable, storable_text
+from wakeline.kernel.types.mending import mended
 from wakeline.kernel.types.messages import JsonObject
+from wakeline.workers.common.logs import log
 from wakeline.workers.models.wire.lenient_json import finite_float
-from wakeline.workers.tools.json_type import SUPPORTED, JsonType, Mismatch
+from wakeline.workers.tools.converter import Converter, Declared, Mismatch
+from wakeline.workers.tools.hints import note_in
+from wakeline.workers.tools.json_type import SUPPORTED, converter_for
+from wakeline.workers.tools.msgspec_types import MsgspecConverter
 from wakeline.workers.tools.schema import Definitions
 from wakeline.workers.tools.schema_validation import validation_error
 
@@ -28,14 +33,20 @@ class OutputType:
     """The type given as an agent's `output=`."""
 
     def __init__(self, hint: Any) -> None:
-        definitions = Definitions()
+        self._declared = Declared(hint, Definitions(), {}, is_closed=False)
         try:
-            self._type = JsonType(hint, definitions)
+            self._type = converter_for(hint, self._declared)
         except TypeError as error:
             raise SetupError(
                 f"`output` is not a type that a model can write: {error}. {SUPPORTED}"
             ) from error
-        self.schema: JsonObject = definitions.compact(self._type.schema)
+        self.schema = self._schema_by(self._type)
+
+    def has_schema(self, schema: JsonObject) -> bool:
+        """Whether a published schema is this type's. In format 1, msgspec wrote all that it could."""
+        with suppress(TypeError):
+            return schema == self.schema or schema == self._schema_by(MsgspecConverter(self._declared))
+        return False
 
     def parse(self, text: str) -> Any:
         """The answer as plain JSON values, with defaults filled in. A ValueError says what was wrong."""
@@ -62,6 +73,10 @@ class OutputType:
         # The longest candidate is the likeliest to have been meant as the answer.
         raise max(problems, key=lambda each: each[0])[1]
 
+    def _schema_by(self, converter: Converter) -> JsonObject:
+        note = note_in(self._declared.hint)
+        return converter.whole_schema | ({"description": note} if note else {})
+
     def _candidates(self, text: str) -> list[str]:
         if _is_json(text) and (text.startswith('"') or self.schema.get("type") != "string"):
             return [text]
@@ -77,11 +92,14 @@ class OutputType:
         if nests_deeper(value, MAX_NESTING):
             raise ValueError(_TOO_DEEP)
         try:
-            converted = self._type.convert(storable(value))
+            converted = self._type.convert(mended(self.schema, storable(value)))
         except Mismatch as mismatch:
             raise ValueError(
                 storable_text(f"The answer does not fit the schema: {mismatch}"[:2000])
             ) from None
+        except Exception as error:
+            log.exception("A validator of the `output` type raised an exception.")
+            raise ValueError(f"Checking the answer raised {type(error).__name__}.") from error
         try:
             answer = self._type.to_plain(converted)
         except Exception as error:

@@ -11,7 +11,7 @@ from wakeline.kernel.types.messages import Message
 from wakeline.workers.agents.validation import check_label, checked_list, checked_tools, takes_args
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.models.registry import ModelLike, model_from
-from wakeline.workers.tools.signature import name_of
+from wakeline.workers.tools.wrappers import name_of
 
 
 @dataclass(frozen=True)

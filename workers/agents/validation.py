@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from wakeline.kernel.types.errors import SetupError
-from wakeline.workers.tools.decorator import Tool, tool
+from wakeline.workers.tools.decorator import Tool, as_tool
 
 _LABEL = re.compile(r"[\w-]{1,64}")
 _CENTURY_SECONDS = 36500 * 86400
@@ -31,8 +31,7 @@ def checked_list(owner: str, setting: str, value: Any, kind: type = object) -> l
 
 
 def checked_tools(owner: str, value: Any) -> list[Tool[..., Any]]:
-    """A bare function is taken as a `write` tool."""
-    tools = [each if isinstance(each, Tool) else tool(each) for each in checked_list(owner, "tools", value)]
+    tools = list(map(as_tool, checked_list(owner, "tools", value)))
     if name := first_duplicate(each._spec.name for each in tools):
         raise SetupError(f"{owner} has two tools named `{name}`. Rename one.")
     return tools

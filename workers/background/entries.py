@@ -13,14 +13,14 @@ from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.admission.run_options import budget_of, decision_of
 from wakeline.kernel.log.commands import Decision, Prompt
+from wakeline.kernel.run.result_size import cut_for_inbox
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.messages import JsonObject, Text
 from wakeline.kernel.types.plans import RunOptions
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.shared.streams import HEADER_FIELDS, Entry, Header
 from wakeline.store.store import to_dict
-from wakeline.workers.tools.results import render
 
 _WHOLE = re.compile(r"\s*[+-]?[0-9]{1,30}\s*", re.ASCII)
 _OF_A_DECISION = ("session", "call", "by", "op", "agent", "reply_to")
@@ -136,7 +136,7 @@ def _command(texts: Mapping[str, str], limits: Limits, run: str) -> Prompt | Dec
             by=given.get("by"),
             arguments=_object("arguments", given, limits),
             reason=given.get("reason"),
-            result=render(given["result"], limits.max_tool_result_bytes) if op == "answer" else (),
+            result=cut_for_inbox((Text(given["result"]),), limits) if op == "answer" else (),
         )
     return checks.admit(
         run,

@@ -3,6 +3,7 @@
 import msgspec
 
 from wakeline.kernel.log.commands import ChildEnds, OutboxMessage, Prompt
+from wakeline.kernel.run.result_size import cut_for_inbox
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Image, Text
@@ -12,7 +13,6 @@ from wakeline.store.sessions import inbox
 from wakeline.store.sessions.outbox import Address, DeletedOutcome
 from wakeline.workers.common.logs import log
 from wakeline.workers.runtime.services import Services
-from wakeline.workers.tools.results import render
 
 
 async def deliver(services: Services, sender: str, message: OutboxMessage) -> None:
@@ -50,5 +50,5 @@ def of_result(services: Services, address: Address, result: Result) -> OutboxMes
     for each in result.artifacts:
         shown = each if isinstance(each, Image) else each.replace(data=None)
         parts.append(shown if isinstance(shown, Image) else Text("\n" + msgspec.json.encode(shown).decode()))
-    content = render(parts or "The delegate gave an empty answer.", services.limits.max_tool_result_bytes)
+    content = cut_for_inbox(tuple(parts) or (Text("The delegate gave an empty answer."),), services.limits)
     return OutboxMessage(address.parent, ChildEnds(address.call, result.status, content, result.usage))

@@ -18,6 +18,14 @@ def is_closing(error: BaseException) -> bool:
     return isinstance(error, GeneratorExit)
 
 
+def is_on_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
 def without_stop_iteration(function: Callable[..., Any], *arguments: object) -> Any:
     """Wraps a call in a thread. An asyncio future cannot hold StopIteration, and its waiter would hang."""
     try:

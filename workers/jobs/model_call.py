@@ -7,6 +7,8 @@ from collections.abc import Awaitable
 from itertools import takewhile
 from typing import Any
 
+from msgspec.json import encode
+
 from wakeline.kernel.effects import CallModel, Compose
 from wakeline.kernel.inputs import (
     Composed,
@@ -19,6 +21,7 @@ from wakeline.kernel.inputs import (
 from wakeline.kernel.requests.call_config import base_slot, joined
 from wakeline.kernel.types.failures import RETRIED
 from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.mending import mended_call
 from wakeline.kernel.types.messages import Reply, ToolUse
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.agents.hooks.chain import HookEvents, HookFailed, has_failed
@@ -72,7 +75,7 @@ class ModelCall(Job[CallModel]):
             self._tokens.show(attempt)
 
     async def _work(self) -> None:
-        agent, tokens = self._agent, self._tokens
+        tokens = self._tokens
         try:
             reply = await self._call_with_permit(self._emit)
         except ModelFailure as failure:
@@ -93,7 +96,7 @@ class ModelCall(Job[CallModel]):
         duration_ms = self._elapsed_ms()
         acts: HookEvents = ()
         if not tokens:
-            reply, acts = await agent.hooks.after_model(self._ctx, reply)
+            reply, acts = await self._after_model(reply)
             if has_failed(acts):
                 return self._fail(ModelFailure("hook", acts[-1].description, usage=reply.usage), acts)
         output, fault = self._output(reply)
@@ -108,6 +111,18 @@ class ModelCall(Job[CallModel]):
                 output_fault=fault,
             )
         )
+
+    async def _after_model(self, reply: Reply) -> tuple[Reply, HookEvents]:
+        """Hooks see the calls as they would run. Those that no hook changes are logged as written."""
+        tools = self._agent.rules.tools
+        shown = tuple(
+            mended_call(each, tools.get(each.tool)) if isinstance(each, ToolUse) else each
+            for each in reply.blocks
+        )
+        edited, acts = await self._agent.hooks.after_model(self._ctx, reply.replace(blocks=shown))
+        written = {encode(new): old for new, old in zip(shown, reply.blocks, strict=True) if new is not old}
+        blocks = tuple(written.get(encode(each), each) if written else each for each in edited.blocks)
+        return edited.replace(blocks=blocks), acts
 
     def _emit(self, kind: str, piece: str) -> None:
         if piece and not self._has_emitted:

@@ -5,7 +5,7 @@ import contextlib
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
@@ -13,21 +13,23 @@ from typing import Any, TypeVar
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.inputs import CallChecked
 from wakeline.kernel.log.commands import ToolReport
+from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.run.tool_calls import unknown_note
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError, Unavailable
-from wakeline.kernel.types.messages import Outcome, ToolResult
+from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
 from wakeline.store.scheduling import leases
 from wakeline.store.topics import Topic
 from wakeline.workers.agents.hooks.chain import HookEvents
 from wakeline.workers.common import forks
 from wakeline.workers.common.countdown import Countdown
-from wakeline.workers.common.logs import log
+from wakeline.workers.common.logs import log, log_call
 from wakeline.workers.common.user_code import USER_ERRORS, is_closing
 from wakeline.workers.jobs import descendants
 from wakeline.workers.jobs.base import Job, JobContext
 from wakeline.workers.tools.decorator import Tool
-from wakeline.workers.tools.results import render
+from wakeline.workers.tools.results.render import Rendered
 from wakeline.workers.tools.schema_validation import checked_arguments
 from wakeline.workers.tools.threads import Owner
 
@@ -37,6 +39,7 @@ _LOST = "its worker was lost while it ran"
 _NOT_BEGUN = "Not run: the call was given up before it began."
 _LATE_RESULT_SECONDS = 5
 _LOOK_SECONDS = 0.25
+_MAX_PROBLEMS = 10
 
 
 class _LeaseLapsed(Exception):
@@ -44,12 +47,18 @@ class _LeaseLapsed(Exception):
 
 
 class _CallJob(Job[E]):
+    _writes = False
+
     def __init__(self, job_context: JobContext, effect: E) -> None:
         self._use = effect.use
         self._thread: Future[Any] | None = None
         self._owner = Owner(effect.caller.tenant, job_context.lease.keys.session)
-        self._is_queued = False
-        super().__init__(job_context, effect, effect.use.call)
+        self._is_queued = self._returned = False
+        token = log_call.set(effect.use.call)  # Only the job's task keeps it.
+        try:
+            super().__init__(job_context, effect, effect.use.call)
+        finally:
+            log_call.reset(token)
 
     def _parse(self) -> tuple[Tool[..., Any], dict[str, Any]]:
         """Raises ToolError, in words for the model, if the call cannot run."""
@@ -59,8 +68,51 @@ class _CallJob(Job[E]):
         except ToolError:
             raise
         except USER_ERRORS as error:
-            log.error("Checking the arguments of `%s` raised an exception.", use.tool, exc_info=error)
+            self._log_exception("Checking the arguments of `%s` raised an exception", error)
             raise ToolError(f"Not run: checking the arguments raised {type(error).__name__}.") from None
+
+    def _log_exception(self, message: str, error: BaseException) -> None:
+        """The call's id is in the message too, since an app's own log format shows only that."""
+        log.error(f"{message} (%s).", self._use.tool, self._use.call, exc_info=error)
+
+    def _rendered(self, *, has_returned: bool = True) -> Rendered:
+        """Reading stops when the call is given up, unless the result is still to be reported."""
+        ctx, is_kept = self._ctx, self._ctx.cancelled or (self._writes and has_returned)
+        return Rendered(self._services.limits.max_tool_result_bytes, lambda: ctx.cancelled and not is_kept)
+
+    def _call_and_render(self, call: Callable[[], object]) -> object:
+        """For a plain function's thread. The loop goes on meanwhile, and a cursor can be read only there."""
+        value = call()
+        if type(value) is str or value is None or isinstance(value, Awaitable | AsyncIterator):
+            return value
+        return self._rendered(has_returned=not inspect.isgenerator(value)).read(value, may_raise=True)
+
+    async def _awaited(self, value: object) -> object:
+        """Await and render a result, unless its thread has. Text and None need no rendering yet."""
+        if inspect.isawaitable(value):
+            pid = os.getpid()
+            try:
+                value = await value
+            finally:
+                forks.end_if_forked(pid)
+        if value is None or type(value) in (str, Rendered):
+            return value
+        self._returned = not isinstance(value, AsyncIterator)
+        return await self._rendered().read_async(value, may_raise=True)
+
+    async def _content(self, value: object) -> tuple[Content, ...]:
+        if type(value) is str:
+            return (Text(storable_text(value)),)
+        rendered = value if type(value) is Rendered else await self._rendered().read_async(value)
+        if problems := rendered.problems:
+            log.warning(
+                "The result of `%s` (%s) has a placeholder for what the model cannot be shown. %s",
+                self._use.tool,
+                self._use.call,
+                " ".join(list(problems)[:_MAX_PROBLEMS]),
+                exc_info=next(filter(None, problems.values()), None),
+            )
+        return rendered.content
 
     @contextlib.contextmanager
     def _timed(self, spec: ToolSpec, time_out: Callable[[], object]) -> Iterator[None]:
@@ -105,7 +157,8 @@ class _CallJob(Job[E]):
         self, outcome: Outcome, value: object, acts: HookEvents = (), *, reconciled: bool = False
     ) -> ToolReport:
         hooks, use, duration_ms = self._agent.hooks, self._use, self._elapsed_ms()
-        content = render(value, self._services.limits.max_tool_result_bytes)
+        content = await self._content(value)
+        has_failed_here = outcome != "ok" and type(self._effect) is not RunAfterToolHooks
         if hooks.at["after_tool"]:
             result, edits = await hooks.after_tool(self._ctx, use, ToolResult(use.call, content, outcome))
             outcome, content, acts = result.outcome, result.content, acts + edits
@@ -114,10 +167,11 @@ class _CallJob(Job[E]):
             call=use.call,
             tool=use.tool,
             outcome=outcome,
-            content=content,
+            content=cut(content, self._services.limits.max_tool_result_bytes),
             duration_ms=duration_ms,
             reconciled=reconciled,
             acts=acts,
+            worker=self._services.worker_label if has_failed_here else "",
         )
 
 
@@ -169,16 +223,17 @@ class ReconcileJob(_CallJob[Reconcile]):
         found, tool = None, self._agent.code.tools.get(self._use.tool)
         try:
             if tool and tool._reconcile:
-                call = tool._bind_reconcile(self._ctx, self._parse()[1])
+                call = tool._reconcile.bind(self._ctx, self._parse()[1])
                 async with asyncio.timeout(None) as timeout:
                     with self._timed(tool._spec, lambda: timeout.reschedule(0)):
-                        found = call() if tool._reconcile_is_async else await self._in_thread(call)
-                        found = await found if inspect.isawaitable(found) else found
+                        in_thread = partial(self._call_and_render, call)
+                        found = call() if tool._reconcile.is_async else await self._in_thread(in_thread)
+                        found = await self._awaited(found)
         except USER_ERRORS as error:
             if not self._wanted or is_closing(error):
                 raise
             found = None
-            log.error("The lost call of `%s` could not be reconciled.", self._use.tool, exc_info=error)
+            self._log_exception("The lost call of `%s` could not be reconciled", error)
         if found is None:
             return self._finish(await self._report("unknown", unknown_note(_LOST)))
         return self._finish(await self._report("ok", found, reconciled=True))
@@ -199,7 +254,7 @@ class RunToolJob(_CallJob[RunTool]):
     def __init__(self, job_context: JobContext, effect: RunTool) -> None:
         self._spec = job_context.agent.rules.tools[effect.use.tool]
         self._writes = self._spec.effect == "write"
-        self._has_begun = self._returned = self._timed_out = False
+        self._has_begun = self._timed_out = False
         super().__init__(job_context, effect)
 
     def stop(self) -> None:
@@ -229,7 +284,7 @@ class RunToolJob(_CallJob[RunTool]):
                 if self._ctx.cancelled or not self._wanted:
                     raise
                 self._task.uncancel()
-            log.error("Tool `%s` raised an exception.", self._spec.name, exc_info=error)
+            self._log_exception("Tool `%s` raised an exception", error)
             outcome, value = self._no_result(f"it raised {type(error).__name__}")
         finally:
             self._returned = True
@@ -252,7 +307,7 @@ class RunToolJob(_CallJob[RunTool]):
             if self._writes and time.monotonic() >= lease.until:
                 raise _LeaseLapsed
             self._has_begun = True
-            return call()
+            return call() if tool._is_async else self._call_and_render(call)
 
         while True:
             try:
@@ -260,11 +315,7 @@ class RunToolJob(_CallJob[RunTool]):
                 break
             except _LeaseLapsed:
                 await self._check_lease()
-        pid = os.getpid()
-        try:
-            return await value if inspect.isawaitable(value) else value
-        finally:
-            forks.end_if_forked(pid)
+        return await self._awaited(value)
 
     @property
     def _may_have_run(self) -> bool:

@@ -1,13 +1,16 @@
 """The store, metrics and background tasks that a worker's sessions share."""
 
 import asyncio
+import socket
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.rules import WorkerRules
 from wakeline.kernel.types.errors import WakelineError
+from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.limits import Limits
 from wakeline.store.sessions import inbox
 from wakeline.store.store import Store
@@ -37,6 +40,11 @@ class Services:
     reads_prompts: bool = True
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     """The work in flight, which a stopping worker waits for."""
+
+    @cached_property
+    def worker_label(self) -> str:
+        """For events. They outlive the worker's heartbeat, which is what else would name its host."""
+        return f"{self.worker_id}@{storable_text(socket.gethostname())}"
 
     def spawn(
         self, work: Coroutine[Any, Any, None], on_done: Callable[[asyncio.Task[None]], None] | None = None

@@ -1,18 +1,28 @@
 """The `tool` decorator, which turns a function into something that a model can call."""
 
-import math
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
-from typing import Any, Generic, ParamSpec, TypeVar, get_args, overload
+from itertools import takewhile
+from types import CodeType, FrameType, MethodType
+from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
-from wakeline.kernel.types.definition import TOOL_NAME, EffectClass, ToolSpec
+from wakeline.kernel.types.definition import EffectClass, ToolSpec
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.common.context import ToolContext
-from wakeline.workers.tools.arguments import Arguments
-from wakeline.workers.tools.signature import Signature, name_of
+from wakeline.workers.common.logs import log
+from wakeline.workers.tools.arguments import Arguments, HintedArguments
+from wakeline.workers.tools.docstrings import split_docstring
+from wakeline.workers.tools.hints import locals_for
+from wakeline.workers.tools.libraries.adapt import adapt, with_options
+from wakeline.workers.tools.options import NO, TWO_MINUTES, WRITE, Options, given, spec_from
+from wakeline.workers.tools.reconciler import Reconciler
+from wakeline.workers.tools.schema_arguments import SchemaArguments
+from wakeline.workers.tools.signature import Signature
+from wakeline.workers.tools.wrappers import layers_of, name_of, within_reach
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,53 +31,102 @@ R = TypeVar("R")
 class Tool(Generic[P, R]):
     """A function with its schema and its crash rule, made by `tool`. It can still be called directly."""
 
-    def __init__(
-        self,
-        function: Callable[P, R],
-        *,
-        name: str | None,
-        description: str | None,
-        effect: EffectClass,
-        timeout: float,
-        sequential: bool,
-        approval: bool,
-        reconcile: Callable[..., Any] | None,
-        scope: Mapping[str, Any],
-    ) -> None:
-        if isinstance(function, Tool):
-            raise SetupError(f"`{function._spec.name}` is a tool already. To vary it, pass its `.function`.")
+    # With `__code__`, these make `inspect.iscoroutinefunction` true of an async tool. Decorators ask it.
+    __defaults__ = __kwdefaults__ = None
+
+    def __init__(self, target: Any, options: dict[str, Any], caller: FrameType | None) -> None:
+        """`options` are those that the caller has set. They replace the target's own.
+
+        With no `caller`, the target stands in a list of tools as it is.
+        """
+        function, own, wrapped = adapt(target, options) or (target, {}, target)
         if not callable(function):
-            raise SetupError("`tool` takes a function. Its options go by keyword, as in `@tool(name=...)`.")
-        name = name_of(function) if name is None else name
-        _check_options(name, effect, timeout)
-        if not isinstance(approval, bool):
             raise SetupError(
-                f"Tool `{name}`: `approval` is True or False. To ask for some calls, use a hook."
+                f"`tool` takes a function, and this is of type {type(target).__name__}. "
+                "Its options go by keyword, as in `@tool(name=...)`."
             )
-        signature = Signature(function, f"Tool `{name}`", scope)
-        documented, descriptions = signature.documentation()
-        self._arguments = Arguments(signature, descriptions)
-        self._context_parameter = signature.context_parameter
-        self._reconciler = None if reconcile is None else _reconciler(reconcile, signature, effect, scope)
+        inner = _tool_under(wrapped)
+        if inner and inner is target:
+            function = with_options(inner.function, options)
+        elif inner and inner._spec.kind != "function":
+            raise SetupError(f"`{inner._spec.name}` is answered by a person, so a wrapper would never run.")
+        inherited = dict(inner._options) if inner else {}
+        if options.get("effect", "write") != "write":
+            inherited.pop("reconcile", None)
+        options = inherited | own | options
+        spec = spec_from(options.get("name", name_of(function)), options)
+        scope = inner._signature.scope if inner else locals_for(layers_of(function)[-1], caller)
+        signature = Signature(function, f"Tool `{spec.name}`", scope)
+        # A given schema has no place for what the docstring says of the parameters.
+        names = () if "parameters" in options else signature.names
+        documented, descriptions = split_docstring(inspect.getdoc(signature.code) or "", names)
 
         update_wrapper(self, function, updated=())
-        self.function = function
-        self._reconcile = reconcile
-        self._is_async = signature.is_async
-        self._reconcile_is_async = self._reconciler is not None and self._reconciler.is_async
-        self._spec: ToolSpec = ToolSpec(
-            name,
-            storable_text(documented if description is None else description),
-            self._arguments.schema,
-            effect,
-            bool(sequential),
-            math.ceil(timeout * 1000),
-            reconcile is not None,
-            approval,
+        self.__name__ = name_of(target) if wrapped is target else spec.name
+        self.function: Callable[P, R] = function
+        self._options: dict[str, Any] = options
+        self._signature: Signature = signature
+        self._arguments: Arguments = (
+            SchemaArguments(signature, options["parameters"])
+            if "parameters" in options
+            else HintedArguments(signature, descriptions)
         )
+        self._spec: ToolSpec = spec.replace(
+            description=storable_text(options.get("description", documented)),
+            parameters=self._arguments.schema,
+            kind=inner._spec.kind if inner else "function",
+        )
+        self._is_async = signature.is_async
+        if "approval" not in options and inner is not target:
+            for called in _called_by(wrapped):
+                self._check_direct_call(name_of(wrapped), called, is_bare=caller is None)
+        self._reconcile = (
+            Reconciler(options["reconcile"], signature, self._spec) if "reconcile" in options else None
+        )
+
+    @staticmethod
+    def from_schema(
+        function: Callable[..., Any],
+        /,
+        *,
+        parameters: Mapping[str, Any],
+        name: str | None = None,
+        description: str | None = None,
+        effect: EffectClass = WRITE,
+        timeout: float = TWO_MINUTES,
+        sequential: bool = NO,
+        approval: bool = NO,
+        reconcile: Callable[..., Any] | None = None,
+    ) -> "Tool[..., Any]":
+        """Make a tool whose arguments are described by the JSON Schema `parameters`. See `tool` for the rest.
+
+        The function gets the JSON values by keyword, and the `ToolContext` if it has a parameter for it.
+        """
+        options = given(
+            parameters=parameters,
+            name=name,
+            description=description,
+            effect=effect,
+            timeout=timeout,
+            sequential=sequential,
+            approval=approval,
+            reconcile=reconcile,
+        )
+        return Tool(function, options, sys._getframe(1))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """A tool that is declared on a method binds as the method would."""
+        return MethodType(self, instance) if instance is not None and self._signature.instance else self
+
+    @property
+    def __code__(self) -> CodeType:
+        return (_coroutine if self._is_async else _routine).__code__
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return f"<Tool {self._spec.name} ({self._spec.effect})>"
@@ -76,63 +135,52 @@ class Tool(Generic[P, R]):
         """A model's arguments as new objects of the hinted types. Raises ToolError if they do not fit."""
         return self._arguments.parse(arguments)
 
-    def _bind(self, ctx: ToolContext, parsed: dict[str, Any]) -> Callable[[], R]:
+    def _bind(self, ctx: ToolContext, parsed: dict[str, Any]) -> Callable[[], Any]:
         """The function with its arguments bound."""
-        return _bound(self.function, self._context_parameter, ctx, parsed)
+        return self._signature.bind(self.function, ctx, parsed)
 
-    def _bind_reconcile(self, ctx: ToolContext, parsed: dict[str, Any]) -> Callable[[], Any]:
-        """`reconcile` with its arguments bound. They include the defaults that the tool's function used."""
-        if self._reconcile is None or self._reconciler is None:
-            raise SetupError(f"Tool `{self._spec.name}` has no `reconcile` function.")
-        arguments = self._arguments.defaults | parsed
-        if not self._reconciler.takes_any_keyword:
-            arguments = {name: arguments[name] for name in self._reconciler.parameters if name in arguments}
-        return _bound(self._reconcile, self._reconciler.context_parameter, ctx, arguments)
-
-
-@overload
-def tool(
-    function: Callable[P, R],
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    effect: EffectClass = "write",
-    timeout: float = 120,
-    sequential: bool = False,
-    approval: bool = False,
-    reconcile: Callable[..., Any] | None = None,
-) -> Tool[P, R]: ...
+    def _check_direct_call(self, name: str, called: "Tool[..., Any]", is_bare: bool) -> None:
+        """A direct call asks nobody. A new tool may make one, but not a stand-in for the old."""
+        is_namesake = name == name_of(called) or self._spec.name == called._spec.name
+        problem = (
+            f"{self._signature.label} calls the tool `{called._spec.name}` directly, so without that tool's "
+            "`approval` and other options. Wrap it with `functools.wraps` or `functools.partial` to keep "
+            "them, or say what you want with `tool(..., approval=...)`."
+        )
+        if called._spec.approval and not (is_bare or is_namesake or name == "<lambda>"):
+            log.warning("%s", problem)
+        elif called._spec.approval or (is_bare and is_namesake and called._options):
+            raise SetupError(problem)
 
 
 @overload
-def tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    effect: EffectClass = "write",
-    timeout: float = 120,
-    sequential: bool = False,
-    approval: bool = False,
-    reconcile: Callable[..., Any] | None = None,
-) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[P, R], /, **options: Unpack[Options]) -> Tool[P, R]: ...  # type: ignore[overload-overlap]
 
 
-def tool(
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+
+
+@overload
+def tool(function: object, /, **options: Unpack[Options]) -> Tool[..., Any]: ...
+
+
+def tool(  # type: ignore[misc]
     function: Callable[..., Any] | None = None,
     /,
     *,
     name: str | None = None,
     description: str | None = None,
-    effect: EffectClass = "write",
-    timeout: float = 120,
-    sequential: bool = False,
-    approval: bool = False,
+    effect: EffectClass = WRITE,
+    timeout: float = TWO_MINUTES,
+    sequential: bool = NO,
+    approval: bool = NO,
     reconcile: Callable[..., Any] | None = None,
 ) -> Any:
     """Make a plain or async function a tool. Its schema comes from its hints and its docstring.
 
-    A parameter hinted as `ToolContext` is filled in by the worker, and hidden from the model.
+    A parameter hinted as `ToolContext` is filled in by the worker, and hidden from the model. Given a tool,
+    a wrapper of one or another library's tool object, it keeps the options that are not set here.
 
     Args:
         name: What the model calls it. The default is the function's name.
@@ -146,8 +194,7 @@ def tool(
             take the context and any of the tool's arguments by name. It returns the real result, or
             None when it cannot tell.
     """
-    declare = partial(
-        Tool,
+    options = given(
         name=name,
         description=description,
         effect=effect,
@@ -155,50 +202,40 @@ def tool(
         sequential=sequential,
         approval=approval,
         reconcile=reconcile,
-        # Postponed hints may name types that are local to the caller.
-        scope=sys._getframe(1).f_locals,
     )
+    # Postponed hints may name types that are local to the caller.
+    declare = partial(Tool[..., Any], options=options, caller=sys._getframe(1))
     return declare if function is None else declare(function)
 
 
-def _check_options(name: object, effect: object, timeout: object) -> None:
-    if not isinstance(name, str) or not TOOL_NAME.fullmatch(name):
+def as_tool(target: Any) -> Tool[..., Any]:
+    """What stands in a list of `tools`, ready to be called. A bare function is a `write` tool."""
+    made = target if _is_tool(target) else Tool[..., Any](target, {}, None)
+    if made._signature.instance:
         raise SetupError(
-            f"{name!r} cannot name a tool: providers take 1 to 64 ASCII letters, digits, `_` and `-`. "
-            "Give it another with `tool(name=...)`."
+            f"{made._signature.label} is a method with no instance. Write `instance.method`. "
+            "If a decorator hides the instance, call it from another method."
         )
-    if effect not in get_args(EffectClass):
-        raise SetupError(f'Tool `{name}` has the effect {effect!r}. Use "read", "idempotent" or "write".')
-    check_timeout(f"Tool `{name}`", timeout)
+    return made
 
 
-def check_timeout(owner: str, timeout: object) -> None:
-    # The upper bound keeps the milliseconds exact wherever JSON numbers are floats.
-    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < 1e12:
-        raise SetupError(f"{owner} has the timeout {timeout!r}. Give a finite number of seconds above 0.")
+def _is_tool(value: object) -> bool:
+    """Not `isinstance`, which a proxy such as wrapt's passes. Its wrapper would then never run."""
+    return issubclass(type(value), Tool)
 
 
-def _reconciler(
-    reconcile: Callable[..., Any], of_tool: Signature, effect: EffectClass, scope: Mapping[str, Any]
-) -> Signature:
-    label = f"{of_tool.label}: `reconcile`"
-    if effect != "write":
-        raise SetupError(f'{label} is only for "write" tools; others just run again. Remove it.')
-    if not callable(reconcile):
-        raise SetupError(f"{label} must be a function, not {type(reconcile).__name__}.")
-    signature = Signature(reconcile, label, scope)
-    for name, parameter in signature.parameters.items():
-        if name not in of_tool.parameters and parameter.default is parameter.empty:
-            raise SetupError(
-                f"{label} needs `{name}`, which the tool does not take. "
-                f"It may take a ToolContext and any of: {', '.join(of_tool.parameters) or 'nothing else'}."
-            )
-    return signature
+def _tool_under(function: object) -> Tool[..., Any] | None:
+    return next(filter(_is_tool, layers_of(function)), None)
 
 
-def _bound(
-    function: Callable[..., R], context_parameter: str | None, ctx: ToolContext, arguments: dict[str, Any]
-) -> Callable[[], R]:
-    if context_parameter is None:
-        return partial(function, **arguments)
-    return partial(function, **{**arguments, context_parameter: ctx})
+def _called_by(function: object) -> list[Tool[..., Any]]:
+    """The tools that it may call, other than the one that it wraps. That one's own code has been checked."""
+    layers = layers_of(function)
+    reached = map(_tool_under, within_reach(list(takewhile(lambda each: not _is_tool(each), layers))))
+    return [each for each in reached if each and not any(each is layer for layer in layers)]
+
+
+def _routine(*args: Any, **kwargs: Any) -> None: ...
+
+
+async def _coroutine(*args: Any, **kwargs: Any) -> None: ...

@@ -27,6 +27,10 @@ class Definitions:
     def add(self, scope: str, named: dict[str, JsonObject]) -> None:
         self._schemas.update({scope + name: schema for name, schema in named.items()})
 
+    def followed(self, schema: JsonObject) -> JsonObject:
+        """What the schema refers to, or else itself."""
+        return self._schemas.get(schema.get("$ref", ""), schema)
+
     def compact(self, root: JsonObject) -> JsonObject:
         """`root` with every reference inlined, but for recursive types, which go under `$defs`."""
         names: dict[str, str] = {}
@@ -93,6 +97,10 @@ def _portable(schema: JsonObject) -> JsonObject:
     if schema.get("type") == "array" and not isinstance(schema.get("items"), dict):
         # OpenAI refuses an array without an `items` schema. `maxItems` already closes a tuple.
         schema["items"] = {}
+    is_set = any(each.get("uniqueItems") for each in (schema, *schema.get("anyOf", ())))
+    if is_set and isinstance(schema.get("default"), list):
+        # Every process must arrive at the same definition.
+        schema["default"] = sorted(schema["default"], key=repr)
     if schema.get("required") == []:
         del schema["required"]
     return schema

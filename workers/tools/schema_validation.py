@@ -1,6 +1,6 @@
-"""Validates values against an untrusted JSON Schema, and defines tools that have only such a schema."""
+"""Validates values against a JSON Schema, which need not be trusted."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
@@ -11,8 +11,6 @@ from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.messages import JsonObject
-from wakeline.workers.common.context import ToolContext
-from wakeline.workers.tools.decorator import Tool
 
 _MAX_CHARS = 500
 # A schema that refers to itself twice takes twice as long for each level of the value.
@@ -20,18 +18,52 @@ _MAX_REFERENCES = 10_000
 _followed: ContextVar[Iterator[int]] = ContextVar("followed")
 
 
-def validation_error(schema: JsonObject, value: Any) -> str | None:
-    """Why the value is invalid, or None. A value passes if it cannot be checked, or would take too long."""
+def validation_error(schema: JsonObject, value: Any, *, is_trusted: bool = False) -> str | None:
+    """Why the value is invalid, or None.
+
+    Unless the schema is trusted, patterns are skipped, and a value passes if it cannot be checked, or would
+    take too long.
+    """
+    from jsonschema import Draft202012Validator, validators
     from jsonschema.exceptions import best_match
     from referencing import Registry
 
     _followed.set(iter(range(_MAX_REFERENCES)))
+    validator = validators.validator_for(schema, Draft202012Validator) if is_trusted else _validator()
     try:
         # An empty registry fetches nothing.
-        error = best_match(_validator()(schema, registry=Registry()).iter_errors(value))
+        error = best_match(validator(schema, registry=Registry()).iter_errors(value))
     except Exception:
+        if is_trusted:
+            raise
         return None
     return None if error is None else storable_text(f"{error.json_path}: {error.message}"[:_MAX_CHARS])
+
+
+def can_check_patterns(schema: JsonObject) -> bool:
+    from jsonschema import Draft202012Validator as Validator
+
+    meta = Validator(Validator.META_SCHEMA, format_checker=Validator.FORMAT_CHECKER)
+    return not any(each.validator_value == "regex" for each in meta.iter_errors(schema))
+
+
+def dangling_reference(schema: JsonObject) -> str | None:
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    root = Resource.from_contents(schema, DRAFT202012)
+    unseen = [(root, Registry[Any]().resolver_with_root(root))]
+    while unseen:
+        resource, resolver = unseen.pop()
+        if isinstance(resource.contents, dict):
+            try:
+                resolver.lookup(resource.contents.get("$ref", "#"))
+            except Unresolvable:
+                return str(resource.contents["$ref"])
+            inside = [each for each in resource.subresources() if isinstance(each.contents, dict)]
+            unseen += [(each, resolver.in_subresource(each)) for each in inside]
+    return None
 
 
 @cache
@@ -65,17 +97,3 @@ def checked_arguments(spec: ToolSpec, arguments: JsonObject) -> JsonObject:
     if fault := validation_error(spec.parameters, arguments):
         raise ToolError(f"The arguments do not fit the tool's schema. {fault}")
     return msgspec.json.decode(msgspec.json.encode(arguments), type=JsonObject)
-
-
-class SchemaTool(Tool[..., Any]):
-    """A tool defined by a JSON Schema. `function` gets the context, and the arguments as a dict."""
-
-    def __init__(self, spec: ToolSpec, function: Callable[[ToolContext, JsonObject], Awaitable[Any]]) -> None:
-        self._spec, self.function = spec, function
-        self._is_async, self._reconcile = True, None
-
-    def _parse(self, arguments: JsonObject) -> dict[str, Any]:
-        return checked_arguments(self._spec, arguments)
-
-    def _bind(self, ctx: ToolContext, parsed: dict[str, Any]) -> Callable[[], Any]:
-        return partial(self.function, ctx, parsed)

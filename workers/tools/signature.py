@@ -1,43 +1,68 @@
-"""Reads a tool function's parameters, type hints and docstring."""
+"""Reads a tool function's parameters and type hints, and calls it by them."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
-import docstring_parser
-
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common.context import ToolContext
+from wakeline.workers.tools import wrappers
+from wakeline.workers.tools.hints import Scope, choices_of, is_context
 
 
 class Signature:
-    """`parameters` leaves out the context, `**kwargs` and what a partial has fixed.
+    """`parameters` leaves out the context, `**kwargs`, and what partials and bound methods have `fixed`.
 
-    `label` starts error messages. `scope` holds the local names that postponed hints may use.
+    `label` starts error messages. `instance` names the parameter of a method that is not bound yet.
     """
 
-    def __init__(self, function: Callable[..., Any], label: str, scope: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], label: str, scope: Scope) -> None:
         self.label = label
-        self._code, fixed = _unwrapped(function)
+        layers = wrappers.layers_of(function)
+        self.code, self.fixed = layers[-1], wrappers.fixed_arguments(layers)
         try:
-            declared = inspect.signature(function).parameters.values()
+            declared = wrappers.parameters_of(function).values()
         except (TypeError, ValueError) as error:
             raise SetupError(f"{label} has no signature to read. Wrap it in a function of yours.") from error
-        self._globals = getattr(self._code, "__globals__", {})
-        is_local = "<locals>" in getattr(self._code, "__qualname__", "")
+        self._globals = getattr(
+            self.code.__init__ if inspect.isclass(self.code) else self.code, "__globals__", {}
+        )
+        *outer, _ = getattr(self.code, "__qualname__", "").split(".")
         # ToolContext is often imported for type checkers only.
-        self._locals = {"ToolContext": ToolContext, **(scope if is_local else {})}
-        self.is_async = _is_async(function)
-        if inspect.isgeneratorfunction(self._code) or inspect.isasyncgenfunction(self._code):
-            raise SetupError(f"{label} is a generator. Collect its items and return them as one value.")
+        self.scope = {"ToolContext": ToolContext, **scope}
+        self.is_async = wrappers.is_async(function)
 
-        self.context_parameter: str | None = None
+        self.names = {*self.fixed, *(each.name for each in declared)}
+        free = [each for each in declared if each.name not in self.fixed or each.kind is each.VAR_KEYWORD]
+        self.instance = free.pop(0).name if free and _is_instance(free[0], outer) else None
+        self._by_position = [each for each in free if each.kind is each.POSITIONAL_ONLY]
+        self._context_parameter: str | None = None
         self.takes_any_keyword = False
         self.parameters: dict[str, inspect.Parameter] = {}
-        for position, parameter in enumerate(each for each in declared if each.name not in fixed):
-            self._take(parameter, is_first=position == 0)
+        for parameter in free:
+            self._take(parameter)
+        is_by_position = any(each.name == self._context_parameter for each in self._by_position)
+        self._context_keyword = None if is_by_position else self._context_parameter
+
+    def takes(self, name: str) -> bool:
+        """Whether a model may give an argument of this name."""
+        is_reserved = name == self._context_keyword or name in self.fixed
+        return name in self.parameters or (self.takes_any_keyword and not is_reserved)
+
+    def bind(
+        self, function: Callable[..., Any], ctx: ToolContext, arguments: dict[str, Any]
+    ) -> Callable[[], Any]:
+        keywords, context = dict(arguments), self._context_parameter
+        first = [
+            ctx if each.name == context else keywords.pop(each.name, each.default)
+            for each in self._by_position
+        ]
+        if self._context_keyword:
+            keywords[self._context_keyword] = ctx
+        return partial(function, *first, **keywords)
 
     def hint_of(self, parameter: inspect.Parameter) -> Any:
         """Resolve one parameter's hint alone, so that an unresolvable return type does no harm."""
@@ -45,73 +70,54 @@ class Signature:
             return Any
         annotated = SimpleNamespace(__annotations__={"hint": parameter.annotation})
         try:
-            return get_type_hints(annotated, self._globals, self._locals, include_extras=True)["hint"]
+            return get_type_hints(annotated, self._globals, self.scope, include_extras=True)["hint"]
         except (NameError, AttributeError, SyntaxError, TypeError) as error:
             raise SetupError(
                 f"{self.label}: the hint of `{parameter.name}` cannot be resolved: {error}. "
                 "Define or import the type above the tool, and not under `TYPE_CHECKING`."
             ) from error
 
-    def documentation(self) -> tuple[str, dict[str, str]]:
-        """The docstring's description, and those of its parameters."""
-        parsed = docstring_parser.parse(inspect.getdoc(self._code) or "")
-        descriptions = {
-            each.arg_name: " ".join(each.description.split()) for each in parsed.params if each.description
-        }
-        return (parsed.description or "").strip(), descriptions
-
-    def _take(self, parameter: inspect.Parameter, is_first: bool) -> None:
+    def _take(self, parameter: inspect.Parameter) -> None:
         name = parameter.name
-        is_bare_first = is_first and parameter.annotation is parameter.empty
         if parameter.kind is parameter.VAR_KEYWORD:
             self.takes_any_keyword = True
         elif parameter.kind is parameter.VAR_POSITIONAL:
             raise SetupError(
-                f"{self.label} takes `*{name}`, but arguments come by name. Take a list instead."
+                f"{self.label} takes `*{name}`, but arguments come by name. Take a list instead. "
+                "If a decorator does this, give it `functools.wraps`."
             )
-        elif parameter.kind is parameter.POSITIONAL_ONLY:
-            raise SetupError(f"{self.label} takes `{name}` by position only. Remove the `/`.")
-        elif is_bare_first and name in ("self", "cls"):
-            raise SetupError(f"{self.label} is a method with no instance. Write `tool(instance.method)`.")
-        elif (is_bare_first and name == "ctx") or self._is_context(parameter):
-            if self.context_parameter is not None:
+        elif self._is_context(parameter):
+            if self._context_parameter is not None:
                 raise SetupError(f"{self.label} takes the ToolContext twice. Remove `{name}`.")
-            self.context_parameter = name
+            self._context_parameter = name
         else:
             self.parameters[name] = parameter
 
     def _is_context(self, parameter: inspect.Parameter) -> bool:
+        if parameter.annotation is parameter.empty:
+            return parameter.name == "ctx"
         try:
-            hint = self.hint_of(parameter)
+            choices = choices_of(self.hint_of(parameter))
         except SetupError:
             return False  # Reported later, if the hint is needed for a schema.
-        return hint in (ToolContext, ToolContext | None)
+        for cls in filter(is_context, choices):
+            if added := _added_by(cls):
+                raise SetupError(
+                    f"{self.label}: `{parameter.name}` would be a plain ToolContext, which has no `{added}`. "
+                    "Hint it as one, and keep your own values in `ctx.deps`."
+                )
+        return any(map(is_context, choices))
 
 
-def name_of(function: Callable[..., Any]) -> str:
-    while isinstance(function, partial) and not hasattr(function, "__name__"):
-        function = function.func
-    return getattr(function, "__name__", type(function).__name__)
+def _is_instance(first: inspect.Parameter, outer: list[str]) -> bool:
+    if first.annotation is first.empty:
+        return first.name in ("self", "cls")
+    return first.name == "self" and outer[-1:] not in ([], ["<locals>"])
 
 
-def _unwrapped(function: Any) -> tuple[Any, set[str]]:
-    """The function under any partials and decorators, and the keywords that the partials fix."""
-    fixed: set[str] = set()
-    while True:
-        if isinstance(function, partial):
-            fixed.update(function.keywords)
-            function = function.func
-        elif hasattr(function, "__wrapped__"):
-            function = function.__wrapped__
-        elif inspect.isroutine(function) or inspect.isclass(function):
-            return function, fixed
-        else:
-            return function.__call__, fixed
-
-
-def _is_async(function: Any) -> bool:
-    while isinstance(function, partial):
-        function = function.func
-    # A callable object is async if its `__call__` is, or, for a Tool, the function that it wraps.
-    called = function if inspect.isroutine(function) else getattr(function, "__wrapped__", function)
-    return any(map(inspect.iscoroutinefunction, (called, function.__call__)))
+def _added_by(subclass: type) -> str | None:
+    """A subclass may narrow hints, such as that of `deps`. Anything more would be missing in a call."""
+    known = {each.name for each in fields(ToolContext)}
+    own = [base for base in subclass.__mro__ if is_context(base) and base is not ToolContext]
+    names = [name for base in own for name in (*vars(base), *inspect.get_annotations(base))]
+    return next((name for name in names if not name.startswith("__") and name not in known), None)

@@ -72,7 +72,7 @@ class BoundAgent:
             reply_caps={slot: self._reply_caps(each) for slot, each in self.code.models.items()},
             is_down=self._is_down,
         )
-        self.hooks = HookChain(self.code.hooks, services.limits)
+        self.hooks = HookChain(self.code.hooks, services.limits, services.worker_label)
         # A resolver may make names up, and labels must stay bounded.
         self.metrics = AgentMetrics(
             services.metrics, definition if is_published else _NAMELESS, self.rules.version

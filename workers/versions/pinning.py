@@ -92,9 +92,10 @@ class Binder:
         raise MissingCode(f"the guard `{spec.guard}` of state `{state}`")
 
     def _output(self, pinned: Definition) -> OutputType | None:
-        if pinned.output_schema == self._own.output_schema:
-            return self._code.output
-        return None if pinned.output_schema is None else SchemaOutput(pinned.output_schema)
+        schema, own = pinned.output_schema, self._code.output
+        if schema is None:
+            return None
+        return own if own and own.has_schema(schema) else SchemaOutput(schema)
 
     async def _model(self, slot: str, name: str) -> Model:
         """A definition has only a model's name, so the settings come from a model of the same vendor."""

@@ -19,7 +19,10 @@ class ToolStarted(Event, kw_only=True, tag="tool_started"):
 
 
 class ToolExecuted(Event, kw_only=True, tag="tool_executed"):
-    """A call's result. `reconciled`: it was found by the tool's `reconcile` function."""
+    """A call's result. `reconciled`: it was found by the tool's `reconcile` function.
+
+    If the call failed on a worker, `worker` is `ID@HOST`. Its log has any traceback, under the call's id.
+    """
 
     call: Public[str]
     tool: Public[str]
@@ -27,6 +30,7 @@ class ToolExecuted(Event, kw_only=True, tag="tool_executed"):
     content: Conversational[tuple[Content, ...]]
     duration_ms: Public[int] = 0
     reconciled: Public[bool] = False
+    worker: str = ""
 
 
 class ToolBlocked(Event, kw_only=True, tag="tool_blocked"):
@@ -51,13 +55,17 @@ class ToolReportedLate(Event, kw_only=True, tag="tool_reported_late"):
 
 
 class HookActed(Event, kw_only=True, tag="hook_acted"):
-    """What a hook did. `action` is `edited`, `blocked`, `asked` (for approval), `supplied` or `raised`."""
+    """What a hook did. `action` is `edited`, `blocked`, `asked` (for approval), `supplied` or `raised`.
+
+    If it raised, `worker` is the `ID@HOST` whose log has the traceback.
+    """
 
     hook: Public[str]
     point: Public[HookPoint]
     action: Public[str]
     description: str
     call: Public[str | None] = None
+    worker: str = ""
 
 
 class ApprovalRequested(WaitOpened, kw_only=True, tag="approval_requested"):

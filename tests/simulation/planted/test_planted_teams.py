@@ -66,7 +66,7 @@ def a_resent_message_starts_a_second_child(monkeypatch):
 
 
 def a_childs_answer_is_dropped(monkeypatch):
-    @wrap(monkeypatch, session_messages, "render")
+    @wrap(monkeypatch, session_messages, "cut_for_inbox")
     def _(real, parts, limit):
         return (Text("Nothing."),)
 

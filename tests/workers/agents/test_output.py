@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
@@ -71,9 +72,9 @@ def test_answers_are_plain_values_that_fit_the_schema(hint, text, answer):
         (City, " ", "empty"),
         (City, f"<think>{OSLO}", "empty"),
         (City, "Oslo", "not valid JSON"),
-        (City, 'See [1]: {"name": 5}', r"Expected `str`, got `int` - at `\$.name`"),
+        (City, 'See [1]: {"name": 5}', "name: Input should be a valid string"),
         (City, f'{{"near": {OSLO}, "name": "Ber', "not valid JSON"),
-        (City, f"[{OSLO}]", "Expected `object`"),
+        (City, f"[{OSLO}]", "should be an object"),
         (City, f'{OSLO} or {{"name": "Rome"}}', "more than one"),
         (Trip, '{"stops": []}', "on: Field required"),
         (float | None, "NaN", "not valid JSON"),
@@ -92,7 +93,7 @@ def test_nesting_up_to_the_limit():
     assert str(OutputType(Any).parse(text)) == text
 
 
-@pytest.mark.parametrize("hint", [complex, City("Oslo"), {"type": "object"}, "City"])
+@pytest.mark.parametrize("hint", [Callable[[], int], City("Oslo"), {"type": "object"}, "City"])
 def test_what_is_no_json_type_is_refused(hint):
     with pytest.raises(SetupError, match="`output`"):
         OutputType(hint)

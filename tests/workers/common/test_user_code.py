@@ -1,6 +1,7 @@
 """Tools, hooks and models that raise oddly or never return."""
 
 import threading
+from dataclasses import dataclass
 
 import pydantic
 import pytest
@@ -53,17 +54,17 @@ async def test_what_is_no_exception_is_a_failure_like_any_other(serve, client):
 
 
 async def test_a_job_that_dies_without_a_result_is_treated_as_a_crash(serve, client, monkeypatch):
-    real, paid = tool_call.render, []
+    real, paid = tool_call.cut, []
 
-    def render_badly_once(*arguments):
-        monkeypatch.setattr(tool_call, "render", real)
+    def cut_badly_once(*arguments):
+        monkeypatch.setattr(tool_call, "cut", real)
         raise MemoryError
 
     @tool
     async def pay():
         paid.append(1)
 
-    monkeypatch.setattr(tool_call, "render", render_badly_once)
+    monkeypatch.setattr(tool_call, "cut", cut_badly_once)
     await serve(Agent("a", model=calling(call("pay")), tools=[pay]), lease=0.2)
 
     assert "unknown" in (await outcome(client, "a", "go")).text
@@ -129,6 +130,20 @@ async def test_a_pydantic_argument_is_not_coerced_past_a_hook(serve, client):
     async def wipe(request: Request):
         return "wiped"
 
-    await serve(Agent("a", model=calling(call("wipe", request={"force": "true"})), tools=[wipe]))
+    await serve(Agent("a", model=calling(call("wipe", request={"force": "yes"})), tools=[wipe]))
 
     assert "valid boolean" in (await outcome(client, "a", "go")).text
+
+
+async def test_only_the_type_of_a_validators_crash_is_told(serve, client):
+    @dataclass
+    class Fussy:
+        def __post_init__(self):
+            raise KeyError("secret")
+
+    def take(value: Fussy): ...
+
+    await serve(Agent("a", model=calling(call("take", value={})), tools=[take]))
+
+    text = (await outcome(client, "a", "go")).text
+    assert "raised KeyError" in text and "secret" not in text

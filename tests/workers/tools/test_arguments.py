@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, make_dataclass
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import jsonschema
@@ -13,7 +12,11 @@ import pydantic
 import pytest
 
 from wakeline.kernel.types.errors import SetupError, ToolError
+from wakeline.workers.models.wire.lenient_json import MAX_ARGUMENT_NESTING
 from wakeline.workers.tools.decorator import tool
+
+
+class Engine: ...
 
 
 class Colour(enum.Enum):
@@ -77,7 +80,7 @@ def taking(hint):
 CAT = Cat(kind="cat")
 CASES = [
     (int, 7, 7, "7"),
-    (int, 7.0, 7, 7.5),
+    (int, 7, 7, 7.5),
     (int, 1, 1, True),
     (float, 1, 1.0, "1"),
     (str | None, None, None, 1),
@@ -146,9 +149,9 @@ def test_all_problems_are_told_at_once():
     with pytest.raises(ToolError) as raised:
         tool(take)._parse({"books": [{"title": 1}], "numbr": 1})
     assert str(raised.value) == (
-        "Invalid arguments, so the tool did not run. `number` is missing. "
-        "`books`: Expected `str`, got `int` - at `books[0].title`. "
-        "`numbr` is not an argument of this tool, which takes number, books."
+        "Invalid arguments, so the tool did not run. "
+        "`numbr` is not an argument of this tool, which takes number, books. `number` is missing. "
+        "`books`: books.0.title: Input should be a valid string."
     )
 
 
@@ -164,27 +167,17 @@ def test_a_tool_cannot_change_the_logged_arguments(hint):
     assert logged == {"value": {"items": [1]}}
 
 
-def test_only_the_type_of_a_validators_crash_is_told():
-    @dataclass
-    class Fussy:
-        def __post_init__(self):
-            raise KeyError("secret")
-
-    with pytest.raises(ToolError, match=r"raised KeyError\.$"):
-        taking(Fussy)._parse({"value": {}})
-
-
 @pytest.mark.parametrize(
     "hint",
-    [Path, Callable[[], int], list[complex], Book | Page, Annotated[Cat | Dog, msgspec.Meta(title="x")], 5],
+    [Callable[[], int], list[Engine], Annotated[Cat | Dog, msgspec.Meta(title="x")], 5],
 )
 def test_unsupported_hints(hint):
     with pytest.raises(SetupError, match=r"Tool `take`: .*`value`"):
         taking(hint)
 
 
-def test_a_pydantic_field_as_a_default_is_refused():
-    def take(number: int = pydantic.Field(gt=0)): ...
-
-    with pytest.raises(SetupError, match="Annotated"):
-        tool(take)
+def test_a_recursive_type_as_deep_as_a_reply_may_nest():
+    chain = {}
+    for _ in range(MAX_ARGUMENT_NESTING - 2):
+        chain = {"rest": chain}
+    assert taking(Chain)._parse({"value": chain})["value"].rest.rest

@@ -4,11 +4,16 @@ import functools
 import subprocess
 import sys
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING
 
 import pytest
 
+from tests.support.models import calling
+from tests.support.waiting import outcome
+from wakeline import Agent
 from wakeline.kernel.types.errors import SetupError
+from wakeline.testing import call
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.decorator import tool
 
@@ -40,7 +45,10 @@ def pay(ctx: ToolContext, cents: int, currency: str = "EUR") -> Decimal:
 def test_a_bare_tool():
     declared = tool(pay)
     spec = declared._spec
-    assert (spec.name, spec.description) == ("pay", "Pay money back.\n\nOnly once.")
+    assert (spec.name, spec.description) == (
+        "pay",
+        "Pay money back.\n\nOnly once.\n\nReturns:\n    A receipt.",
+    )
     assert (spec.effect, spec.timeout_ms, spec.sequential, spec.reconciles) == (
         "write",
         120_000,
@@ -131,8 +139,8 @@ def test_a_decorated_function_keeps_its_schema():
 )
 def test_reconcile_gets_what_it_asks_for(reconcile, expected):
     declared = tool(pay, reconcile=reconcile)
-    assert declared._spec.reconciles and not declared._reconcile_is_async
-    assert declared._bind_reconcile(CTX, {"cents": 5})() == expected
+    assert declared._spec.reconciles and not declared._reconcile.is_async
+    assert declared._reconcile.bind(CTX, {"cents": 5})() == expected
 
 
 async def test_reconcile_may_be_async_or_a_tool():
@@ -141,8 +149,8 @@ async def test_reconcile_may_be_async_or_a_tool():
 
     for reconcile in (look_up, tool(look_up)):
         declared = tool(pay, reconcile=reconcile)
-        assert declared._reconcile_is_async
-        assert await declared._bind_reconcile(CTX, {"cents": 5})() == ("c", 5)
+        assert declared._reconcile.is_async
+        assert await declared._reconcile.bind(CTX, {"cents": 5})() == ("c", 5)
 
 
 @pytest.mark.parametrize(
@@ -163,12 +171,20 @@ def test_bad_options(options, message):
         tool(pay, **options)
 
 
-def generator():
-    yield
+def generator(count: int):
+    yield from range(count)
 
 
-async def async_generator():
-    yield
+async def async_generator(count: int):
+    for each in range(count):
+        yield each
+
+
+@pytest.mark.parametrize("function", [generator, async_generator])
+async def test_a_generators_items_are_its_result(serve, client, function):
+    await serve(Agent("a", model=calling(call(function.__name__, count=3)), tools=[function]))
+
+    assert (await outcome(client, "a", "go")).text == "[0,1,2]"
 
 
 def unresolved(amount: Decimal): ...
@@ -182,14 +198,9 @@ def two_contexts(ctx, again: ToolContext): ...
     [
         (lambda *items: None, r"\*items"),
         (lambda **options: None, "Name each argument"),
-        (lambda x, /: None, "by position only"),
-        (lambda self: None, "instance.method"),
-        (generator, "generator"),
-        (async_generator, "generator"),
         (unresolved, "`amount`.*Decimal.*TYPE_CHECKING"),
         (two_contexts, "twice"),
         ("read", "by keyword"),
-        (tool(pay), "a tool already"),
     ],
 )
 def test_bad_functions(function, message):
@@ -202,10 +213,58 @@ def test_optional_libraries_are_not_imported_unasked():
 import sys
 from wakeline.workers.agents import output
 from wakeline.workers.agents import skills
-from wakeline.workers.tools import results
+from wakeline.workers.tools.results.render import Rendered
 skills.read_skill_tool([])._parse({"name": "x"})
 output.OutputType(list[int]).parse("[1]")
-results.render([object()], 100)
-print([name for name in ("pydantic", "yaml") if name in sys.modules])
+Rendered(100).read([object(), {"a": [1.5, None]}])
+print([name for name in ("pydantic", "yaml", "numpy", "pandas") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_arguments_by_position_only():
+    def cut(ctx: ToolContext, text: str, start: int = 1, end: int = 3, /, *, is_upper: bool = False):
+        return ctx, text[start:end], is_upper
+
+    assert run(tool(cut), text="words", end=4, is_upper=True) == (CTX, "ord", True)
+
+
+def test_a_wrapper_resolves_postponed_hints_where_the_tool_did():
+    def declare():
+        @dataclass
+        class Point:
+            x: int
+
+        @dataclass
+        class Line:
+            ends: list[Point]
+
+        @tool
+        def draw(line: Line):
+            return line.ends[0].x
+
+        return draw
+
+    assert run(tool(functools.partial(declare())), line={"ends": [{"x": 1}]}) == 1
+
+
+@dataclass
+class Entry:
+    on: date
+
+
+class Diary:
+    def add(self, on: date):
+        return on
+
+
+def test_the_callers_names_do_not_hide_those_of_what_was_defined_elsewhere():
+    def declare(date):
+        @tool
+        def add(entry: Entry):
+            return entry.on
+
+        return add, tool(Diary().add)
+
+    local, method = declare(str)
+    assert run(local, entry={"on": "2026-01-01"}) == run(method, on="2026-01-01") == date(2026, 1, 1)

@@ -24,6 +24,7 @@ from wakeline.client.session_handle import SessionHandle
 from wakeline.kernel.admission.run_options import decision_of
 from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.log.events import ApprovalRequested
+from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.projections.approvals import Approval
 from wakeline.workers.common import settings
@@ -150,7 +151,8 @@ def _difference(first: FirstDecision, second: Decision) -> str | None:
     if first.decision != second.decision:
         return ""
     if first.decision == "answer":
-        return None if first.result in (None, second.result) else ", with another text"
+        logged = cut(second.result, settings.limits_from(None).max_tool_result_bytes)
+        return None if first.result in (None, second.result, logged) else ", with another text"
     own = first.request.arguments
     ran, wanted = (own if each.arguments is None else each.arguments for each in (first, second))
     return None if ran == wanted else ", with its own arguments" if first.arguments is None else ""

@@ -10,12 +10,13 @@ from wakeline.workers.common.logs import add_log_context
 
 _PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/]{1,1024}(?=@)|([?&]password=)[^\s&'\"]+")
 _PLAIN_NAME = re.compile(r"[\w.:/@-]+", re.ASCII)
+_CONTEXT = ("session", "run", "call")
 # They log each request's URL and headers, which may hold a key.
 _NOISY_LOGGERS = ("httpx", "httpcore")
 
 
 def start_logging(level: str | None, form: str | None) -> None:
-    """Configures the root logger, so that the app's own records get their session and run too."""
+    """Configures the root logger, so that the app's own records get their session, run and call too."""
     handler = logging.StreamHandler()
     handler.addFilter(add_log_context)
     handler.setFormatter(JsonLines() if form == "json" else TextLines())
@@ -35,7 +36,7 @@ class TextLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = _fields(self, record)
         line = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname:<7} "
-        where = [f"{name}={_quoted(fields[name])}" for name in ("session", "run") if name in fields]
+        where = [f"{name}={_quoted(fields[name])}" for name in _CONTEXT if name in fields]
         line += f"[{' '.join(where)}] " if where else ""
         rest = [f"  | {each}" for each in str(fields.get("exception", "")).splitlines()]
         return "\n".join(map(one_line, [f"{line}{fields['message']}", *rest]))
@@ -57,7 +58,7 @@ def _fields(formatter: logging.Formatter, record: logging.LogRecord) -> dict[str
         "pid": record.process,
         "message": without_passwords(record.getMessage()),
     }
-    for name in ("session", "run"):
+    for name in _CONTEXT:
         if (value := getattr(record, name, None)) is not None:
             fields[name] = str(value)
     if record.exc_info:

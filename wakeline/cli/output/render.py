@@ -157,7 +157,8 @@ def details(event: ev.Event) -> str:
         case ev.ToolBlocked():
             return f"{event.tool} blocked by {event.hook}: {one_line(event.reason, EXCERPT)}"
         case ev.HookActed():
-            return f"{event.hook} {event.action} at {event.point}: {one_line(event.description, EXCERPT)}"
+            point = f"{event.point} ({_where(event)})" if event.worker else event.point
+            return f"{event.hook} {event.action} at {point}: {one_line(event.description, EXCERPT)}"
         case ev.GuardsChecked():
             return f"{event.state}: none opened {event.check} the reply"
         case ev.StateChanged():
@@ -257,7 +258,14 @@ def _tool_result(event: ev.ToolExecuted | ev.ToolReportedLate) -> str:
     facts = [event.outcome, *(["reconciled"] if type(event) is ev.ToolExecuted and event.reconciled else [])]
     if event.duration_ms:
         facts.append(time_text(event.duration_ms))
+    if type(event) is ev.ToolExecuted and event.worker:
+        facts.append(_where(event))
     return f"{event.tool} ({', '.join(facts)}): {_blocks(event.content)}"
+
+
+def _where(event: ev.ToolExecuted | ev.HookActed) -> str:
+    """Which worker's log to search, and for what."""
+    return f"{event.call or event.run} on worker {event.worker}"
 
 
 def _blocks(blocks: Iterable[Block]) -> str:

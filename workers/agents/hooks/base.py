@@ -54,7 +54,10 @@ class Hook:
         return None
 
     def after_tool(self, ctx: ToolContext, call: ToolUse, result: ToolResult, /) -> Answer[ToolResult | str]:
-        """Return `result.replace(content=...)`, or a string to replace the content."""
+        """Return `result.replace(content=...)`, or a string to replace the content.
+
+        The result is whole here. It is cut to `max_tool_result_bytes` after the last hook.
+        """
         return None
 
     def on_error(self, ctx: ToolContext, failure: Failure, /) -> Answer[None]:

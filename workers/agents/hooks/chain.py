@@ -60,8 +60,8 @@ class HookFailed(Exception):
 
 
 class HookChain:
-    def __init__(self, hooks: Sequence[Hook], limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, hooks: Sequence[Hook], limits: Limits, worker: str) -> None:
+        self._limits, self._worker = limits, worker
         self.at: dict[HookPoint, list[tuple[str, Callable[..., Any]]]] = {point: [] for point in _POINTS}
         for hook, spec in zip(hooks, map(hook_spec, hooks), strict=True):
             for point in spec.points:
@@ -109,13 +109,12 @@ class HookChain:
     async def after_tool(
         self, ctx: ToolContext, use: ToolUse, result: ToolResult
     ) -> tuple[ToolResult, HookEvents]:
-        limit_bytes = self._limits.max_tool_result_bytes
         result, acts = await self._edit(
             "after_tool",
             ctx,
             result,
             lambda value: (copy_as(use, ToolUse), value),
-            lambda value, answer: edits.edited_result(value, answer, limit_bytes),
+            edits.edited_result,
         )
         return result.replace(content=_WITHHELD) if has_failed(acts) else result, acts
 
@@ -154,7 +153,8 @@ class HookChain:
                 fault = f"took more than {self._limits.hook_seconds:g} s (hook_seconds)"
             message = f"Hook `{name}` {fault} in `{point}`."
             log.error("%s", message, exc_info=error)
-            raise HookFailed(_act(ctx, name, point, "raised", message)) from None
+            act = _act(ctx, name, point, "raised", message)
+            raise HookFailed(msgspec.structs.replace(act, worker=self._worker)) from None
 
     async def _edit(
         self,

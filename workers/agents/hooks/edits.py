@@ -9,7 +9,6 @@ from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.json_values import storable, storable_text
 from wakeline.kernel.types.messages import Block, Message, Reply, Text, ToolResult
 from wakeline.kernel.types.request import ModelRequest
-from wakeline.workers.tools.results import render
 
 T = TypeVar("T")
 
@@ -68,14 +67,17 @@ def edited_reply(before: Reply, answer: Any) -> Reply:
     return reply
 
 
-def edited_result(before: ToolResult, answer: Any, limit_bytes: int) -> ToolResult:
+def edited_result(before: ToolResult, answer: Any) -> ToolResult:
+    if id(answer) == id(before):  # It is frozen, and may be large.
+        return before
     if isinstance(answer, str):
-        return before if answer == before.text else before.replace(content=render(answer, limit_bytes))
+        text = storable_text(str.__str__(answer))
+        return before if text == before.text else before.replace(content=(Text(text),))
     _expect(answer, ToolResult, "a ToolResult or a string")
     result = copy_as(answer, ToolResult)
     content = result.content
     if content != before.content:
-        content = render(content or "", limit_bytes)
+        content = tuple(Text(each.text) if type(each) is Text else each for each in content) or (Text(""),)
     return before.replace(content=content, outcome=result.outcome)
 
 

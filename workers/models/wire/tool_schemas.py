@@ -5,6 +5,7 @@ A rewritten schema may allow more than the original, never less. The tool still 
 
 from typing import Any
 
+from wakeline.kernel.types.mending import referenced
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.models.wire.lenient_json import as_object, as_objects
 
@@ -35,7 +36,7 @@ def _plain_object(schema: JsonObject, root: JsonObject, following: frozenset[str
     required_parts = [_plain_object(part, root, following) for part in as_objects(schema.get("allOf"))]
     reference = schema.get("$ref")
     if isinstance(reference, str) and reference not in following:
-        required_parts.append(_plain_object(_target(reference, root), root, following | {reference}))
+        required_parts.append(_plain_object(referenced(reference, root), root, following | {reference}))
     for keyword in ("anyOf", "oneOf"):
         if options := as_objects(schema.get(keyword)):
             required_parts.append(_either([_plain_object(option, root, following) for option in options]))
@@ -67,12 +68,6 @@ def _either(options: list[JsonObject]) -> JsonObject:
 
 def _any_of(forms: list[Any]) -> Any:
     return forms[0] if len(forms) == 1 else {"anyOf": forms}
-
-
-def _target(reference: str, root: JsonObject) -> JsonObject:
-    for step in reference.split("/")[1:]:
-        root = as_object(root.get(step.replace("~1", "/").replace("~0", "~")))
-    return root
 
 
 def _with_items(schema: Any) -> Any:

@@ -7,7 +7,9 @@ from mcp import types
 
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.messages import Content, Image, Text
+from wakeline.workers.tools.mcp.binary_data import base64_in, without
 from wakeline.workers.tools.mcp.redaction import Redactor
+from wakeline.workers.tools.mcp.structured import Shown
 
 # What both OpenAI and Anthropic accept.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -15,15 +17,24 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 def blocks_of(result: types.CallToolResult, redactor: Redactor) -> list[Content] | None:
     """Raises ToolError if the server says that the call failed."""
-    parts = [_part(block) for block in result.content]
-    if _adds_to_text(result):
-        parts.append(
-            json.dumps(redactor.content(result.structured_content), ensure_ascii=False, separators=(",", ":"))
-        )
+    parts = _parts(result, redactor)
     if result.is_error:
         said = "\n".join(part for part in parts if isinstance(part, str)).strip()
         raise ToolError(redactor.error(said) or "The tool failed, and its server did not say why.")
     return [Text(redactor.content(part)) if isinstance(part, str) else part for part in parts if part] or None
+
+
+def _parts(result: types.CallToolResult, redactor: Redactor) -> list[str | Image]:
+    parts = [_part(block) for block in result.content]
+    if (structured := result.structured_content) is None:
+        return parts
+    shown = Shown(result.content)
+    if not shown.repeats(structured):
+        added = redactor.content(shown.without_repeats(structured))
+        parts.append(json.dumps(added, ensure_ascii=False, separators=(",", ":")))
+    if binary := set(base64_in(structured)):
+        return [without(binary, part) if isinstance(part, str) else part for part in parts]
+    return parts
 
 
 def _part(block: types.ContentBlock) -> str | Image:
@@ -49,21 +60,3 @@ def _binary(encoded: str, media_type: str | None, what: str) -> str | Image:
         return Image(data=base64.b64decode(encoded), media_type=media_type)
     except ValueError:
         return "[An image is left out: its data is damaged.]"
-
-
-def _adds_to_text(result: types.CallToolResult) -> bool:
-    """Whether to show the structured result too. Most servers repeat it as text, but some only summarise."""
-    structured = result.structured_content
-    texts = [block.text for block in result.content if isinstance(block, types.TextContent) and block.text]
-    if structured is None or not texts:
-        return structured is not None
-    # This is how the SDK's servers wrap a value that is not an object.
-    is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
-    return not is_wrapped and not any(_parsed(text) == structured for text in texts)
-
-
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from mcp import Client
+from mcp.types import CallToolResult
 
 from wakeline.kernel.types.errors import SetupError, ToolError
 from wakeline.kernel.types.messages import Content, JsonObject
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.common.library_logs import filter_library_logs, redacting
+from wakeline.workers.common.user_code import in_own_thread
 from wakeline.workers.tools.mcp import connection as connections
 from wakeline.workers.tools.mcp.address import Address
 from wakeline.workers.tools.mcp.connection import Connection
@@ -17,6 +19,7 @@ from wakeline.workers.tools.mcp.content import blocks_of
 from wakeline.workers.tools.mcp.faults import describe_fault, fault_kind
 from wakeline.workers.tools.mcp.tool_list import ListedTool
 from wakeline.workers.tools.mcp.transports import Trace, tracing
+from wakeline.workers.tools.results.placement import is_small
 
 MAX_PAGES = 200
 MAX_TOOLS = 2000
@@ -78,7 +81,7 @@ class Server:
                     raise
                 kind, fault = fault_kind(error, trace), describe_fault(error, trace, self._address.redactor)
             else:
-                return blocks_of(result, self._address.redactor)
+                return await self._blocks(result, writes)
         if kind in ("session_lost", "wrong_protocol"):
             connection.retire()
         if kind == "session_lost" and may_resend and not ctx.cancelled:
@@ -87,6 +90,16 @@ class Server:
             raise self._not_run(fault)
         message = f"The MCP server {self._address.label} gave no result: {fault}."
         raise NoResultFromServer(message) if writes else ToolError(message)
+
+    async def _blocks(self, result: CallToolResult, writes: bool) -> list[Content] | None:
+        if is_small(result):
+            return blocks_of(result, self._address.redactor)
+        blocks: asyncio.Future[list[Content] | None]
+        blocks = in_own_thread(lambda: blocks_of(result, self._address.redactor), "wakeline-result")
+        while writes and not blocks.done():
+            with suppress(asyncio.CancelledError):  # The server has acted, so its result is still reported.
+                await asyncio.wait([blocks])
+        return await blocks
 
     async def _connected(self) -> tuple[Connection, Client]:
         if self._is_closed:

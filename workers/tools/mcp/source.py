@@ -6,18 +6,19 @@ import os
 import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
+from fnmatch import fnmatchcase
 from functools import partial
 from importlib import import_module
+from itertools import chain
 from typing import get_args
 
 from wakeline.kernel.types.definition import EffectClass, ToolSpec
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common.credentials import Headers, check_function
-from wakeline.workers.tools.decorator import check_timeout
 from wakeline.workers.tools.mcp.address import parse_address
 from wakeline.workers.tools.mcp.tool_list import ListedTool, description_and_schema, names_for_models
-from wakeline.workers.tools.schema_validation import SchemaTool
-from wakeline.workers.tools.sources import ToolSource
+from wakeline.workers.tools.options import check_timeout
+from wakeline.workers.tools.sources import SchemaTool, ToolSource
 
 _PREFIX = re.compile(r"([A-Za-z_][A-Za-z0-9_-]{0,31})?")
 _MAX_NAMES_SHOWN = 50
@@ -26,9 +27,9 @@ _MAX_NAMES_SHOWN = 50
 class MCP(ToolSource):
     """The tools of an MCP server: an http(s) URL, or a command that each worker starts.
 
-    `tools` limits which tools are offered. It and `effects` use the server's own tool names, and a tool that
-    `effects` leaves out is `write`. `headers` may be a function of the `ToolContext`, run for each call.
-    `timeout` is the seconds that one call may take.
+    `tools` and `exclude` choose the tools to offer, by names or patterns such as `read_*`. They and `effects`
+    use the server's own tool names, and a tool that `effects` leaves out is `write`. `headers` may be a
+    function of the `ToolContext`, run for each call. `timeout` is the seconds that one call may take.
     """
 
     def __init__(
@@ -40,20 +41,15 @@ class MCP(ToolSource):
         env: Mapping[str, str] | None = None,
         effects: Mapping[str, EffectClass] | None = None,
         tools: Collection[str] | None = None,
+        exclude: Collection[str] = (),
         prefix: str = "",
         timeout: float = 120,
     ) -> None:
         check_function("headers", headers)
         self._address = parse_address(server, headers, env)
         self._server, self._headers = server, headers
-        is_list = isinstance(tools, list | tuple | set | frozenset) and all(
-            isinstance(each, str) for each in tools
-        )
-        if tools is not None and not (is_list and tools):
-            raise SetupError(
-                '`tools` takes the names of one or more of the server\'s tools, as in `tools=["search"]`.'
-            )
-        self._only = frozenset(tools or ())
+        self._only = () if tools is None else _checked_names("tools", tools)
+        self._excluded = _checked_names("exclude", exclude) if exclude else ()
         self._effects = _checked_effects({} if effects is None else effects)
         if not isinstance(prefix, str) or not _PREFIX.fullmatch(prefix):
             raise SetupError(
@@ -82,13 +78,8 @@ class MCP(ToolSource):
         )
         async with aclosing(server):
             listed = await server.list_tools()
-            self._check_named(listed.keys())
             names = names_for_models(listed.keys(), self._prefix)
-            specs = {
-                own: self._spec(name, listed[own])
-                for own, name in names.items()
-                if own in (self._only or names)
-            }
+            specs = {own: self._spec(names[own], listed[own]) for own in self._offered(names)}
             yield [
                 SchemaTool(spec, partial(server.call, own, spec.effect == "write"))
                 for own, spec in specs.items()
@@ -104,15 +95,39 @@ class MCP(ToolSource):
             timeout_ms=math.ceil(self._timeout * 1000),
         )
 
-    def _check_named(self, known: Collection[str]) -> None:
-        for argument, names in (("effects", self._effects), ("tools", self._only)):
-            if missing := sorted(set(names).difference(known)):
+    def _offered(self, known: Collection[str]) -> list[str]:
+        """Filter the server's names. A name that matches none is refused: a typo could expose a tool."""
+        only, excluded = _matches(self._only, known), _matches(self._excluded, known)
+        effects = {name: name in known for name in self._effects}
+        for argument, matches in (("effects", effects), ("tools", only), ("exclude", excluded)):
+            if missing := sorted(name for name, found in matches.items() if not found):
                 has = ", ".join(repr(name[:80]) for name in sorted(known)[:_MAX_NAMES_SHOWN]) or "none"
                 raise SetupError(
                     f"`{argument}` names {', '.join(map(repr, missing))}, which the MCP server "
                     f"{self._address.label} does not have. Use the server's own names, with no prefix. "
                     f"It has {has}{' and more' if len(known) > _MAX_NAMES_SHOWN else ''}."
                 )
+        offered = set(chain(*only.values()) if only else known).difference(*excluded.values())
+        if known and not offered:
+            raise SetupError(f"`exclude` leaves no tool of the MCP server {self._address.label}.")
+        return sorted(offered)
+
+
+def _matches(patterns: Collection[str], names: Collection[str]) -> dict[str, list[str]]:
+    return {
+        pattern: [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
+        for pattern in patterns
+    }
+
+
+def _checked_names(argument: str, names: Collection[str]) -> frozenset[str]:
+    is_list = isinstance(names, Collection) and not isinstance(names, str | Mapping)
+    if not (is_list and names and all(isinstance(each, str) for each in names)):
+        raise SetupError(
+            f"`{argument}` takes the names of one or more of the server's tools, "
+            f'as in `{argument}=["search", "read_*"]`.'
+        )
+    return frozenset(names)
 
 
 async def _import_sdk() -> None:

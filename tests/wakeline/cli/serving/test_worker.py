@@ -9,6 +9,7 @@ from tests.support.servers import RedisServer, free_port
 from tests.support.waiting import logged, outcome
 from tests.wakeline.cli.launching import APP, launched, refusal
 from wakeline import SetupError
+from wakeline.cli.output.render import details
 from wakeline.cli.serving.worker_settings import WorkerSettings
 
 
@@ -142,3 +143,18 @@ def test_a_bad_variable_is_named_unless_a_flag_overrides_it(monkeypatch, name):
 def test_a_metrics_host_needs_a_port():
     with pytest.raises(SetupError, match="needs --metrics-port"):
         WorkerSettings(app="app", metrics_host="127.0.0.1").with_variables()
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+async def test_a_failed_calls_event_leads_to_its_traceback(worker, client, form):
+    async with worker("--log-format", form) as command:
+        await outcome(client, "shop", "raise", session="s")
+        await command.says("ValueError")
+    [event] = await logged(client, "s", "tool_executed")
+    worker_id, _, host = event.worker.partition("@")
+    assert host == socket.gethostname() and f"Worker {worker_id} serves" in command.output
+    assert f"{event.call} on worker {event.worker}" in details(event)
+    records = re.split(r"\n(?!  \| )", command.output)
+    [record] = [each for each in records if event.call in each and "Traceback" in each]
+    assert "ValueError: redis://user:***@db" in record
+    assert json.loads(record)["call"] == event.call if form == "json" else f"call={event.call}]" in record

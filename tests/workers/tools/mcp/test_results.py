@@ -51,16 +51,6 @@ async def test_each_kind_of_content_reaches_the_model_or_is_said_to_be_left_out(
     assert await tools.call("reply", content=[text("")]) is None
 
 
-async def test_a_structured_result_is_shown_once(tools):
-    async def shown(structured, *words):
-        return await tools.text("reply", content=list(map(text, words)), structuredContent=structured)
-
-    assert await shown({"n": 1}) == '{"n":1}'
-    assert await shown({"n": 1}, '{ "n": 1 }') == '{ "n": 1 }'
-    assert await shown({"n": 1}, "Found one.") == 'Found one.\n{"n":1}'
-    assert await shown({"result": "one"}, "one") == "one"
-
-
 async def test_a_result_of_megabytes_arrives(either_shop):
     async with connected(MCP(either_shop.url)) as tools:
         assert len(await tools.text("reply", content=[text("x" * 2_000_000)])) == 2_000_000

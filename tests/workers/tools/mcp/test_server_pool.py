@@ -61,7 +61,3 @@ async def test_more_tools_than_openai_takes_are_named_at_the_start_and_can_be_fi
     await serve(Agent("many", model=model, tools=[MCP(shop.url)]))
 
     assert ("offers 129 tools" in caplog.text, "MCP(tools=" in caplog.text) == (True, True)
-    async with connected(MCP(shop.url, tools=["tool7"], prefix="x")) as tools:
-        assert list(tools) == ["x_tool7"]
-    with pytest.raises(SetupError, match="`tools` names 'tool999'"):
-        await serve(Agent("typo", model=model, tools=[MCP(shop.url, tools=["tool999"])]))

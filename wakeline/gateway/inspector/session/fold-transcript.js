@@ -9,7 +9,11 @@ const NOTES = {
     `The model now gets a summary in the place of ${event.message_count} older messages.\n${event.summary}`,
   ],
   handed_off: (event) => ["idle", `${event.previous} handed the run to ${event.agent}.`],
-  hook_acted: (event) => ["idle", `The hook ${event.hook} ${event.action}: ${event.description}`],
+  hook_acted: (event) => [
+    "idle",
+    `The hook ${event.hook} ${event.action}: ${event.description}` +
+      (event.worker ? ` (${event.call ?? event.run} on worker ${event.worker})` : ""),
+  ],
   image_withheld: () => ["unknown", "The provider refused an image, so requests have a note in its place."],
   plan_made: (event) => [
     "idle",

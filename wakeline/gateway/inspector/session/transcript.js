@@ -97,6 +97,7 @@ function call(item, { session }) {
     ],
     blocked && [h("h4", {}, `Blocked by ${blocked.hook}`), longText("p.text", blocked.reason)],
     result && [h("h4", {}, "Result"), h("div.result", {}, result.content.map(block))],
+    result?.worker && h("p.muted", {}, `${result.call} on worker ${result.worker}`),
     child && h("p", {}, sessionLink(child, "Open the delegate's session")),
   ];
   return disclosure("details.call", [title, gist, took, badge(status)], details, item);

@@ -1,0 +1,1 @@
+"""Adapters for the tool objects of other agent libraries."""

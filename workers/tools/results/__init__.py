@@ -1,0 +1,1 @@
+"""What a tool returned, as text and images for a model."""
