@@ -1,6 +1,6 @@
 """Merges generated JSON Schemas into one that suits small models and strict servers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from wakeline.kernel.types.messages import JsonObject
 
@@ -66,6 +66,16 @@ class Definitions:
 
         visit(self._schemas[reference])
         return reference in reached
+
+
+def without_properties(schema: JsonObject, names: Container[str]) -> JsonObject:
+    """A copy of an object's schema that neither shows nor requires these."""
+    copy = dict(schema)
+    if "properties" in schema:
+        copy["properties"] = {name: each for name, each in schema["properties"].items() if name not in names}
+    if "required" in schema:
+        copy["required"] = [name for name in schema["required"] if name not in names]
+    return copy
 
 
 def _map_children(schema: JsonObject, change: Callable[[JsonObject], JsonObject]) -> JsonObject:

@@ -9,6 +9,7 @@ from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.common.logs import log
 from wakeline.workers.models.wire.tool_schemas import accepted_schema, is_valid
 from wakeline.workers.tools.arguments import Arguments, not_an_argument, refusal
+from wakeline.workers.tools.schema import without_properties
 from wakeline.workers.tools.schema_validation import can_check_patterns, dangling_reference, validation_error
 from wakeline.workers.tools.signature import Signature
 
@@ -18,7 +19,8 @@ class SchemaArguments(Arguments):
 
     def __init__(self, signature: Signature, parameters: Any) -> None:
         self._signature = signature
-        self.schema = _without(_checked(signature.label, parameters), signature.fixed)
+        # What a `partial` has fixed is not the model's to choose.
+        self.schema = without_properties(_checked(signature.label, parameters), signature.fixed)
         self._properties = accepted_schema(self.schema)["properties"]
         self._needed = [name for name, each in signature.parameters.items() if each.default is each.empty]
         for name in self._properties:
@@ -64,15 +66,4 @@ def _checked(label: str, parameters: Any) -> JsonObject:
         raise SetupError(
             f"{label}: its schema refers to `{reference}`, which is not in it. Add that to `$defs`."
         )
-    return schema
-
-
-def _without(schema: JsonObject, fixed: JsonObject) -> JsonObject:
-    """What a `partial` has fixed is not the model's to choose."""
-    if "properties" in schema:
-        schema["properties"] = {
-            name: each for name, each in schema["properties"].items() if name not in fixed
-        }
-    if "required" in schema:
-        schema["required"] = [name for name in schema["required"] if name not in fixed]
     return schema

@@ -12,6 +12,7 @@ from wakeline.kernel.types.errors import ToolError
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.libraries.adapted import unsupported
 from wakeline.workers.tools.libraries.inspection import hints, mentions, parts
+from wakeline.workers.tools.schema import without_properties
 
 _Source = Literal["ctx", "call", "config", "runtime", "context"]
 _Opaque = Annotated[Any, InjectedToolArg, PlainSerializer(lambda _: None)]
@@ -40,10 +41,8 @@ class Injection:
         self._is_open = isinstance(tool.args_schema, dict) or (allows_more and not self.hidden)
 
     def hidden_from(self, schema: dict[str, Any]) -> dict[str, Any]:
-        shown = {name: each for name, each in schema.get("properties", {}).items() if name not in self.hidden}
-        schema = {"type": "object", **schema, "properties": shown}
-        if "required" in schema:
-            schema["required"] = [name for name in schema["required"] if name not in self.hidden]
+        whole = {"type": "object", **schema, "properties": schema.get("properties", {})}
+        schema = without_properties(whole, self.hidden)
         return schema if self._is_open else schema | {"additionalProperties": False}
 
     def validating(self, model: Any) -> Any:
