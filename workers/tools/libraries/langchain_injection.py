@@ -16,6 +16,7 @@ from wakeline.workers.tools.schema import without_properties
 
 _Source = Literal["ctx", "call", "config", "runtime", "context"]
 _Opaque = Annotated[Any, InjectedToolArg, PlainSerializer(lambda _: None)]
+_ABSENT = object()
 _WAY_OUT = "Take a `ToolRuntime` instead, whose `context` is the worker's `deps`."
 
 
@@ -66,8 +67,8 @@ class Injection:
                 values[name] = _runtime(ctx, config)
             elif source != "context":
                 values[name] = {"ctx": ctx, "call": ctx.call, "config": config}[source]
-            elif name in ctx.context:
-                values[name] = ctx[name]
+            elif (value := ctx.get(name, _ABSENT)) is not _ABSENT:
+                values[name] = value
             elif name in self._required:
                 raise ToolError(f"Not run: the application sent no `{name}` in the prompt's context.")
         return config, values

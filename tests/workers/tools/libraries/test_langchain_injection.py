@@ -16,6 +16,7 @@ from tests.workers.tools.libraries.helpers import (
 )
 from tests.workers.tools.libraries.langchain_tools import QUERY, made
 from wakeline import ToolContext, tool
+from wakeline.workers.common import context
 
 
 @pytest.mark.filterwarnings("error:Pydantic serializer")
@@ -63,3 +64,15 @@ async def test_an_open_schema_or_an_alias_does_not_let_the_model_inject(use):
     assert (await use(made(it, args_schema=Aliased), {"query": "a", "userId": "root"})).outcome == "error"
     bound = made(partial(it, user="bob"), args_schema=QUERY)
     assert said(await use(bound, {"query": "a", "user": "root"}, context={"user": "ann"})) == ("ok", "bob")
+
+
+async def test_an_injected_argument_copies_only_its_own_part_of_a_large_context(use, monkeypatch):
+    def it(query: str, user: Annotated[str | None, InjectedToolArg] = "nobody"):
+        return repr(user)
+
+    copied, copy = [], context._copy
+    monkeypatch.setattr(context, "_copy", lambda value: copied.append(value) or copy(value))
+
+    result = await use(made(it), {"query": "a"}, context={"user": None, "rows": list(range(2000))})
+
+    assert (said(result), copied) == (("ok", "None"), [None])
