@@ -3,6 +3,7 @@ from .client.client import Client as Client
 from .client.embedded import local as local
 from .client.run import Run as Run
 from .client.run_stream import Delta as Delta
+from .client.run_stream import Progress as Progress
 from .client.run_stream import Reset as Reset
 from .client.run_stream import StreamEvent as StreamEvent
 from .client.sync_client import SyncClient as SyncClient
@@ -56,6 +57,7 @@ from .workers.agents.speculation import Speculation as Speculation
 from .workers.agents.states import State as State
 from .workers.agents.states import Transition as Transition
 from .workers.agents.teams import ask_user as ask_user
+from .workers.agents.webhook import Webhook as Webhook
 from .workers.backends.a2a import A2ABackend as A2ABackend
 from .workers.backends.text import TextBackend as TextBackend
 from .workers.common.context import ToolContext as ToolContext

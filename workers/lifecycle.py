@@ -18,7 +18,8 @@ from wakeline.store.store import CredentialProvider, Store
 from wakeline.workers import tracing
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Resolver
-from wakeline.workers.background import deleting, delivery, maintenance, retention, upgrade
+from wakeline.workers.agents.webhook import Webhook
+from wakeline.workers.background import delays, deleting, delivery, maintenance, retention, upgrade, webhooks
 from wakeline.workers.background.intake import forward_prompts
 from wakeline.workers.common.logs import log
 from wakeline.workers.metrics.worker_metrics import Metrics
@@ -60,6 +61,7 @@ class Config:
     outbox: bool
     projectors: bool
     own_views: list[CustomView]
+    webhooks: list[Webhook]
     metrics: Metrics
 
 
@@ -147,6 +149,7 @@ def _loops(config: Config) -> dict[str, Callable[[Services], Awaitable[None]]]:
         "Measuring": maintenance.refresh_gauges,
         "Keeping limits": lambda services: services.accounts.watch(),
         "Watching models": lambda services: services.health.watch(),
+        "Queueing delayed prompts": delays.queue_when_due,
     }
     if config.intake:
         loops["Intake"] = forward_prompts
@@ -159,6 +162,8 @@ def _loops(config: Config) -> dict[str, Callable[[Services], Awaitable[None]]]:
         loops["Projecting"] = partial(maintenance.maintain_view, projector.VIEW, projector.refresh)
     for each in config.own_views:
         loops[f"Projection `{each.name}`"] = partial(maintenance.maintain_view, each.view, each.refresh)
+    for hook in config.webhooks:
+        loops[f"Webhook `{hook.name}`"] = partial(webhooks.keep_posting, hook)
     return loops
 
 

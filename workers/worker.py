@@ -16,6 +16,7 @@ from wakeline.store.store import MAX_PARTITIONS, CredentialProvider
 from wakeline.workers import lifecycle
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Resolver, checked_resolvers
+from wakeline.workers.agents.webhook import Webhook, checked_webhooks
 from wakeline.workers.backends.a2a import A2ABackend
 from wakeline.workers.common import settings
 from wakeline.workers.metrics.worker_metrics import Metrics
@@ -48,6 +49,7 @@ class Worker:
         outbox: Whether to deliver to the results streams and the dead stream.
         projectors: Whether to keep the lists of sessions and branches up to date.
         projections: Views of your own to keep up to date.
+        webhooks: Each posts the results of one `reply_to` name to a URL.
         credential_provider: One of redis-py's, for a login that expires. The default is the one that
             `WAKELINE_CREDENTIAL_PROVIDER` names.
     """
@@ -72,6 +74,7 @@ class Worker:
         outbox: bool = True,
         projectors: bool = True,
         projections: Iterable[Projection] = (),
+        webhooks: Iterable[Webhook] = (),
         credential_provider: CredentialProvider | None = None,
     ) -> None:
         agents = _checked(agents)
@@ -101,6 +104,7 @@ class Worker:
             outbox=outbox,
             projectors=projectors,
             own_views=own_views(projections),
+            webhooks=checked_webhooks(webhooks),
             metrics=Metrics(),
         )
         self._running: contextlib.AbstractAsyncContextManager[None] | None = None

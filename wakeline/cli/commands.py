@@ -34,10 +34,11 @@ _COMMANDS = {
         "approvals": ("look.approvals", "List the calls that wait for a person."),
         "agents": ("look.pool", "List each agent's versions, with their runs, failures and workers."),
         "usage": ("look.pool", "List tokens and cost by day, agent and model."),
-        "dead": ("look.listings", "List the entries of the prompts stream that were refused."),
+        "dead": ("look.listings", "List refused entries of the prompts stream, and failed webhook posts."),
     },
     "Operate": {
         "rollout": ("operate.rollout", "Send an agent's new runs, or a share of its sessions, to a version."),
+        "resend": ("operate.resend", "Send a webhook's dead entries again."),
         "verify": ("operate.verify", "Check that the logs are whole and keep their promises."),
         "doctor": ("operate.doctor", "Check the server, the workers, the queues and an app's models."),
         "rebuild": ("operate.rebuild", "Drop the stored views and fold them again from the logs."),

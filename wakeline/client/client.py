@@ -9,6 +9,7 @@ from wakeline.client import call_decisions, forks, tool_schemas
 from wakeline.client.connection import Connection
 from wakeline.client.run import Run
 from wakeline.client.run_stream import marks_of
+from wakeline.client.schedules import ScheduleCalls
 from wakeline.client.supplied_history import events_from
 from wakeline.client.variants import choose, number_of
 from wakeline.kernel.admission import checks
@@ -44,7 +45,7 @@ MAX_PAGE = 10_000
 _LONGEST_DEADLINE = timedelta(days=3650)
 
 
-class Client:
+class Client(ScheduleCalls):
     """Use it in `async with`, on one event loop.
 
     Args:

@@ -117,6 +117,9 @@ class SyncClient:
     branches = _blocking(Client.branches)
     view = _blocking(Client.view)
     sessions = _blocking(Client.sessions)
+    schedule = _blocking(Client.schedule)
+    unschedule = _blocking(Client.unschedule)
+    schedules = _blocking(Client.schedules)
 
     def cancel(self, session: str) -> "SyncRun | None":
         """Ask for the session's current run to end, and return it; None if it has none."""

@@ -26,6 +26,8 @@ class Partition:
         self.outbox_lock = prefix + b"outbox-2-lock"
         self.format_1_outbox_lock = prefix + b"outbox-lock"
         self.timers = prefix + b"timers"
+        self.delays = prefix + b"delays"
+        self.delaying = prefix + b"delaying"
         self.feed = prefix + b"feed"
         self.gone_sums = prefix + b"gone-sums"
         self.tenant_bytes = prefix + b"tenant-bytes"
@@ -67,6 +69,18 @@ class SessionKeys:
         self.live = b"%blive:%b" % (prefix, name)
         self.checkpoint = b"%bcheckpoint:%b" % (prefix, name)
 
+    @property
+    def call_checkpoints(self) -> bytes:
+        return self.partition.key(b"call-checkpoints", self.session)
+
+    @property
+    def delayed_times(self) -> bytes:
+        return self.partition.key(b"delayed-times", self.session)
+
+    @property
+    def delayed_prompts(self) -> bytes:
+        return self.partition.key(b"delayed-prompts", self.session)
+
 
 class Keys:
     def __init__(self, namespace: str, partitions: int) -> None:
@@ -102,6 +116,9 @@ class Keys:
 
     def results(self, reply_to: str) -> bytes:
         return self.prefix + (b"results:" + reply_to.encode() if reply_to else b"results")
+
+    def of_webhook(self, kind: str, name: str) -> bytes:
+        return self.prefix + f"{{meta}}:webhook-{kind}:{name}".encode()
 
     def retention_lock(self, shortest_ms: int) -> bytes:
         return self.prefix + b"{meta}:retention-%d-lock" % shortest_ms

@@ -58,6 +58,13 @@ class Metrics:
         self.fenced_writes = counter("fenced_writes", "Commits refused because the lease was lost.")
         self.dead_entries = counter("dead_entries", "Entries moved to the dead stream.")
         self.sessions_expired = counter("sessions_expired", "Sessions deleted by retention.", "agent")
+        self.timer_lateness_seconds = seconds(
+            "timer_lateness", "Time from a timer's due time to its firing.", _WAIT_BUCKETS, "kind"
+        )
+        self.ticks = counter(
+            "schedule_ticks", "Ticks of schedules, by what became of them.", "schedule", "outcome"
+        )
+        self.webhook_posts = counter("webhook_posts", "Attempts to post a result.", "webhook", "outcome")
         self.sessions_held = gauge("sessions_held", "Sessions that this worker is advancing.")
         self.slots = gauge("slots", "Sessions that this worker can advance at once.")
         self.stuck_threads = gauge(

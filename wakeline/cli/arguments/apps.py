@@ -9,15 +9,18 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from wakeline.cli.output.log_format import without_passwords
 from wakeline.kernel.types.errors import SetupError, WakelineError
 from wakeline.projections.custom_views import Projection
 from wakeline.workers.agents.agent import Agent
+from wakeline.workers.agents.webhook import Webhook
 from wakeline.workers.runtime.loop_guard import show_own_task
 
 log = logging.getLogger("wakeline.cli")
+
+T = TypeVar("T")
 
 _FORMS = "APP is a .py file or a module, and may end in `:name`"
 
@@ -28,6 +31,7 @@ class App:
     deps: Any
     projections: list[Projection]
     resolvers: Any
+    webhooks: list[Webhook]
 
 
 def load_app(app: str) -> App:
@@ -39,13 +43,13 @@ def load_app(app: str) -> App:
     module = _module(source)
     deps, resolvers = getattr(module, "deps", None), getattr(module, "resolvers", None)
     agents = _named(module, source, name) if name else _all_agents(module, source)
-    projections = [value for value in vars(module).values() if issubclass(type(value), Projection)]
     # `import deps` brings in a module of the app, not its deps.
     return App(
         list(dict.fromkeys(agents)),
         None if isinstance(deps, ModuleType) else deps,
-        list(dict.fromkeys(projections)),
+        _top_level(module, Projection),
         None if isinstance(resolvers, ModuleType) else resolvers,
+        _top_level(module, Webhook),
     )
 
 
@@ -142,10 +146,19 @@ def _named(module: ModuleType, source: str, name: str) -> list[Agent]:
     return agents
 
 
+def _top_level(module: ModuleType, kind: type[T]) -> list[T]:
+    found = {id(each): each for value in vars(module).values() for each in _instances_in(value, kind)}
+    return list(found.values())
+
+
 def _agents_in(value: object) -> list[Agent]:
+    return _instances_in(value, Agent)
+
+
+def _instances_in(value: object, kind: type[T]) -> list[T]:
     # By `type`, since `isinstance` would wake lazy proxies such as Flask's `request`.
     members: Any = value if type(value) in (list, tuple) else [value]
-    return list(members) if all(issubclass(type(each), Agent) for each in members) else []
+    return list(members) if all(issubclass(type(each), kind) for each in members) else []
 
 
 def _is_ours(file: str) -> bool:

@@ -1,0 +1,5 @@
+class Webhook: ...
+
+
+def checked_webhooks(webhooks):
+    return list(webhooks)
