@@ -24,7 +24,15 @@ from msgspec.structs import replace
 
 from wakeline.kernel import inputs
 from wakeline.kernel.branches import progress, routing, variants
-from wakeline.kernel.log.commands import Cancel, ChildAsks, ChildEnds, ChildSettled, Choice, ToolReport
+from wakeline.kernel.log.commands import (
+    Cancel,
+    ChildAsks,
+    ChildEnds,
+    ChildSettled,
+    ChildWoken,
+    Choice,
+    ToolReport,
+)
 from wakeline.kernel.model_calls import answers, compaction, rate_limit_waits, reasoning, retries
 from wakeline.kernel.rules import Rules
 from wakeline.kernel.run import (
@@ -37,14 +45,16 @@ from wakeline.kernel.run import (
     planning,
     remote_tasks,
     tool_calls,
+    tool_waits,
 )
 from wakeline.kernel.state.state import PassedOn, State
-from wakeline.kernel.state.waits import CHOICE
+from wakeline.kernel.state.waits import CHOICE, OpenWait
 from wakeline.kernel.step import BranchStep, Step, Table, follow, otherwise, run_and_branches
 from wakeline.kernel.types.branch_kinds import ROUTING
 
 WAIT_KINDS = (
     approvals.WAITS
+    | tool_waits.WAITS
     | delegation.WAITS
     | deadlines.WAITS
     | retries.WAITS
@@ -73,15 +83,22 @@ def _advance(step: Step) -> bool:
     """Make one transition of the run and one of each branch. True if another may follow."""
     logged = len(step.events)
     for wait in step.run.waits.open.values() if step.state.run else ():
-        # An earlier expiry may have ended the run.
-        if wait.is_due(step.now_ms) and step.state.run and (expire := WAIT_KINDS[wait.kind].expire):
-            expire(step, wait)
+        kind = WAIT_KINDS[wait.kind]
+        if kind.watch and _is_open(step, wait):
+            kind.watch(step, wait)
+        if kind.expire and wait.is_due(step.now_ms) and _is_open(step, wait):
+            kind.expire(step, wait)
     follow(_RUN if step.state.run else _IDLE, step)
     if not step.state.branches:
         return len(step.events) > logged and not step.state.pending
     for branch in step.state.branches:
         progress.advance(BranchStep(step, branch))
     return len(step.events) > logged
+
+
+def _is_open(step: Step, wait: OpenWait) -> bool:
+    """What was done for an earlier wait may have ended this one, or the run."""
+    return step.state.run is not None and wait.id in step.run.waits.open
 
 
 def _schedule_next(step: Step) -> None:
@@ -220,7 +237,7 @@ _HANDLERS: dict[type, Callable[[Step, Any], None]] = {
 }
 _RANKS: dict[type, float] = {kind: rank for rank, kind in enumerate(_HANDLERS)}
 # A child's requests and their outcomes stay in the order sent. A choice starts work, so it follows a cancel.
-_RANKS |= {ChildSettled: _RANKS[ChildAsks], Choice: _RANKS[Cancel] + 0.5}
+_RANKS |= dict.fromkeys((ChildSettled, ChildWoken), _RANKS[ChildAsks]) | {Choice: _RANKS[Cancel] + 0.5}
 
 
 def _rank(happened: inputs.Input) -> float:

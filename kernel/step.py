@@ -17,6 +17,7 @@ from wakeline.kernel.log.events import (
     RunStarted,
     ToolExecuted,
     ToolStarted,
+    Wait,
 )
 from wakeline.kernel.log.marks import Mark, marks_of
 from wakeline.kernel.requests.call_config import caller_of
@@ -51,12 +52,16 @@ class Release(Value, frozen=True):
 class WaitKind(NamedTuple):
     """What one kind of wait does. `settle` has a handler for each signal that can end such a wait.
 
-    `expire` is called while the wait is due, and `cancel` when its run or branch ends first.
+    `watch` is called before each transition, to end the wait if the state allows. After it, `expire` is
+    called if the wait is due. `cancel` is called when its run or branch ends first. `mirror` logs a wait of
+    the named child as the parent's too.
     """
 
     settle: Mapping[type, Callable[["Step", Any], None]] = {}
     expire: Callable[["Step", OpenWait], None] | None = None
     cancel: Callable[["Step", OpenWait], None] | None = None
+    watch: Callable[["Step", OpenWait], None] | None = None
+    mirror: Callable[["Step", Wait, str], None] | None = None
     asks_a_person: bool = False
 
 
@@ -67,6 +72,8 @@ class Step:
     wake_ms: int | None = None
     release: Release | None = None
     gives_way = False
+    late_ms: tuple[tuple[str, int], ...] = ()
+    """For each sleep or wait for a signal that has run out, its kind and how long ago that was."""
 
     def __init__(self, state: State, rules: Rules, now_ms: int, wait_kinds: Mapping[str, WaitKind]) -> None:
         self.before = self.state = state
@@ -135,9 +142,9 @@ class Step:
         return self.state.draining
 
     def log(self, event: Event) -> None:
-        """Append an event and fold it. One that names no run belongs to the run in progress."""
-        if event.run is None:
-            event.run = self.run.id
+        """Append an event and fold it. One that names no run belongs to the run in progress, if any."""
+        if event.run is None and self.state.run:
+            event.run = self.state.run.id
         self.events.append(event)
         self.state = apply(self.state, event)
 

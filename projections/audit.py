@@ -26,6 +26,8 @@ from wakeline.kernel.log.events import (
     ToolReportedLate,
     ToolStarted,
     UserMessage,
+    WaitEnded,
+    WaitStarted,
 )
 from wakeline.kernel.state.state import State
 from wakeline.kernel.types.messages import ToolUse
@@ -37,6 +39,7 @@ _INTENT_FIRST = "a model call is announced before it is made"
 _NO_REPEAT = "a write tool never runs twice for one call"
 _PAIRED = "every call of a reply has exactly one result"
 _APPROVED = "a call that waits for a person is decided once, and runs only if approved"
+_WAITED = "a call waits once, and its tool does not run again"
 _LATE = "only an unknown call is reported late, and only once"
 
 
@@ -47,6 +50,7 @@ class _Call:
     answered: bool = False
     awaits_report: bool = False
     is_refused: bool = False
+    has_waited: bool = False
 
 
 class Audit:
@@ -113,6 +117,8 @@ class Audit:
                 self._answer_call(event)
             case ApprovalRequested() | ApprovalDecided():
                 self._move_approval(event)
+            case WaitStarted() | WaitEnded():
+                self._move_wait(event)
             case ChildStarted() if event.call in self._calls:
                 self._calls[event.call].writes = True
             case ToolReportedLate():
@@ -183,6 +189,8 @@ class Audit:
         call.writes |= event.effect == "write"
         if call.started and call.writes:
             self._fault(event, f"starts the write call {event.call} again", _NO_REPEAT)
+        elif call.has_waited:
+            self._fault(event, f"starts call {event.call} again", _WAITED)
         elif event.call in self._awaiting or call.is_refused:
             self._fault(event, f"starts call {event.call}, which is not approved", _APPROVED)
         elif call.answered:
@@ -210,6 +218,13 @@ class Audit:
         self._awaiting.discard(event.call)
         if event.decision != "approve" and event.call in self._calls:
             self._calls[event.call].is_refused = True
+
+    def _move_wait(self, event: WaitStarted | WaitEnded) -> None:
+        if (event.call in self._awaiting) != (type(event) is WaitEnded):
+            self._fault(event, f"is out of turn for call {event.call}", _WAITED)
+        self._awaiting ^= {event.call}
+        if event.call in self._calls:
+            self._calls[event.call].has_waited = True
 
     def _report_late(self, event: ToolReportedLate) -> None:
         call = self._calls.get(event.call)

@@ -10,7 +10,7 @@ from wakeline.kernel.types.messages import Artifact, Image, Usage, Value
 class Result(Value, frozen=True, kw_only=True):
     """`status` is `succeeded`, `failed`, `cancelled`, or `waiting`; a later release may add others.
 
-    A `waiting` run has not ended. It continues once one of `waiting_for` is decided.
+    A `waiting` run has not ended. It continues once one of `waiting_for` is over.
 
     `output` is the validated answer of an agent with an output type, as plain JSON values.
     """

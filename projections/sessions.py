@@ -20,6 +20,8 @@ from wakeline.kernel.log.events import (
     ToolExecuted,
     ToolStarted,
     UserMessage,
+    WaitEnded,
+    WaitForwarded,
 )
 from wakeline.kernel.types.messages import Value
 from wakeline.projections import run_counts, usage
@@ -32,7 +34,7 @@ _IGNORED = frozenset({Commit, ToolStarted, ToolExecuted, UserMessage})
 class Session(Value, frozen=True, kw_only=True, omit_defaults=False):
     """A session in a listing. `run` and `failure_kind` are those of the latest run.
 
-    `status` is `running`, `waiting` (for a person), `queued` (a prompt waits for a worker), the latest run's
+    `status` is `running`, `waiting` (parked), `queued` (a prompt waits for a worker), the latest run's
     outcome, `idle` before the first run, or `damaged`. `queued` counts the prompts that have not started.
     """
 
@@ -104,7 +106,7 @@ def fold(
             row = row.replace(agent=event.plan.agent, version=run_counts.version_of(event.plan))
         elif type(event) is HandedOff:
             row = row.replace(version=None)
-        elif type(event) is BranchCommitted:
+        elif type(event) in (BranchCommitted, WaitEnded, WaitForwarded):
             row = row.replace(status="running")
         elif type(event) is RunStarted:
             row = row.replace(

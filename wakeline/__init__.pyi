@@ -40,6 +40,7 @@ from .kernel.types.request import ModelRequest as ModelRequest
 from .projections.approvals import Approval as Approval
 from .projections.branches import Branch as Branch
 from .projections.custom_views import Projection as Projection
+from .projections.delayed import DelayedPrompt as DelayedPrompt
 from .projections.results import Result as Result
 from .projections.sessions import Session as Session
 from .workers.agents.agent import Agent as Agent

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from wakeline.kernel.log.commands import Decision, OnBusy, Prompt
+from wakeline.kernel.log.commands import Decision, NamedSignal, OnBusy, Prompt
 from wakeline.kernel.types.definition import Variant
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.json_values import ValueCounter, nests_deeper, storable, storable_text
@@ -43,6 +43,7 @@ def admit(
     key: str | None = None,
     context: Any = None,
     on_busy: Any = "queue",
+    at: datetime | str | None = None,
     deadline: datetime | str | None = None,
     variants: tuple[Variant, ...] = (),
     wishes: RunOptions = NO_OPTIONS,
@@ -69,7 +70,12 @@ def admit(
         size += len(msgspec.json.encode(context))
     check_size("The prompt", size, limits)
     check_stored("The prompt", [blocks, context, variants, wishes, decisions], limits)
-    deadline_ms = None if deadline is None else _deadline_ms(deadline)
+    at_ms = None if at is None else checked_ms("at", at)
+    deadline_ms = None if deadline is None else checked_ms("deadline", deadline)
+    if at_ms is not None and deadline_ms is not None and deadline_ms <= at_ms:
+        raise invalid("`deadline` is not after `at`, so the run could never start. Give a later deadline.")
+    if at_ms is not None and decisions:
+        raise invalid("`decisions` apply at once, so they cannot go with `at`. Send them by themselves.")
     return Prompt(
         run=run,
         agent=agent,
@@ -77,6 +83,7 @@ def admit(
         key=key,
         context=context,
         on_busy=on_busy,
+        at_ms=at_ms,
         deadline_ms=deadline_ms,
         variants=variants,
         wishes=wishes,
@@ -84,6 +91,18 @@ def admit(
         traceparent=None if traceparent is None else _checked_traceparent(traceparent),
         tenant=check_tenant(tenant),
         priority=check_priority(priority),
+    )
+
+
+def admit_signal(id: str, name: Any, data: Any, key: Any, sent_ms: int, limits: Limits) -> NamedSignal:
+    """Raises Refused. The data is a call's result, so it has that limit."""
+    check_name("name", name)
+    data = checked_value("data", data, limits)
+    if (size := len(msgspec.json.encode(data))) > (limit := limits.max_tool_result_bytes):
+        message = f"`data` is {size:,} bytes; the limit is {limit:,} (max_tool_result_bytes). Send less."
+        raise Refused("limit", message)
+    return NamedSignal(
+        id, str.__str__(name), sent_ms, data, key=None if key is None else check_name("key", key)
     )
 
 
@@ -271,6 +290,11 @@ def _block(part: Any) -> Content:
 def checked_json(field: str, value: Any, limits: Limits) -> JsonObject:
     if not isinstance(value, dict):
         raise invalid(f"`{field}` must be a JSON object, not {quoted(value)}.")
+    checked: JsonObject = checked_value(field, value, limits)
+    return checked
+
+
+def checked_value(field: str, value: Any, limits: Limits) -> Any:
     if nests_deeper(value, limits.max_json_depth):
         raise too_deep(field, limits)
     try:
@@ -281,7 +305,7 @@ def checked_json(field: str, value: Any, limits: Limits) -> JsonObject:
         check_size(f"`{field}`", len(encoded), limits)
         check_values(f"`{field}`", encoded, limits)
         # Tools then see the same values before and after a takeover.
-        return msgspec.json.decode(encoded, type=JsonObject)
+        return msgspec.json.decode(encoded)
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise invalid(f"`{field}` must hold only JSON values: {error}.") from None
 
@@ -290,14 +314,14 @@ def too_deep(field: str, limits: Limits) -> Refused:
     return Refused("limit", f"`{field}` nests more than {limits.max_json_depth} deep (max_json_depth).")
 
 
-def _deadline_ms(deadline: datetime | str) -> int:
+def checked_ms(field: str, given: datetime | str) -> int:
     try:
-        time = msgspec.convert(deadline.strip() if isinstance(deadline, str) else deadline, datetime)
+        time = msgspec.convert(given.strip() if isinstance(given, str) else given, datetime)
     except (msgspec.ValidationError, UnicodeEncodeError):
         time = None
     if time is None or time.utcoffset() is None or not 1970 <= time.year <= _LAST_YEAR:
-        text = str(deadline)[:60]
+        text = str(given)[:60]
         raise invalid(
-            f"`deadline` is {text!r}. Give an RFC 3339 time with its zone, like 2030-01-31T09:00:00Z."
+            f"`{field}` is {text!r}. Give an RFC 3339 time with its zone, like 2030-01-31T09:00:00Z."
         )
     return ms_of(time)

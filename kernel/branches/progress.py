@@ -1,7 +1,7 @@
 """How far a branch runs by itself.
 
-A variant is a whole tool loop, up to its answer or to a tool that is not `read`. Every other branch is
-one reply, whose calls wait for its commit.
+A variant is a whole tool loop, up to its answer or to a tool that is not `read`, or waits. Every other
+branch is one reply, whose calls wait for its commit.
 """
 
 from wakeline.kernel.history.router_answers import picked_option
@@ -37,7 +37,7 @@ def _has_reply(step: BranchStep) -> bool:
 
 
 def _advance_calls(step: BranchStep) -> None:
-    if tool := _first_with_effects(step) or _held_by_a_hook(step):
+    if tool := _first_with_effects(step) or _first_waiting(step):
         branch_status.complete(step.root, step.branch, step.run.replies.text, tool)
     else:
         tool_calls.advance(step)
@@ -66,12 +66,15 @@ def _first_with_effects(step: BranchStep) -> str | None:
     return next((spec.name for spec in specs if spec and not is_harmless(spec)), None)
 
 
-def _held_by_a_hook(step: BranchStep) -> str | None:
-    """The tool of a call that a hook wants approved, once nothing else is in flight."""
+def _first_waiting(step: BranchStep) -> str | None:
+    """The tool of a call that waits, or that a hook wants approved, once nothing else is in flight."""
     calls = step.state.conversation.open_calls
     if step.state.pending or any(call.child for call in calls):
         return None
-    return next((call.use.tool for call in calls if call.approval_reason is not None), None)
+    waiting = (
+        call for call in calls if call.approval_reason is not None or call.use.call in step.run.waits.open
+    )
+    return next((call.use.tool for call in waiting), None)
 
 
 def _must_drop(shadow: BranchStep) -> bool:

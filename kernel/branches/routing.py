@@ -13,7 +13,7 @@ from wakeline.kernel.log.events import GuardsChecked, PlanMade, StateChanged
 from wakeline.kernel.model_calls import answers, shadows
 from wakeline.kernel.requests import branch_prompts, strategies
 from wakeline.kernel.requests.call_config import current_state
-from wakeline.kernel.run import branch_status, lifecycle
+from wakeline.kernel.run import branch_status, lifecycle, steering
 from wakeline.kernel.state.state import Branch, without_failed_reply
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.branch_kinds import LABELS, ROUTERS, ROUTING, SERIAL, Purpose
@@ -34,7 +34,7 @@ def before_reply(step: Step) -> bool:
         return True
     if purposes == ["draft"]:
         return False
-    lifecycle.steer(step)
+    steering.steer(step)
     if run.variants.requested and purposes[-1] == "draft":
         purposes.pop()
     at_once = purposes[: 1 if turn.has_speculated else definition.max_calls]
@@ -105,7 +105,7 @@ def _ask_guards(step: Step, check: Check) -> bool:
     has_guard = agent_state and any(each.guard and each.check == check for each in agent_state.transitions)
     if not (agent_state and has_guard and answers.may_change_state(step)):
         return False
-    lifecycle.steer(step)
+    steering.steer(step)
     conversation = step.state.conversation if check == "after" else without_failed_reply(step.state)
     step.ask(CheckGuards(step.run.key, *step.origin, agent_state.name, check, conversation.history))
     return True

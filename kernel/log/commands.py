@@ -1,14 +1,17 @@
 """Commands to a session, such as prompts and cancels. They wait in its inbox until a worker reads them."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from wakeline.kernel.log.events import ApprovalOutcome, HookActed, Wait
+from wakeline.kernel.log.events import ApprovalOutcome, HookActed, Wait, WakeReason
 from wakeline.kernel.types.definition import Variant
 from wakeline.kernel.types.messages import Content, JsonObject, Outcome, Usage, Value
 from wakeline.kernel.types.plans import Parent, RunOptions
 
 OnBusy: TypeAlias = Literal["queue", "steer", "interrupt", "reject"]
 PERSON_WAITS = ("approval", "client_tool", "question")
+TOOL_WAITS = ("sleep", "signal")
+SIGNAL_MS = 7 * 24 * 3600 * 1000
+"""How long a session keeps a signal that no call has waited for."""
 
 
 class Settlement(Value, frozen=True):
@@ -45,6 +48,8 @@ class Prompt(Value, frozen=True, kw_only=True, tag="prompt"):
     key: str | None = None
     context: JsonObject | None = None
     on_busy: OnBusy = "queue"
+    at_ms: int | None = None
+    """It joins its session's queue only then."""
     deadline_ms: int | None = None
     variants: tuple[Variant, ...] = ()
     wishes: RunOptions = RunOptions()
@@ -74,6 +79,15 @@ class Choice(Value, frozen=True, tag="choice"):
     commits: bool
 
 
+class ToolWait(Value, frozen=True):
+    """What a tool returns in order to wait. It lasts `after_ms`, or until `at_ms`."""
+
+    kind: Literal["sleep", "signal"]
+    name: str = ""
+    after_ms: int | None = None
+    at_ms: int | None = None
+
+
 class ToolReport(Value, frozen=True, kw_only=True, tag="tool_report"):
     """A call's result, after the hooks: from this worker's tool runner, or late, through the inbox."""
 
@@ -86,10 +100,31 @@ class ToolReport(Value, frozen=True, kw_only=True, tag="tool_report"):
     reconciled: bool = False
     acts: tuple[HookActed, ...] = ()
     worker: str = ""
+    wait: ToolWait | None = None
+    """If set, the tool has run, but the result is still to come."""
+
+
+class NamedSignal(Value, frozen=True, tag="signal"):
+    """An outside event, for a call that waits for `name`. The inbox's reader sets `number`."""
+
+    id: str
+    name: str
+    sent_ms: int
+    data: Any = None
+    number: int = 0
+    key: str | None = None
+    """Only its digest is stored."""
+
+
+class Wake(Value, frozen=True, tag="wake"):
+    """A parent ends the wait of a call below it: with a signal of its own, or for a prompt that steers."""
+
+    call: str
+    signal: NamedSignal | None = None
 
 
 class ChildAsks(Value, frozen=True, tag="child_asks"):
-    """The child that answers `call`, or one below it, waits for a person."""
+    """The child that answers `call`, or one below it, has a call that waits."""
 
     call: str
     wait: Wait
@@ -106,6 +141,14 @@ class ChildSettled(Value, frozen=True, tag="child_settled"):
     reason: str = ""
 
 
+class ChildWoken(Value, frozen=True, tag="child_woken"):
+    """A child's sleep or wait for a signal is over. `signal` is the id of the one that ended it."""
+
+    call: str
+    reason: WakeReason
+    signal: str = ""
+
+
 class ChildEnds(Value, frozen=True, tag="child_ends"):
     call: str
     status: str
@@ -118,9 +161,19 @@ class QueueReady(Value, frozen=True, tag="turn_call"):
 
 
 Signal: TypeAlias = (
-    QueueReady | Cancel | Choice | Decision | ToolReport | ChildAsks | ChildSettled | ChildEnds
+    QueueReady
+    | Cancel
+    | Choice
+    | Decision
+    | ToolReport
+    | NamedSignal
+    | Wake
+    | ChildAsks
+    | ChildSettled
+    | ChildWoken
+    | ChildEnds
 )
-"""A command that names its run or call, and so does not queue behind prompts."""
+"""A command that names its run, call or wait, and so does not queue behind prompts."""
 
 
 class OutboxMessage(Value, frozen=True):

@@ -7,10 +7,14 @@
 | `end`   | a prompt    | The seq of its outcome                                        |
 | `ask`   | a call      | The kind, expiry and child session of its wait; or `decided`  |
 | `child` | a session   | 1                                                             |
+| `hears` | a name      | 1 while a call waits for that signal, and then 0              |
+| `kept`  | a signal    | When it was sent, and its size; 0 once it is used             |
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import msgspec
 
 from wakeline.kernel.log import events
 from wakeline.kernel.types.times import ms_of
@@ -31,6 +35,10 @@ def marks_of(logged: Sequence[events.Event], after_seq: int) -> list[Mark]:
     ]
 
 
+def kept_mark(sent_ms: int, data: Any) -> str:
+    return f"{sent_ms}:{len(msgspec.json.encode(data))}"
+
+
 def _marks(event: events.Event, seq: int) -> list[Mark]:
     match event:
         case events.RunStarted():
@@ -41,13 +49,28 @@ def _marks(event: events.Event, seq: int) -> list[Mark]:
             return [("end", prompt, seq) for prompt in (event.run or "", *event.joined)]
         case events.RunWaiting():
             return [("wait", prompt, seq) for prompt in (event.run or "", *event.joined)]
+        case events.WaitStarted():
+            # The mark of the call's approval stays, so that a second `approve` still learns that it is late.
+            return [("ask-if-new", event.call, _ask(event)), *_hears(event.name, 1), _UNPARKED]
+        case events.WaitEnded():
+            used: list[Mark] = [("kept", event.signal, 0)] if event.signal else []
+            return [("ask", event.call, "decided"), *_hears(event.name, 0), *used, _UNPARKED]
         case events.WaitOpened():
-            expires_ms = ms_of(event.until) if event.until else _NEVER_MS
-            return [("ask", event.call, f"{event.kind} {expires_ms} {event.child or ''}"), _UNPARKED]
+            return [("ask", event.call, _ask(event)), _UNPARKED]
+        case events.SignalReceived():
+            return [("kept", event.id, kept_mark(ms_of(event.sent), event.data))]
         case events.WaitClosed():
             return [("ask", event.call, "decided"), _UNPARKED]
         case events.ChildStarted():
             return [("child", event.child, 1)]
-        case events.ChildEnded() | events.BranchEnded(purpose="variant"):
+        case events.ChildEnded() | events.WaitForwarded() | events.BranchEnded(purpose="variant"):
             return [_UNPARKED]
     return []
+
+
+def _ask(event: events.WaitOpened) -> str:
+    return f"{event.kind} {ms_of(event.until) if event.until else _NEVER_MS} {event.child or ''}"
+
+
+def _hears(name: str, value: int) -> list[Mark]:
+    return [("hears", name, value)] if name else []

@@ -3,7 +3,7 @@
 from wakeline.kernel.log.events import UserMessage
 from wakeline.kernel.requests import strategies
 from wakeline.kernel.requests.call_config import current_state
-from wakeline.kernel.run import lifecycle
+from wakeline.kernel.run import lifecycle, steering
 from wakeline.kernel.state.turn import MAX_STATE_CHANGES
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.messages import Text
@@ -17,8 +17,8 @@ def has_answer(step: Step) -> bool:
 
 def conclude(step: Step) -> bool:
     """Act on a final reply. False, with nothing done, if a transition has to be checked first."""
-    if lifecycle.can_steer(step):
-        lifecycle.steer(step)
+    if steering.can_steer(step):
+        steering.steer(step)
     elif step.state.turn.is_in_plan:
         ask_for_next_step(step)
     elif step.rules.routes and not step.run.branch.purpose and _awaits_check(step):

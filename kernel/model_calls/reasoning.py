@@ -13,7 +13,7 @@ from wakeline.kernel.model_calls import answers, compaction, rate_limit_waits, r
 from wakeline.kernel.requests import branch_prompts
 from wakeline.kernel.requests.call_config import OWN_SLOT, allowed_slot
 from wakeline.kernel.rules import Rules
-from wakeline.kernel.run import branch_status, budgets, lifecycle, remote_tasks
+from wakeline.kernel.run import branch_status, budgets, lifecycle, remote_tasks, steering
 from wakeline.kernel.run.billing import billed
 from wakeline.kernel.state.state import awaits_summary, history_to_send
 from wakeline.kernel.state.waits import RATE_LIMIT
@@ -48,7 +48,7 @@ def advance(step: Step) -> None:
         return lifecycle.fail(step, "max_steps", message)
     if run.waits.open and (retries.must_wait(step) or rate_limit_waits.must_wait(step)):
         return None
-    lifecycle.steer(step)
+    steering.steer(step)
     history = history_to_send(step.state)
     if not history:
         return lifecycle.fail(step, "invalid_prompt", "There is no message to answer. Send a prompt.")
@@ -232,8 +232,8 @@ def _as_logged(reply: Reply, nonce: str) -> tuple[tuple[Block, ...], StopReason]
 
 def _correct(step: Step, fault: str) -> None:
     corrections = step.run.replies.corrections
-    if lifecycle.can_steer(step):
-        lifecycle.steer(step)
+    if steering.can_steer(step):
+        steering.steer(step)
     elif corrections < MAX_CORRECTIONS:
         note = f"That answer does not fit the required schema: {fault}\nAnswer again, with only the JSON."
         step.log(UserMessage(blocks=(Text(note),), correction=True))

@@ -16,7 +16,7 @@ def request(step: Step, use: ToolUse, kind: str, reason: str = "") -> None:
     _log_request(step, Wait(kind, use.call, use.tool, use.arguments, reason, until, step.run.plan.version))
 
 
-def withdraw(step: Step, wait: OpenWait) -> None:
+def _withdraw(step: Step, wait: OpenWait) -> None:
     _log_outcome(step, wait, "withdrawn")
 
 
@@ -38,14 +38,6 @@ def _on_decision(step: Step, decision: Decision) -> None:
     call = step.state.conversation.open_call(decision.call)
     if call and call.is_answered and decision.decision == "answer":
         step.give(ToolResult(decision.call, decision.result))
-
-
-def _on_child_asks(step: Step, signal: ChildAsks) -> None:
-    run, via, wait = step.state.run, step.state.conversation.open_call(signal.call), signal.wait
-    if run is None or via is None or not via.child or via.is_answered:
-        return
-    if wait.id not in run.waits.open and (wait.id, wait.kind) not in run.waits.closed_in_children:
-        _log_request(step, wait, via.child)
 
 
 def _on_child_settled(step: Step, signal: ChildSettled) -> None:
@@ -90,9 +82,10 @@ def _block(step: Step, wait: OpenWait, reason: str) -> None:
 WAITS = dict.fromkeys(
     PERSON_WAITS,
     WaitKind(
-        {Decision: _on_decision, ChildAsks: _on_child_asks, ChildSettled: _on_child_settled},
+        {Decision: _on_decision, ChildSettled: _on_child_settled},
         expire=_expire,
-        cancel=withdraw,
+        cancel=_withdraw,
+        mirror=_log_request,
         asks_a_person=True,
     ),
 )

@@ -4,9 +4,9 @@ import hashlib
 
 import msgspec
 
-from wakeline.kernel.log.commands import Cancel, ChildEnds, Prompt
+from wakeline.kernel.log.commands import Cancel, ChildAsks, ChildEnds, Prompt
 from wakeline.kernel.log.events import ChildEnded, ChildStarted, HandedOff, ToolExecuted, ToolStarted
-from wakeline.kernel.run import approvals, budgets
+from wakeline.kernel.run import budgets
 from wakeline.kernel.state.waits import CHILD, OpenWait
 from wakeline.kernel.step import Step, WaitKind
 from wakeline.kernel.types.definition import ToolSpec
@@ -64,6 +64,15 @@ def _cancel_child(step: Step, wait: OpenWait) -> None:
     step.send(wait.source, Cancel(_run_of(wait.source), "cancel"))
 
 
+def _on_child_asks(step: Step, signal: ChildAsks) -> None:
+    run, via, wait = step.state.run, step.state.conversation.open_call(signal.call), signal.wait
+    if run is None or via is None or not via.child or via.is_answered:
+        return
+    is_new = wait.id not in run.waits.open and (wait.id, wait.kind) not in run.waits.closed_in_children
+    if is_new and (mirror := step.wait_kinds[wait.kind].mirror):
+        mirror(step, wait, via.child)
+
+
 def _on_child_ends(step: Step, signal: ChildEnds) -> None:
     """The signal may come again, since it stays in the inbox until it is logged as the call's result."""
     call = step.state.conversation.open_call(signal.call)
@@ -71,8 +80,8 @@ def _on_child_ends(step: Step, signal: ChildEnds) -> None:
         return
     if not call.is_answered:
         for wait in step.run.waits.open.values():
-            if wait.listed and wait.source == call.child:
-                approvals.withdraw(step, wait)
+            if wait.listed and wait.source == call.child and (withdraw := step.wait_kinds[wait.kind].cancel):
+                withdraw(step, wait)
         step.log(ChildEnded(call=signal.call, child=call.child, status=signal.status, usage=signal.usage))
     step.give(ToolResult(signal.call, signal.content, "ok" if signal.status == "succeeded" else "error"))
 
@@ -94,4 +103,4 @@ def _run_of(child: str) -> str:
     return f"run_{child[2:18]}"
 
 
-WAITS = {CHILD: WaitKind({ChildEnds: _on_child_ends}, cancel=_cancel_child)}
+WAITS = {CHILD: WaitKind({ChildAsks: _on_child_asks, ChildEnds: _on_child_ends}, cancel=_cancel_child)}

@@ -3,7 +3,7 @@
 | Found with no effect in flight  | What happens                                  |
 |---------------------------------|-----------------------------------------------|
 | has a result                    | kept                                          |
-| waits for a person or a child   | goes on waiting                               |
+| waits, or has a child           | goes on waiting                               |
 | not started                     | checked, then started                         |
 | started, `read` or `idempotent` | started again                                 |
 | started, `write`                | never started again: reconciled, or `unknown` |
@@ -16,26 +16,17 @@ from msgspec.structs import replace
 
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.inputs import CallChecked
-from wakeline.kernel.log.commands import ToolReport
+from wakeline.kernel.log.commands import ToolReport, ToolWait
 from wakeline.kernel.log.events import HookActed, ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
 from wakeline.kernel.requests import strategies
-from wakeline.kernel.run import approvals, delegation
+from wakeline.kernel.run import approvals, call_results, delegation, tool_waits
+from wakeline.kernel.run.call_results import RESTORED_CALL, cut_short
 from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.definition import ToolKind, ToolSpec
 from wakeline.kernel.types.mending import mended_call
-from wakeline.kernel.types.messages import Outcome, Text, ToolUse
-
-
-def unknown_note(cause: str) -> str:
-    return (
-        f"The outcome of this call is unknown: {cause}. It may or may not have taken effect. "
-        "Do not repeat it without checking first."
-    )
-
-
-RESTORED_CALL = unknown_note("the conversation was restored from a backup that has no result for it")
+from wakeline.kernel.types.messages import Outcome, Text, ToolResult, ToolUse
 
 
 def advance(step: Step) -> None:
@@ -92,7 +83,7 @@ def _advance_call(step: Step, call: Call) -> None:
     use, offered = call.use, step.rules.call_config(step.state).tools
     spec = offered.get(use.tool)
     if call.is_answered:
-        return _accept_given(step, mended_call(use, spec))
+        return _accept_given(step, mended_call(use, spec), _given(step, call))
     if use.call in step.run.waits.open:
         return None
     use = mended_call(use, spec)
@@ -143,9 +134,12 @@ _STARTS: dict[ToolKind, Callable[[Step, ToolUse, ToolSpec], str | None]] = {
 }
 
 
-def _accept_given(step: Step, use: ToolUse) -> None:
-    """A person's or a child's result goes through the hooks like any other."""
-    result = step.given.get(use.call)
+def _given(step: Step, call: Call) -> ToolResult | None:
+    return call_results.of_wait(call) or step.given.get(call.use.call)
+
+
+def _accept_given(step: Step, use: ToolUse, result: ToolResult | None) -> None:
+    """The result of a person, a child or a wait goes through the hooks like any other."""
     if result and step.rules.edits_results:
         step.ask(RunAfterToolHooks(use.call, *step.origin, use, result))
     elif result:
@@ -188,8 +182,17 @@ def on_report(step: Step, report: ToolReport) -> None:
     call = report.call
     fields: dict[str, Any] = {"call": call, "tool": report.tool, "outcome": report.outcome}
     fields |= {"content": report.content, "duration_ms": report.duration_ms}
-    if step.state.run and step.state.conversation.open_call(call):
+    open_call = step.state.run and step.state.conversation.open_call(call)
+    if report.wait:
+        # A report that came through the inbox may be read twice.
+        if open_call and not (open_call.is_answered or call in step.run.waits.open):
+            _start_wait(step, open_call.use, report.wait)
+    elif open_call:
         step.settle(call)
+        if wait := step.run.waits.open.get(
+            call
+        ):  # It was reconciled as waiting, and has now returned after all.
+            tool_waits.withdraw(step, wait)
         step.log_acts(report.acts)
         step.log(ToolExecuted(reconciled=report.reconciled, worker=report.worker, **fields))
     elif call in step.state.unknown_calls and report.outcome != "unknown":
@@ -197,20 +200,22 @@ def on_report(step: Step, report: ToolReport) -> None:
         step.log(ToolReportedLate(run=report.run, **fields))
 
 
+def _start_wait(step: Step, use: ToolUse, wait: ToolWait) -> None:
+    step.settle(use.call)
+    if step.run.sender.parent and step.run.sender.parent.read_only:
+        _answer(step, use, "error", "No result: the tool has to wait, and this run is only a trial.")
+    else:
+        tool_waits.start(step, use.call, use.tool, wait)
+
+
 def close_all(step: Step, cause: str, *, is_restored: bool = False) -> None:
     """Answer every open call of a run that is ending."""
     for call in step.state.conversation.open_calls:
-        given = None if step.rules.edits_results else step.given.get(call.use.call)
+        given = None if step.rules.edits_results else _given(step, call)
         if given and step.run.plan.version == step.rules.version:
-            _accept_given(step, call.use)
+            _accept_given(step, call.use, given)
         else:
-            _answer(step, call.use, *(("unknown", RESTORED_CALL) if is_restored else _cut_short(call, cause)))
-
-
-def _cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
-    if call.started == "write" or call.is_answered:
-        return "unknown", unknown_note(f"{cause} while it was running")
-    return "error", f"Stopped midway, with no result: {cause}." if call.started else f"Not run: {cause}."
+            _answer(step, call.use, *(("unknown", RESTORED_CALL) if is_restored else cut_short(call, cause)))
 
 
 def _answer(step: Step, use: ToolUse, outcome: Outcome, note: str) -> None:

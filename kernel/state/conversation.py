@@ -16,12 +16,22 @@ from wakeline.kernel.log.events import (
     ToolExecuted,
     ToolStarted,
     UserMessage,
+    Wait,
+    WakeReason,
 )
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.definition import EffectClass
 from wakeline.kernel.types.messages import JsonObject, Message, Text, ToolResult, ToolUse, Usage, Value
 
 CUT_OFF = frozenset({"length", "content_filter", "cancelled"})
+
+
+class Woken(Value, frozen=True):
+    """Why a call's sleep or wait for a signal has ended. `data` is the signal's."""
+
+    wait: Wait
+    reason: WakeReason
+    data: Any = None
 
 
 class Call(Value, frozen=True):
@@ -38,7 +48,8 @@ class Call(Value, frozen=True):
     child: str = ""
     share: Budget | None = None
     is_answered: bool = False
-    """A person or a child has given its result, which the log does not have yet."""
+    """A person, a child or the end of a wait has given its result, which the log does not have yet."""
+    woken: Woken | None = None
 
 
 class Conversation(Value, frozen=True):
@@ -97,6 +108,10 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
         case UserMessage():
             return Conversation(conversation.history.plus(Message("user", event.blocks)))
     return conversation
+
+
+def with_woken(conversation: Conversation, woken: Woken) -> Conversation:
+    return _with_call(conversation, woken.wait.id, is_answered=True, woken=woken)
 
 
 def blocked_result(event: ToolBlocked) -> ToolResult:

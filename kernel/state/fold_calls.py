@@ -1,4 +1,4 @@
-"""The fold of the events about a reply's calls: their results, approvals and children."""
+"""The fold of the events about a reply's calls: their results, waits and children."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from wakeline.kernel.log import events
-from wakeline.kernel.state.conversation import converse
+from wakeline.kernel.log.commands import NamedSignal
+from wakeline.kernel.state.conversation import Woken, converse, with_woken
 from wakeline.kernel.state.state import State
 from wakeline.kernel.state.waits import CHILD, OpenWait
 from wakeline.kernel.types.failures import Failure
@@ -50,7 +51,9 @@ def _wait_opened(state: State, event: events.WaitOpened) -> State:
         return state
     # A child's wait expires in the child.
     due_ms = ms_of(event.until) if event.until and not event.child else None
-    waits = state.run.waits.plus(OpenWait(event.kind, event.call, due_ms, event.child or "", event.wait))
+    opened_ms = ms_of(event.at) if event.at and type(event) is events.WaitStarted else 0
+    wait = OpenWait(event.kind, event.call, due_ms, event.child or "", event.wait, opened_ms=opened_ms)
+    waits = state.run.waits.plus(wait)
     state = replace(state.with_run(waits=waits), asked_calls=state.asked_calls | {event.call})
     return _call_changed(state, event)
 
@@ -62,6 +65,25 @@ def _wait_closed(state: State, event: events.WaitClosed) -> State:
         closed = state.run.waits.closed_in_children | {(wait.id, wait.kind)}
         state = state.with_run(waits=state.run.waits.replace(closed_in_children=closed))
     return _call_ended(state, event)
+
+
+def _wait_forwarded(state: State, event: events.WaitForwarded) -> State:
+    if state.run and (wait := state.run.waits.open.get(event.call)):
+        state = state.with_run(waits=state.run.waits.plus(wait.replace(forwarded=event.signal)))
+    return _call_changed(state, event)
+
+
+def _wait_ended(state: State, event: events.WaitEnded) -> State:
+    wait = state.run and state.run.waits.open.get(event.call)
+    if wait and wait.listed and event.reason != "withdrawn":
+        woken = Woken(wait.listed, event.reason, state.signals.data_of(event.signal))
+        state = replace(state, conversation=with_woken(state.conversation, woken))
+    return _wait_closed(replace(state, signals=state.signals.minus(event.signal)), event)
+
+
+def _signal_received(state: State, event: events.SignalReceived) -> State:
+    signal = NamedSignal(event.id, event.name, ms_of(event.sent), event.data, event.number)
+    return replace(state, signals=state.signals.plus(signal))
 
 
 def _child_started(state: State, event: events.ChildStarted) -> State:
@@ -84,6 +106,9 @@ FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.HookActed: _hook_acted,
     events.WaitOpened: _wait_opened,
     events.WaitClosed: _wait_closed,
+    events.WaitForwarded: _wait_forwarded,
+    events.WaitEnded: _wait_ended,
+    events.SignalReceived: _signal_received,
     events.ChildStarted: _child_started,
     events.ChildEnded: _child_ended,
 }

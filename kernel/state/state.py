@@ -11,6 +11,7 @@ from wakeline.kernel.history.summaries import compacted
 from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.state.conversation import Conversation
+from wakeline.kernel.state.kept_signals import KeptSignals
 from wakeline.kernel.state.run_state import RunState
 from wakeline.kernel.state.turn import Turn
 from wakeline.kernel.state.waits import RATE_LIMIT
@@ -108,6 +109,7 @@ class State(Value, frozen=True):
     branches: dict[str, Branch] = {}
     branch_count: int = 0
     asked_calls: frozenset[str] = frozenset()
+    signals: KeptSignals = KeptSignals()
     remote_contexts: dict[str, str] = {}
     abandoned: AbandonedTask | None = None
     token_count: TokenCount = TokenCount()

@@ -14,7 +14,8 @@ class OpenWait(Value, frozen=True):
 
     `source` is what is waited for: a child session, or a provider account. `listed` is the entry that
     `run_waiting` has for a wait that someone outside can settle. A pause has `since_ms`, and is over if the
-    clock steps back to well before that.
+    clock steps back to well before that. `forwarded` is set once a child has been asked to end the wait: it
+    is the id of the signal that went with that, if any.
     """
 
     kind: str
@@ -23,6 +24,8 @@ class OpenWait(Value, frozen=True):
     source: str = ""
     listed: Wait | None = None
     since_ms: int = 0
+    opened_ms: int = 0
+    forwarded: str | None = None
 
     @property
     def tool(self) -> str:
@@ -49,4 +52,4 @@ class Waits(Value, frozen=True):
 
     @property
     def listed(self) -> tuple[Wait, ...]:
-        return tuple([wait.listed for wait in self.open.values() if wait.listed])
+        return tuple([wait.listed for wait in self.open.values() if wait.listed and wait.forwarded is None])

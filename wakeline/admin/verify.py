@@ -18,7 +18,7 @@ from wakeline.projections.audit import Audit
 from wakeline.store.deleting import tombstones
 from wakeline.store.inspection import reads
 from wakeline.store.keys import SessionKeys
-from wakeline.store.sessions import index, log
+from wakeline.store.sessions import delays, index, log
 from wakeline.store.store import Store
 
 _AT_ONCE = 16
@@ -120,6 +120,8 @@ async def _walk(store: Store, keys: SessionKeys, tally: Tally) -> AsyncIterator[
 
     for prompt, marks in () if is_newer else accepted.items():
         if prompt not in audit.started and prompt not in queued:
+            if await delays.why_dropped(store, keys, prompt):
+                continue
             fault = "was accepted, but is neither queued nor in the log"
         elif marks.end and prompt not in audit.ended:
             fault = "is marked as ended, but the log has no outcome for it"

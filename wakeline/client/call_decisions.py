@@ -20,6 +20,7 @@ from wakeline.kernel.types.times import ms_of
 from wakeline.store.inspection import reads
 from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import inbox, log
+from wakeline.store.sessions.outbox import Address
 from wakeline.store.shared import agents
 from wakeline.store.store import Store
 from wakeline.workers.background.decisions import check
@@ -39,12 +40,14 @@ class FirstDecision(NamedTuple):
     result: tuple[Content, ...] | None
 
 
-async def accept_with_decisions(store: Store, session: str, prompt: Prompt, limits: Limits) -> str:
+async def accept_with_decisions(
+    store: Store, session: str, prompt: Prompt, limits: Limits, reply: Address | None
+) -> str:
     """Accepts a prompt, then posts its decisions like any others, so that the first for a call wins."""
     await check(store, store.keys.of(session), prompt.decisions)
     if await log.undecided(store, store.keys.of(session), prompt.wishes.decided):
         await _refuse_a_mismatch(store, store.keys.of(session), prompt)
-    run = await inbox.accept(store, session, prompt, limits)
+    run = await inbox.accept(store, session, prompt, limits, reply)
     for decision in prompt.decisions:
         with contextlib.suppress(NotFound):  # It fails the prompt's run, when that is resolved.
             await inbox.settle(store, session, decision)

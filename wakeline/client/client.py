@@ -8,28 +8,29 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 from wakeline.client import call_decisions, forks, tool_schemas
 from wakeline.client.connection import Connection
 from wakeline.client.run import Run
-from wakeline.client.run_stream import marks_of
 from wakeline.client.schedules import ScheduleCalls
 from wakeline.client.supplied_history import events_from
 from wakeline.client.variants import choose, number_of
 from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.admission.run_options import budget_of, decision_of, options_of
-from wakeline.kernel.log.commands import Decision, OnBusy, Prompt
+from wakeline.kernel.log.commands import Decision, NamedSignal, OnBusy, Prompt
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, JsonObject, Message
 from wakeline.kernel.types.plans import RunOptions
-from wakeline.kernel.types.times import time_of
+from wakeline.kernel.types.times import duration_ms, time_of
 from wakeline.projections.approvals import Approval, list_approvals
 from wakeline.projections.branches import Branch
 from wakeline.projections.custom_views import CustomView, Projection
+from wakeline.projections.delayed import DelayedPrompt, delayed_of, list_delayed
 from wakeline.projections.projector import list_branches, list_sessions
 from wakeline.projections.sessions import Session
 from wakeline.projections.transcript import transcript_of
-from wakeline.store.sessions import inbox, log
+from wakeline.store.sessions import delays, inbox, log, named_signals
+from wakeline.store.sessions.outbox import Address
 from wakeline.store.store import CredentialProvider, Store
 from wakeline.workers.background import deleting
 from wakeline.workers.background.entries import new_run_id
@@ -42,7 +43,6 @@ Deadline: TypeAlias = datetime | timedelta | float | str
 PromptText: TypeAlias = str | Content | Sequence[str | Content | JsonObject]
 
 MAX_PAGE = 10_000
-_LONGEST_DEADLINE = timedelta(days=3650)
 
 
 class Client(ScheduleCalls):
@@ -100,6 +100,8 @@ class Client(ScheduleCalls):
         resolver: str | None = None,
         decisions: Mapping[str, str | JsonObject] | None = None,
         client_tools: Sequence[JsonObject] = (),
+        at: Deadline | None = None,
+        reply_to: str | None = None,
     ) -> Run:
         """Queue a prompt. Once this returns, the prompt is stored and will get an outcome.
 
@@ -119,16 +121,17 @@ class Client(ScheduleCalls):
             decisions: For calls that wait in the session, by id: `"approve"`, `"deny"`, or a dict with
                 `decision` and the arguments of `approve`, `deny` or `answer`.
             client_tools: Tools that the sender runs, as dicts with `name`, `description` and `parameters`.
+            at: When it joins the session's queue, given like `deadline`, whose seconds count from then.
+            reply_to: Its results also go to the stream `results:NAME`, and to a `Webhook` of that name.
 
         Raises:
             Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, `busy`, `key_conflict`, or
                 with `decisions`, `capability_mismatch`.
         """
         options = self._run_options(version, resolver, overrides, client_tools, decisions, budget)
+        options |= {"on_busy": on_busy, "at": at, "reply_to": reply_to}
         blocks = checks.blocks_of(text, self._limits)
-        return await self._submit(
-            agent, blocks, session, key, context, deadline, tenant, priority, on_busy=on_busy, **options
-        )
+        return await self._submit(agent, blocks, session, key, context, deadline, tenant, priority, **options)
 
     async def resume(
         self,
@@ -146,6 +149,8 @@ class Client(ScheduleCalls):
         resolver: str | None = None,
         decisions: Mapping[str, str | JsonObject] | None = None,
         client_tools: Sequence[JsonObject] = (),
+        at: Deadline | None = None,
+        reply_to: str | None = None,
     ) -> Run:
         """Go on from the last message. By default `agent`, `context` and `budget` are the last run's."""
         _, _, head = await self._connection.existing(session)
@@ -155,6 +160,7 @@ class Client(ScheduleCalls):
         if agent is None:
             raise invalid(f"Session {session!r} has had no run yet. Say which agent is to resume it.")
         options = self._run_options(version, resolver, overrides, client_tools, decisions, budget)
+        options |= {"at": at, "reply_to": reply_to}
         return await self._submit(agent, (), session, key, context, deadline, tenant, priority, **options)
 
     async def create(
@@ -186,6 +192,7 @@ class Client(ScheduleCalls):
         tenant: str | None = None,
         priority: int | None = None,
         budget: Budget | JsonObject | None = None,
+        reply_to: str | None = None,
     ) -> Run:
         """Queue a prompt that is answered once for each variant. The run is then `waiting` for a choice.
 
@@ -193,7 +200,11 @@ class Client(ScheduleCalls):
             variants: Each is a dict that may hold `model`, `instructions` and `temperature`.
         """
         blocks, tried = checks.blocks_of(text, self._limits), checks.variants_of(variants, self._limits)
-        options = {"variants": tried, "wishes": RunOptions(budget=budget_of(budget))}
+        options: dict[str, Any] = {
+            "variants": tried,
+            "wishes": RunOptions(budget=budget_of(budget)),
+            "reply_to": reply_to,
+        }
         return await self._submit(agent, blocks, session, key, context, deadline, tenant, priority, **options)
 
     async def commit_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> Run:
@@ -220,11 +231,29 @@ class Client(ScheduleCalls):
         await self._create(keys.session, *await forks.start_of(store, source, head, at))
         return keys.session
 
-    async def cancel(self, session: str) -> Run | None:
-        """Ask for the session's current run to end, and return it, if any. Queued prompts stay."""
+    async def cancel(self, session: str, *, run: "str | Run | None" = None) -> Run | None:
+        """Ask for the session's current run to end, and return it, if any. Queued and delayed prompts stay.
+
+        `run` names any one run instead, open, queued or delayed. If it has run to its end, this gives None.
+        """
         store, _, _ = await self._connection.existing(session)
-        run, _ = await inbox.cancel(store, session)
-        return None if run is None else Run(store, session, run)
+        named = "" if run is None else checks.check_name("run", getattr(run, "id", run))
+        found, _ = await inbox.cancel(store, session, run=named)
+        return None if found is None else Run(store, session, found)
+
+    async def signal(self, session: str, name: str, data: Any = None, *, key: str | None = None) -> bool:
+        """End a call's `ctx.wait_for(name)`, with the JSON `data` as its result. An early one is kept.
+
+        Returns False if the session has had this `key` before, in which case nothing more is stored.
+
+        Raises:
+            NotFound: There is no such session.
+            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit` or `key_conflict`.
+        """
+        store, _ = await self._connection.locate(session)
+        await store.freshen_clock()
+        id, now_ms = f"sig_{secrets.token_hex(8)}", store.clock.now_ms()
+        return await self._signal(session, checks.admit_signal(id, name, data, key, now_ms, self._limits))
 
     async def delete(self, session: str) -> None:
         """Remove the session and its children from Redis, for good. Open prompts end as `cancelled`."""
@@ -257,7 +286,9 @@ class Client(ScheduleCalls):
     async def run(self, session: str, id: str) -> Run:
         """A run that was started earlier, by anyone."""
         store, keys = await self._connection.locate(session)
-        await marks_of(store, keys, checks.check_name("id", id))
+        checks.check_name("id", id)
+        if not (await log.run_marks(store, keys, id) or await delays.why_dropped(store, keys, id)):
+            raise log.unknown_run(session, id)
         return Run(store, session, id)
 
     async def events(self, session: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
@@ -297,22 +328,34 @@ class Client(ScheduleCalls):
         self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None
     ) -> list[Approval]:
         """The calls that wait for a person: those of one session, or of a page of them as in `sessions`."""
-        self._check_page(prefix, limit, after)
+        self._check_page(prefix, limit, after, session)
         if session is None:
             return await list_approvals(await self._store(), prefix=prefix or "", after=after, limit=limit)
-        if prefix or after:
-            raise SetupError("`prefix` and `after` choose among sessions. Leave them out, or `session`.")
         return await (await self._connection.session(session)).approvals()
 
-    def _check_page(self, prefix: str, limit: int, after: str | None) -> None:
+    async def delayed(
+        self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None
+    ) -> list[DelayedPrompt]:
+        """Prompts whose `at` has not come: those of one session, or of a page of them as in `sessions`."""
+        self._check_page(prefix, limit, after, session)
+        if session is None:
+            return await list_delayed(await self._store(), prefix=prefix or "", after=after, limit=limit)
+        return await delayed_of((await self._connection.locate(session))[0], session)
+
+    def _check_page(self, prefix: str, limit: int, after: str | None, session: str | None = None) -> None:
+        if session is not None and (prefix or after):
+            raise SetupError("`prefix` and `after` choose among sessions. Leave them out, or `session`.")
         _check_count("limit", limit, 1, MAX_PAGE)
         for name, text in (("prefix", prefix), ("after", after)):
             if text:
                 checks.check_name(name, text, self._limits.max_session_id_bytes)
 
-    async def _accept(self, session: str, prompt: Prompt) -> str:
+    async def _accept(self, session: str, prompt: Prompt, reply: Address | None) -> str:
         accept = call_decisions.accept_with_decisions if prompt.decisions else inbox.accept
-        return await accept(await self._store(), session, prompt, self._limits)
+        return await accept(await self._store(), session, prompt, self._limits, reply)
+
+    async def _signal(self, session: str, signal: NamedSignal) -> bool:
+        return await named_signals.post(await self._store(), session, signal, self._limits)
 
     async def _create(self, session: str, events: Sequence[Event], agent: str | None = None) -> None:
         if not await log.create(*await self._connection.locate(session), events, agent):
@@ -345,20 +388,34 @@ class Client(ScheduleCalls):
         deadline: Deadline | None,
         tenant: str | None,
         priority: int | None,
+        *,
+        at: Deadline | None = None,
+        reply_to: str | None = None,
         **fields: Any,
     ) -> Run:
         store, name = await self._store(), getattr(agent, "name", agent)
-        if isinstance(deadline, int | float | timedelta):
+        if isinstance(deadline, int | float | timedelta) or isinstance(at, int | float | timedelta):
             await store.freshen_clock()
+        start_ms = store.clock.now_ms()
+        if (at := _as_time("at", at, start_ms)) is not None:
+            start_ms, fields["at"] = checks.checked_ms("at", at), at
         fields |= {"key": key, "context": context, "tenant": tenant, "priority": priority}
-        fields |= {"deadline": _as_time(deadline, store), "traceparent": self._connection.traceparent()}
+        fields |= {
+            "deadline": _as_time("deadline", deadline, start_ms),
+            "traceparent": self._connection.traceparent(),
+        }
         prompt = checks.admit(new_run_id(), name, blocks, self._limits, **fields)
         if prompt.wishes.client_tools:
             tool_schemas.check(prompt.wishes.client_tools)
         if session is None:
             session = checks.derived_session(prompt.agent, "", prompt.key) if prompt.key else new_session_id()
         checks.check_session(session, self._limits)
-        return Run(store, session, await self._accept(session, prompt))
+        reply = (
+            None
+            if reply_to is None
+            else Address("", checks.check_name("reply_to", reply_to), key or "", run=prompt.run)
+        )
+        return Run(store, session, await self._accept(session, prompt, reply))
 
 
 def client_on(connection: Connection) -> Client:
@@ -372,15 +429,14 @@ def new_session_id() -> str:
     return f"s_{secrets.token_hex(8)}"
 
 
-def _as_time(deadline: Deadline | None, store: Store) -> datetime | str | None:
-    if not isinstance(deadline, int | float | timedelta):
-        return deadline
-    seconds = deadline.total_seconds() if isinstance(deadline, timedelta) else deadline
-    if isinstance(seconds, bool) or not abs(seconds) <= _LONGEST_DEADLINE.total_seconds():
+def _as_time(field: str, given: Deadline | None, start_ms: int) -> datetime | str | None:
+    if not isinstance(given, int | float | timedelta):
+        return given
+    if (after_ms := duration_ms(given)) is None:
         raise invalid(
-            f"`deadline` is {deadline!r}. A number counts seconds from now; for a time, give a datetime."
+            f"`{field}` is {given!r}. A number counts seconds from now; for a time, give a datetime."
         )
-    return time_of(store.clock.now_ms() + int(seconds * 1000))
+    return time_of(start_ms + after_ms)
 
 
 def _check_count(name: str, value: Any, least: int, most: int) -> None:

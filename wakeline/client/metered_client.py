@@ -12,6 +12,7 @@ from wakeline.kernel.log.commands import Decision, Prompt
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.errors import NotFound, OverQuota, Refused, Unavailable
 from wakeline.store.sessions import log, quotas
+from wakeline.store.sessions.outbox import Address
 from wakeline.store.sessions.quotas import Quota as Quota
 
 _RECORD_BYTES = 1024
@@ -26,15 +27,15 @@ class MeteredClient(Client):
     def __init__(self, connection: Connection, quota: Quota) -> None:
         self._connection, self._quota = connection, quota
 
-    async def _accept(self, session: str, prompt: Prompt) -> str:
+    async def _accept(self, session: str, prompt: Prompt, reply: Address | None) -> str:
         try:
             request = await self._charge(_size_of(prompt), self._quota)
         except OverQuota:
             if await quotas.is_resend(await self._store(), session, prompt, self._limits):
-                return await super()._accept(session, prompt)
+                return await super()._accept(session, prompt, reply)
             raise
         async with self._refunded_if_refused(request):
-            run = await super()._accept(session, prompt)
+            run = await super()._accept(session, prompt, reply)
         if run != prompt.run:
             await self._refund(request)
         return run

@@ -32,15 +32,15 @@ class Run:
         return run_stream.stream(self._store, self._keys, self.id, after)
 
     async def result(self, timeout: float | None = None) -> Result:
-        """Wait until the run ends, or is `waiting` for a person. It raises if `timeout` seconds pass.
+        """Wait until the run ends, or is parked and so `waiting`. It raises if `timeout` seconds pass.
 
         A run whose session is deleted ends as `cancelled`. If it had ended before, NotFound is raised.
         """
         try:
             return await self._result(timeout)
         except (NotFound, StorageError):
-            if await run_stream.was_cut_off(self._store, self._keys, self.id):
-                return Result(session=self.session, run=self.id, status="cancelled", text="")
+            if ended := await run_stream.unlogged_outcome(self._store, self._keys, self.id):
+                return result_of(ended)
             raise
 
     async def _result(self, timeout: float | None) -> Result:

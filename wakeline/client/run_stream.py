@@ -15,6 +15,7 @@ from wakeline.kernel.log.events import (
     ReasoningStarted,
     RunCancelled,
     RunEnded,
+    RunFailed,
     RunWaiting,
 )
 from wakeline.kernel.log.visibility import redacted
@@ -24,7 +25,8 @@ from wakeline.kernel.types.times import time_of
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import SessionKeys
-from wakeline.store.sessions import live, log
+from wakeline.store.sessions import delays, live, log
+from wakeline.store.sessions.outbox import BUSY_WHEN_DUE
 from wakeline.store.store import Store
 from wakeline.store.topics import Topic
 
@@ -153,18 +155,26 @@ async def stream(
                 yield item
                 del item  # It may be large, and the next may be long in coming.
     except (NotFound, StorageError):
-        if not (prompt and await was_cut_off(store, keys, prompt)):
+        if not (ended := prompt and await unlogged_outcome(store, keys, prompt)):
             raise
-        now = time_of(store.clock.now_ms())
-        yield StreamEvent(RunCancelled(session=keys.session, at=now, run=prompt, reason="deleted"), cursor)
+        yield StreamEvent(ended, cursor)
 
 
-async def was_cut_off(store: Store, keys: SessionKeys, prompt: str) -> bool:
-    """Whether the run was open when its session was deleted. Raises NotFound if it had ended by then."""
+async def unlogged_outcome(store: Store, keys: SessionKeys, prompt: str) -> RunEnded | None:
+    """That of a delayed prompt that was dropped, or of a run that was open when its session was deleted.
+
+    Raises NotFound if the run had ended by then.
+    """
     status = await tombstones.status_when_deleted(store, keys, prompt)
     if status == "ended":
         raise _deleted(keys) from None
-    return status == "open"
+    reason, now = (
+        "deleted" if status else await delays.why_dropped(store, keys, prompt),
+        time_of(store.clock.now_ms()),
+    )
+    if reason == "busy":
+        return RunFailed(session=keys.session, at=now, run=prompt, kind=reason, message=BUSY_WHEN_DUE)
+    return RunCancelled(session=keys.session, at=now, run=prompt, reason=reason) if reason else None
 
 
 def _deleted(keys: SessionKeys) -> NotFound:
@@ -232,7 +242,7 @@ def cursor_after(events: Iterable[Event]) -> str | None:
 async def marks_of(store: Store, keys: SessionKeys, prompt: str) -> log.RunMarks:
     marks = await log.run_marks(store, keys, prompt)
     if marks is None:
-        raise NotFound(f"Session {keys.session!r} has no run {prompt!r}. Check both ids and the namespace.")
+        raise log.unknown_run(keys.session, prompt)
     return marks
 
 

@@ -7,9 +7,10 @@ from typing import Literal
 from wakeline.client import call_decisions, run_stream
 from wakeline.client.run import Run
 from wakeline.client.variants import number_of
-from wakeline.kernel.log.commands import Cancel, Decision
+from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import BranchScheduled, Event
+from wakeline.kernel.types.errors import NotFound
 from wakeline.projections.approvals import Approval, approvals_of
 from wakeline.projections.branches import Branch
 from wakeline.projections.projector import list_branches
@@ -17,7 +18,7 @@ from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.inspection import reads
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling import queues
-from wakeline.store.sessions import inbox, log
+from wakeline.store.sessions import delays, inbox, log
 from wakeline.store.sessions.paging import reserve_memory as reserve_memory
 from wakeline.store.shared import agents
 from wakeline.store.store import Store
@@ -67,6 +68,8 @@ class SessionHandle:
         return Run(self._store, self.id, id)
 
     async def run_status(self, run: str) -> Literal["queued", "running", "waiting", "ended"]:
+        if await delays.why_dropped(self._store, self._keys, run):
+            return "ended"
         marks = await run_stream.marks_of(self._store, self._keys, run)
         return (
             "ended" if marks.end else "waiting" if marks.waiting else "running" if marks.start else "queued"
@@ -93,7 +96,8 @@ class SessionHandle:
 
     async def cancel(self, run: str) -> None:
         """Unlike `Client.cancel`, it names the run, so it cannot end someone else's."""
-        await inbox.signal(self._store, self.id, Cancel(run, "cancel"))
+        with contextlib.suppress(NotFound):
+            await inbox.cancel(self._store, self.id, run=run)
 
     async def branch_numbers(self, run: str) -> range:
         """The numbers of a run's branches. They have no gaps, since a session has one run at a time."""

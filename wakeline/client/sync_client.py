@@ -112,6 +112,8 @@ class SyncClient:
     deny = _blocking(Client.deny)
     answer = _blocking(Client.answer)
     approvals = _blocking(Client.approvals)
+    signal = _blocking(Client.signal)
+    delayed = _blocking(Client.delayed)
     delete = _blocking(Client.delete)
     fork = _blocking(Client.fork)
     branches = _blocking(Client.branches)
@@ -121,10 +123,11 @@ class SyncClient:
     unschedule = _blocking(Client.unschedule)
     schedules = _blocking(Client.schedules)
 
-    def cancel(self, session: str) -> "SyncRun | None":
-        """Ask for the session's current run to end, and return it; None if it has none."""
-        run = _portal().wait_for(self._client().cancel(session))
-        return None if run is None else SyncRun(self, run)
+    def cancel(self, session: str, *, run: "str | SyncRun | None" = None) -> "SyncRun | None":
+        """Ask for the session's current run to end, or for `run` to, and return it; None if there is none."""
+        named = run.id if isinstance(run, SyncRun) else run
+        found = _portal().wait_for(self._client().cancel(session, run=named))
+        return None if found is None else SyncRun(self, found)
 
     def _client(self) -> Client:
         return self._clients.get(os.getpid()) or self._clients.setdefault(os.getpid(), self._new_client())

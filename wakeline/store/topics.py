@@ -12,7 +12,7 @@ _OF_THE_NAMESPACE = ("slowed", "down")
 
 
 class Topic(NamedTuple):
-    """`due:AGENT`, `worker:ID`, `session:ID`, `run:ID`, `outbox:`, `deleted:`, `slowed:` or `down:`.
+    """`due:AGENT`, `worker:ID`, `session:ID`, `run:ID`, or a kind with no name, such as `outbox:`.
 
     `partition` is set if only one partition's scripts publish on it.
     """

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from wakeline.kernel.admission.checks import invalid
-from wakeline.kernel.log.commands import Decision
+from wakeline.kernel.log.commands import TOOL_WAITS, Decision
 from wakeline.kernel.types.errors import StorageError
 from wakeline.projections.approvals import approvals_of
 from wakeline.store.keys import SessionKeys
-from wakeline.store.sessions import inbox
+from wakeline.store.sessions import inbox, log
 from wakeline.store.shared import agents
 from wakeline.store.store import Store
 from wakeline.workers.tools.schema_validation import validation_error
@@ -28,6 +28,8 @@ async def check(store: Store, keys: SessionKeys, decisions: Sequence[Decision]) 
         return  # The run fails with this error when a worker loads it.
     for decision in decisions:
         approval = waiting.get(decision.call)
+        if approval is None and (kind := await log.kind_asked(store, keys, decision.call)) in TOOL_WAITS:
+            raise inbox.wrong_kind(decision.call, kind)
         if approval is None or decision.decision != "approve":
             continue
         if approval.kind != "approval":

@@ -5,11 +5,13 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 
 import msgspec
 
-from wakeline.kernel.log.commands import OutboxMessage
+from wakeline.kernel.log.commands import TOOL_WAITS, OutboxMessage
+from wakeline.kernel.log.events import Wait
 from wakeline.kernel.types.errors import NewerFormat, StorageError, Unavailable
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Usage
@@ -20,13 +22,13 @@ from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Partition
 from wakeline.store.sessions import log, outbox
-from wakeline.store.sessions.outbox import NO_MESSAGE, Address, DeletedOutcome, OutboxEntry
+from wakeline.store.sessions.outbox import BUSY_WHEN_DUE, NO_MESSAGE, Address, DeletedOutcome, OutboxEntry
 from wakeline.store.shared import results as results_streams
 from wakeline.store.shared.streams import Entry
 from wakeline.store.store import Store
-from wakeline.store.topics import Topic
 from wakeline.workers.background import session_messages
 from wakeline.workers.background.dead_letters import dead_fields_of, post_dead_entry
+from wakeline.workers.background.partition_loops import watch_partitions
 from wakeline.workers.runtime.services import Services
 
 RESULT_VERSION = "1"
@@ -37,17 +39,7 @@ _DAMAGED = Failure("storage", "An entry of an outbox was damaged, and could not 
 
 
 async def deliver_results(services: Services) -> None:
-    store = services.store
-    wakeups = {b"%d" % partition.number: Wakeup() for partition in store.keys.partitions}
-
-    def on_notice(partition: bytes | None) -> None:
-        for wakeup in [wakeups[partition]] if partition in wakeups else wakeups.values():
-            wakeup.set()
-
-    with store.listening(Topic("outbox"), on_notice):
-        async with asyncio.TaskGroup() as group:
-            for partition, wakeup in zip(store.keys.partitions, wakeups.values(), strict=True):
-                group.create_task(_watch(services, partition, wakeup))
+    await watch_partitions(services.store, "outbox", partial(_watch, services))
 
 
 async def empty_outbox(services: Services, partition: Partition, start: bytes = _FIRST) -> bytes:
@@ -83,9 +75,7 @@ async def _deliver_page(
     await _deliver(services, page, results)
     # A text may have been posted after its session's delete had looked for it.
     is_late = _is_overdue(asked)
-    to_search = (
-        each for each in page if each.id in results and (is_late or type(each.outcome) is DeletedOutcome)
-    )
+    to_search = (each for each in page if each.id in results and (is_late or _is_deleted(each)))
     await asyncio.gather(
         *(tombstones.reopen(store, each) for each in dict.fromkeys(each.session for each in to_search))
     )
@@ -120,13 +110,17 @@ async def _deliver(services: Services, page: Sequence[OutboxEntry], results: Map
     # Results go out on one connection in this order, which is each session's.
     await asyncio.gather(
         *(
-            _post(services, to, results[entry.id], is_deleted=type(entry.outcome) is DeletedOutcome)
+            _post(services, to, results[entry.id], is_deleted=_is_deleted(entry))
             for entry in page
             for to in entry.addresses
             if not to.parent
         ),
         *(_send_in_order(services, each) for each in _messages_by_receiver(services, page, results)),
     )
+
+
+def _is_deleted(entry: OutboxEntry) -> bool:
+    return type(entry.outcome) is DeletedOutcome and not entry.outcome.is_dropped
 
 
 def _is_overdue(asked: float) -> bool:
@@ -170,7 +164,8 @@ async def _watch(services: Services, partition: Partition, wakeup: Wakeup) -> No
 async def _result(store: Store, entry: OutboxEntry) -> Result | None:
     """The result that an outbox entry stands for. None if only a newer release can read it."""
     if type(deleted := entry.outcome) is DeletedOutcome:
-        cause, usage = Failure(deleted.kind, NO_MESSAGE) if deleted.kind else None, deleted.usage or Usage()
+        message = BUSY_WHEN_DUE if deleted.is_dropped else NO_MESSAGE
+        cause, usage = Failure(deleted.kind, message) if deleted.kind else None, deleted.usage or Usage()
         return Result(
             session=entry.session, run=deleted.run, status=deleted.status, text="", failure=cause, usage=usage
         )
@@ -186,8 +181,19 @@ async def _result(store: Store, entry: OutboxEntry) -> Result | None:
     return Result(session=entry.session, run="", status="failed", text="", failure=failure)
 
 
+def _described(wait: Wait) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "call": wait.id,
+        "kind": wait.kind,
+        "tool": wait.tool,
+        "arguments": wait.arguments,
+    }
+    fields |= {"until": wait.until} if wait.kind in TOOL_WAITS else {}
+    return fields | ({"name": wait.name} if wait.name else {})
+
+
 async def _post(services: Services, address: Address, result: Result, *, is_deleted: bool) -> None:
-    fields = {"v": RESULT_VERSION, "prompt": address.entry, "session": result.session}
+    fields = {"v": RESULT_VERSION, "prompt": address.entry or address.run, "session": result.session}
     fields |= {name: value for name, value in (("run", result.run), ("key", address.key)) if value}
     fields |= {"status": result.status, "text": result.text}
     if is_deleted:
@@ -197,11 +203,7 @@ async def _post(services: Services, address: Address, result: Result, *, is_dele
     if result.run:
         fields["usage"] = msgspec.json.encode(msgspec.structs.asdict(result.usage)).decode()
     if result.waiting_for:
-        calls = [
-            {"call": each.id, "kind": each.kind, "tool": each.tool, "arguments": each.arguments}
-            for each in result.waiting_for
-        ]
-        fields["calls"] = msgspec.json.encode(calls).decode()
+        fields["calls"] = msgspec.json.encode(list(map(_described, result.waiting_for))).decode()
     if result.artifacts:
         fields["artifacts"] = msgspec.json.encode(result.artifacts).decode()
     if result.failure:

@@ -5,34 +5,37 @@ import hashlib
 import re
 import secrets
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
 from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.admission.run_options import budget_of, decision_of
-from wakeline.kernel.log.commands import Decision, Prompt
+from wakeline.kernel.log.commands import Cancel, Decision, NamedSignal, Prompt
 from wakeline.kernel.run.result_size import cut_for_inbox
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import JsonObject, Text
 from wakeline.kernel.types.plans import RunOptions
 from wakeline.store.sessions.outbox import Address
-from wakeline.store.shared.streams import HEADER_FIELDS, Entry, Header
+from wakeline.store.shared.streams import HEADER_FIELDS, Entry, Header, id_of
 from wakeline.store.store import to_dict
+
+Command: TypeAlias = Prompt | Cancel | Decision | NamedSignal
 
 _WHOLE = re.compile(r"\s*[+-]?[0-9]{1,30}\s*", re.ASCII)
 _OF_A_DECISION = ("session", "call", "by", "op", "agent", "reply_to")
 _FIELDS = {
     "prompt": (
         *("agent", "text", "session", "key", "context", "on_busy", "deadline", "traceparent"),
-        *("budget", "tenant", "priority", "reply_to", "op"),
+        *("budget", "tenant", "priority", "reply_to", "op", "at"),
     ),
-    "cancel": ("session", "op", "agent", "reply_to"),
+    "cancel": ("session", "op", "agent", "reply_to", "run"),
     "approve": (*_OF_A_DECISION, "arguments"),
     "deny": (*_OF_A_DECISION, "reason"),
     "answer": (*_OF_A_DECISION, "result"),
+    "signal": ("session", "name", "data", "key", "op", "agent", "reply_to"),
 }
 _REQUIRED = {
     "prompt": ("agent", "text"),
@@ -40,16 +43,17 @@ _REQUIRED = {
     "approve": ("session", "call"),
     "deny": ("session", "call"),
     "answer": ("session", "call", "result"),
+    "signal": ("session", "name"),
 }
 
 
 class Submission(NamedTuple):
-    """`command` is None for a cancel. A bad entry still has a session and an address, for its result."""
+    """A bad entry still has a session and an address, for its result. A cancel may name no run."""
 
     entry: Entry
     session: str
     address: Address
-    command: Prompt | Decision | Refused | None
+    command: Command | Refused
 
 
 def new_run_id() -> str:
@@ -73,17 +77,17 @@ def read_entry(entry: Entry, limits: Limits) -> Submission:
     fields = to_dict(entry.fields)
     names = (fields.get(name.encode(), b"") for name in HEADER_FIELDS)
     header = Header(entry.id.encode(), 0, *names)
-    command: Prompt | Decision | Refused | None
+    command: Command | Refused
     try:
-        command = _command(_texts(entry, limits), limits, _run_id(entry))
+        command = _command(entry, limits)
     except Refused as refusal:
         command = refusal
     return Submission(entry, session_of(header, limits), address_of(header), command)
 
 
-def _run_id(entry: Entry) -> str:
+def _hash(entry: Entry) -> str:
     """A hash of the whole entry, so all workers agree. Its id alone could be reused after a failover."""
-    return "run_" + hashlib.sha256(msgspec.msgpack.encode(entry)).hexdigest()[:16]
+    return hashlib.sha256(msgspec.msgpack.encode(entry)).hexdigest()[:16]
 
 
 def _name(value: bytes, max_bytes: int = checks.MAX_NAME_BYTES) -> str:
@@ -106,7 +110,8 @@ def _texts(entry: Entry, limits: Limits) -> dict[str, str]:
     return texts
 
 
-def _command(texts: Mapping[str, str], limits: Limits, run: str) -> Prompt | Decision | None:
+def _command(entry: Entry, limits: Limits) -> Command:
+    texts = _texts(entry, limits)
     op = texts.get("op") or "prompt"
     if op not in _FIELDS:
         raise invalid(f"`op` is {quoted(op)}. Use one of: {', '.join(_FIELDS)}.")
@@ -127,7 +132,12 @@ def _command(texts: Mapping[str, str], limits: Limits, run: str) -> Prompt | Dec
     if "reply_to" in given:
         checks.check_name("reply_to", given["reply_to"])
     if op == "cancel":
-        return None
+        return Cancel(checks.check_name("run", given["run"]) if "run" in given else "", "cancel")
+    if op == "signal":
+        data, sent_ms = _json("data", given, limits, Any, 'JSON, such as {} or "text"'), id_of(entry.id)[0]
+        return checks.admit_signal(
+            f"sig_{_hash(entry)}", given["name"], data, given.get("key"), sent_ms, limits
+        )
     if op != "prompt":
         return decision_of(
             given["call"],
@@ -139,13 +149,14 @@ def _command(texts: Mapping[str, str], limits: Limits, run: str) -> Prompt | Dec
             result=cut_for_inbox((Text(given["result"]),), limits) if op == "answer" else (),
         )
     return checks.admit(
-        run,
+        f"run_{_hash(entry)}",
         given["agent"],
         checks.blocks_of(given["text"], limits),
         limits,
         key=given.get("key"),
         context=_object("context", given, limits),
         on_busy=given.get("on_busy", "queue"),
+        at=given.get("at"),
         deadline=given.get("deadline"),
         wishes=RunOptions(budget=budget_of(_object("budget", given, limits))),
         traceparent=given.get("traceparent"),
@@ -160,12 +171,17 @@ def _whole(text: str | None) -> int | str | None:
 
 
 def _object(field: str, given: Mapping[str, str], limits: Limits) -> JsonObject | None:
+    found: JsonObject | None = _json(field, given, limits, JsonObject, "a JSON object")
+    return found
+
+
+def _json(field: str, given: Mapping[str, str], limits: Limits, kind: Any, wanted: str) -> Any:
     if field not in given:
         return None
     encoded = checks.check_values(f"`{field}`", given[field].encode(), limits)
     try:
-        return msgspec.json.decode(encoded, type=JsonObject)
+        return msgspec.json.decode(encoded, type=kind)
     except RecursionError:
         raise checks.too_deep(field, limits) from None
     except (ValueError, msgspec.DecodeError) as error:
-        raise invalid(f"`{field}` cannot be read ({error}). Send a JSON object.") from None
+        raise invalid(f"`{field}` cannot be read ({error}). Send {wanted}.") from None

@@ -119,7 +119,7 @@ def _first_batch(submissions: Sequence[Submission]) -> Sequence[Submission]:
 async def _forward_batch(
     services: Services, partition: Partition, batch: Sequence[Submission], over_quota: Collection[str]
 ) -> PageProgress:
-    applied = await signals.apply_all(services.store, filter(signals.is_signal, batch))
+    applied = await signals.apply_all(services.store, filter(signals.is_signal, batch), services.limits)
     items = []
     for entry, session, address, command in batch:
         outcome = Failure(command.kind, command.message) if isinstance(command, Refused) else command

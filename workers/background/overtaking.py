@@ -1,7 +1,7 @@
 """Lets some entries of the prompts stream overtake others, while intake is behind.
 
 Entries of small groups overtake those of large ones, but never their own session's. While prompts are held
-for lack of memory, cancels and decisions overtake them all.
+for lack of memory, cancels, decisions and signals overtake them all.
 
 An entry that overtakes does not move its partition's `forwarded` id, but forwarding it twice is still safe:
 its run's id is a hash of the entry, and a session accepts each run once.
@@ -119,7 +119,7 @@ class Overtaking:
             return []
         async with asyncio.TaskGroup() as group:
             accepted = [group.create_task(self._accept(each, over_quota)) for each in found]
-            applied = await signals.apply_all(store, filter(signals.is_signal, found))
+            applied = await signals.apply_all(store, filter(signals.is_signal, found), limits)
         done = [each.entry.id for each, task in zip(found, accepted, strict=True) if task.result()]
         for entry_id, result in applied.items():
             if result is True or (result is False and entry_id not in behind_prompts):

@@ -1,24 +1,25 @@
-"""Applies the cancels and decisions in the prompts stream. Applying one twice does no harm."""
+"""Applies the cancels, decisions and named signals in the prompts stream. Applying one twice does no harm."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 
-from wakeline.kernel.log.commands import Decision
+from wakeline.kernel.log.commands import Cancel, Decision, NamedSignal
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.failures import Failure
+from wakeline.kernel.types.limits import Limits
 from wakeline.store.connection.link import CommandError
-from wakeline.store.sessions import inbox
+from wakeline.store.sessions import inbox, named_signals
 from wakeline.store.store import Store
 from wakeline.workers.background import decisions
 from wakeline.workers.background.entries import Submission
 
 
 def is_signal(submission: Submission) -> bool:
-    return submission.command is None or isinstance(submission.command, Decision)
+    return isinstance(submission.command, Cancel | Decision | NamedSignal)
 
 
-async def apply_all(store: Store, signals: Iterable[Submission]) -> dict[str, Failure | bool]:
+async def apply_all(store: Store, signals: Iterable[Submission], limits: Limits) -> dict[str, Failure | bool]:
     """Sessions go side by side, each in order. By entry id: its failure, or False for an idle cancel."""
     by_session, found = defaultdict(list), {}
     for each in signals:
@@ -26,7 +27,7 @@ async def apply_all(store: Store, signals: Iterable[Submission]) -> dict[str, Fa
 
     async def apply_in_order(submissions: list[Submission]) -> None:
         for each in submissions:
-            found[each.entry.id] = await _apply(store, each)
+            found[each.entry.id] = await _apply(store, each, limits)
 
     async with asyncio.TaskGroup() as group:
         for submissions in by_session.values():
@@ -34,12 +35,16 @@ async def apply_all(store: Store, signals: Iterable[Submission]) -> dict[str, Fa
     return found
 
 
-async def _apply(store: Store, submission: Submission) -> Failure | bool:
+async def _apply(store: Store, submission: Submission, limits: Limits) -> Failure | bool:
     entry, session, _, command = submission
     try:
-        if not isinstance(command, Decision):
-            return (await inbox.cancel(store, session, entry.id))[1]
-        await decisions.decide(store, store.keys.of(session), command, entry.id)
+        match command:
+            case Cancel():
+                return (await inbox.cancel(store, session, entry.id, command.run))[1]
+            case Decision():
+                await decisions.decide(store, store.keys.of(session), command, entry.id)
+            case NamedSignal():
+                await named_signals.post(store, session, command, limits, entry.id)
     except Refused as refusal:
         return Failure(refusal.kind, refusal.message)
     except NotFound as error:

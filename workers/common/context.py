@@ -3,11 +3,16 @@
 import gc
 import hashlib
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
 
+from wakeline.kernel.admission.checks import check_name
+from wakeline.kernel.log.commands import ToolWait
+from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.times import duration_ms, ms_of
 
 _SMALL_ITEMS = 1000
 
@@ -31,11 +36,34 @@ class ToolContext:
     context: JsonObject = field(default_factory=dict)
     deps: Any = field(default=None, repr=False)
     cancelled: bool = False
+    _has_made_wait: bool = field(default=False, init=False, repr=False, compare=False)
 
     @property
     def idempotency_key(self) -> str:
         """The same each time this call runs, on any worker, and different for every other call."""
         return hashlib.sha256(f"{self.call or self.run}:{self.session}".encode()).hexdigest()[:32]
+
+    def sleep(self, duration: float | timedelta | datetime) -> ToolWait:
+        """Return this from a tool, to park its run for a duration or until a time with its zone."""
+        return self._wait(ToolWait("sleep"), duration)
+
+    def wait_for(self, name: str, *, timeout: float | timedelta | datetime | None = None) -> ToolWait:
+        """Return this from a tool, to park its run until the signal `name`, whose data is the call's result.
+
+        The default `timeout` is the limit `approval_seconds`, which is 7 days.
+        """
+        return self._wait(ToolWait("signal", str.__str__(check_name("name", name))), timeout)
+
+    def _wait(self, wait: ToolWait, end: float | timedelta | datetime | None) -> ToolWait:
+        self._has_made_wait = True
+        if isinstance(end, datetime) and end.utcoffset() is not None:
+            return wait.replace(at_ms=ms_of(end) + bool(end.microsecond % 1000))
+        if (after_ms := duration_ms(end)) is None and (end is not None or wait.kind == "sleep"):
+            raise SetupError(
+                f"A tool cannot wait for {end!r:.60}. Give seconds or a timedelta of up to ten years, "
+                "or a datetime with its zone."
+            )
+        return wait.replace(after_ms=after_ms)
 
     def __getitem__(self, name: str) -> Any:
         return self.context[name]

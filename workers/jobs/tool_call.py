@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.inputs import CallChecked
-from wakeline.kernel.log.commands import ToolReport
+from wakeline.kernel.log.commands import ToolReport, ToolWait
+from wakeline.kernel.run.call_results import unknown_note
 from wakeline.kernel.run.result_size import cut
-from wakeline.kernel.run.tool_calls import unknown_note
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError, Unavailable
 from wakeline.kernel.types.json_values import storable_text
@@ -83,7 +83,7 @@ class _CallJob(Job[E]):
     def _call_and_render(self, call: Callable[[], object]) -> object:
         """For a plain function's thread. The loop goes on meanwhile, and a cursor can be read only there."""
         value = call()
-        if type(value) is str or value is None or isinstance(value, Awaitable | AsyncIterator):
+        if type(value) in (str, ToolWait) or value is None or isinstance(value, Awaitable | AsyncIterator):
             return value
         return self._rendered(has_returned=not inspect.isgenerator(value)).read(value, may_raise=True)
 
@@ -95,7 +95,7 @@ class _CallJob(Job[E]):
                 value = await value
             finally:
                 forks.end_if_forked(pid)
-        if value is None or type(value) in (str, Rendered):
+        if value is None or type(value) in (str, Rendered, ToolWait):
             return value
         self._returned = not isinstance(value, AsyncIterator)
         return await self._rendered().read_async(value, may_raise=True)
@@ -157,6 +157,13 @@ class _CallJob(Job[E]):
         self, outcome: Outcome, value: object, acts: HookEvents = (), *, reconciled: bool = False
     ) -> ToolReport:
         hooks, use, duration_ms = self._agent.hooks, self._use, self._elapsed_ms()
+        if type(value) is ToolWait:
+            return ToolReport(
+                run=self._ctx.run, call=use.call, tool=use.tool, outcome=outcome, content=(), wait=value
+            )
+        if self._ctx._has_made_wait and outcome == "ok":
+            message = "Tool `%s` does not wait (%s). It must return what `ctx.sleep` or `ctx.wait_for` gives."
+            log.warning(message, use.tool, use.call)
         content = await self._content(value)
         has_failed_here = outcome != "ok" and type(self._effect) is not RunAfterToolHooks
         if hooks.at["after_tool"]:

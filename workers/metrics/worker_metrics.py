@@ -61,6 +61,8 @@ class Metrics:
         self.timer_lateness_seconds = seconds(
             "timer_lateness", "Time from a timer's due time to its firing.", _WAIT_BUCKETS, "kind"
         )
+        for kind in ("prompt", "sleep", "signal", "tick"):
+            self.timer_lateness_seconds.labels(kind)
         self.ticks = counter(
             "schedule_ticks", "Ticks of schedules, by what became of them.", "schedule", "outcome"
         )

@@ -96,6 +96,8 @@ class Effects:
         context.agent.metrics.count_by_version(events, step.before.run)
         if step.queued_ms:
             context.agent.metrics.count_waits(step.queued_ms)
+        for kind, late_ms in step.late_ms:
+            services.metrics.timer_lateness_seconds.labels(kind).observe(late_ms / 1000)
         listeners.write_log(events)
         if self._trace:
             self._trace.after_commit(events, step.state)

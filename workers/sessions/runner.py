@@ -155,6 +155,10 @@ class SessionRunner:
             effects.before_commit(step)
             state = step.state
             result = await self._commit(step)
+            if result is CommitResult.HELD and step.queued_ms and self.inbox.has_new:
+                # A prompt that was cancelled while it was queued must not get as far as an answer.
+                page = await self.inbox.read()
+                self._inputs += self.inbox.inputs_of(page)
             if result is CommitResult.HELD or result is CommitResult.LEASE_OVER:
                 effects.after_commit(step, self._log.position.seq, is_held=result is CommitResult.HELD)
                 self._log.save_if_due()
@@ -167,7 +171,7 @@ class SessionRunner:
                 self._inputs.append(overrun)
             elif step.need:
                 await effects.find_agent(step.need)
-            elif state.wanted and not self.inbox.must_read:
+            elif state.wanted and not (self.inbox.must_read or self._inputs):
                 await self._wakeup.wait(step.wake_ms and (step.wake_ms - clock.now_ms()) / 1000)
         return CommitResult.FENCED
 

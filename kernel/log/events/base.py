@@ -55,9 +55,10 @@ class UnknownEvent(Event):
 
 
 class Wait(Value, frozen=True):
-    """One thing that a run waits for. `kind` is `approval`, `client_tool`, `question` or `branch`.
+    """What a run waits for: an `approval`, `client_tool`, `question`, `branch`, `sleep` or `signal`.
 
-    `id` is that of the call or the branch. `version` is that of the agent whose tool it is.
+    `id` is that of the call or the branch. `version` is that of the agent whose tool it is, and `name` the
+    signal's.
     """
 
     kind: str
@@ -67,6 +68,7 @@ class Wait(Value, frozen=True):
     reason: str = ""
     until: datetime | None = None
     version: str = ""
+    name: str = ""
 
     @property
     def call(self) -> str:

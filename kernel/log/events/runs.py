@@ -67,7 +67,7 @@ class RunTakenOver(Event, kw_only=True, tag="run_taken_over"):
 
 
 class RunWaiting(Event, kw_only=True, tag="run_waiting"):
-    """The run holds no worker until someone decides. Variants expire at `until`."""
+    """The run holds no worker until one of its waits ends. Variants expire at `until`."""
 
     waiting_for: Public[tuple[Wait, ...]]
     until: Public[datetime | None] = None

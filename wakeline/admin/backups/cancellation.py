@@ -11,8 +11,8 @@ import msgspec
 from wakeline.kernel.log.commands import Cancel, OutboxMessage, Prompt
 from wakeline.kernel.log.commits import seal
 from wakeline.kernel.log.events import ToolExecuted
+from wakeline.kernel.run.call_results import RESTORED_CALL
 from wakeline.kernel.run.lifecycle import RESTORED
-from wakeline.kernel.run.tool_calls import RESTORED_CALL
 from wakeline.kernel.types.messages import Text
 from wakeline.store.backups.parts import Cancelled, Committed, Part, Queued, Signalled, Summary, Undelivered
 

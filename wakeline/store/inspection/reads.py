@@ -15,7 +15,7 @@ from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.connection.link import CommandError, Link
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Keys, SessionKeys
-from wakeline.store.sessions import log, paging
+from wakeline.store.sessions import delays, log, paging
 from wakeline.store.store import DEFAULT_PARTITIONS, Clock, Namespace, Store, read_namespace, server_ms
 
 _PATIENCE_SECONDS = 10
@@ -103,9 +103,10 @@ async def commits(
 
 
 async def queued_runs(store: Store, keys: SessionKeys) -> set[str]:
-    """The ids of the prompts in a session's inbox."""
+    """The ids of a session's delayed prompts, and of those in its inbox, to which they move."""
+    delayed = set(await delays.runs(store, keys))
     entries = paging.entries_of(store.link, keys.inbox)
-    return {fields[1].decode(errors="replace") async for _, fields in entries}
+    return delayed | {fields[1].decode(errors="replace") async for _, fields in entries}
 
 
 async def queue_of(store: Store, keys: SessionKeys) -> str:

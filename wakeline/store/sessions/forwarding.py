@@ -12,7 +12,7 @@ from wakeline.store.connection.channel import Argument
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import Partition
 from wakeline.store.scripts import Script
-from wakeline.store.sessions import posting
+from wakeline.store.sessions import delays, posting
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.shared import streams
 from wakeline.store.store import Store
@@ -58,6 +58,8 @@ async def forward(
         left = left[done:]
         if why == b"moved":
             due_sets = {item.session: due.decode() for item, due in zip(left, more[0], strict=True) if due}
+        elif why == b"overdue":
+            await delays.queue_due(store, left[0].session)
         elif why == b"full" and stream_bytes is None:
             if not (stream_bytes := await streams.prompts_bytes_beside(store, partition)):
                 return Progress(len(items) - len(left), "full")
@@ -78,7 +80,7 @@ def _batch(
     """The script's keys and arguments. A session that is not in `due_sets` is guessed to be its agent's."""
     names: list[Argument] = [*posting.partition_keys(partition), partition.clock]
     entries: list[Argument] = []
-    size = 0
+    size, delay_keys = 0, list[bytes]()
     for session, address, outcome, dead_fields in items:
         keys, agent, due, failure = store.keys.of(session), "", "", b""
         if isinstance(outcome, Prompt):
@@ -86,8 +88,9 @@ def _batch(
             prompt = posting.prompt_arguments(
                 store, outcome, address, is_over_quota=outcome.tenant in over_quota
             )
+            delay_keys += () if outcome.at_ms is None else posting.delay_keys(keys)
         else:
-            prompt = ("",) * 6 + (address.encode(),) + ("",) * 3
+            prompt = ("",) * 6 + (address.encode(),) + ("",) * 4
             failure = msgspec.json.encode(outcome) if outcome else b""
         names += posting.session_keys(keys, due, agent)
         entries += (keys.name, address.entry, due, agent, *prompt, failure, dead_fields)
@@ -99,7 +102,7 @@ def _batch(
         refused = posting.refusal(code, "The session", limits)
         arguments += (code, msgspec.json.encode(Failure(refused.kind, refused.message)))
         arguments.append("" if code in _NOT_DEAD else "dead")
-    return names, arguments + entries
+    return [*names, *delay_keys], arguments + entries
 
 
 async def _fail_first(

@@ -1,24 +1,23 @@
 """A session's inbox: senders post commands to it, and the lease holder reads them."""
 
 import secrets
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
-from wakeline.kernel.log.commands import PERSON_WAITS, Cancel, Prompt, Settlement, Signal
+from wakeline.kernel.log.commands import PERSON_WAITS, Cancel, NamedSignal, Prompt, Settlement, Signal
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.formats import FORMAT, is_newer
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.limits import Limits
-from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling import tenant_usage
-from wakeline.store.scheduling.queues import agent_of, version_in
+from wakeline.store.scheduling.queues import version_in
 from wakeline.store.scripts import Script
-from wakeline.store.sessions import lineage, posting
+from wakeline.store.sessions import delays, lineage, log, posting
 from wakeline.store.sessions.outbox import Address
-from wakeline.store.shared import streams
 from wakeline.store.store import Store
 
 _ACCEPT = Script("sessions/accept")
@@ -70,7 +69,11 @@ async def accept(
         if over_quota is None:
             over_quota = await tenant_usage.over(store, [prompt.tenant], limits.max_tenant_bytes)
         is_over_quota = prompt.tenant in over_quota
-    answer = await _post(
+    is_delayed = prompt.at_ms is not None
+    if is_delayed or (reply and reply.run):
+        await store.require_format(2, "`at`" if is_delayed else "A client's `reply_to`")
+    post = partial(
+        posting.post,
         store,
         _ACCEPT,
         session,
@@ -78,8 +81,11 @@ async def accept(
         reply.entry if reply else "",
         posting.prompt_arguments(store, prompt, reply, is_over_quota=is_over_quota),
         settings=posting.accept_settings(store, limits),
-        tenant_queues=bool(prompt.tenant or prompt.priority or prompt.on_busy == "interrupt"),
+        tenant_queues=bool(prompt.tenant or prompt.priority or prompt.on_busy == "interrupt" or is_delayed),
+        more_keys=posting.delay_keys(store.keys.of(session)) if is_delayed else (),
     )
+    while (answer := await post())[0] == b"overdue":
+        await delays.queue_due(store, session)
     if answer[0] == b"repeat":
         return prompt.run
     if answer[0] != b"accepted":
@@ -91,7 +97,7 @@ async def signal(store: Store, session: str, command: Signal, sender: str = "") 
     """Post a signal. False if the session does not exist, or the run or child (`sender`) was deleted."""
     run = getattr(command, "run", "")
     arguments = (_encode(command), run if type(command) is Cancel else "", run or sender)
-    return bool((await _post(store, _SIGNAL, session, "", "", arguments))[0] != b"missing")
+    return bool((await posting.post(store, _SIGNAL, session, "", "", arguments))[0] != b"missing")
 
 
 async def settle(store: Store, session: str, command: Settlement, entry: str = "") -> bool:
@@ -99,7 +105,7 @@ async def settle(store: Store, session: str, command: Settlement, entry: str = "
     is_over = "1" if await lineage.is_open_run_ending(store, session) else ""
     kinds, nonce = " ".join(command.kinds), secrets.token_hex(4)
     arguments = (_encode(command), "", "", command.call, kinds, nonce, is_over)
-    answer, *child = await _post(store, _SIGNAL, session, "", entry, (*arguments, ""))
+    answer, *child = await posting.post(store, _SIGNAL, session, "", entry, (*arguments, ""))
     if answer == b"unknown":
         raise unknown_call(session, command.call)
     if answer == b"other_kind":
@@ -112,12 +118,14 @@ async def settle(store: Store, session: str, command: Settlement, entry: str = "
         return False
     if is_first:
         # The child reports this too, but the parent's wait must end now, even if no worker is up.
-        await _post(store, _SIGNAL, session, "", entry, (*arguments, "1"))
+        await posting.post(store, _SIGNAL, session, "", entry, (*arguments, "1"))
     return is_first
 
 
 async def fire_timer(store: Store, session: str) -> None:
-    await _post(store, _FIRE_TIMER, session, "", "", (), more_keys=(store.keys.of(session).partition.timers,))
+    await posting.post(
+        store, _FIRE_TIMER, session, "", "", (), more_keys=(store.keys.of(session).partition.timers,)
+    )
 
 
 def unknown_call(session: str, call: str) -> NotFound:
@@ -127,20 +135,30 @@ def unknown_call(session: str, call: str) -> NotFound:
 def wrong_kind(call: str, kind: str) -> Refused:
     if kind in PERSON_WAITS:
         return Refused("invalid_prompt", f"Call {call!r} waits for an answer. Answer it, or deny it.")
-    return Refused("invalid_prompt", f"Call {call!r} has a wait of the kind `{kind}`, which this cannot end.")
+    way_out = "Send its signal" if kind == "signal" else "Send a prompt that steers"
+    message = f"Call {call!r} has a wait of the kind `{kind}`, which no decision ends."
+    return Refused("invalid_prompt", f"{message} {way_out}, or cancel the run.")
 
 
-async def cancel(store: Store, session: str, entry: str = "") -> tuple[str | None, bool]:
-    """Cancel the open run, or else the next. It is cancelled by id, so a resend cannot hit a later run.
+async def cancel(store: Store, session: str, entry: str = "", run: str = "") -> tuple[str | None, bool]:
+    """Cancel `run`, or else the open run, or else the next. It goes by id, so a resend hits no other.
 
     Returns that run, if any, and whether it was this cancel that ended it.
     """
     keys = store.keys.of(session)
-    found = await store.link.run(_FIND_RUN, (keys.head, keys.inbox), ())
-    if found is None:
+    if not run:
+        run = (await store.link.run(_FIND_RUN, (keys.head, keys.inbox), ()) or b"").decode()
+    elif (is_first := await delays.drop(store, session, run)) is not None:
+        return run, is_first
+    elif (marks := await log.run_marks(store, keys, run)) is None:
+        raise log.unknown_run(session, run)
+    elif marks.end:
         return None, False
-    run = str(found.decode())
-    answer = await _post(store, _SIGNAL, session, "", entry, (_encode(Cancel(run, "cancel")), run, run))
+    if not run:
+        return None, False
+    answer = await posting.post(
+        store, _SIGNAL, session, "", entry, (_encode(Cancel(run, "cancel")), run, run)
+    )
     return run, answer[0] == b"accepted"
 
 
@@ -170,7 +188,10 @@ async def read(
         prompts.append((int(inbox_id[:-2]), prompt))
     for inbox_id, (_, payload) in waiting:
         try:
-            signals.append((int(inbox_id[:-2]), _decode_signal(payload)))
+            number, decoded = int(inbox_id[:-2]), _decode_signal(payload)
+            signals.append(
+                (number, decoded.replace(number=number) if type(decoded) is NamedSignal else decoded)
+            )
         except (ValueError, msgspec.DecodeError) as error:
             least = max(least, FORMAT + 1) if is_newer(error) else least
             # A damaged signal names no run to fail, so it becomes a command that does nothing.
@@ -178,40 +199,3 @@ async def read(
     position = Position(int(seq or 0), (commit or b"").decode())
     facts = int(posted or 0), least, position, int(crashes or 0), (run or b"").decode()
     return InboxPage(*facts, prompts, bool(more), signals, newest, stored_format == b"0", bool(is_overdrawn))
-
-
-async def _post(
-    store: Store,
-    script: Script,
-    session: str,
-    agent: str,
-    entry: str,
-    arguments: Sequence[Argument],
-    *,
-    settings: Sequence[Argument] = (),
-    tenant_queues: bool = True,
-    more_keys: Sequence[Argument] = (),
-) -> Any:
-    """Run a posting script. It needs the session's due set as a key, and answers `moved` to a wrong guess."""
-    keys = store.keys.of(session)
-    partition = keys.partition
-    due_agent = agent
-    while True:
-        # A signal takes the session to its agent's own due set, where any worker can act on a cancel.
-        next_agent = agent or agent_of(due_agent)
-        own_keys = posting.session_keys(keys, due_agent, next_agent, tenant_queues=tenant_queues)
-        names = (*posting.partition_keys(partition), *own_keys, *more_keys)
-        shared = (
-            store.topics(partition),
-            partition.number,
-            *settings,
-            keys.name,
-            entry,
-            due_agent,
-            next_agent,
-        )
-        answer = await store.link.run(script, names, (*shared, *arguments), confirm=True)
-        if answer[0] == b"moved":
-            due_agent = answer[1].decode()
-        elif answer[0] != b"repeat" or not await streams.reset_stale_forwarded_id(store, partition):
-            return answer

@@ -18,6 +18,11 @@ async def asking_ids(store: Store, *, prefix: str, after: str | None, limit: int
     return await _ids(store, [each.asking for each in store.keys.partitions], prefix, after, limit)
 
 
+async def delaying_ids(store: Store, *, prefix: str, after: str | None, limit: int) -> list[str]:
+    """A page of the sessions with delayed prompts."""
+    return await _ids(store, [each.delaying for each in store.keys.partitions], prefix, after, limit)
+
+
 async def session_count(store: Store) -> int:
     counts = (store.link.call("ZCARD", each.index) for each in store.keys.partitions)
     return sum(await asyncio.gather(*counts))

@@ -9,7 +9,7 @@ import msgspec
 
 from wakeline.kernel.log.commits import Position, Sealed, damaged_log, seal, unseal
 from wakeline.kernel.log.events import Commit, Event, RunEnded, RunWaiting, UnknownEvent
-from wakeline.kernel.types.errors import NewerFormat, StorageError
+from wakeline.kernel.types.errors import NewerFormat, NotFound, StorageError
 from wakeline.store.connection.channel import Argument
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import SessionKeys
@@ -86,8 +86,17 @@ async def run_marks(store: Store, keys: SessionKeys, run: str) -> RunMarks | Non
     return RunMarks(int(start), int(end or 0), int(waiting or 0) if int(start) and not end else 0)
 
 
+def unknown_run(session: str, run: str) -> NotFound:
+    return NotFound(f"Session {session!r} has no run {run!r}. Check both ids and the namespace.")
+
+
 async def has_asked(store: Store, keys: SessionKeys, call: str) -> bool:
     return bool(await store.link.call("HEXISTS", keys.head, f"ask:{call}"))
+
+
+async def kind_asked(store: Store, keys: SessionKeys, call: str) -> str:
+    """The kind of a call's open wait. Any other word says that it has none."""
+    return str((await store.link.call("HGET", keys.head, f"ask:{call}") or b"").decode().partition(" ")[0])
 
 
 async def undecided(store: Store, keys: SessionKeys, calls: Sequence[str]) -> list[str]:
@@ -267,7 +276,7 @@ def _first_commits(events: Sequence[Event], now_ms: int) -> list[Sealed]:
 
 async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> None:
     """Remove a finished ephemeral child, and add its usage (`sums`) to the partition's totals."""
-    streams = (keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint)
+    streams = (keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint, keys.call_checkpoints)
     names = (keys.head, keys.partition.leases, keys.partition.gone_sums, *streams)
     amounts = (word for name, amount in sums.items() for word in (name, str(amount)))
     await store.link.run(_FORGET, names, (keys.name, store.topics(keys.partition), *amounts))

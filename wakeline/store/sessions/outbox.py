@@ -18,13 +18,15 @@ from wakeline.store.store import Store
 
 _OUTBOX = Script("sessions/outbox")
 _PAGE = 64
+BUSY_WHEN_DUE = 'The session was busy at the prompt\'s time, and the prompt has on_busy="reject".'
 NO_MESSAGE = "The session was deleted, and the cause with it."
 
 
 class Address(Value, frozen=True):
     """Where a result goes: the id, `reply_to` and key of the entry in the prompts stream that it answers.
 
-    A child's result goes to the `call` of its `parent` session instead.
+    A prompt from a client or a schedule has no entry, and is known by its `run`. A child's result goes to the
+    `call` of its `parent` session instead.
     """
 
     entry: str
@@ -32,23 +34,28 @@ class Address(Value, frozen=True):
     key: str = ""
     parent: str = ""
     call: str = ""
+    run: str = ""
 
     @property
     def mark(self) -> str:
         """The field of a head that tells a delete to search this results stream."""
-        return f"to:{self.reply_to}" if self.entry else ""
+        return f"to:{self.reply_to}" if not self.parent else ""
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self) + b"\n"
 
 
 class DeletedOutcome(Value, frozen=True):
-    """An outcome of a session that has been deleted. `kind` is the failure kind, if it failed."""
+    """An outcome that is in no log, since its session was deleted or its delayed prompt dropped.
+
+    `kind` is the failure kind, if it failed.
+    """
 
     run: str = ""
     status: str = "cancelled"
     kind: str = ""
     usage: Usage | None = None
+    is_dropped: bool = False
 
 
 class OutboxEntry(NamedTuple):

@@ -1,6 +1,8 @@
-"""The keys and arguments of the scripts that post to an inbox. See `lua/lib/posting.lua`."""
+"""Runs the scripts that post to an inbox, and makes their keys and arguments. See `lua/lib/posting.lua`."""
 
 import hashlib
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
@@ -12,8 +14,11 @@ from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.plans import RunOptions
 from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scheduling.tenant_queues import place_of
+from wakeline.store.scripts import Script
 from wakeline.store.sessions.outbox import Address
+from wakeline.store.shared import streams
 from wakeline.store.store import Store
 
 _encode = msgspec.json.Encoder().encode
@@ -27,6 +32,10 @@ REFUSALS: dict[bytes, tuple[FailureKind, str]] = {
     b"queue_full": (
         "limit",
         "has {0.max_queued_prompts} queued prompts, the limit (max_queued_prompts). Send it later.",
+    ),
+    b"delays_full": (
+        "limit",
+        "has {0.max_queued_prompts} delayed prompts, the limit (max_queued_prompts). Cancel some first.",
     ),
     b"resends": ("limit", "got this key too many times while its run is open. Wait for the result."),
     b"deleted": ("deleted", "was deleted after this prompt was first sent. To send it anew, use a new key."),
@@ -71,6 +80,10 @@ def session_keys(
     return names
 
 
+def delay_keys(keys: SessionKeys) -> tuple[bytes, ...]:
+    return keys.partition.delays, keys.partition.delaying, keys.delayed_times, keys.delayed_prompts
+
+
 def accept_settings(store: Store, limits: Limits) -> tuple[Argument, ...]:
     return int(limits.key_seconds * 1000), limits.max_queued_prompts, store.format
 
@@ -79,15 +92,19 @@ def prompt_arguments(
     store: Store, prompt: Prompt, reply: Address | None, *, is_over_quota: bool
 ) -> tuple[Argument, ...]:
     """The arguments of `accept` in `lua/lib/accepting.lua`."""
-    key, digest = key_digests(prompt)
+    key, content = key_digests(prompt)
     stored = _encode(prompt.replace(decisions=()) if prompt.decisions else prompt)
     is_ephemeral = prompt.parent and prompt.parent.ephemeral
     # An ephemeral child leaves nothing behind, and workers of format 1 would not keep the count.
     is_counted = not is_ephemeral and store.format >= BASE_FORMAT
     return (
-        *("over_quota" if is_over_quota else "", prompt.run, stored, prompt.on_busy, key, digest),
+        *("over_quota" if is_over_quota else "", prompt.run, stored, prompt.on_busy, key, content),
         *(reply.encode() if reply else b"", "ephemeral" if is_ephemeral else reply.mark if reply else ""),
-        *(place_of(prompt), (is_counted and prompt.tenant) or ""),
+        *(
+            place_of(prompt),
+            (is_counted and prompt.tenant) or "",
+            "" if prompt.at_ms is None else prompt.at_ms,
+        ),
     )
 
 
@@ -97,8 +114,45 @@ def key_digests(prompt: Prompt) -> tuple[str, str]:
         return "", ""
     content: list[object] = [prompt.agent, prompt.blocks, prompt.context, *prompt.variants]
     content += [prompt.wishes, prompt.decisions] if prompt.wishes != RunOptions() else []
-    return _digest(prompt.key.encode()), _digest(msgspec.json.encode(content, order="sorted"))
+    return digest(prompt.key.encode()), digest(msgspec.json.encode(content, order="sorted"))
 
 
-def _digest(data: bytes) -> str:
+def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:20]
+
+
+async def post(
+    store: Store,
+    script: Script,
+    session: str,
+    agent: str,
+    entry: str,
+    arguments: Sequence[Argument],
+    *,
+    settings: Sequence[Argument] = (),
+    tenant_queues: bool = True,
+    more_keys: Sequence[Argument] = (),
+) -> Any:
+    """Run a posting script. It needs the session's due set as a key, and answers `moved` to a wrong guess."""
+    keys = store.keys.of(session)
+    partition = keys.partition
+    due_agent = agent
+    while True:
+        # A signal takes the session to its agent's own due set, where any worker can act on a cancel.
+        next_agent = agent or agent_of(due_agent)
+        own_keys = session_keys(keys, due_agent, next_agent, tenant_queues=tenant_queues)
+        names = (*partition_keys(partition), *own_keys, *more_keys)
+        shared = (
+            store.topics(partition),
+            partition.number,
+            *settings,
+            keys.name,
+            entry,
+            due_agent,
+            next_agent,
+        )
+        answer = await store.link.run(script, names, (*shared, *arguments), confirm=True)
+        if answer[0] == b"moved":
+            due_agent = answer[1].decode()
+        elif answer[0] != b"repeat" or not await streams.reset_stale_forwarded_id(store, partition):
+            return answer

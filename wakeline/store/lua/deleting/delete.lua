@@ -2,9 +2,9 @@
 -- Replace a session by its tombstone, and list it as `deleting` until its data in other slots is gone too.
 -- `scope` is `existing`, `any` (a child may not have started yet) or `idle`. With `agent`, it must also be `age_ms` old.
 local head, leases, index, asking, outbox, outbox_lock, feed, forwarded, deleting, due_set, tenant_queue = unpack(KEYS, 1, 11)
-local format_1_outbox_lock, timers, tenant_bytes, log, inbox = unpack(KEYS, 12, 16)
+local format_1_outbox_lock, timers, delays, delaying, tenant_bytes, log, inbox = unpack(KEYS, 12, 18)
 local RETIRED = 'retired'
-local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 27, 1000000, 64, 5000
+local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 32, 1000000, 64, 5000
 local session, topics, partition, format, nonce, through, queue, scope, agent, age_ms, only_at = unpack(ARGV, 1, 11)
 
 local fields, flat = {}, redis.pcall('HGETALL', head)
@@ -12,7 +12,7 @@ for at = 1, #flat, 2 do fields[flat[at]] = flat[at + 1] end
 if fields.deleted == nonce then return {'deleted'} end
 if (tonumber(fields.format) or 0) > tonumber(format) then return {'format'} end
 local is_listed, token = redis.call('ZSCORE', index, session), redis.call('HGET', leases, session)
-if scope == 'idle' and (fields.due or token) then return {'spared'} end
+if scope == 'idle' and (fields.due or fields.delayed or token) then return {'spared'} end
 if agent ~= '' and (fields.agent ~= agent or not is_older(log, fields.posted, tonumber(age_ms))) then
   return {'spared'}
 end
@@ -45,10 +45,8 @@ if address then fields['reply:' .. first_run] = address .. (fields['reply:' .. f
 redis.call('HDEL', leases, session)
 if fields.due then remove_due(head, due_set, tenant_queue, session) end
 if fields.tenant then add_to_tenant(tenant_bytes, fields.tenant, -(tonumber(fields.bytes) or 0)) end
-redis.call('UNLINK', head, unpack(KEYS, 15, LAST_OWN_KEY))
-redis.call('ZREM', index, session)
-redis.call('ZREM', asking, session)
-redis.call('ZREM', timers, session)
+redis.call('UNLINK', head, unpack(KEYS, 17, LAST_OWN_KEY))
+for _, set in ipairs({index, asking, timers, delays, delaying}) do redis.call('ZREM', set, session) end
 for at = LAST_OWN_KEY + 1, #KEYS, 2 do
   local rows, parts = KEYS[at], KEYS[at + 1]
   redis.call('HDEL', rows, session)
@@ -70,7 +68,7 @@ for _, entry in ipairs(pending) do
 end
 for at = 1, #flat, 2 do
   local value, mark, name = flat[at + 1], string.match(flat[at], '^(%a+):(.*)')
-  if mark == 'start' and fields['end:' .. name] then
+  if mark == 'dropped' or (mark == 'start' and fields['end:' .. name]) then
     note_gone(name, 'ended')
   elseif mark == 'start' then
     note_gone(name, 'open')

@@ -4,8 +4,8 @@
 local retentions, found = {}, {}
 for at = 1, #ARGV, 2 do retentions[ARGV[at]] = tonumber(ARGV[at + 1]) end
 for at = 1, #KEYS, 2 do
-  local agent, due, posted = unpack(redis.pcall('HMGET', KEYS[at], 'agent', 'due', 'posted'))
-  if agent and retentions[agent] and not due and is_older(KEYS[at + 1], posted, retentions[agent]) then
+  local agent, due, delayed, posted = unpack(redis.pcall('HMGET', KEYS[at], 'agent', 'due', 'delayed', 'posted'))
+  if agent and retentions[agent] and not (due or delayed) and is_older(KEYS[at + 1], posted, retentions[agent]) then
     found[#found + 1] = {(at - 1) / 2, agent}
   end
 end

@@ -1,8 +1,8 @@
 -- uses: notify clock stream_ids tombstone sums
 -- Remove an ephemeral child that has nothing left to do. The tombstone keeps a resent prompt from reviving it.
 local head, leases, gone_sums = unpack(KEYS, 1, 3)
-local ephemeral, due = unpack(redis.call('HMGET', head, 'ephemeral', 'due'))
-if not ephemeral or due or redis.call('HEXISTS', leases, ARGV[1]) == 1 then return end
+local ephemeral, due, delayed = unpack(redis.call('HMGET', head, 'ephemeral', 'due', 'delayed'))
+if not ephemeral or due or delayed or redis.call('HEXISTS', leases, ARGV[1]) == 1 then return end
 local fields, has_children = redis.call('HKEYS', head), false
 redis.call('UNLINK', head, unpack(KEYS, 4))
 notify(ARGV[2], 'deleted:', ARGV[1])

@@ -18,10 +18,14 @@ end
 
 -- Ids follow the clock. A counter would repeat after a failover, and a runner that had read the lost command
 -- would mistake the new one for it.
-local function post(stream, now, ...)
+local function next_id(now)
   local id = math.max((redis.call('HGET', head, 'posted') or 0) + 1, now)
   redis.call('HSET', head, 'posted', string.format('%d', id))
-  redis.call('XADD', stream, string.format('%d-0', id), ...)
+  return id
+end
+
+local function post(stream, now, ...)
+  redis.call('XADD', stream, string.format('%d-0', next_id(now)), ...)
 end
 
 -- Notify the lease holder, or else make the session due. `due` names the due set that it is in, if any.

@@ -1,12 +1,14 @@
--- uses: notify clock memory stream_ids stream_age due posting current_run tombstone lapsed tenant_bytes accepting
+-- uses: notify clock memory stream_ids stream_age due posting current_run tombstone lapsed tenant_bytes delays queueing accepting
 -- Take one partition's entries of the prompts stream, in order. Each is accepted, refused or only passed.
 -- Returns how many are done, and why it stopped there. After `moved` come the due sets of the entries that are left.
-local FIRST_KEY, KEYS_EACH, ARGUMENTS_EACH = 9, 7, 16
+local FIRST_KEY, KEYS_EACH, ARGUMENTS_EACH = 9, 7, 17
 local DRAINS_BELOW, DRAINS_UP_TO = 0.8, 1.05
 local SHORT_OUTBOX, MAX_OUTBOX, STUCK_MS = 32, 1024, 5000
 local RUN_BYTES, LEAST_BACKLOG, SERVED_MS = 4096, 8, 15000
 local clock, batch_bytes, stream_bytes, partitions, first_argument = KEYS[8], ARGV[6], ARGV[7], ARGV[8], 10 + 3 * ARGV[9]
-local count = (#KEYS - FIRST_KEY + 1) / KEYS_EACH
+local count = (#ARGV - first_argument + 1) / ARGUMENTS_EACH
+-- The four further keys of each delayed prompt come last.
+local delay_keys = FIRST_KEY + count * KEYS_EACH
 
 local refusals = {}
 for at = 10, first_argument - 1, 3 do refusals[ARGV[at]] = {failure = ARGV[at + 1], is_dead = ARGV[at + 2] ~= ''} end
@@ -63,15 +65,20 @@ write_even_if_full(leases)
 for done = 0, count - 1 do
   local at = first_argument + done * ARGUMENTS_EACH
   select_command(FIRST_KEY + done * KEYS_EACH, at)
-  local no_room, run, address, failure, dead_fields = ARGV[at + 4], ARGV[at + 5], ARGV[at + 10], ARGV[at + 14], ARGV[at + 15]
+  local no_room, run, address, failure, dead_fields = ARGV[at + 4], ARGV[at + 5], ARGV[at + 10], ARGV[at + 15], ARGV[at + 16]
+  local is_delayed = ARGV[at + 14] ~= ''
+  if is_delayed then
+    select_delays(delay_keys)
+    delay_keys = delay_keys + 4
+  end
   if was_forwarded() then
     why = 'repeat'
   else
     if run ~= '' then
       if not is_full and no_room == '' and has_backlog_enough(ARGV[at + 12]) then return {done, 'backlog'} end
-      local answer = accept(is_full and no_room == '' and 'full' or no_room, unpack(ARGV, at + 5, at + 13))[1]
+      local answer = accept(is_full and no_room == '' and 'full' or no_room, unpack(ARGV, at + 5, at + 14))[1]
       if answer == 'moved' then return {done, answer, due_sets_from(done)} end
-      if answer == 'full' then return {done, answer} end
+      if answer == 'full' or answer == 'overdue' then return {done, answer} end
       local refusal = refusals[answer]
       if refusal then failure, dead_fields = refusal.failure, refusal.is_dead and dead_fields or '' end
     end

@@ -1,0 +1,45 @@
+"""The results that the kernel words itself, for calls whose tool gave none."""
+
+import msgspec
+
+from wakeline.kernel.state.conversation import Call, Woken
+from wakeline.kernel.types.messages import Outcome, Text, ToolResult
+
+
+def unknown_note(cause: str) -> str:
+    return (
+        f"The outcome of this call is unknown: {cause}. It may or may not have taken effect. "
+        "Do not repeat it without checking first."
+    )
+
+
+RESTORED_CALL = unknown_note("the conversation was restored from a backup that has no result for it")
+
+
+def cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
+    if call.started == "write" or (call.is_answered and not call.woken):
+        return "unknown", unknown_note(f"{cause} while it was running")
+    return "error", f"Stopped midway, with no result: {cause}." if call.started else f"Not run: {cause}."
+
+
+def of_wait(call: Call) -> ToolResult | None:
+    """The result of a call whose sleep or wait for a signal has ended."""
+    if call.woken is None:
+        return None
+    outcome, text = _told(call.woken, writes=call.started == "write")
+    return ToolResult(call.use.call, (Text(text),), outcome)
+
+
+def _told(woken: Woken, *, writes: bool) -> tuple[Outcome, str]:
+    wait, data = woken.wait, woken.data
+    until = wait.until and f"{wait.until:%Y-%m-%d %H:%M:%S} UTC"
+    if woken.reason == "elapsed":
+        return "ok", f"Slept until {until}."
+    if woken.reason == "steered":
+        return "ok", f"The sleep until {until} ended early, because a new message has come."
+    if woken.reason == "timeout":
+        cause = f"timed out at {until}, waiting for the signal {wait.name!r}"
+        return ("unknown", unknown_note(f"it {cause}")) if writes else ("error", f"The call {cause}.")
+    if data is None or data == "":
+        return "ok", f"The signal {wait.name!r} has come, with no data."
+    return "ok", data if isinstance(data, str) else msgspec.json.encode(data).decode()
