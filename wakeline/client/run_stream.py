@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import AsyncGenerator, Iterable, Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from wakeline.kernel.log.commits import Position, damaged_log
 from wakeline.kernel.log.events import (
@@ -57,6 +57,18 @@ class Reset(Value, frozen=True, tag="reset"):
         return "reset"
 
 
+class Progress(Value, frozen=True, tag="progress"):
+    """What a running tool has passed to `ctx.progress`. It is in no log."""
+
+    call: str
+    value: Any
+    cursor: str
+
+    @property
+    def type(self) -> str:
+        return "progress"
+
+
 class StreamEvent(Value, frozen=True, tag="event"):
     """An event of the run; one of a branch comes without its text. The last is the outcome, or a wait."""
 
@@ -68,7 +80,7 @@ class StreamEvent(Value, frozen=True, tag="event"):
         return self.event.type
 
 
-Item: TypeAlias = Delta | Reset | StreamEvent
+Item: TypeAlias = Delta | Reset | Progress | StreamEvent
 
 
 class _Viewer:

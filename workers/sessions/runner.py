@@ -171,7 +171,7 @@ class SessionRunner:
                 self._inputs.append(overrun)
             elif step.need:
                 await effects.find_agent(step.need)
-            elif state.wanted and not (self.inbox.must_read or self._inputs):
+            elif state.wanted and not self.inbox.must_read:
                 await self._wakeup.wait(step.wake_ms and (step.wake_ms - clock.now_ms()) / 1000)
         return CommitResult.FENCED
 
