@@ -1,14 +1,19 @@
-"""The entries of the prompts stream that were refused."""
+"""Refused entries of the prompts stream, and results that a webhook gave up."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
 
 from wakeline.client.connection import Connection
+from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.messages import Value
 from wakeline.kernel.types.times import time_of
-from wakeline.store.shared import streams
+from wakeline.store.deleting import finder
+from wakeline.store.shared import streams, webhooks
+
+WEBHOOK_KIND = webhooks.DEAD_KIND
 
 
 class DeadEntry(Value, frozen=True, omit_defaults=False):
@@ -22,6 +27,12 @@ class DeadEntry(Value, frozen=True, omit_defaults=False):
     fields: dict[str, str]
 
 
+class Resent(Value, frozen=True):
+    """How many entries were queued. Each stays dead until it is delivered."""
+
+    resent: int
+
+
 def is_id(text: str) -> bool:
     return re.fullmatch("[0-9]{1,19}-[0-9]{1,19}", text) is not None
 
@@ -33,6 +44,33 @@ async def read(
         await connection.store(), after=after, limit=limit, newest_first=newest_first
     )
     return list(map(_parsed, found))
+
+
+async def resend(connection: Connection, ids: Sequence[str]) -> Resent:
+    """Have these entries posted again. If one cannot be, none is."""
+    store, owners = await connection.store(), {}
+    for entry in ids:
+        if not is_id(entry):
+            raise Refused("invalid_prompt", f"{entry[:80]!r} is not a dead entry's id, like 1700000000000-0.")
+        if (owner := await webhooks.webhook_of(store, entry.encode())) is None:
+            raise NotFound(f"There is no dead entry {entry} in the namespace {connection.namespace!r}.")
+        if not owner:
+            raise Refused(
+                "invalid_prompt", f"The dead entry {entry} is not a webhook's. Mend it, and send it anew."
+            )
+        owners[entry] = owner
+    for entry, owner in owners.items():
+        await webhooks.Posts(store, owner).resend([entry.encode()])
+    return Resent(len(owners))
+
+
+async def resend_all(connection: Connection, webhook: str) -> Resent:
+    store, count = await connection.store(), 0
+    async for rows, _ in finder.pages(store, store.keys.dead, ("webhook",), finder.START, b"+"):
+        if entries := [entry for entry, owner in rows if owner and owner.decode(errors="replace") == webhook]:
+            await webhooks.Posts(store, webhook).resend(entries)
+            count += len(entries)
+    return Resent(count)
 
 
 def _parsed(entry: streams.Entry) -> DeadEntry:

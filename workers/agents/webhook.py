@@ -1,5 +1,66 @@
-class Webhook: ...
+"""A URL that an app has results posted to."""
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.models.http.endpoint import Endpoint, plain_endpoint
 
 
-def checked_webhooks(webhooks):
-    return list(webhooks)
+class Webhook:
+    """Posts each result of the prompts sent with `reply_to=name`, at least once.
+
+    Args:
+        url: Where to post. A user name and password in it are sent as Basic authentication.
+        secret: Signs each post, as Standard Webhooks specifies. It is base64, with or without `whsec_`.
+    """
+
+    def __init__(self, name: str, *, url: str, secret: str) -> None:
+        if not isinstance(name, str) or not re.fullmatch(r"[\w.:-]{1,64}", name):
+            # It is not quoted, since it may be the URL in the wrong place.
+            raise SetupError("A webhook's name must be 1 to 64 letters, digits, `_`, `.`, `:` or `-`.")
+        self.name = name
+        self._endpoint = _checked_endpoint(name, url)
+        self._key = _checked_key(name, secret)
+
+    def __repr__(self) -> str:
+        return f"Webhook({self.name!r}, host={self._endpoint.host!r})"
+
+
+def checked_webhooks(webhooks: Iterable[Webhook]) -> list[Webhook]:
+    given = list(webhooks) if isinstance(webhooks, Iterable) else None
+    if given is None or not all(isinstance(each, Webhook) for each in given):
+        raise SetupError("`webhooks` must be a list of `Webhook` objects.")
+    distinct = list(dict.fromkeys(given))
+    for name, count in Counter(each.name for each in distinct).items():
+        if count > 1:
+            raise SetupError(f"Two webhooks are named {name!r}. Give each a name of its own.")
+    return distinct
+
+
+def _checked_endpoint(name: str, url: str) -> Endpoint:
+    import httpx  # It takes long to import, and an app without webhooks may not need it.
+
+    with suppress(SetupError, ValueError, httpx.InvalidURL):
+        endpoint = plain_endpoint("webhook", url, {})
+        if re.fullmatch(rb"[\w.:-]+", httpx.URL(endpoint.url).raw_host.decode().encode("idna")):
+            return endpoint
+    raise SetupError(
+        f"The `url` of the webhook {name!r} must be an http:// or https:// URL, "
+        "such as https://crm.example/hook."
+    )
+
+
+def _checked_key(name: str, secret: str) -> bytes:
+    """The library would skip characters that are not base64, and sign with a key that no receiver has."""
+    text = secret.strip().removeprefix("whsec_").rstrip("=") if isinstance(secret, str) else ""
+    with suppress(ValueError):
+        if key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True):
+            return key
+    raise SetupError(
+        f"The `secret` of the webhook {name!r} must be a string of base64, with or without `whsec_` "
+        'before it. Make one with: echo "whsec_$(openssl rand -base64 32)"'
+    )

@@ -30,6 +30,7 @@ _FAMILIES = {
     "deletes_unfinished": ("Deleted sessions whose children or stream entries may be left.", ""),
     "projector_lag_seconds": ("The age of the oldest commit that a view lacks.", "view"),
     "deferred_calls": ("Model calls in an account's rate-limit queue.", "account"),
+    "webhook_oldest_age_seconds": ("The age of a webhook's oldest undelivered result.", "webhook"),
     "results_fill_ratio": ("The fullest results stream, as a share of its cap.", ""),
     "redis_memory_used_bytes": ("Memory that counts towards maxmemory, on the fullest master.", ""),
     "redis_memory_limit_bytes": ("The maxmemory of the fullest master; 0 for none.", ""),
@@ -65,6 +66,10 @@ class PoolGauges(Collector):
 
     def set_deferred(self, account: str, calls: int) -> None:
         self._values["deferred_calls"] = {**self._values.get("deferred_calls", {}), account: calls}
+
+    def set_webhook_age(self, webhook: str, seconds: float) -> None:
+        ages = self._values.get("webhook_oldest_age_seconds", {})
+        self._values["webhook_oldest_age_seconds"] = {**ages, webhook: seconds}
 
     def forget(self) -> None:
         self._fresh_until = -math.inf

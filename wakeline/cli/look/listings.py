@@ -103,6 +103,7 @@ async def dead(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    some_failed_posts = False
     async with target.read() as connection:
         later = "later " if after else ""
         async for page in pages(
@@ -114,6 +115,9 @@ async def dead(
         ):
             for entry in page:
                 (terminal.print_json if json else _print_dead)(entry)
+                some_failed_posts = some_failed_posts or entry.kind == dead_entries.WEBHOOK_KIND
+    if some_failed_posts and not json:
+        terminal.say("`wakeline resend ID` posts a webhook's entry again, and `--webhook NAME` all of them.")
 
 
 def _print_dead(row: dead_entries.DeadEntry) -> None:

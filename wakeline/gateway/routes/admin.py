@@ -3,12 +3,12 @@
 from datetime import date
 from typing import Annotated, Literal, TypeAlias
 
-from litestar import get
+from litestar import get, post
 from litestar.params import FromQuery, PathParameter, QueryParameter
 from msgspec import Struct
 
 from wakeline.admin import dead_entries, pool
-from wakeline.admin.dead_entries import DeadEntry
+from wakeline.admin.dead_entries import DeadEntry, Resent
 from wakeline.admin.model_calls import ModelCall, read_model_call
 from wakeline.admin.versions import Version, versions
 from wakeline.gateway.bodies import MAX_SEQ
@@ -91,10 +91,22 @@ async def dead(
     limit: Annotated[int, QueryParameter(ge=1, le=_MAX_DEAD_ENTRIES)] = 100,
     after: After = None,
 ) -> list[DeadEntry]:
-    """A page of the refused entries of the prompts stream, the newest first."""
+    """A page of refused entries of the prompts stream and failed webhook posts, the newest first."""
     if after is not None and not dead_entries.is_id(after):
         raise bad_request("`after` must be the id of a dead entry, like 1700000000000-0.")
     return await dead_entries.read(gateway.connection, after, limit, newest_first=True)
 
 
-ROUTES = (search, model_request, agents, workers, backlog, usage, dead)
+@post("/v1/dead/{entry:str}/resend", status_code=202, **needs())
+async def resend(gateway: TheGateway, entry: Id) -> Resent:
+    """Have a webhook post one of its dead entries again."""
+    return await dead_entries.resend(gateway.connection, [entry])
+
+
+@post("/v1/webhooks/{webhook:str}/resend", status_code=202, **needs())
+async def resend_all(gateway: TheGateway, webhook: Id) -> Resent:
+    """Have a webhook post all its dead entries again."""
+    return await dead_entries.resend_all(gateway.connection, webhook)
+
+
+ROUTES = (search, model_request, agents, workers, backlog, usage, dead, resend, resend_all)

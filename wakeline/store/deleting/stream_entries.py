@@ -1,5 +1,6 @@
 """Finds and removes a session's entries in the prompts, results and dead streams."""
 
+import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 
 from wakeline.store.deleting import finder
@@ -45,8 +46,13 @@ async def has_dead(store: Store, session: str) -> bool:
 async def remove_dead(store: Store, through: Mapping[bytes, bytes]) -> None:
     """`through` maps each deleted session to the last id in the prompts stream that belongs to it."""
     found = await finder.find(store, store.keys.dead, ("session", "prompt"), through)
-    entries = [entry for entry, session, prompt in found if not finder.is_after(prompt, through[session])]
+    entries = [entry for entry, session, prompt in found if not _is_later(prompt, through[session])]
     await _remove(store, store.keys.dead, entries)
+
+
+def _is_later(prompt: bytes, last: bytes) -> bool:
+    """A client's prompt is named by its run, and a damaged entry names none."""
+    return re.fullmatch(rb"\d{1,20}-\d{1,20}", prompt) is not None and finder.is_after(prompt, last)
 
 
 async def _remove(store: Store, stream: bytes, entries: Sequence[bytes]) -> None:

@@ -107,8 +107,12 @@ async def unread_prompts(store: Store) -> int:
     return int(await store.link.call("XLEN", store.keys.prompts))
 
 
-async def post_dead(store: Store, fields: Sequence[bytes | str], limits: Limits) -> None:
-    await store.link.run(_POST_DEAD, (store.keys.dead,), (limits.max_dead_entries, *fields), confirm=True)
+async def post_dead(
+    store: Store, fields: Sequence[bytes | str], limits: Limits, *, may_evict: bool = True
+) -> bytes:
+    """Returns the entry's id, which is empty if there was no room for it."""
+    arguments = (limits.max_dead_entries, int(may_evict), *fields)
+    return await store.link.run(_POST_DEAD, (store.keys.dead,), arguments, confirm=True) or b""
 
 
 async def read_dead(
