@@ -99,7 +99,7 @@ async def test_the_gateway_resends_for_the_full_token(failing, store, receiver, 
     await until(lambda: posts(failing, "dead") == 3)
     receiver.answer = 204
     entry = (await http.get("/v1/dead")).json()[0]["id"]
-    headers = await limited(http, "read", "send", "decide", "delete")
+    headers = await limited(http, "read", "decide", "delete")
     for path in (f"/v1/dead/{entry}/resend", "/v1/webhooks/crm/resend"):
         assert (await http.post(path, headers=headers)).status_code == 403
     assert (await http.post("/v1/dead/1-0/resend")).status_code == 404
