@@ -6,6 +6,7 @@ from .client.run_stream import Delta as Delta
 from .client.run_stream import Progress as Progress
 from .client.run_stream import Reset as Reset
 from .client.run_stream import StreamEvent as StreamEvent
+from .client.schedules import ScheduleInfo as ScheduleInfo
 from .client.sync_client import SyncClient as SyncClient
 from .client.sync_client import SyncRun as SyncRun
 from .kernel.log.events import Event as Event
@@ -68,6 +69,7 @@ from .workers.models.openai import OpenAIModel as OpenAIModel
 from .workers.models.prices import Price as Price
 from .workers.models.pydantic_ai import PydanticAIModel as PydanticAIModel
 from .workers.models.responses import OpenAIResponsesModel as OpenAIResponsesModel
+from .workers.schedules.schedule import Schedule as Schedule
 from .workers.tools.decorator import Tool as Tool
 from .workers.tools.decorator import tool as tool
 from .workers.tools.mcp import MCP as MCP

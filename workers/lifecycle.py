@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from wakeline.kernel.log.schedules import ScheduleSpec
 from wakeline.kernel.rules import WorkerRules
 from wakeline.kernel.types.errors import WakelineError
 from wakeline.kernel.types.limits import Limits
@@ -20,7 +21,9 @@ from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Resolver
 from wakeline.workers.agents.webhook import Webhook
 from wakeline.workers.background import delays, deleting, delivery, maintenance, retention, upgrade, webhooks
+from wakeline.workers.background.app_schedules import AppSchedules
 from wakeline.workers.background.intake import forward_prompts
+from wakeline.workers.background.schedules import Ticker
 from wakeline.workers.common.logs import log
 from wakeline.workers.metrics.worker_metrics import Metrics
 from wakeline.workers.runtime import loop_guard
@@ -61,6 +64,7 @@ class Config:
     outbox: bool
     projectors: bool
     own_views: list[CustomView]
+    schedules: list[ScheduleSpec]
     webhooks: list[Webhook]
     metrics: Metrics
 
@@ -117,7 +121,12 @@ async def _serving(config: Config, services: Services, catalog: Catalog, pool: P
     await upgrade.upgrade(services.store)
     await services.accounts.look()
     await services.health.look()
+    app_schedules = AppSchedules(services, catalog.own, config.schedules)
+    await app_schedules.check_names()
     loops = await maintenance.start(services, pool, catalog)
+    await app_schedules.start()
+    ticker = Ticker(services, catalog.own, (each.name for each in config.schedules))
+    loops |= {"Declaring schedules": app_schedules.keep_declaring, "Firing schedules": ticker.keep_firing}
     services.store.link.patience = None
     loops["Limiting tenants"] = pool.tenant_limits.watch
     loops |= {name: partial(loop, services) for name, loop in _loops(config).items()}

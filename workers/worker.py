@@ -20,6 +20,7 @@ from wakeline.workers.agents.webhook import Webhook, checked_webhooks
 from wakeline.workers.backends.a2a import A2ABackend
 from wakeline.workers.common import settings
 from wakeline.workers.metrics.worker_metrics import Metrics
+from wakeline.workers.schedules.schedule import Schedule, checked_schedules
 
 DEFAULT_CONCURRENCY = 64
 DEFAULT_LEASE_SECONDS = 5.0
@@ -49,6 +50,7 @@ class Worker:
         outbox: Whether to deliver to the results streams and the dead stream.
         projectors: Whether to keep the lists of sessions and branches up to date.
         projections: Views of your own to keep up to date.
+        schedules: Each sends a prompt at the ticks of a cron line.
         webhooks: Each posts the results of one `reply_to` name to a URL.
         credential_provider: One of redis-py's, for a login that expires. The default is the one that
             `WAKELINE_CREDENTIAL_PROVIDER` names.
@@ -74,6 +76,7 @@ class Worker:
         outbox: bool = True,
         projectors: bool = True,
         projections: Iterable[Projection] = (),
+        schedules: Iterable[Schedule] = (),
         webhooks: Iterable[Webhook] = (),
         credential_provider: CredentialProvider | None = None,
     ) -> None:
@@ -97,13 +100,14 @@ class Worker:
             drain=DEFAULT_DRAIN_SECONDS if drain is None else drain,
             partitions=settings.number("partitions", partitions, int, 1, MAX_PARTITIONS),
             replicated=settings.is_replicated(durability),
-            limits=settings.limits_from(limits),
+            limits=(limits := settings.limits_from(limits)),
             resolvers=(resolvers := checked_resolvers(resolvers)),
             host=WorkerRules(_checked_policy(policy), "default" in resolvers, frozenset({A2ABackend._kind})),
             intake=intake,
             outbox=outbox,
             projectors=projectors,
             own_views=own_views(projections),
+            schedules=checked_schedules(schedules, limits),
             webhooks=checked_webhooks(webhooks),
             metrics=Metrics(),
         )

@@ -38,6 +38,7 @@ _COMMANDS = {
     },
     "Operate": {
         "rollout": ("operate.rollout", "Send an agent's new runs, or a share of its sessions, to a version."),
+        "schedules": ("operate.schedules", "List the schedules, or add, remove, pause, resume or fire one."),
         "resend": ("operate.resend", "Send a webhook's dead entries again."),
         "verify": ("operate.verify", "Check that the logs are whole and keep their promises."),
         "doctor": ("operate.doctor", "Check the server, the workers, the queues and an app's models."),
@@ -52,6 +53,7 @@ _SUBCOMMANDS = {
         "discard": "Give a variant up.",
     },
 }
+_OF_SCHEDULES = ("add", "remove", "pause", "resume", "fire")
 
 
 def run(arguments: list[str]) -> int | None:
@@ -97,7 +99,7 @@ def make_app() -> App:
 def help_line(arguments: list[str]) -> str:
     """The `--help` command to suggest for these arguments."""
     first, second, *_ = *arguments, "", ""
-    if second in _SUBCOMMANDS.get(first, ()):
+    if second in _SUBCOMMANDS.get(first, ()) or (first == "schedules" and second in _OF_SCHEDULES):
         return f"wakeline {first} {second} --help"
     is_known = any(first in members for members in _COMMANDS.values())
     return f"wakeline {first} --help" if is_known else "wakeline --help"

@@ -13,7 +13,17 @@ from wakeline.client.session_handle import reserve_memory
 from wakeline.gateway import errors, routing
 from wakeline.gateway.agui import route as agui
 from wakeline.gateway.memory import current_claim
-from wakeline.gateway.routes import actions, admin, openapi, operations, page, prompts, reads, streams
+from wakeline.gateway.routes import (
+    actions,
+    admin,
+    openapi,
+    operations,
+    page,
+    prompts,
+    reads,
+    schedules,
+    streams,
+)
 from wakeline.gateway.state import GatewayState
 from wakeline.kernel.admission import checks
 from wakeline.kernel.types.json_values import ValueCounter
@@ -26,6 +36,7 @@ _ROUTES = (
     *agui.ROUTES,
     *operations.ROUTES,
     *admin.ROUTES,
+    *schedules.ROUTES,
 )
 _UNKNOWN = "(unknown)"
 _SPARE_BYTES = 64 << 10

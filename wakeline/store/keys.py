@@ -104,6 +104,11 @@ class Keys:
         self.reply_lengths = prefix + b"{meta}:reply-lengths"
         self.slowed = prefix + b"{meta}:slowed"
         self.down = prefix + b"{meta}:down"
+        self.schedules = prefix + b"{meta}:schedules"
+        self.schedules_revision = prefix + b"{meta}:schedules-revision"
+
+    def schedules_due(self, owner: str) -> bytes:
+        return self.prefix + b"{meta}:schedules-due:" + owner.encode()
 
     def of_account(self, kind: str, name: str) -> bytes:
         return self.prefix + f"{{meta}}:account-{kind}:{name}".encode()

@@ -17,6 +17,7 @@ from wakeline.projections.custom_views import Projection
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.webhook import Webhook
 from wakeline.workers.runtime.loop_guard import show_own_task
+from wakeline.workers.schedules.schedule import Schedule
 
 log = logging.getLogger("wakeline.cli")
 
@@ -32,6 +33,7 @@ class App:
     projections: list[Projection]
     resolvers: Any
     webhooks: list[Webhook]
+    schedules: list[Schedule]
 
 
 def load_app(app: str) -> App:
@@ -43,6 +45,9 @@ def load_app(app: str) -> App:
     module = _module(source)
     deps, resolvers = getattr(module, "deps", None), getattr(module, "resolvers", None)
     agents = _named(module, source, name) if name else _all_agents(module, source)
+    # The schedules of an agent that `:name` leaves out are for the pool that serves it.
+    left_out = {each.name for each in _top_level(module, Agent)} - {each.name for each in agents}
+    schedules = _top_level(module, Schedule)
     # `import deps` brings in a module of the app, not its deps.
     return App(
         list(dict.fromkeys(agents)),
@@ -50,6 +55,7 @@ def load_app(app: str) -> App:
         _top_level(module, Projection),
         None if isinstance(resolvers, ModuleType) else resolvers,
         _top_level(module, Webhook),
+        [each for each in schedules if getattr(each.agent, "name", each.agent) not in left_out],
     )
 
 

@@ -38,6 +38,7 @@ def make_worker(app: App, url: str, config: WorkerSettings) -> Worker:
         deps=app.deps,
         resolvers=app.resolvers,
         projections=app.projections,
+        schedules=app.schedules,
         webhooks=app.webhooks,
         concurrency=config.concurrency,
         threads=config.threads,

@@ -1,0 +1,1 @@
+"""Schedules: what a user declares, and the pure rules for its ticks."""

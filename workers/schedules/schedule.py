@@ -1,0 +1,126 @@
+"""The public `Schedule` class."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, get_args
+
+import msgspec
+
+from wakeline.kernel.admission import checks
+from wakeline.kernel.admission.checks import invalid, quoted
+from wakeline.kernel.admission.run_options import options_of
+from wakeline.kernel.log.commands import OnBusy
+from wakeline.kernel.log.schedules import Overlap, ScheduleSpec
+from wakeline.kernel.types.budget import Budget
+from wakeline.kernel.types.errors import Refused, SetupError
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Content, JsonObject
+from wakeline.workers.agents.validation import first_duplicate
+from wakeline.workers.common import settings
+from wakeline.workers.models.wire.tool_schemas import is_valid
+from wakeline.workers.schedules.cron import Cron
+
+if TYPE_CHECKING:
+    from wakeline.workers.agents.agent import Agent
+
+_MAX_BYTES = 256 << 10
+_LONGEST_SECONDS = 3650 * 86400
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """Sends a prompt at each tick of a cron line. The arguments that are not listed here are `send`'s.
+
+    Args:
+        name: Its identity in the namespace, across deploys.
+        cron: Five fields, like `0 9 * * 1-5`. A sixth, in front, is seconds.
+        timezone: An IANA name, like `Europe/Oslo`.
+        overlap: While the last tick's run is open, `skip` a tick, or `queue` its prompt all the same.
+        catch_up: After downtime, the latest missed tick fires if it is no older: a timedelta, or seconds.
+        session: The conversation of all ticks. Without one, each tick has its own.
+        deadline: A timedelta or seconds, counted from the tick.
+    """
+
+    name: str
+    _: KW_ONLY
+    cron: str
+    agent: "str | Agent"
+    text: str | Content | Sequence[str | Content | JsonObject]
+    timezone: str = "UTC"
+    overlap: Overlap = "skip"
+    catch_up: timedelta | float = timedelta(hours=1)
+    session: str | None = None
+    context: JsonObject | None = None
+    on_busy: OnBusy = "queue"
+    deadline: timedelta | float | None = None
+    tenant: str | None = None
+    priority: int | None = None
+    budget: Budget | JsonObject | None = None
+    overrides: JsonObject | None = None
+    version: str | None = None
+    resolver: str | None = None
+    client_tools: Sequence[JsonObject] = ()
+    reply_to: str | None = None
+
+    def __post_init__(self) -> None:
+        checked_schedules([self], settings.limits_from(None))
+
+
+def checked_schedules(schedules: Iterable[Schedule], limits: Limits) -> list[ScheduleSpec]:
+    listed = list(dict.fromkeys(schedules)) if isinstance(schedules, Iterable) else [schedules]
+    if not all(isinstance(each, Schedule) for each in listed):
+        raise SetupError("`schedules` takes a list of Schedule objects.")
+    specs = []
+    for each in listed:
+        try:
+            specs.append(spec_of(each, limits))
+        except Refused as refusal:
+            raise SetupError(f"Schedule {quoted(each.name)}: {refusal}") from None
+    if name := first_duplicate(each.name for each in specs):
+        raise SetupError(f"Two schedules are named {name!r}. Rename one.")
+    return specs
+
+
+def spec_of(given: Schedule, limits: Limits) -> ScheduleSpec:
+    """The schedule as it will be stored. Raises Refused."""
+    Cron(given.cron, given.timezone)
+    if given.overlap not in get_args(Overlap):
+        raise invalid(f'`overlap` is {quoted(given.overlap)}. Use "skip" or "queue".')
+    options = options_of(
+        limits, given.version, given.resolver, given.overrides, given.client_tools, (), given.budget
+    )
+    for tool in options.client_tools:
+        if tool.parameters.get("type", "object") != "object" or not is_valid(tool.parameters):
+            raise invalid(f"The `parameters` of client tool `{tool.name}` must be an object's JSON Schema.")
+    prompt = checks.admit(
+        "",
+        given.agent if isinstance(given.agent, str) else getattr(given.agent, "name", ""),
+        checks.blocks_of(given.text, limits),
+        limits,
+        context=given.context,
+        on_busy=given.on_busy,
+        wishes=options,
+        tenant=given.tenant,
+        priority=given.priority,
+    )
+    if (size := len(msgspec.json.encode(prompt))) > _MAX_BYTES:
+        raise Refused("limit", f"The prompt is {size:,} bytes as JSON; a schedule's limit is {_MAX_BYTES:,}.")
+    return ScheduleSpec(
+        name=checks.check_name("name", given.name),
+        cron=" ".join(given.cron.split()),
+        timezone=given.timezone,
+        prompt=prompt,
+        overlap=given.overlap,
+        catch_up_ms=_duration_ms("catch_up", given.catch_up, 0),
+        session=None if given.session is None else checks.check_session(given.session, limits),
+        deadline_ms=None if given.deadline is None else _duration_ms("deadline", given.deadline, 0.001),
+        reply_to=None if given.reply_to is None else checks.check_name("reply_to", given.reply_to),
+    )
+
+
+def _duration_ms(field: str, span: timedelta | float, least: float) -> int:
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    if type(seconds) not in (int, float) or not least <= seconds <= _LONGEST_SECONDS:
+        raise invalid(f"`{field}` is {span!r:.60}. Give a timedelta or seconds, from {least} to 10 years.")
+    return round(seconds * 1000)
