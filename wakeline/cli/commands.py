@@ -1,6 +1,7 @@
 """The table of commands. Each is imported only when it runs, which keeps `--help` quick."""
 
 import keyword
+from typing import Any
 
 from cyclopts import App, Group, Parameter
 
@@ -53,7 +54,8 @@ _SUBCOMMANDS = {
         "discard": "Give a variant up.",
     },
 }
-_OF_SCHEDULES = ("add", "remove", "pause", "resume", "fire")
+_OWN_APPS = {"schedules": ("add", "remove", "pause", "resume", "fire")}
+"""Commands that run alone and have subcommands too. The module of each builds its own `App`."""
 
 
 def run(arguments: list[str]) -> int | None:
@@ -81,7 +83,8 @@ def make_app() -> App:
             if name not in _SUBCOMMANDS:
                 # After a command, `--version` is that of an agent.
                 path = f"wakeline.cli.{module}:{name}{'_' * keyword.iskeyword(name)}"
-                app.command(path, name=name, help=summary, group=group, sort_key=order, version_flags=())
+                flags: dict[str, Any] = {} if name in _OWN_APPS else {"version_flags": ()}
+                app.command(path, name=name, help=summary, group=group, sort_key=order, **flags)
                 continue
             family = App(name=name, help=summary, group=group, sort_key=order)
             app.command(family)
@@ -99,7 +102,7 @@ def make_app() -> App:
 def help_line(arguments: list[str]) -> str:
     """The `--help` command to suggest for these arguments."""
     first, second, *_ = *arguments, "", ""
-    if second in _SUBCOMMANDS.get(first, ()) or (first == "schedules" and second in _OF_SCHEDULES):
+    if second in (*_SUBCOMMANDS.get(first, ()), *_OWN_APPS.get(first, ())):
         return f"wakeline {first} {second} --help"
     is_known = any(first in members for members in _COMMANDS.values())
     return f"wakeline {first} --help" if is_known else "wakeline --help"

@@ -65,15 +65,17 @@ class AppSchedules:
                 deferred |= newer
             elif spec and owner:
                 declared = ticks.declared(state, spec, owner, self._store.clock.now_ms())
-                is_done &= bool(await changes.save(self._store, record, declared))
+                await changes.save(self._store, record, declared)
+                is_done = False
             elif state and state.owner in self._served:
-                is_done &= await self._remove(record)
+                await self._remove(record)
+                is_done = False
+        # A change may have lost a race, so only a round that needed none is the last.
         self._revision, self._deferred = revision if is_done else _UNKNOWN, deferred
 
-    async def _remove(self, record: Record) -> bool:
-        if is_removed := bool(await schedules.swap(self._store, record, None)):
+    async def _remove(self, record: Record) -> None:
+        if await schedules.swap(self._store, record, None):
             log.warning("Schedule %r is removed, since the newest deploy of its agent lacks it.", record.name)
-        return is_removed
 
     async def _superseded(self) -> set[str]:
         """The agents that a newer worker serves, or did a moment ago."""
