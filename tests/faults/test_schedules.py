@@ -34,9 +34,9 @@ changes.send = send
 """
 
 
-async def test_each_tick_fires_once_while_workers_are_killed(tmp_path, url, namespace, client):
+async def test_each_tick_fires_once_while_workers_are_killed(tmp_path, server, namespace, client):
     (tmp_path / "app.py").write_text(APP)
-    flags = "--url", url, "--namespace", namespace, "--lease", 0.5
+    flags = "--url", server.url, "--namespace", namespace, "--lease", 0.5
 
     async def fired(least):
         [row] = await client.schedules()
