@@ -1,6 +1,7 @@
 """The table of commands. Each is imported only when it runs, which keeps `--help` quick."""
 
 import keyword
+from typing import Any
 
 from cyclopts import App, Group, Parameter
 
@@ -38,6 +39,7 @@ _COMMANDS = {
     },
     "Operate": {
         "rollout": ("operate.rollout", "Send an agent's new runs, or a share of its sessions, to a version."),
+        "schedules": ("operate.schedules", "List the schedules, or add, remove, pause, resume or fire one."),
         "resend": ("operate.resend", "Send a webhook's dead entries again."),
         "verify": ("operate.verify", "Check that the logs are whole and keep their promises."),
         "doctor": ("operate.doctor", "Check the server, the workers, the queues and an app's models."),
@@ -52,6 +54,8 @@ _SUBCOMMANDS = {
         "discard": "Give a variant up.",
     },
 }
+_OWN_APPS = {"schedules": ("add", "remove", "pause", "resume", "fire")}
+"""Commands that run alone and have subcommands too. The module of each builds its own `App`."""
 
 
 def run(arguments: list[str]) -> int | None:
@@ -79,7 +83,8 @@ def make_app() -> App:
             if name not in _SUBCOMMANDS:
                 # After a command, `--version` is that of an agent.
                 path = f"wakeline.cli.{module}:{name}{'_' * keyword.iskeyword(name)}"
-                app.command(path, name=name, help=summary, group=group, sort_key=order, version_flags=())
+                flags: dict[str, Any] = {} if name in _OWN_APPS else {"version_flags": ()}
+                app.command(path, name=name, help=summary, group=group, sort_key=order, **flags)
                 continue
             family = App(name=name, help=summary, group=group, sort_key=order)
             app.command(family)
@@ -97,7 +102,7 @@ def make_app() -> App:
 def help_line(arguments: list[str]) -> str:
     """The `--help` command to suggest for these arguments."""
     first, second, *_ = *arguments, "", ""
-    if second in _SUBCOMMANDS.get(first, ()):
+    if second in (*_SUBCOMMANDS.get(first, ()), *_OWN_APPS.get(first, ())):
         return f"wakeline {first} {second} --help"
     is_known = any(first in members for members in _COMMANDS.values())
     return f"wakeline {first} --help" if is_known else "wakeline --help"
