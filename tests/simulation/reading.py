@@ -1,11 +1,13 @@
 """Reads what a simulation has left in Redis into its record."""
 
 import contextlib
+import json
 
 import msgspec
 
 from tests.simulation.load.app import KeptTally
 from tests.simulation.load.choosers import rebuild_views
+from tests.simulation.load.receiver import HOOK
 from wakeline import Client, StorageError
 from wakeline.admin.verify import verify
 from wakeline.projections.branches import BranchRow
@@ -24,7 +26,12 @@ _PASSING_KEYS = (
     b":deleting",
     b":account-line:",
     b":account-tickets:",
+    b":delay",
+    b":schedules-due:",
+    b":webhook-",
+    b":call-checkpoints:",
 )
+_REPLIES = f"results:{HOOK.name}"
 
 
 def leftovers(world):
@@ -32,23 +39,29 @@ def leftovers(world):
     ask = world.server.backend.ask
     keys = [key for key in ask("KEYS", "*") if any(part in key for part in _PASSING_KEYS)]
     keys = [key for key in keys if ask("XLEN", key) != 0 and not key.endswith((b"-lock", b":confirmed"))]
-    keys += [each.feed for each in world.keys.partitions if _is_unread(world, each.feed)]
+    # A session that has had no run keeps its signals where they were posted.
+    keys = [key for key in keys if b":signals:" not in key or ask("EXISTS", key.replace(b":signals:", b":log:"))]
+    readers = {each.feed: 1 + len(world.projections) for each in world.keys.partitions}
+    readers[world.keys.results(HOOK.name)] = 1
+    keys += [stream for stream, count in readers.items() if _is_unread(world, stream, count)]
     return sorted(key.decode() for key in keys)
 
 
-def _is_unread(world, feed):
+def _is_unread(world, stream, readers):
     ask = world.server.backend.ask
-    if not (last := ask("XREVRANGE", feed, "+", "-", "COUNT", 1)):
+    if not (last := ask("XREVRANGE", stream, "+", "-", "COUNT", 1)):
         return False
-    groups = map(_pairs, ask("XINFO", "GROUPS", feed))
+    groups = map(_pairs, ask("XINFO", "GROUPS", stream))
     through = [each for each in groups if (each[b"pending"], each[b"last-delivered-id"]) == (0, last[0][0])]
-    return len(through) <= len(world.projections)
+    return len(through) < readers
 
 
 async def read_back(world):
     record = world.record
     record.leftovers = leftovers(world)
-    record.results, record.dead = entries(world, "results"), entries(world, "dead")
+    record.replies, record.dead = entries(world, _REPLIES), entries(world, "dead")
+    record.results = entries(world, "results") + record.replies
+    record.kept_signals = {each.session: _kept_signals(world, each.session) for each in record.named_signals}
     record.findings = [finding async for finding in verify(world.url, "wakeline")]
     record.stored_views["at the end"] = _stored_views(world)
     async with Client(world.url) as client:
@@ -66,6 +79,14 @@ async def read_back(world):
         record.stored_views["after a last rebuild"] = _stored_views(world)
     async with Client(world.url) as client:
         record.usage = await list_usage(await client._store(), agent=None, since=None)
+
+
+def _kept_signals(world, session):
+    """The ids that count against the session's limit, and the data of the signals that no worker has read."""
+    ask, keys = world.server.backend.ask, world.keys.of(session)
+    counted = {each.partition(":")[0] for each in (ask("HGET", keys.head, "kept") or b"").decode().split()}
+    unread = [json.loads(fields[1]) for _, fields in ask("XRANGE", keys.signals, "-", "+")]
+    return counted, {each["id"]: each["data"] for each in unread if "data" in each}
 
 
 def _recall_removed(world):

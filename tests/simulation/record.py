@@ -5,10 +5,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from tests.simulation.machine.loop import EPOCH_MS, current
 from wakeline.workers.common.logs import log_context
+
+_EPOCH = datetime.fromtimestamp(EPOCH_MS / 1000, UTC)
 
 
 class Planned(Exception):
@@ -31,6 +34,7 @@ class Entry(NamedTuple):
     number: int
     session: str
     text: str
+    at: float = 0
 
 
 class Stored(NamedTuple):
@@ -68,6 +72,53 @@ class Effect(NamedTuple):
     word: str
     was_announced: bool
     committed: set
+    was_waiting: bool
+    """Whether its wait was in the log that its worker had read or written."""
+
+
+class Asked(NamedTuple):
+    """A tool's body is about to wait for the signal `name`, or to sleep, `until` then at the least."""
+
+    session: str
+    call: str
+    name: str
+    until: float
+
+
+@dataclass
+class Signal:
+    """Its `data` is unique. A client is `told` whether it was new, and a publisher gets `entries`."""
+
+    session: str
+    name: str
+    data: str
+    told: list = field(default_factory=list)
+    entries: list = field(default_factory=list)
+
+
+class JobRun(NamedTuple):
+    """One run of a long tool's body, by a worker that has `seen` so many of the journal's commands."""
+
+    call: str
+    found: dict | None
+    seen: int
+    saved: list
+
+
+class Saved(NamedTuple):
+    """A call's checkpoint or a schedule's record was stored. A schedule's is None when it is removed."""
+
+    number: int
+    at: float
+    value: dict | None
+
+
+class Post(NamedTuple):
+    """A request that has reached the webhook's receiver."""
+
+    id: str
+    result: dict
+    is_taken: bool
 
 
 class Intent(NamedTuple):
@@ -159,6 +210,14 @@ class Sent:
     result: Any = None
     waits: list = field(default_factory=list)
     items: list | None = None
+    has_reply_to: bool = False
+    accepted_at: float = math.inf
+    # These are for a prompt that is delayed.
+    due: float | None = None
+    on_busy: str | None = None
+    was_listed: bool | None = None
+    is_taken_back: bool = False
+    cancelled_at: float = math.inf
 
     @property
     def standing(self):
@@ -198,6 +257,12 @@ class Record(logging.Handler):
         self.choices = []
         self.forks = []
         self.glimpses = []
+        self.asked = []
+        self.named_signals = []
+        self.jobs = []
+        self.checkpoints = []
+        self.schedule_states = []
+        self.hook_posts = []
         self.has_rebuilt = False
         self.errors = []
         self.warnings = []
@@ -207,6 +272,8 @@ class Record(logging.Handler):
         self.removed = set()
         self.listing = []
         self.results = []
+        self.replies = []
+        self.kept_signals = {}
         self.dead = []
         self.findings = []
         self.leftovers = []
@@ -225,7 +292,10 @@ class Record(logging.Handler):
         self.trace.append((self._loop.now, process.name if process else "", text))
 
     def time_of(self, moment):
-        return moment.timestamp() - EPOCH_MS / 1000
+        return (moment - _EPOCH).total_seconds()
+
+    def moment_of(self, time):
+        return _EPOCH + timedelta(milliseconds=math.ceil(time * 1000))
 
     def wrote(self, number, process, command, key, word):
         if command == b"HSET" and key.endswith(b":leases"):
@@ -257,7 +327,8 @@ class Record(logging.Handler):
 
     def rewind(self, length):
         self.rewound_at = self._loop.now
-        for stored in (self.writes, self.tokens, self.signals, self.commits, self.rows):
+        saved = self.checkpoints, self.schedule_states
+        for stored in (self.writes, self.tokens, self.signals, self.commits, self.rows, *saved):
             stored[:] = [each for each in stored if each.number <= length]
         # A holder may have seen a command that is now lost.
         self.posts = [each._replace(number=min(each.number, length)) for each in self.posts]
@@ -270,8 +341,16 @@ class Record(logging.Handler):
         mark = (current.get(), run, model, question, request.temperature, len(request.messages))
         return next((each for each in reversed(self._intents[session]) if each.mark == mark), None)
 
+    def seen_by_holder(self, session):
+        """The number of the calling process's last claim or commit. It may have lost the lease since."""
+        own = (each for each in self.writes if (each.process, each.session) == (current.get().name, session))
+        return max((each.number for each in own), default=0)
+
     def ran(self, tool, effect, ctx, word):
-        stored = ctx.call in self._started, set(self._committed[ctx.session])
+        seen = self.seen_by_holder(ctx.session)
+        events = (event for commit in self.commits if commit.number <= seen for event in commit.events)
+        was_waiting = any(event.type == "wait_started" and event.call == ctx.call for event in events)
+        stored = ctx.call in self._started, set(self._committed[ctx.session]), was_waiting
         self.effects.append(Effect(tool, effect, ctx.session, ctx.call, ctx.idempotency_key, word, *stored))
 
     def emit(self, entry):

@@ -8,11 +8,12 @@ import random
 import secrets
 import time
 from dataclasses import dataclass
+from functools import partial
 from unittest import mock
 
 from tests.simulation import reading
-from tests.simulation.load import choosers, deciders, senders, team
-from tests.simulation.load.app import AGENTS, COMPACTING, KeptTally, Tally
+from tests.simulation.load import choosers, deciders, planners, receiver, senders, signallers, team
+from tests.simulation.load.app import AGENTS, COMPACTING, SCOUT, WAITING_AGENTS, KeptTally, Tally
 from tests.simulation.load.dice import the_world
 from tests.simulation.machine import faults
 from tests.simulation.machine.loop import Loop, Process, current
@@ -21,10 +22,13 @@ from tests.simulation.machine.server import Backend, Server
 from tests.simulation.record import Deploy, Record
 from tests.support.servers import RedisServer
 from wakeline import Limits, RateLimits, Unavailable, Worker
+from wakeline.admin.dead_entries import resend_all
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.keys import Keys
 from wakeline.workers import lifecycle
-from wakeline.workers.background import intake, maintenance
+from wakeline.workers.background import intake, maintenance, webhook_request, webhooks
+from wakeline.workers.models.http import transport
+from wakeline.workers.schedules import ticks
 from wakeline.workers.sessions import renewal, session_log
 
 PARTITIONS = 2
@@ -74,6 +78,10 @@ class World:
         self.has_team = seed % 2 == 1
         self.is_thrifty = seed % 5 == 4
         """Prompts have budgets, and the model's context is small."""
+        self.is_timed = False
+        """Prompts are delayed, tools wait or take long, and results go to a webhook."""
+        self.app_schedule, self.schedules = None, []
+        """The schedule that the app may have, and those that a worker is now started with."""
         self.style = self.edition = self.first_version = None
         """These are set once the workers serve a team, and not `agents`."""
         self._seed = seed
@@ -95,6 +103,11 @@ class World:
             mock.patch.object(session_log, "_CHECKPOINT_EVENTS", 24),
             # Intake falls behind with a few entries, so that some overtake.
             mock.patch.object(intake, "_PAGE", 1 if self._seed % 4 == 2 else intake._PAGE),
+            # Ticks are missed, and posts retried and given up, within a seed's few seconds.
+            mock.patch.object(ticks, "_SLACK_MS", 1500),
+            mock.patch.multiple(webhooks, _FIRST_WAIT_SECONDS=0.3, _GIVE_UP_SECONDS=0.2),
+            mock.patch.object(webhook_request, "TIMEOUT_SECONDS", 1.5),
+            mock.patch.object(transport, "open_client", partial(receiver.open_client, self)),
             mock.patch.object(logger, "propagate", False),
             mock.patch.object(logger, "handlers", [self.record]),
             mock.patch.dict(os.environ, WAKELINE_PARTITIONS=str(PARTITIONS)),
@@ -162,6 +175,7 @@ class World:
         settings |= {
             "limits": _LIMITS.replace(max_cache_bytes=_CACHE_BYTES[self._seed % 7 % 3]),
             "projections": self.projections,
+            "webhooks": [receiver.HOOK] * self.is_timed,
         }
         agents = team.served_by(member.pool, self.style, member.edition) if self.style else self.agents
         # A supervisor starts a worker again if it cannot reach Redis.
@@ -169,6 +183,7 @@ class World:
             deploy = Deploy([each.name for each in agents], member.edition, self.loop.now)
             deploy.is_gone = lambda: member not in self.workers
             self.record.deploys.append(deploy)
+            settings["schedules"] = self.schedules if planners.TICK_AGENT in deploy.agents else []
             with contextlib.suppress(Unavailable):
                 async with Worker(
                     agents, self.url, deps=self, lease=self.lease, durability=self.durability, **settings
@@ -202,17 +217,24 @@ def _cast(world):
     if world.style and random.random() < 0.6:
         del cast["client2"]
     extras = {"forker": choosers.fork, "rebuilder": choosers.rebuild_views, "lister": choosers.list_branches}
+    if world.is_timed:
+        # It takes the place of another, so that the seed is no longer for it.
+        del cast[random.choice(["client1", "publisher"])]
+        cast["planner"] = planners.send_for_later
+        if world.app_schedule or random.random() < 0.3:
+            cast["keeper"] = planners.keep_a_schedule
     return cast | {name: part for name, part in extras.items() if random.random() < 0.3}
 
 
 def start_workers(world):
     random, pools = world.random, [None] * 3
     if world.has_team:
-        world.take_team(random.choice(team.STYLES), random.choice(team.EDITIONS))
+        world.take_team(random.choice(team.STYLES) + " waiting" * world.is_timed, random.choice(team.EDITIONS))
         pools = random.choice([pools, [*team.POOLS, random.choice([None, *team.POOLS])]])
     else:
-        world.agents = [random.choice(AGENTS[:2]), random.choice(AGENTS[2:])]
-        world.agents += [COMPACTING] * world.is_thrifty
+        agents = WAITING_AGENTS if world.is_timed else AGENTS
+        world.agents = [random.choice(agents[:2]), random.choice(agents[2:])]
+        world.agents += [COMPACTING] * world.is_thrifty + [SCOUT] * world.is_timed
     world.projections = random.choice([[], [], [], [Tally()], [KeptTally(random)]])
     for pool in pools[: random.randint(2, 3)]:
         world.start_worker(pool)
@@ -231,8 +253,16 @@ async def _until(world, gives_up, tasks):
         await asyncio.sleep(0.25)
 
 
+async def _resend_dead_posts(world):
+    async with senders.a_client(world) as client:
+        await resend_all(client._connection, receiver.HOOK.name)
+
+
 async def rough_then_calm(world):
     loop, record = world.loop, world.record
+    if world.is_timed and world.random.random() < 0.4:
+        world.app_schedule = planners.a_schedule(world.random, "beat")
+        world.schedules = [world.app_schedule]
     start_workers(world)
     await asyncio.sleep(0.1)
     # The namespace is older than any failover.
@@ -240,6 +270,8 @@ async def rough_then_calm(world):
     world.is_rough = True
     tasks = [loop.process(name).start(send(world, name)) for name, send in _cast(world).items()]
     people = [loop.process("people").start(deciders.attend(world, "people"))] if world.style else []
+    if world.is_timed:
+        people.append(loop.process("provider").start(signallers.send_signals(world, "provider")))
     await faults.inject(world, _ROUGH_SECONDS)
     world.is_rough = False
     record.note("The faults are over.")
@@ -248,6 +280,8 @@ async def rough_then_calm(world):
     await _until(world, gives_up, tasks)
     world.is_closing, tasks = True, tasks + people
     await _until(world, gives_up, tasks)
+    while loop.now < gives_up and any("webhook" in each for each in reading.entries(world, "dead")):
+        await _until(world, gives_up, [loop.process("operator").start(_resend_dead_posts(world))])
     record.errors += [repr(task.exception()) for task in tasks if task.done() and task.exception()]
     for member in list(world.workers):
         world.kill(member)
@@ -255,8 +289,13 @@ async def rough_then_calm(world):
     return record
 
 
+def is_timed(seed):
+    return seed % 11 > 6
+
+
 def simulate(backend, seed):
     world = World(backend, seed)
+    world.is_timed = is_timed(seed)
     if seed % 7 == 6:
         # Durability goes by the seed's remainder of 3, so this must not.
         world.rate_limits = world.record.rate_limits = _RATE_LIMITS[seed // 21 % 3]

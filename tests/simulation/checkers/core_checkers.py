@@ -5,7 +5,12 @@ from collections import Counter, defaultdict
 from tests.simulation.checkers import (
     approval_checkers,
     branch_checkers,
+    callback_checkers,
+    delay_checkers,
+    job_checkers,
+    schedule_checkers,
     spending_checkers,
+    wait_checkers,
     team_checkers,
     view_checkers,
 )
@@ -70,6 +75,8 @@ def one_outcome(record):
         }
         told |= {(sent.result.run, sent.result.status, sent.result.text)} if sent.result else set()
         logged = [end and (end.run, end.type.removeprefix("run_"), end.text) for end in outcomes[sent.text]]
+        if sent.due is not None and not logged:
+            continue  # See `delay_checkers`.
         if len(logged) > 1 or (told and list(told) != logged):
             yield f"{sent.text} has the outcomes {logged}, and its sender was told {sorted(told)}."
         if logged and sent.is_bad:
@@ -94,7 +101,7 @@ def order(record):
     for sent in record.sent:
         # A rejected prompt is not accepted, but a late copy of it may be.
         was_rejected = sent.refusal or any("run" not in result for result in _answers(record, sent))
-        if sent.text in places and not was_rejected:
+        if sent.text in places and sent.due is None and not was_rejected:
             if places[sent.text] < last.get((sent.sender, sent.session), 0):
                 yield f"{sent.text} overtook an earlier prompt to {sent.session}."
             last[sent.sender, sent.session] = places[sent.text]
@@ -180,6 +187,8 @@ def whole_streams(record):
                 shown += item.text
             elif item.type == "reset":
                 shown = ""
+            elif item.type == "progress":
+                continue
             elif item.event.branch:
                 seen.append(item.event)
             else:
@@ -188,7 +197,8 @@ def whole_streams(record):
                 if item.type == "assistant_message" and shown != said:
                     yield f"The viewer of {sent.text} saw {shown!r}, and the reply is {said!r}."
                 shown = "" if item.type == "assistant_message" else shown
-        if seen:
+        # The outcome of a delayed prompt that is dropped is in no log.
+        if seen and (seen[0].seq or sent.due is None):
             log = record.logs.get(sent.session, [])[seen[0].seq - 1 : seen[-1].seq]
             own = [event for event in log if event.run == seen[0].run and event.type != "commit"]
             if seen != [redacted(event) if event.branch else event for event in own]:
@@ -221,6 +231,11 @@ CHECKERS = [
     *team_checkers.CHECKERS,
     *view_checkers.CHECKERS,
     *spending_checkers.CHECKERS,
+    *delay_checkers.CHECKERS,
+    *schedule_checkers.CHECKERS,
+    *wait_checkers.CHECKERS,
+    *job_checkers.CHECKERS,
+    *callback_checkers.CHECKERS,
 ]
 
 

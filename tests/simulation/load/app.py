@@ -5,6 +5,7 @@ import zlib
 from dataclasses import dataclass
 
 from tests.simulation.load.dice import Dice
+from tests.simulation.load.waiting_tools import WAITING_TOOLS, observe
 from tests.simulation.record import Planned
 from wakeline import (
     Agent,
@@ -126,15 +127,24 @@ ROUTED = COMMON | {
         State("door", instructions="Wave.", transitions=[Transition("desk", guard=by_chance, check="after")]),
     ],
 }
-AGENTS = [
-    Agent("plain", **COMMON),
-    Agent("hooked", **COMMON, hooks=[Meddler()]),
-    Agent("serial", **ROUTED, output=Answer),
-    Agent("drafting", **ROUTED, speculation=Speculation(), shadow=Dice("shadow")),
-    Agent("hooked-drafting", **ROUTED, speculation=Speculation(), hooks=[Meddler()], output=Answer),
-    Agent("narrow", **ROUTED, speculation=Speculation(max_calls=2), shadow=Dice("shadow")),
-    Agent("auto", **COMMON, strategy="auto", speculation=Speculation()),
+
+
+def _agents(tools):
+    common, routed = COMMON | {"tools": tools}, ROUTED | {"tools": tools}
+    return [
+    Agent("plain", **common),
+    Agent("hooked", **common, hooks=[Meddler()]),
+    Agent("serial", **routed, output=Answer),
+    Agent("drafting", **routed, speculation=Speculation(), shadow=Dice("shadow")),
+    Agent("hooked-drafting", **routed, speculation=Speculation(), hooks=[Meddler()], output=Answer),
+    Agent("narrow", **routed, speculation=Speculation(max_calls=2), shadow=Dice("shadow")),
+    Agent("auto", **common, strategy="auto", speculation=Speculation()),
 ]
+
+
+AGENTS = _agents(TOOLS)
+WAITING_AGENTS = _agents([look, transfer, *WAITING_TOOLS])
+SCOUT = Agent("scout", **COMMON | {"tools": [observe], "max_steps": 2})
 COMPACTING = Agent("compacting", **COMMON, compaction=Compaction(at_tokens=1), shadow=Dice("shadow"))
 
 

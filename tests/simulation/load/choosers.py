@@ -5,6 +5,7 @@ import contextlib
 from functools import partial
 
 from tests.simulation.load.app import OTHER_MODEL
+from tests.simulation.load.receiver import reply_to
 from tests.simulation.load.senders import SESSIONS, a_client, next_prompt, persist, watch
 from tests.simulation.record import Choice, Fork
 from wakeline import NotFound, Refused
@@ -24,6 +25,7 @@ async def try_variants(world, name):
             extras = random.choices([{}, {"model": OTHER_MODEL.name}, {"instructions": "Be brief."}], k=3)
             variants = [{"temperature": n, **extras[n - 1]} for n in range(1, random.randint(2, 3) + 1)]
             settings = {"variants": variants, "session": sent.session, "key": sent.text}
+            settings |= reply_to(world, sent)
             settings["deadline"] = random.choice([None] * 7 + [random.uniform(0, 3)])
             run = await persist(partial(client.try_variants, agent, sent.text, **settings))
             sent.run = run.id

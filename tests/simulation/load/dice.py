@@ -72,6 +72,7 @@ class Dice(Model):
         # A variant stops at any other tool than `look`.
         names = [*(each.name for each in request.tools), "made_up", *["look"] * 8 * bool(request.temperature)]
         names += [each.name for each in request.tools if each.kind == "delegate"]
+        names += ["observe"] * 4 * (world.is_timed and bool(request.temperature))
         specs = {each.name: each for each in request.tools}
         calls = [_use(specs.get(name), word) for name in random.choices(names, k=random.randint(1, 3))]
         return Reply((Text("".join(pieces)), *(calls if wants_tools else ())), response_id=word)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from itertools import chain
 
+from tests.simulation.load.receiver import reply_to
 from tests.simulation.load.team import PICK
 from tests.simulation.record import Sent
 from wakeline import Client, Refused, Unavailable
@@ -51,6 +52,7 @@ async def use_a_client(world, name):
             await asyncio.sleep(random.choice([0, 0.1, 1]) * random.random())
             sent, agent, on_busy = next_prompt(world, name)
             settings = {"session": sent.session, "key": sent.text, "on_busy": on_busy, **sent.standing}
+            settings |= reply_to(world, sent)
             settings["deadline"] = random.choice([None] * 7 + [random.uniform(0, 2)])
             if world.is_thrifty:
                 settings["budget"] = {"total_tokens": random.choice([300, 600, 1500, 30_000])}
@@ -62,7 +64,7 @@ async def use_a_client(world, name):
             except Refused as refusal:
                 sent.refusal = refusal.kind
                 continue
-            sent.run = run.id
+            sent.run, sent.accepted_at = run.id, world.loop.now
             world.record.note(f"has {sent.text} accepted as {run.id} of {sent.session} ({on_busy})")
             watchers.create_task(watch(world, run, sent))
             if random.random() < (0.35 if world.style else 0.2):
@@ -83,6 +85,7 @@ async def publish(world, name):
                 "session": sent.session,
                 "key": sent.text,
                 **sent.standing,
+                **reply_to(world, sent),
             }
             sent.is_bad = random.random() < 0.15
             fields["on_busy"] = "nonsense" if sent.is_bad else on_busy

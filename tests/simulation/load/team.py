@@ -4,6 +4,7 @@ import asyncio
 from functools import cache
 
 from tests.simulation.load.app import COMMON, ROUTED, act, look, pay, transfer
+from tests.simulation.load.waiting_tools import WAITING_TOOLS, observe
 from wakeline import Agent, Delegate, Hook, Speculation, ToolContext, ask_user, tool
 from wakeline.kernel.types.definition import version_of
 
@@ -12,6 +13,7 @@ LEAN_EDITION = "two"
 """It has no `cheque`, so its workers cannot finish the other editions' runs."""
 POOLS = {"front": ("desk", "runner"), "back": ("helper", "clerk", "scout")}
 STYLES = ("plain", "hooked", "drafting")
+"""With " waiting" after its style, a team also has tools that wait."""
 PICK = {"name": "pick", "parameters": {"type": "object", "properties": {"word": {"type": "string"}}}}
 
 
@@ -40,16 +42,18 @@ class Wary(Hook):
 @cache
 def team(style, edition):
     """The first takes the prompts."""
-    cheques, hooks = [cheque] * (edition != LEAN_EDITION), [Wary()] * (style == "hooked")
+    cheques, hooks = [cheque] * (edition != LEAN_EDITION), [Wary()] * ("hooked" in style)
+    waiting = WAITING_TOOLS if "waiting" in style else ()
 
     def agent(name, base=COMMON, **settings):
+        settings["tools"] += [each for each in waiting if name != "scout" or each is observe]
         return Agent(name, **base | {"max_steps": 3, "instructions": f"<{name} {edition}>"} | settings)
 
     scout, runner = agent("scout", tools=[look]), Delegate("runner", persistence="ephemeral")
     return [
         agent(
             "desk",
-            ROUTED | {"speculation": Speculation()} if style == "drafting" else COMMON,
+            ROUTED | {"speculation": Speculation()} if "drafting" in style else COMMON,
             tools=[look, pay, transfer, wire, ask_user, *cheques],
             delegates=["helper", Delegate(scout, persistence="ephemeral")],
             handoffs=["clerk"],

@@ -60,6 +60,24 @@ async def release(world):
             await asyncio.sleep(random.choice([0, 0.05, 0.3]))
 
 
+async def downtime(world):
+    """No worker runs for a while."""
+    gone = [each for each in world.workers if not each.is_spoken_for]
+    world.record.note("All workers go down.")
+    for worker in gone:
+        world.random.choice([world.kill, world.stop])(worker)
+    await asyncio.sleep(world.random.uniform(0.5, 3.5))
+    for worker in gone:
+        world.start_worker(worker.pool)
+
+
+async def reschedule(world):
+    """A deploy drops the app's schedule, or brings it back."""
+    world.schedules = [] if world.schedules else [world.app_schedule]
+    world.record.note(f"The app now has {len(world.schedules)} schedules.")
+    await deploy(world)
+
+
 async def bad_network(world):
     network, random = world.network, world.random
     network.cut_rate, network.late_rate = random.choice([0, 0.02, 0.15]), random.choice([0, 0.005, 0.03])
@@ -104,6 +122,8 @@ async def inject(world, seconds):
     kinds = [crash, crash, freeze, freeze, deploy, bad_network, bad_network, restart, full_memory]
     kinds = random.sample(kinds, random.randint(1, 4)) + [failover] * 2 * (world.durability == "replicated")
     kinds += [release] * bool(world.style)
+    if world.is_timed:
+        kinds += random.choice([[], [downtime]]) + random.choice([[], [reschedule] * bool(world.app_schedule)])
     ends, pace = world.loop.now + seconds, random.choice([0.4, 1])
     async with asyncio.TaskGroup() as group:
         while world.loop.now < ends:

@@ -5,6 +5,7 @@ and a replica that has some first part of the writes.
 """
 
 import hashlib
+import json
 import socket
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from redis._parsers import BaseParser
 from redis.exceptions import ResponseError
 
 from tests.simulation.machine.loop import EPOCH_MS
-from tests.simulation.record import Entry, Stored, ViewRow
+from tests.simulation.record import Entry, Saved, Stored, ViewRow
 from wakeline.kernel.log.commits import Position, Sealed, unseal
 from wakeline.projections.sessions import Row
 
@@ -138,8 +139,7 @@ class Server:
         if name in _WRITES or (name in _WRITES_IF_FOUND and answer):
             self._wrote(connection, command)
         if name == b"XADD":
-            for each in self.connections:
-                each.stream_grew(command[1])
+            self._stream_grew(command[1])
         return sorted(answer) if name == b"SMEMBERS" else answer
 
     def _run_script(self, connection, command):
@@ -165,11 +165,25 @@ class Server:
             else:
                 if name == b"XADD":
                     self._note_entry(connection.process, key, word, command, done)
+                    self._stream_grew(key)
+                elif key.endswith(b":schedules") and name in (b"HSET", b"HDEL"):
+                    self._note_saved(self._record.schedule_states, key, word)
+                elif name == b"HSET" and b":call-checkpoints:" in key:
+                    self._note_saved(self._record.checkpoints, key, word)
                 elif name == b"HSET" and key.endswith(b":view:sessions"):
                     row = msgspec.json.decode(self.backend.ask("HGET", key, word), type=Row)
                     self._record.rows.append(ViewRow(len(self.journal), word.decode(), row))
                 self._record.wrote(len(self.journal), connection.process, name, key, word)
         return answer
+
+    def _stream_grew(self, key):
+        for each in self.connections:
+            each.stream_grew(key)
+
+    def _note_saved(self, saved, key, field):
+        stored = self.backend.ask("HGET", key, field)
+        value = stored and json.loads(stored[stored.index(b"{") :])
+        saved.append(Saved(len(self.journal), self._loop.now, value))
 
     def _note_entry(self, process, key, entry, command, done):
         namespace, tag, kind, session = (key.decode() + "::").split(":")[:4]
@@ -189,7 +203,7 @@ class Server:
             self._record.tokens.append(Entry(len(self.journal), session, command[-1].decode()))
         elif kind == "signals":
             [[_, [_, signal]]] = self.backend.ask("XRANGE", key, entry, entry)
-            self._record.signals.append(Entry(len(self.journal), session, signal.decode()))
+            self._record.signals.append(Entry(len(self.journal), session, signal.decode(), self._loop.now))
 
     def _wrote(self, connection, command):
         self.journal.append(tuple(command))
