@@ -3,11 +3,8 @@
 import argparse
 import asyncio
 import sys
-import time
 
-from redis import Redis
-
-from ops.benchmarks import BenchmarkError, part, tables
+from ops.benchmarks import BenchmarkError, idle, part, tables
 from ops.benchmarks.disk import folder_on_disk
 from ops.benchmarks.servers import redis
 from ops.benchmarks.workload import AT_ONCE
@@ -15,9 +12,8 @@ from wakeline import Agent, Client, ModelRequest, ToolUse, Worker, tool
 from wakeline.testing import FunctionModel, call
 
 _RESULT_SECONDS = 60
-_SETTLING_SECONDS = 3
 _TARGET_PERCENT = 2
-_ROWS = ("Runs parked", "Worker slots held", "Worker, % of a core", "Redis, % of a core", "Stored, MB")
+_ROWS = ("Runs parked", "Worker slots held", *idle.ROWS)
 
 
 @tool(approval=True)
@@ -81,15 +77,9 @@ async def _measure(url: str, runs: int, seconds: float) -> tuple[list[float], li
 
 
 async def _idle(worker: Worker, url: str, seconds: float) -> list[float]:
-    """The figures of `_ROWS`. The process holds nothing but the worker meanwhile."""
-    print(f"Watching the idle worker for {seconds:g} s", file=sys.stderr)
-    await asyncio.sleep(min(seconds, _SETTLING_SECONDS))
-    began = time.monotonic(), time.process_time(), _server_cpu_seconds(url)
-    await asyncio.sleep(seconds)
-    ended = time.monotonic(), time.process_time(), _server_cpu_seconds(url)
-    wall, own, server = (last - first for first, last in zip(began, ended, strict=True))
-    slots = int(worker.metrics.get_sample_value("wakeline_sessions_held"))
-    return [await _parked(url), slots, 100 * own / wall, 100 * server / wall, redis.stored_bytes(url) / 1e6]
+    """The figures of `_ROWS`."""
+    cost = await idle.cost(url, seconds)
+    return [await _parked(url), int(worker.metrics.get_sample_value("wakeline_sessions_held")), *cost]
 
 
 async def _parked(url: str) -> int:
@@ -98,12 +88,6 @@ async def _parked(url: str) -> int:
         while page := await client.approvals(after=after):
             count, after = count + len(page), page[-1].session
     return count
-
-
-def _server_cpu_seconds(url: str) -> float:
-    with Redis.from_url(url) as server:
-        used = server.info("cpu")
-    return float(used["used_cpu_user"] + used["used_cpu_sys"])
 
 
 if __name__ == "__main__":

@@ -62,8 +62,36 @@ _RUNS = [
     Chart(
         "Dead entries",
         "ops",
-        "Entries of the prompts stream that were refused.",
-        {"refused": rate("dead_entries_total")},
+        "Refused entries of the prompts stream, and results that a webhook gave up.",
+        {"entries": rate("dead_entries_total")},
+    ),
+]
+_TIME = [
+    Chart(
+        "Timer lateness",
+        "s",
+        "From the time of a delayed prompt, a sleep, a signal's time-out or a tick, until it fires.",
+        {"{{kind}} p99": quantile(0.99, "timer_lateness_seconds_bucket", "kind")},
+    ),
+    Chart(
+        "Ticks",
+        "ops",
+        "A tick is missed while no worker is up, and skipped while the last one's run is open.",
+        {"{{schedule}} {{outcome}}": rate("schedule_ticks_total", "schedule, outcome")},
+        is_sparse=True,
+    ),
+    Chart(
+        "Webhook posts",
+        "ops",
+        "Attempts. `dead` is a result's last, after a day of failures.",
+        {"{{webhook}} {{outcome}}": rate("webhook_posts_total", "webhook, outcome")},
+        is_sparse=True,
+    ),
+    Chart(
+        "Oldest undelivered result",
+        "s",
+        "For each webhook.",
+        {"{{webhook}}": worst("webhook_oldest_age_seconds", "webhook")},
     ),
 ]
 _VERSIONS = [
@@ -336,6 +364,7 @@ BOARDS = (
             "Waiting": _WAITING,
             "Runs": _RUNS,
             "Versions": _VERSIONS,
+            "Timers and webhooks": _TIME,
             "Workers": _WORKERS,
             "Redis": _REDIS,
             "Gateway": _GATEWAY,

@@ -53,7 +53,34 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The dead stream holds {{ $value }} entries."
-          action: Run `wakeline dead`. Mend the publisher, send the entries again, and remove them with XDEL.
+          action: Run `wakeline dead`. For a webhook's, mend the receiver and run `wakeline resend`. For others, mend the publisher, send them again, and remove them with XDEL.
+
+  - name: wakeline-time
+    rules:
+      - alert: WakelineTimersLate
+        # A count, since a pool may fire too few timers for a quantile.
+        expr: |
+          sum by (namespace, kind) (increase(wakeline_timer_lateness_seconds_count[15m]))
+          - sum by (namespace, kind) (increase(wakeline_timer_lateness_seconds_bucket{le=~"60(.0)?"}[15m])) > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: "Timers of the kind {{ $labels.kind }} have fired over a minute late."
+          action: Check that a worker is always up. A sleep also needs a free slot, so look at the backlog.
+
+      - alert: WakelineTicksMissed
+        expr: sum by (namespace, schedule, outcome) (increase(wakeline_schedule_ticks_total{outcome=~"missed|refused"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A tick of the schedule {{ $labels.schedule }} was {{ $labels.outcome }}."
+          action: Run `wakeline schedules`. Keep a worker up, or raise `catch_up`. `wakeline schedules fire` makes up for the tick.
+
+      - alert: WakelineWebhookFailing
+        expr: max by (namespace, webhook) (wakeline_webhook_oldest_age_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} has not delivered a result for {{ $value | humanizeDuration }}."
+          action: Look in the workers' logs for "will try a result again", and mend the receiver. After a day, results go to the dead entries.
 
   - name: wakeline-runs
     rules:

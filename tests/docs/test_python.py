@@ -47,6 +47,7 @@ def provider():
 def surroundings(monkeypatch, tmp_path, provider, namespace):
     monkeypatch.chdir(tmp_path)
     variables = {"WAKELINE_NAMESPACE": namespace, "ORDERS_TOKEN": "a", "NOTES_KEY": "b", "TRAVEL_KEY": "c"}
+    variables["CRM_SECRET"] = "whsec_AAAA"
     for name, value in (provider.env | variables).items():
         monkeypatch.setenv(name, value)
     # A process has one tracer provider for good, which would trace all later tests.

@@ -30,6 +30,8 @@ MODEL_FAILED = f'model_failures_total{{{A},failure_kind="provider_rate_limited"}
 TOOL_ERROR, TOOL_UNKNOWN, TOOL_OK = (
     f'tool_calls_total{{{A},tool="t",outcome="{outcome}"}}' for outcome in ("error", "unknown", "ok")
 )
+TIMERS_IN_TIME = 'timer_lateness_seconds_bucket{kind="sleep",le="60.0"}'
+TICKS_MISSED = 'schedule_ticks_total{schedule="s",outcome="missed"}'
 UP = 'up{job="wakeline-workers"}'
 HEALTHY = {
     UP: steady(1),
@@ -66,6 +68,11 @@ HEALTHY = {
     'commit_seconds_bucket{le="+Inf"}': rising(1000),
     'projector_lag_seconds{view="sessions"}': steady(1),
     "results_fill_ratio{}": steady(0.3),
+    'timer_lateness_seconds_count{kind="sleep"}': rising(10),
+    TIMERS_IN_TIME: rising(10),
+    'schedule_ticks_total{schedule="s",outcome="skipped"}': rising(1),
+    TICKS_MISSED: steady(0),
+    'webhook_oldest_age_seconds{webhook="w"}': steady(30),
 }
 FAULTS = {
     "WakelineNoWorker": {f"workers{{{A}}}": steady(0), f"backlog_age_seconds{{{A}}}": rising(60)},
@@ -76,6 +83,9 @@ FAULTS = {
     },
     "WakelinePromptsUnread": {"prompts_unread_age_seconds{}": rising(60)},
     "WakelineDeadEntries": {"dead_entries_waiting{}": once()},
+    "WakelineTimersLate": {TIMERS_IN_TIME: rising(9)},
+    "WakelineTicksMissed": {TICKS_MISSED: once()},
+    "WakelineWebhookFailing": {'webhook_oldest_age_seconds{webhook="w"}': rising(60)},
     "WakelineRunsFailing": {FAILED: rising(20)},
     "WakelineVersionFailing": {CANARY_FAILED: rising(2)},
     "WakelineCrashLoop": {CRASH_LOOP: once()},

@@ -112,6 +112,11 @@ def test_the_benchmark_of_parked_runs_runs_alone():
     assert (parked["Runs parked"], parked["Worker slots held"]) == ("70", "0")
 
 
+def test_the_benchmark_of_timers_runs_alone():
+    timers = table_of("timers", "--pending", "10", "--due", "4", "--seconds", "0.1")
+    assert (timers["Timers pending"], float(timers["Sleeps"]) >= 0) == ("10", True)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 def test_the_benchmark_of_viewers_runs_alone():
     viewers = table_of("viewers", "--viewers", "30", "--tokens", "3")

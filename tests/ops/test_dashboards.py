@@ -19,7 +19,7 @@ from wakeline.workers.metrics.pool_gauges import POOL_WIDE
 
 APP = """
 import asyncio
-from wakeline import Agent, RateLimits, Reply, Speculation, State, Text, Transition, Usage, tool
+from wakeline import *
 from wakeline.testing import FunctionModel, call
 
 @tool(effect="read")
@@ -39,6 +39,8 @@ def answer(request):
 states = [State("front", transitions=[Transition("back", when="asked to")]), State("back")]
 model, router = FunctionModel(answer), FunctionModel(route, limits=RateLimits(concurrent_calls=9))
 desk = Agent("desk", model=model, router=router, tools=[look], states=states, speculation=Speculation())
+tick = Schedule("tick", cron="* * * * * *", agent=desk, text="stay")
+unused = Webhook("crm", url="http://127.0.0.1:1", secret="AAAA")
 """
 VARIABLES = {"$__rate_interval": "1m", "$__range": "1h", "$namespace": "wakeline", "$agent": ".*"}
 SELECTOR = re.compile(r"(?<![\w:])(?:wakeline_\w+|up)\b(?:\{[^}]*\})?")

@@ -117,9 +117,6 @@ class Keys:
     def results(self, reply_to: str) -> bytes:
         return self.prefix + (b"results:" + reply_to.encode() if reply_to else b"results")
 
-    def of_webhook(self, kind: str, name: str) -> bytes:
-        return self.prefix + f"{{meta}}:webhook-{kind}:{name}".encode()
-
     def retention_lock(self, shortest_ms: int) -> bytes:
         return self.prefix + b"{meta}:retention-%d-lock" % shortest_ms
 

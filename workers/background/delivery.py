@@ -110,7 +110,7 @@ async def _deliver(services: Services, page: Sequence[OutboxEntry], results: Map
     # Results go out on one connection in this order, which is each session's.
     await asyncio.gather(
         *(
-            _post(services, to, results[entry.id], is_deleted=_is_deleted(entry))
+            _post(services, to, results[entry.id], entry)
             for entry in page
             for to in entry.addresses
             if not to.parent
@@ -192,17 +192,18 @@ def _described(wait: Wait) -> dict[str, object]:
     return fields | ({"name": wait.name} if wait.name else {})
 
 
-async def _post(services: Services, address: Address, result: Result, *, is_deleted: bool) -> None:
+async def _post(services: Services, address: Address, result: Result, entry: OutboxEntry) -> None:
     fields = {"v": RESULT_VERSION, "prompt": address.entry or address.run, "session": result.session}
     fields |= {name: value for name, value in (("run", result.run), ("key", address.key)) if value}
     fields |= {"status": result.status, "text": result.text}
-    if is_deleted:
+    if _is_deleted(entry):
         fields["deleted"] = "1"
     if result.output is not None:
         fields["output"] = msgspec.json.encode(result.output).decode()
     if result.run:
         fields["usage"] = msgspec.json.encode(msgspec.structs.asdict(result.usage)).decode()
     if result.waiting_for:
+        fields["seq"] = str(entry.outcome)
         fields["calls"] = msgspec.json.encode(list(map(_described, result.waiting_for))).decode()
     if result.artifacts:
         fields["artifacts"] = msgspec.json.encode(result.artifacts).decode()

@@ -1,0 +1,139 @@
+"""Measure what pending timers cost an idle worker, and how late many fire that are due together."""
+
+import argparse
+import asyncio
+import statistics
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime, timedelta
+
+from ops.benchmarks import BenchmarkError, idle, part, tables
+from ops.benchmarks.disk import folder_on_disk
+from ops.benchmarks.servers import redis
+from ops.benchmarks.workload import AT_ONCE
+from wakeline import Agent, Client, ModelRequest, ToolContext, ToolUse, Worker, tool
+from wakeline.testing import FunctionModel, call
+
+_RESULT_SECONDS = 120
+_TARGET_PERCENT = _TARGET_SECONDS = 1
+_SETUP_SECONDS_EACH = 0.01
+_KINDS = {"Sleeps": "wait_ended", "Delayed prompts": "run_started"}
+"""Each kind of timer, and the event that shows that it has fired."""
+
+
+@tool(effect="read")
+async def nap(ctx: ToolContext, until: datetime) -> object:
+    """Sleep."""
+    return ctx.sleep(until)
+
+
+def _reply(request: ModelRequest) -> ToolUse | str:
+    text = request.messages[-1].text
+    return call("nap", until=text.removeprefix("Until ")) if text.startswith("Until ") else "Done."
+
+
+def main() -> None:
+    options = _options()
+    with redis.temporary(folder_on_disk(options.folder)) as (running, _):
+        server = redis.describe(running.url)
+        before, after, lateness = asyncio.run(_measure(running.url, options))
+    rows = [
+        [name, f"{first:,.2f}", f"{last:,.2f}"]
+        for name, first, last in zip(idle.ROWS, before, after, strict=True)
+    ]
+    print(f"\nAn idle worker, for {options.seconds:g} s", server, "", sep="\n")
+    print(tables.markdown([["", "Before", "After"], ["Timers pending", "0", f"{options.pending:,}"], *rows]))
+    added = max(after.worker_percent - before.worker_percent, after.server_percent - before.server_percent)
+    print(
+        "",
+        part.verdict(f"Under {_TARGET_PERCENT}% of a core more, in each", added < _TARGET_PERCENT),
+        sep="\n",
+    )
+
+    p99 = {kind: statistics.quantiles(late, n=100, method="inclusive")[-1] for kind, late in lateness.items()}
+    rows = [
+        [kind, *(f"{each:.3f}" for each in (min(late), statistics.median(late), p99[kind], max(late)))]
+        for kind, late in lateness.items()
+    ]
+    print(
+        "",
+        tables.markdown([[f"{options.due:,} due together, s late", "Least", "Median", "p99", "Most"], *rows]),
+        sep="\n",
+    )
+    print(
+        "", part.verdict(f"Within {_TARGET_SECONDS} s at p99", max(p99.values()) <= _TARGET_SECONDS), sep="\n"
+    )
+
+
+def _options() -> argparse.Namespace:
+    parser = part.parser("timers", __doc__)
+    parser.add_argument("--pending", type=part.count, default=100_000, help="half of each kind (%(default)s)")
+    parser.add_argument("--due", type=part.count, default=1000, help="of each kind in turn (%(default)s)")
+    parser.add_argument("--seconds", type=float, default=30, help="of each idle reading (%(default)s)")
+    options = parser.parse_args()
+    if options.due < 2 or not 0 < options.seconds <= 3600:
+        parser.error("--due must be 2 or more, and --seconds above 0 and at most 3600")
+    return options
+
+
+async def _measure(
+    url: str, options: argparse.Namespace
+) -> tuple[idle.Cost, idle.Cost, dict[str, list[float]]]:
+    agent = Agent("desk", model=FunctionModel(_reply), tools=[nap])
+    async with Worker(agent, url, drain=0), Client(url) as client:
+        before = await idle.cost(url, options.seconds)
+        print(f"Setting {options.pending:,} timers", file=sys.stderr)
+        tomorrow, kinds = datetime.now(UTC) + timedelta(days=1), list(_KINDS)
+        await _for_each(options.pending, lambda n: _set(client, kinds[n % 2], f"pending-{n}", tomorrow))
+        after = await idle.cost(url, options.seconds)
+        return before, after, {kind: await _lateness(client, kind, options.due) for kind in _KINDS}
+
+
+async def _set(client: Client, kind: str, session: str, at: datetime) -> None:
+    if kind != "Sleeps":
+        await client.send("desk", "Any news?", session=session, at=at)
+        return
+    run = await client.send("desk", f"Until {at.isoformat()}", session=session)
+    if (result := await run.result(_RESULT_SECONDS)).status != "waiting":
+        raise BenchmarkError(f"A run did not sleep, but ended as {result.status}: {result.failure}")
+
+
+async def _lateness(client: Client, kind: str, count: int) -> list[float]:
+    """By the times in the logs. Nothing is read while the timers fire, since that would take from the worker."""
+    print(f"Firing {count:,} {kind.lower()}", file=sys.stderr)
+    at = datetime.fromtimestamp(int(time.time() + 2 + count * _SETUP_SECONDS_EACH), UTC)
+    await _for_each(count, lambda n: _set(client, kind, f"{kind}-{n}", at))
+    if time.time() >= at.timestamp():
+        raise BenchmarkError(
+            "The timers were due before all were set. Run it on a machine that is less busy."
+        )
+    await asyncio.sleep(at.timestamp() - time.time() + count * _SETUP_SECONDS_EACH)
+    late: list[float] = []
+
+    async def read(number: int) -> None:
+        async with asyncio.timeout(_RESULT_SECONDS):
+            while not (
+                fired := [e.at for e in await client.events(f"{kind}-{number}") if e.type == _KINDS[kind]]
+            ):
+                await asyncio.sleep(0.1)
+        late.extend((each - at).total_seconds() for each in fired if each)
+
+    await _for_each(count, read)
+    if len(late) != count or min(late) < 0:
+        raise BenchmarkError(f"One of the {kind.lower()} fired early, or twice.")
+    return late
+
+
+async def _for_each(count: int, work: Callable[[int], Awaitable[None]]) -> None:
+    numbers = iter(range(count))
+
+    async def take() -> None:
+        for number in numbers:
+            await work(number)
+
+    await asyncio.gather(*(take() for _ in range(AT_ONCE)))
+
+
+if __name__ == "__main__":
+    part.run(main)
