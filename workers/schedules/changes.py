@@ -35,5 +35,5 @@ async def update(store: Store, name: str, change: Callable[[ScheduleState], Sche
 
 async def send(store: Store, spec: ScheduleSpec, tick: Tick, limits: Limits) -> None:
     """It is safe to repeat. Raises Refused."""
-    reply = Address("", reply_to=spec.reply_to) if spec.reply_to else None
+    reply = Address("", reply_to=spec.reply_to, run=tick.run) if spec.reply_to else None
     await inbox.accept(store, tick.session, ticks.prompt_of(spec, tick), limits, reply)

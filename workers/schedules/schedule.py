@@ -16,6 +16,7 @@ from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, JsonObject
+from wakeline.kernel.types.times import duration_ms
 from wakeline.workers.agents.validation import first_duplicate
 from wakeline.workers.common import settings
 from wakeline.workers.models.wire.tool_schemas import is_valid
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from wakeline.workers.agents.agent import Agent
 
 _MAX_BYTES = 256 << 10
-_LONGEST_SECONDS = 3650 * 86400
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,6 @@ def spec_of(given: Schedule, limits: Limits) -> ScheduleSpec:
 
 
 def _duration_ms(field: str, span: timedelta | float, least: float) -> int:
-    seconds = span.total_seconds() if isinstance(span, timedelta) else span
-    if type(seconds) not in (int, float) or not least <= seconds <= _LONGEST_SECONDS:
+    if (ms := duration_ms(span)) is None or ms < least * 1000:
         raise invalid(f"`{field}` is {span!r:.60}. Give a timedelta or seconds, from {least} to 10 years.")
-    return round(seconds * 1000)
+    return ms

@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.support.models import HeldEcho, echo
+from tests.support.models import HeldEcho, calling, echo
 from tests.support.servers import RedisServer
 from tests.support.waiting import WAIT_SECONDS, entries, logged, metric, outcome, until
-from wakeline import Agent, Client, NotFound, Refused, Schedule, SetupError, Worker, local
+from wakeline import Agent, Client, NotFound, Refused, Schedule, SetupError, Worker, ask_user, local
 from wakeline.admin import schedules as admin
 from wakeline.kernel.types.times import ms_of
 from wakeline.store.shared import schedules as stored
+from wakeline.testing import call
 from wakeline.workers.background import app_schedules, schedules
 from wakeline.workers.schedules import changes, ticks
 
@@ -78,6 +79,20 @@ async def test_a_tick_while_the_last_run_is_open(serve, client, store, overlap, 
     await text_of(client, row)
     await make_due(store)
     assert (await shows(client, fired=counts[0] + 1)).skipped == counts[1]
+
+
+async def test_a_parked_run_is_open_and_a_deleted_one_is_not(serve, client, store):
+    await serve(
+        Agent("a", model=calling(call("ask_user", question="Go?")), tools=[ask_user]), schedules=[yearly()]
+    )
+    await make_due(store)
+    row = await shows(client, fired=1)
+    assert (await (await client.run(row.session, row.run)).result(WAIT_SECONDS)).status == "waiting"
+    await make_due(store)
+    await shows(client, skipped=1)
+    await client.delete(row.session)
+    await make_due(store)
+    await shows(client, fired=2, skipped=1)
 
 
 async def test_a_pool_that_was_down_catches_up_while_another_pool_ran(serve, client, store, url, namespace):
@@ -191,7 +206,7 @@ async def test_an_apps_schedule_returns_after_redis_has_lost_it(serve, client, s
 async def test_a_full_redis_refuses_ticks_and_new_schedules(namespace):
     with RedisServer() as server:
         async with (
-            Worker(agent(), server.url, namespace=namespace, drain=0, schedules=[yearly()]),
+            Worker(agent(), server.url, namespace=namespace, drain=0, schedules=[yearly(reply_to="crm")]),
             Client(server.url, namespace=namespace) as client,
         ):
             store = await client._store()
