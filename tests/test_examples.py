@@ -7,13 +7,15 @@ import sqlite3
 import subprocess
 import sys
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import httpx
 import pytest
 
 from tests.support.mock_provider import MockProvider
+from tests.support.receiver import SECRET, Receiver
 from tests.support.servers import need_installed, need_program, need_real_server
-from tests.support.waiting import outcome, until
+from tests.support.waiting import logged, outcome, until
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -134,3 +136,45 @@ async def test_a_variable_names_a_real_model(monkeypatch, serve, client, file, n
 
         for name in names:
             assert (await outcome(client, name, "Hello!")).text == said
+
+
+async def test_the_back_office_follows_up_charges_and_tells_the_crm(serve, client, monkeypatch, capsys):
+    async def pass_on(body, request):
+        reply = await http.post("/crm", content=await request.read(), headers=dict(request.headers))
+        return reply.status_code
+
+    printed = []
+
+    async def until_printed(words):
+        await until(lambda: printed.append(capsys.readouterr().out) or words in "".join(printed))
+
+    async with Receiver() as receiver, browser(load("back_office/web.py")) as http:
+        receiver.answer = pass_on
+        for name, value in {
+            "CRM_URL": receiver.url,
+            "CRM_SECRET": SECRET,
+            "FOLLOW_UP_DAYS": "0.00001",
+        }.items():
+            monkeypatch.setenv(name, value)
+        app = load("back_office/agents.py")
+        await serve(
+            app["office"], app["clerk"], deps=app["deps"], schedules=[app["morning"]], webhooks=[app["crm"]]
+        )
+        [morning] = await client.schedules()
+        assert (f"{morning.next.astimezone(ZoneInfo('Europe/Oslo')):%H:%M}", morning.next.weekday() < 5) == (
+            "09:00",
+            True,
+        )
+
+        await asyncio.to_thread(run, sys.executable, "-m", "wakeline", "schedules", "fire", "morning")
+        await until_printed("We have not heard from you.")
+        await http.post("/answer", json={"id": "m1", "invoice": 7, "text": "Charge my card."})
+        await until_printed("To the payment provider")
+        for _ in range(2):
+            await http.post("/payment", json={"id": "evt_1", "invoice": 7, "cents": 2400})
+        await until_printed(
+            'CRM: invoice-7 succeeded The provider says: {"id":"evt_1","invoice":7,"cents":2400}'
+        )
+
+    assert "".join(printed).count("To the payment provider") == 1
+    assert len(await logged(client, "invoice-7", "signal_received")) == 1

@@ -100,7 +100,7 @@ async def _set(client: Client, kind: str, session: str, at: datetime) -> None:
 
 
 async def _lateness(client: Client, kind: str, count: int) -> list[float]:
-    """By the times in the logs. Nothing is read while the timers fire, since that would take from the worker."""
+    """By the times in the logs. Nothing is read while timers fire, since that would slow the worker."""
     print(f"Firing {count:,} {kind.lower()}", file=sys.stderr)
     at = datetime.fromtimestamp(int(time.time() + 2 + count * _SETUP_SECONDS_EACH), UTC)
     await _for_each(count, lambda n: _set(client, kind, f"{kind}-{n}", at))

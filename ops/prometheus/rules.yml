@@ -57,18 +57,28 @@ groups:
 
   - name: wakeline-time
     rules:
+      # A count, since a pool may fire too few timers for a quantile.
+      - record: instance:wakeline_timers_late:total
+        expr: wakeline_timer_lateness_seconds_count - ignoring (le) wakeline_timer_lateness_seconds_bucket{le=~"60(.0)?"}
+
       - alert: WakelineTimersLate
-        # A count, since a pool may fire too few timers for a quantile.
+        # After downtime a worker counts these before its first scrape, where increase() would not see them.
         expr: |
-          sum by (namespace, kind) (increase(wakeline_timer_lateness_seconds_count[15m]))
-          - sum by (namespace, kind) (increase(wakeline_timer_lateness_seconds_bucket{le=~"60(.0)?"}[15m])) > 0.5
+          sum by (namespace, kind) (
+            increase(instance:wakeline_timers_late:total[15m]) > 0
+            or (instance:wakeline_timers_late:total > 0 unless instance:wakeline_timers_late:total offset 15m)
+          )
         labels: {severity: warning}
         annotations:
           summary: "Timers of the kind {{ $labels.kind }} have fired over a minute late."
           action: Check that a worker is always up. A sleep also needs a free slot, so look at the backlog.
 
       - alert: WakelineTicksMissed
-        expr: sum by (namespace, schedule, outcome) (increase(wakeline_schedule_ticks_total{outcome=~"missed|refused"}[1h])) > 0
+        expr: |
+          sum by (namespace, schedule, outcome) (
+            increase(wakeline_schedule_ticks_total{outcome=~"missed|refused"}[15m]) > 0
+            or (wakeline_schedule_ticks_total{outcome=~"missed|refused"} > 0 unless wakeline_schedule_ticks_total offset 15m)
+          )
         labels: {severity: warning}
         annotations:
           summary: "A tick of the schedule {{ $labels.schedule }} was {{ $labels.outcome }}."

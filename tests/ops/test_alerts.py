@@ -30,6 +30,7 @@ MODEL_FAILED = f'model_failures_total{{{A},failure_kind="provider_rate_limited"}
 TOOL_ERROR, TOOL_UNKNOWN, TOOL_OK = (
     f'tool_calls_total{{{A},tool="t",outcome="{outcome}"}}' for outcome in ("error", "unknown", "ok")
 )
+TIMERS = 'timer_lateness_seconds_count{kind="sleep"}'
 TIMERS_IN_TIME = 'timer_lateness_seconds_bucket{kind="sleep",le="60.0"}'
 TICKS_MISSED = 'schedule_ticks_total{schedule="s",outcome="missed"}'
 UP = 'up{job="wakeline-workers"}'
@@ -68,7 +69,7 @@ HEALTHY = {
     'commit_seconds_bucket{le="+Inf"}': rising(1000),
     'projector_lag_seconds{view="sessions"}': steady(1),
     "results_fill_ratio{}": steady(0.3),
-    'timer_lateness_seconds_count{kind="sleep"}': rising(10),
+    TIMERS: rising(10),
     TIMERS_IN_TIME: rising(10),
     'schedule_ticks_total{schedule="s",outcome="skipped"}': rising(1),
     TICKS_MISSED: steady(0),
@@ -157,6 +158,17 @@ def test_each_alert_fires_alone_on_its_fault_and_none_on_a_healthy_pool(tmp_path
     faults = [case(name, changes, firing, {f'{{alertname="{name}"}}': 1}) for name, changes in FAULTS.items()]
 
     play(tmp_path, faults + [case(name, changes, firing, {}) for name, changes in HARMLESS.items()])
+
+
+def test_what_a_worker_counted_before_its_first_scrape_fires_an_alert(tmp_path):
+    firing, at_start = (
+        'group by (alertname) (ALERTS{alertstate="firing"})',
+        f"_x{MINUTES - 3} {{}}+0x3".format,
+    )
+    changes = {TICKS_MISSED: at_start(3), TIMERS: at_start(2), TIMERS_IN_TIME: at_start(0)}
+    expected = {f'{{alertname="Wakeline{name}"}}': 1 for name in ("TicksMissed", "TimersLate")}
+
+    play(tmp_path, [case("after downtime", changes, firing, expected)])
 
 
 def test_the_slots_wanted_count_the_backlog_once_and_need_no_worker(tmp_path):
