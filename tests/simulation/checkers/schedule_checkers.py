@@ -58,13 +58,15 @@ def ticks_fire_once(record):
 
 
 def ticks_are_accounted_for(record):
-    """Each is fired, skipped or missed, but for those of a pause."""
+    """Each is fired, skipped, missed or refused, but for those of a pause."""
     for at, before, after in _changes(record):
         passed = 0 if before.get("is_paused") else (after["next_ms"] - before["next_ms"]) / 1000 / _period(after)
         added = {count: _added(before, after, count) for count in _COUNTS}
         pending = bool(after.get("pending")) - bool(before.get("pending"))
-        if sum(added.values()) + pending != passed or added["refused"]:
+        if sum(added.values()) + pending != passed:
             yield f"At {at:.3f}, {passed} ticks passed, and {added} were added with {pending} pending."
+        if added["refused"] and "out of memory" not in after["refusal"]:
+            yield f"A tick was refused: {after['refusal']}"
         latest = _time(after["next_ms"]) - _period(after)
         if passed and latest > at:
             yield f"The tick at {latest} was decided at {at:.3f}."

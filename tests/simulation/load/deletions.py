@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, count
 
 from tests.simulation import reading
@@ -28,6 +29,7 @@ _SESSION_KEYS = (
     b":index",
     b":due:",
     b":line:",
+    b":delay",
 )
 
 
@@ -53,6 +55,8 @@ async def _send(world, books):
             if world.random.random() < 0.5:
                 await persist(lambda: _to_the_end(run))
             result = await persist(run.result)
+            if result.status == "cancelled" and run.session == f"of-{BRIEF.name}":
+                books.faults.append(f"Retention has not spared {run}.")
             if result.failure and result.failure.kind == "storage":
                 books.faults.append(f"{run} was told: {result.failure.message}")
 
@@ -60,10 +64,20 @@ async def _send(world, books):
         for _ in range(4):
             await asyncio.sleep(world.random.random() * 0.7)
             agent, session, text = books.prompt(world)
+            settings = {"session": session, "key": text[6:], "at": _maybe_later(world)}
             with contextlib.suppress(Refused):
-                run = await persist(lambda: client.send(agent, text, session=session, key=text[6:]))  # noqa: B023
+                run = await persist(partial(client.send, agent, text, **settings))
                 books.accepted[session].append(text)
                 waiters.create_task(wait_for(run))
+            if session in DOOMED and world.random.random() < 0.5:
+                _, _, data = books.prompt(world)
+                with contextlib.suppress(NotFound):
+                    await persist(partial(client.signal, session, "unasked", data, key=data[6:]))
+                    books.accepted[session].append(data)
+
+
+def _maybe_later(world):
+    return world.random.choice([None, None, world.record.moment_of(world.loop.now + 2 * world.random.random())])
 
 
 async def _to_the_end(run):
@@ -78,6 +92,7 @@ async def _publish(world, books):
             agent, session, text = books.prompt(world)
             fields = {"agent": agent, "text": text, "session": session}
             fields["on_busy"] = world.random.choice(["queue"] * 3 + ["steer", "nonsense"])
+            fields |= {"at": at.isoformat()} if (at := _maybe_later(world)) else {}
             adding = ("XADD", "wakeline:prompts", "*", *chain(*fields.items()))
             # A resend would be a second prompt, which may come after the delete.
             with contextlib.suppress(Unavailable):
