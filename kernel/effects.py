@@ -134,6 +134,7 @@ class RunTool(_Effect, frozen=True):
     """Run a tool and the `after_tool` hooks. Ends in a `ToolReport`."""
 
     use: ToolUse
+    is_rerun: bool = False
 
 
 class Reconcile(_Effect, frozen=True):

@@ -120,8 +120,9 @@ def _proceed(step: Step, call: Call, use: ToolUse, spec: ToolSpec) -> None:
 
 
 def _run_function(step: Step, use: ToolUse, spec: ToolSpec) -> None:
+    call = step.state.conversation.open_call(use.call)
     step.log(ToolStarted(call=use.call, tool=use.tool, effect=spec.effect))
-    step.ask(RunTool(use.call, *step.origin, use))
+    step.ask(RunTool(use.call, *step.origin, use, bool(call and call.started)))
 
 
 # Each returns None, or tells the model why the call cannot start.

@@ -1,9 +1,12 @@
 """Streams a run or a whole session: events from the log, and live tokens between them."""
 
+import bisect
 import contextlib
 import re
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any, Literal, TypeAlias
+
+import msgspec
 
 from wakeline.kernel.log.commits import Position, damaged_log
 from wakeline.kernel.log.events import (
@@ -17,6 +20,7 @@ from wakeline.kernel.log.events import (
     RunEnded,
     RunFailed,
     RunWaiting,
+    ToolStarted,
 )
 from wakeline.kernel.log.visibility import redacted
 from wakeline.kernel.types.errors import NotFound, StorageError
@@ -25,14 +29,16 @@ from wakeline.kernel.types.times import time_of
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import SessionKeys
-from wakeline.store.sessions import delays, live, log
+from wakeline.store.sessions import delays, live, log, running_calls
 from wakeline.store.sessions.outbox import BUSY_WHEN_DUE
 from wakeline.store.store import Store
 from wakeline.store.topics import Topic
 
 POLL_SECONDS = 1
 OUTCOMES = {tag for tag, kind in STORED.items() if issubclass(kind, RunEnded)}
-_CURSOR = re.compile(r"(\d{1,15})\.([0-9a-f]{1,64})\.(\d{1,15})\.(\d{1,15})\.(\d{1,15})")
+_CURSOR = re.compile(
+    r"(\d{1,15})\.([0-9a-f]{1,64})\.(\d{1,15})\.(\d{1,15})\.(\d{1,15})(?:\.(\d{1,15}-\d{1,15}))?"
+)
 
 
 class Delta(Value, frozen=True, tag="delta"):
@@ -93,10 +99,20 @@ class _Viewer:
         self.thinking, self.text = thinking, text
         self.has_ended = False
         self.waiting = 0
+        self.progress = ""
+        """The id of the last progress shown, if no event has followed it."""
+        self.may_have_tools = False
+
+    @classmethod
+    def at(cls, run: str | None, cursor: re.Match[str]) -> "_Viewer":
+        viewer = cls(run, int(cursor[1]), cursor[2], *map(int, cursor.groups()[2:5]))
+        viewer.progress, viewer.may_have_tools = cursor[6] or "", not viewer.attempt
+        return viewer
 
     @property
     def cursor(self) -> str:
-        return f"{self.seq}.{self.commit}.{self.attempt}.{self.thinking}.{self.text}"
+        place = f"{self.seq}.{self.commit}.{self.attempt}.{self.thinking}.{self.text}"
+        return f"{place}.{self.progress}" if self.progress else place
 
     def see(self, events: Iterable[Event]) -> Iterator[Item]:
         """Yields the items for whole commits."""
@@ -122,8 +138,11 @@ class _Viewer:
     def _event(self, event: Event, commit: str) -> Iterator[Item]:
         # By its type, since a newer release's outcome may hold what this one cannot read.
         self.has_ended = event.type in OUTCOMES and self.run is not None
+        if not event.branch and isinstance(event, ToolStarted | ReasoningStarted | RunWaiting | RunEnded):
+            self.may_have_tools = type(event) is ToolStarted
         if event.seq == self.seq:
             return
+        self.progress = ""
         if event.branch:
             event = redacted(event)
         elif type(event) is RunWaiting:
@@ -209,7 +228,21 @@ async def _follow(
         viewer, events = opened
         del opened
         while True:
-            for item in viewer.see(events):
+            shown = 0
+            if events:
+                position = log.end_of(events)
+            # Read after the log's page, so that all that came before a call's result is found.
+            if viewer.may_have_tools or any(type(each) is ToolStarted for each in events):
+                first = viewer.progress or f"{viewer.seq}-0"
+                async for entry, call, value in running_calls.progress(store, keys, first, position.seq):
+                    before_it = bisect.bisect(events, int(entry.partition("-")[0]), key=lambda each: each.seq)
+                    for item in viewer.see(events[shown:before_it]):
+                        yield item
+                    if viewer.has_ended:
+                        return
+                    shown, viewer.progress = before_it, entry
+                    yield Progress(call, msgspec.json.decode(value), viewer.cursor)
+            for item in viewer.see(events[shown:]):
                 yield item
                 del item
             # Asked again until the run moves: a signal that changes nothing hides a wait only for a while.
@@ -219,7 +252,7 @@ async def _follow(
                 return
             was_woken = True
             if events:
-                position, events = log.end_of(events), []
+                events = []
             elif not viewer.attempt:
                 was_woken = await wakeup.wait(POLL_SECONDS)
             else:
@@ -295,7 +328,7 @@ async def _open(
         if after is None and prompt in (there.run, getattr(there, "prompt", None)):
             return _Viewer(there.run, seq - 1, end.id), events
         if parts and parts[2] == end.id and 0 < marks.start <= seq <= (marks.end or seq):
-            return _Viewer(there.run, seq, end.id, *map(int, parts.groups()[2:])), events
+            return _Viewer.at(there.run, parts), events
     if after is not None:
         raise NotFound("This cursor is not a place in this run. Stream it from the start, without `after`.")
     # A failover may have undone the start between the two reads.
@@ -318,4 +351,4 @@ async def _open_session(
     events = await log.commit_holding(store, keys, int(parts[1])) if parts else []
     if not (parts and events and log.end_of(events).commit == parts[2]):
         raise NotFound("This cursor is not a place in this session. Stream it from the start, with none.")
-    return _Viewer(None, int(parts[1]), parts[2], *map(int, parts.groups()[2:])), events
+    return _Viewer.at(None, parts), events

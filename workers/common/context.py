@@ -4,17 +4,28 @@ import gc
 import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from wakeline.kernel.admission.checks import check_name
 from wakeline.kernel.log.commands import ToolWait
 from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.json_values import nests_deeper, storable
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.kernel.types.times import duration_ms, ms_of
+from wakeline.workers.common.logs import log
 
 _SMALL_ITEMS = 1000
+_PROGRESS_BYTES = 8 << 10
+_CHECKPOINT_BYTES = 256 << 10
+_MAX_DEPTH = 64
+
+
+class _Writer(Protocol):
+    def progress(self, value: bytes) -> None: ...
+
+    def checkpoint(self, value: bytes) -> None: ...
 
 
 @dataclass(slots=True, kw_only=True)
@@ -24,6 +35,7 @@ class ToolContext:
     `call` is empty outside a tool call. `cancelled` turns true when the result is no longer awaited.
     `purpose` is the current branch's purpose, such as `draft` or `skill`, and is empty outside a branch.
     `state_name` is None for an agent with no states, and `tenant` for a prompt with none.
+    `last_checkpoint` is what an earlier attempt at this call last passed to `checkpoint`, or None.
     """
 
     session: str
@@ -36,12 +48,36 @@ class ToolContext:
     context: JsonObject = field(default_factory=dict)
     deps: Any = field(default=None, repr=False)
     cancelled: bool = False
+    last_checkpoint: Any = field(default=None, repr=False)
     _has_made_wait: bool = field(default=False, init=False, repr=False, compare=False)
+    _has_warned: bool = field(default=False, init=False, repr=False, compare=False)
+    _writer: _Writer | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def idempotency_key(self) -> str:
         """The same each time this call runs, on any worker, and different for every other call."""
         return hashlib.sha256(f"{self.call or self.run}:{self.session}".encode()).hexdigest()[:32]
+
+    def progress(self, value: Any) -> None:
+        """Show a JSON value of up to 8 kB to the run's viewers. It never waits, and never raises."""
+        try:
+            encoded = _json("progress", value, _PROGRESS_BYTES)
+        except SetupError as error:
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning("%s Such values are not shown (%s).", error, self.call)
+        else:
+            if self._writer:
+                self._writer.progress(encoded)
+
+    def checkpoint(self, value: Any) -> None:
+        """Store a JSON value of up to 256 kB, which a rerun of this call finds in `last_checkpoint`.
+
+        In a plain tool it returns once that is stored. In an async tool it only starts the write.
+        """
+        encoded = _json("checkpoint", value, _CHECKPOINT_BYTES)
+        if self._writer:
+            self._writer.checkpoint(encoded)
 
     def sleep(self, duration: float | timedelta | datetime) -> ToolWait:
         """Return this from a tool, to park its run for a duration or until a time with its zone."""
@@ -106,6 +142,22 @@ class LargeToolContext(ToolContext):
             return self[name]
         except KeyError:
             return default
+
+
+def _json(method: str, value: Any, max_bytes: int) -> bytes:
+    try:
+        try:
+            encoded = msgspec.json.encode(value)
+        except UnicodeEncodeError:
+            encoded = msgspec.json.encode(storable(value))
+    except (TypeError, ValueError, RecursionError, msgspec.EncodeError) as error:
+        raise SetupError(f"`ctx.{method}` takes a JSON value. {error}.") from None
+    if len(encoded) > max_bytes or nests_deeper(value, _MAX_DEPTH):
+        raise SetupError(
+            f"`ctx.{method}` takes up to {max_bytes >> 10} kB of JSON, nested up to {_MAX_DEPTH} deep. "
+            "Keep the data elsewhere, and pass its name or a count."
+        )
+    return encoded
 
 
 def _copy(value: Any) -> Any:

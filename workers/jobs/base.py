@@ -5,7 +5,7 @@ import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from wakeline.kernel.effects import Caller, Effect
@@ -42,6 +42,8 @@ class JobContext:
     on_update: Callable[[Input], None]
     on_crash: Callable[[], None]
     trace: "SessionTrace | None"
+    checkpointed: dict[str, bool] = field(default_factory=dict)
+    """The open calls that have a checkpoint, and whether it differs from the one found under this lease."""
 
     def tool_context(
         self, run: str, context: JsonObject, caller: Caller, purpose: str = "", call: str = ""
@@ -87,6 +89,10 @@ class Job(ABC, Generic[E]):
     def abandon(self) -> None:
         """This worker no longer holds the session."""
         self.stop()
+
+    async def hand_on(self) -> None:
+        """The session is about to be given up, but its lease still holds."""
+        self.abandon()
 
     def streamed(self) -> Streamed | None:
         return None

@@ -28,6 +28,7 @@ from wakeline.workers.common.logs import log, log_call
 from wakeline.workers.common.user_code import USER_ERRORS, is_closing
 from wakeline.workers.jobs import descendants
 from wakeline.workers.jobs.base import Job, JobContext
+from wakeline.workers.jobs.call_writer import CallWriter
 from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.tools.results.render import Rendered
 from wakeline.workers.tools.schema_validation import checked_arguments
@@ -40,6 +41,7 @@ _NOT_BEGUN = "Not run: the call was given up before it began."
 _LATE_RESULT_SECONDS = 5
 _LOOK_SECONDS = 0.25
 _MAX_PROBLEMS = 10
+_CLEAN_UP_SECONDS = 0.25
 
 
 class _LeaseLapsed(Exception):
@@ -227,6 +229,7 @@ class OutsideResultJob(_CallJob[RunAfterToolHooks]):
 class ReconcileJob(_CallJob[Reconcile]):
     async def _work(self) -> None:
         await self._wait_for_earlier_worker()
+        self._ctx.last_checkpoint = await CallWriter(self._context, self._use.call).last_checkpoint()
         found, tool = None, self._agent.code.tools.get(self._use.tool)
         try:
             if tool and tool._reconcile:
@@ -262,23 +265,42 @@ class RunToolJob(_CallJob[RunTool]):
         self._spec = job_context.agent.rules.tools[effect.use.tool]
         self._writes = self._spec.effect == "write"
         self._has_begun = self._timed_out = False
+        self._writer = CallWriter(job_context, effect.use.call)
         super().__init__(job_context, effect)
+        if not effect.purpose:
+            self._ctx._writer = self._writer
 
     def stop(self) -> None:
+        self._give_up()
+        self._writer.close()
+
+    def abandon(self) -> None:
+        self._let_go()
+        self._writer.close()
+
+    async def hand_on(self) -> None:
+        self._let_go()
+        if self._task.cancelling():  # An async tool may store a last checkpoint as it is cancelled.
+            await asyncio.wait([self._task], timeout=_CLEAN_UP_SECONDS)
+        await self._writer.flush()
+
+    def _give_up(self) -> None:
         self._wanted = False
         self._interrupt()
         if self._writes and not (self._may_have_run or self._timed_out or self._returned):
             # The log says `unknown`, since the kernel cannot know that the tool had not begun.
             self._services.spawn(self._report_not_run())
 
-    def abandon(self) -> None:
+    def _let_go(self) -> None:
         # A started `write` tool finishes and reports to the next lease holder, or it would stay `unknown`.
         self._wanted = False
         if not (self._writes and self._may_have_run):
-            self.stop()
+            self._give_up()
 
     async def _work(self) -> None:
         outcome: Outcome
+        if self._effect.is_rerun:
+            self._ctx.last_checkpoint = await self._writer.last_checkpoint()
         try:
             with self._timed(self._spec, self._time_out):
                 outcome, value = "ok", await self._call()
@@ -297,6 +319,7 @@ class RunToolJob(_CallJob[RunTool]):
             self._returned = True
         must_report = self._writes and outcome != "unknown"
         if must_report or (self._wanted and not self._timed_out):
+            await self._writer.flush()
             report = await self._report(outcome, value)
             if self._wanted and not self._timed_out:
                 self._finish(report)
@@ -350,6 +373,7 @@ class RunToolJob(_CallJob[RunTool]):
             outcome, note = "error", f"Not run: the worker had no free thread for {seconds}."
 
         async def report() -> None:
+            await self._writer.flush()
             self._finish(await self._report(outcome, note))
 
         self._services.spawn(report(), self._on_done)

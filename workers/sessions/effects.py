@@ -87,6 +87,14 @@ class Effects:
         if self._trace:
             self._trace.before_commit(step, step.before)
 
+    def spent_checkpoints(self, step: Step) -> list[str]:
+        """The calls that have a checkpoint, and after this step will never run again."""
+        checkpointed = self._context.checkpointed
+        spent = [call for call in checkpointed if _has_returned(step.state, call)]
+        for call in spent:
+            del checkpointed[call]
+        return spent
+
     def after_commit(self, step: Step, last_seq: int, *, is_held: bool) -> None:
         """Report a stored step, whose commit ends at `last_seq`. Its effects start only while `is_held`."""
         context, events, self._unstored = self._context, step.events, []
@@ -117,6 +125,12 @@ class Effects:
                 self._deferred[effect.key] = effect, attempt
             else:
                 self._launch(effect, attempt)
+
+    async def hand_on(self) -> None:
+        """Abandon all jobs, once their last checkpoints are stored."""
+        self._deferred = {}
+        await asyncio.gather(*(job.hand_on() for job in self._jobs.values()))
+        self.abandon()
 
     def abandon(self) -> None:
         """Abandon all jobs. A `write` tool's result that no commit stored goes to the next worker."""
@@ -178,6 +192,10 @@ class Effects:
 
 def _ignore(*_: object) -> None:
     pass
+
+
+def _has_returned(state: State, call: str) -> bool:
+    return not (state.run and state.conversation.open_call(call)) or call in state.run.waits.open
 
 
 def _attempt_seq(events: Sequence[Event], last_seq: int) -> int:

@@ -165,7 +165,7 @@ class SessionRunner:
             if result is not CommitResult.HELD:
                 return result
             if self._is_leaving:
-                effects.abandon()
+                await effects.hand_on()
                 self._inputs.append(Draining(abandons=True))
             elif overrun := self._pool.tenant_limits.overrun(step):
                 self._inputs.append(overrun)
@@ -192,7 +192,12 @@ class SessionRunner:
         if not (step.events or step.release or taken.last_signal):
             return CommitResult.HELD
         result, position, size, posted = await commit(
-            self._services.store, self.lease, self._log.position, step, taken
+            self._services.store,
+            self.lease,
+            self._log.position,
+            step,
+            taken,
+            self._effects.spent_checkpoints(step),
         )
         metrics.commit_seconds.observe(time.monotonic() - sent)
         if size and (result is CommitResult.HELD or result is CommitResult.LEASE_OVER):

@@ -1,6 +1,7 @@
 """The fenced commit: the only way that a lease holder changes a session."""
 
 import enum
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -51,7 +52,10 @@ class Committed(NamedTuple):
     posted: int
 
 
-async def commit(store: Store, lease: Lease, parent: Position, step: Step, taken: Taken) -> Committed:
+async def commit(
+    store: Store, lease: Lease, parent: Position, step: Step, taken: Taken, spent: Sequence[str] = ()
+) -> Committed:
+    """`spent` are the calls whose checkpoints go with this commit."""
     keys, partition = lease.keys, lease.keys.partition
     sealed = seal(step.events, parent, step.now_ms) if step.events else Sealed(parent, b"")
     position, body = sealed.position, sealed.body
@@ -60,11 +64,13 @@ async def commit(store: Store, lease: Lease, parent: Position, step: Step, taken
     arguments += (body, store.topics(partition))
     lease.log_bytes = len(body) + (lease.log_bytes if parent.seq else 0)
     marks, agent, run = _marks(lease, parent, step), step.last_agent(lease.agent), step.state.run
+    for call in spent:
+        marks += ("spent", call, 0)
     if agent or marks or taken.last_prompt or taken.last_signal or step.release:
         queue, due, timer_ms = _next_due(lease, step.release or Release(), step.now_ms)
         names += (keys.inbox, keys.signals, keys.live, partition.outbox, partition.wanted)
         names += (partition.due(lease.queue), partition.due(queue), partition.asking, partition.timers)
-        names.append(partition.tenant_queue(queue))
+        names += (partition.tenant_queue(queue), keys.call_checkpoints)
         arguments += (partition.number, run.id if run else "", agent, taken.last_prompt or "")
         arguments += (len(step.queued_ms), taken.last_signal or "", taken.seen if step.release else "")
         arguments += (queue, due, timer_ms, "1" if lease.is_cached else "", step.now_ms, *marks)

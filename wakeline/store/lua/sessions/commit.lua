@@ -36,7 +36,8 @@ end
 -- Most commits are in the middle of a run, and end here.
 if #KEYS == 5 then return tonumber(posted) end
 
-local inbox, signals, live, outbox, wanted, due_now, due_next, asking, timers, tenant_queue = unpack(KEYS, 6, 15)
+local inbox, signals, live, outbox, wanted, due_now, due_next, asking, timers, tenant_queue, checkpoints =
+  unpack(KEYS, 6, 16)
 local partition, run, agent, last_prompt, _, last_signal, release_seen, agent_next, due_ms, timer_ms, is_cached, worker_ms =
   unpack(ARGV, 8, 19)
 
@@ -65,6 +66,8 @@ if appends then
       if (tonumber(redis.call('HGET', head, 'format')) or 0) < tonumber(value) then redis.call('HSET', head, 'format', value) end
     elseif mark == 'progress' then
       redis.call('HDEL', head, 'crash', 'crashes')
+    elseif mark == 'spent' then
+      redis.call('HDEL', checkpoints, name)
     elseif mark == 'pack' then
       -- Copying a stream frees up to 4 kB of slack at its end. No run is open, so `live` can be the scratch key.
       redis.call('COPY', log, live, 'REPLACE')
@@ -74,7 +77,7 @@ if appends then
     else
       if (mark == 'wait' and value ~= '0') or mark == 'end' then notify_sender(name, value) end
       set_mark(head, mark, name, value)
-      if mark == 'end' then redis.call('DEL', live) end
+      if mark == 'end' then redis.call('DEL', live, checkpoints) end
     end
   end
 end
