@@ -30,6 +30,8 @@ _SESSION_KEYS = (
     b":due:",
     b":line:",
     b":delay",
+    b":call-checkpoints:",
+    b":progress:",
 )
 
 
@@ -148,6 +150,7 @@ async def with_deletes(world):
     group = ("XGROUP", "CREATE", "wakeline:results", "absent", "0", "MKSTREAM")
     world.server.journal.append(group)
     ask(*group)
+    world.is_timed = world.random.random() < 0.5
     worlds.start_workers(world)
     world.agents = [*world.agents, BRIEF]
     await asyncio.sleep(0.1)

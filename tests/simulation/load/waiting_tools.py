@@ -51,4 +51,4 @@ async def grind(ctx: ToolContext, word: str):
     return f"grind done for {word}"
 
 
-WAITING_TOOLS = (observe, hold, charge)
+WAITING_TOOLS = (observe, hold, charge, grind)

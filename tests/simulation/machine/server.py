@@ -166,6 +166,8 @@ class Server:
                 if name == b"XADD":
                     self._note_entry(connection.process, key, word, command, done)
                     self._stream_grew(key)
+                elif b":delayed-prompts:" in key:
+                    self._record.posts.append(Entry(len(self.journal), key.decode().split(":")[3], "delay"))
                 elif key.endswith(b":schedules") and name in (b"HSET", b"HDEL"):
                     self._note_saved(self._record.schedule_states, key, word)
                 elif name == b"HSET" and b":call-checkpoints:" in key:

@@ -18,18 +18,22 @@ from wakeline.workers.background import webhook_request
 from wakeline.workers.schedules import ticks
 
 
+@shown_by(18)
 def a_delayed_prompt_is_early(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"redis.call('ZADD', times, at,", b"redis.call('ZADD', times, at - 50,")
 
 
+@shown_by(42)
 def a_prompt_overtakes_one_that_is_due(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"return {'overdue'}", b"")
 
 
+@shown_by(30)
 def a_cancel_leaves_the_delayed_prompt(monkeypatch):
     edit(monkeypatch, delays._DROP, b"drop_delayed(member, run, 'cancel')", b"")
 
 
+@shown_by(76)
 def a_tick_that_is_sent_again_is_doubled(monkeypatch):
     @wrap(monkeypatch, ticks, "prompt_of")
     def _(real, spec, tick):
@@ -42,6 +46,7 @@ def missed_ticks_are_not_counted(monkeypatch):
         return real(*given, **named).replace(missed=0)
 
 
+@shown_by(8)
 def a_timer_is_early(monkeypatch):
     wrap(monkeypatch, fold_calls, "ms_of")(lambda real, time: real(time) - 50)
 
@@ -51,12 +56,14 @@ def an_early_signal_is_lost(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, NamedSignal, lambda step, signal: step.state.run and real(step, signal))
 
 
+@shown_by(10)
 def a_kept_signal_is_overlooked(monkeypatch):
     @wrap(monkeypatch, KeptSignals, "first")
     def _(real, self, name, oldest_ms, *rest):
         return real(self, name, oldest_ms + SIGNAL_MS, *rest)
 
 
+@shown_by(30)
 def a_signal_is_never_used_up(monkeypatch):
     monkeypatch.setattr(KeptSignals, "minus", lambda self, signal: self)
 
@@ -65,6 +72,7 @@ def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
+@shown_by(51)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None
