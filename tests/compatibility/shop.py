@@ -31,6 +31,12 @@ def refund(ctx: ToolContext):
     return ctx.deps(ctx.session, "refunded")
 
 
+@tool
+def charge(ctx: ToolContext):
+    """Ask for a payment, and wait for it."""
+    return ctx.wait_for("paid")
+
+
 def is_member(ctx):
     return ctx.get("member")
 
@@ -40,18 +46,21 @@ def reply(request):
     last = request.messages[-1]
     first, _, rest = last.text.partition(" ")
     if last.role == "user" and first in {each.name for each in request.tools}:
-        return call(first, task=rest) if first == "clerk" else call(first)
+        return call(first, task=rest) if first in ("clerk", "till") else call(first)
     return last.text[:40]
 
 
 def agents():
     model = FunctionModel(reply)
     clerk = Agent("clerk", model=model, tools=[refund])
+    till = Agent("till", model=model, tools=[charge])
     team = {"delegates": [clerk], "handoffs": [clerk]}
     states = [State("guest", transitions=[Transition("member", guard=is_member)]), State("member")]
     return [
         clerk,
         Agent("shop", model=model, instructions="Be brief.", tools=[pay, refund], hooks=[Careful()], **team),
+        till,
+        Agent("office", model=model, delegates=[till]),
         Agent("door", model=model, states=states),
         Agent("diary", model=model, compaction=Compaction(at_tokens=150, keep_tokens=20)),
     ]

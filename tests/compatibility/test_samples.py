@@ -11,7 +11,7 @@ import redis.asyncio
 from tests.compatibility import shop, stored
 from tests.compatibility.stored import NAMESPACE, command
 from tests.support.servers import RedisServer
-from tests.support.waiting import logged, outcome, until
+from tests.support.waiting import logged, outcome, until, until_logged
 from wakeline import Client, NotFound, Worker
 from wakeline.kernel.log.events import Commit, StoredEvent
 from wakeline.kernel.types.definition import version_of
@@ -89,7 +89,7 @@ async def test_a_sample_verifies_and_reads_as_it_did(sample, source, url):
             await client.events("deleted")
 
 
-async def test_a_samples_unfinished_sessions_go_on(source, url):
+async def test_a_samples_unfinished_sessions_go_on(sample, source, url):
     ledger = []
 
     def book(session, word):
@@ -113,6 +113,13 @@ async def test_a_samples_unfinished_sessions_go_on(source, url):
         await client.approve("parent", childs.call)
         for agent, session in (("diary", "compacted"), ("shop", "fork"), ("shop", "deleted")):
             assert (await outcome(client, agent, "Again", session=session)).text == "Again"
+        if "events waiting" in recorded(sample):
+            assert await client.signal("waiting", "paid", "at last")
+            assert [each.text for each in await until_logged(client, "waiting", "run_succeeded")] == ["at last"]
+            assert [each.data for each in await logged(client, "waiting", "signal_received")] == [
+                *("kept", "unread", "at last")
+            ]
+            assert [each.text for each in await until_logged(client, "delayed", "run_succeeded")] == ["Later"]
         unread = ["unread"] if source == "keys" else []
         await until(lambda: not unread or "unread" in ledger)
         await until(is_at_rest)

@@ -1,6 +1,7 @@
 """Writes one more stored sample, from real runs: `python -m tests.compatibility.write_sample NAME`.
 
-Run it with the clock set back a year or two, so that what is due in the sample is due on any machine.
+Run it with the clock set back a year or two (`faketime -f -2y`), so that what is due in the sample is due
+on any machine.
 """
 
 import asyncio
@@ -111,6 +112,21 @@ async def rare(client, odd):
     await until_logged(client, "remote", "remote_cancelled")
 
 
+async def waits(client):
+    await outcome(client, "office", "till charge", session="woken")
+    await client.signal("woken", "paid", {"cents": 2400})
+    await until_logged(client, "woken", "run_succeeded")
+    await outcome(client, "till", "charge", session="waiting", reply_to="crm")
+    await client.signal("waiting", "other", "kept", key="k")
+    await until_logged(client, "waiting", "signal_received")
+
+
+async def for_later(client):
+    await client.signal("waiting", "other", "unread")
+    await client.cancel("delayed", run=await client.send("shop", "Never", session="delayed", at=60, key="k"))
+    await client.send("shop", "Later", session="delayed", at=60, tenant="acme", reply_to="crm")
+
+
 def _die_paying(url):
     async def serve():
         async with Worker(shop.agents(), url, deps=_given(lambda *_: os._exit(0)), lease=1, **_SETTINGS):
@@ -150,12 +166,14 @@ async def fill(url, raw):
             await until_logged(client, "taken over", "run_succeeded")
             await ordinary(client, raw)
             await rare(client, odd)
+            await waits(client)
             await outcome(client, "shop", "refund", session="decided")
         await crash(client, url, "crashed")
         [waiting] = await client.approvals("decided")
         await client.approve("decided", waiting.call)
         await client.send("shop", "pay", session="queued", key="k", tenant="acme", priority=3)
         await client.send("shop", "Next", session="parked")
+        await for_later(client)
         await raw.xadd(f"{NAMESPACE}:prompts", {"agent": "shop", "text": "pay", "session": "unread"})
 
 

@@ -7,9 +7,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.kernel.chaos import Chaos
-from wakeline.kernel.log.events import Commit, SessionForked, StoredEvent
+from wakeline.kernel.log.events import Commit, StoredEvent
 
 PUBLISHED = Path(__file__).parents[3] / "docs" / "events.schema.json"
+SAMPLES = Path(__file__).parents[2] / "compatibility" / "samples"
 
 
 def event_schema():
@@ -46,24 +47,16 @@ def test_the_published_schema_is_current():
 
 
 def test_real_events_of_every_type_fit_the_schema(validator):
-    shapes = {
-        (SessionForked,): {
-            "session": "s",
-            "seq": 1,
-            "at": "2030-01-01T00:00:00Z",
-            **msgspec.to_builtins(SessionForked(source="a", source_seq=1)),
-        }
-    }
-    wanted = {*get_args(StoredEvent), Commit}
-    for seed in range(300):
-        if seed >= 30 and {kind for kind, *_ in shapes} == wanted:
-            break
+    # The samples have every type, and random runs have more shapes of each.
+    lines = [line for each in SAMPLES.glob("*/readings.jsonl") for line in each.read_text().splitlines()]
+    events = [row for title, row in map(json.loads, lines) if title.startswith("events ")]
+    for seed in range(30):
         chaos = Chaos(seed)
         chaos.live(60)
-        for event in chaos.session.log:
-            encoded = json.loads(msgspec.json.encode(event))
-            shapes[type(event), *encoded, repr(encoded.get("changes"))[:60]] = encoded
-    assert {kind for kind, *_ in shapes} == wanted
+        events += json.loads(msgspec.json.encode(chaos.session.log))
+    shapes = {(each["type"], *each, repr(each.get("changes"))[:60]): each for each in events}
+
+    assert {tag for tag, *_ in shapes} == {each.__struct_config__.tag for each in get_args(StoredEvent | Commit)}
     for encoded in shapes.values():
         validator.validate(encoded)
 

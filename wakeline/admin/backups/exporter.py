@@ -38,7 +38,8 @@ class Selection(NamedTuple):
     before: datetime | None = None
 
     def takes(self, summary: Summary) -> bool:
-        agent = summary.agent or (summary.due and summary.due.agent)
+        due = summary.due or summary.delayed
+        agent = summary.agent or (due and due.agent)
         is_old = self.before is None or (summary.updated is not None and summary.updated <= self.before)
         return (
             is_old and summary.session.startswith(self.prefix) and (not self.agents or agent in self.agents)

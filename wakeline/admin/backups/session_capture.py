@@ -2,7 +2,8 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import IO
 
 import msgspec
 
@@ -11,7 +12,7 @@ from wakeline.kernel.log import events as ev
 from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.types.messages import ToolUse
 from wakeline.store.backups import snapshots
-from wakeline.store.backups.parts import Part, Summary, Undelivered
+from wakeline.store.backups.parts import Awaited, Dropped, Part, Summary, Undelivered
 from wakeline.store.keys import SessionKeys
 from wakeline.store.store import Store
 
@@ -29,36 +30,46 @@ class SessionCapture:
         self._versions: set[str | None] = set()
         self._open_calls: dict[str, str] = {}
         self._deferred_run: str | None = None
+        self._last_signal = 0
 
     async def read(
         self, store: Store, keys: SessionKeys, undelivered: Sequence[Undelivered]
     ) -> Summary | None:
         """None if there is no such session.
 
-        The commands are read before the head, so one that a worker takes meanwhile is in the log.
+        A prompt moves from the delayed ones to the inbox, and then to the log. They are read in that order,
+        so one that a worker moves meanwhile is found again, and only its last place counts.
         """
-        with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as inbox:
+        with (
+            tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as later,
+            tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as inbox,
+        ):
+            delays = [(each.run, later.write(_encode(each))) async for each in snapshots.delayed(store, keys)]
             sizes = [(each.run, inbox.write(_encode(each))) async for each in snapshots.prompts(store, keys)]
             signals = [each async for each in snapshots.signals(store, keys)]
             summary = await snapshots.summary(store, keys)
             if summary is None:
                 return None
             self.children += summary.leaves
-            queued = {run for run, _ in sizes}
+            queued = {run for run, _ in (*delays, *sizes)}
             async for part, events in snapshots.commits(store, keys, summary.position):
                 self._add(part)
                 for event in events:
                     self._see(event, queued)
-            inbox.seek(0)
-            for run, size in sizes:
-                record = inbox.read(size)
-                if run in queued:
-                    self._write(record)
-                    self._versions.add(msgspec.json.decode(record, type=_Queued).prompt.wishes.version)
-        for each in list[Part]((*signals, *undelivered)):
-            self._add(each)
-        async for note in snapshots.notes(store, keys, summary.seq, queued):
-            self._add(note)
+            self._add_prompts(inbox, sizes, queued)
+            for each in list[Part]((*signals, *undelivered)):
+                self._add(each)
+            delayed = queued - {run for run, _ in sizes}
+            last_signal = max([self._last_signal, *(each.id for each in signals)])
+            async for note in snapshots.notes(store, keys, summary.seq, queued, last_signal):
+                if type(note) is Dropped:
+                    queued.discard(note.run)
+                if not (type(note) is Awaited and note.run in delayed):
+                    self._add(note)
+            self._add_prompts(later, delays, delayed & queued)
+        if summary.run:
+            async for checkpoint in snapshots.checkpoints(store, keys):
+                self._add(checkpoint)
         open_calls = {} if summary.run else self._open_calls
         if summary.due and summary.run and summary.run == self._deferred_run:
             # Its place in the rate limit's queue is not exported, so nothing would wake it.
@@ -81,6 +92,14 @@ class SessionCapture:
     def _add(self, part: Part) -> None:
         self._write(_encode(part))
 
+    def _add_prompts(self, spool: IO[bytes], sizes: list[tuple[str, int]], runs: Collection[str]) -> None:
+        spool.seek(0)
+        for run, size in sizes:
+            record = spool.read(size)
+            if run in runs:
+                self._write(record)
+                self._versions.add(msgspec.json.decode(record, type=_Queued).prompt.wishes.version)
+
     def _write(self, record: bytes) -> None:
         self._spool.write(line_checks.with_check(record))
         self._digest.update(record)
@@ -99,6 +118,8 @@ class SessionCapture:
                 self._versions.add(event.version)
             case ev.ReasoningDeferred():
                 self._deferred_run = event.run
+            case ev.SignalReceived():
+                self._last_signal = max(self._last_signal, event.number)
             case ev.ChildStarted():
                 self.children.append(event.child)
             case ev.AssistantMessage(run=None):

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from wakeline.admin.backups import cancellation
 from wakeline.admin.backups.reader import ParsedPart
 from wakeline.kernel.types.errors import StorageError
-from wakeline.store.backups.parts import Part, Queued, Summary
+from wakeline.store.backups.parts import Delayed, Dropped, Part, Queued, Summary
 from wakeline.store.backups.staging import Staging, stored_session
-from wakeline.store.sessions import log
+from wakeline.store.sessions import delays, log
 from wakeline.store.store import Store
 
 Unfinished: TypeAlias = Literal["continue", "cancel"]
@@ -131,8 +131,13 @@ class SessionImport:
 
     async def _are_accepted(self, pieces: list[ParsedPart]) -> bool:
         keys = self._store.keys.of(self._summary.session)
-        runs = [piece.part.run for piece in pieces if type(piece.part) is Queued]
-        return all(await asyncio.gather(*(log.run_marks(self._store, keys, run) for run in runs)))
+
+        async def is_known(run: str) -> bool:
+            marks = await log.run_marks(self._store, keys, run)
+            return bool(marks or await delays.why_dropped(self._store, keys, run))
+
+        runs = [piece.part.run for piece in pieces if isinstance(piece.part, Queued | Delayed | Dropped)]
+        return all(await asyncio.gather(*map(is_known, runs)))
 
     async def _compare_with_stored(self) -> tuple[ImportResult | None, bool]:
         """The result (None if the id is free), and whether the session was recently deleted."""

@@ -1,14 +1,17 @@
 """Estimates when Redis's memory runs out, from the ages and sizes of a sample of the sessions."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from wakeline.admin.doctor.server_checks import Check, memory_of, size_text
 from wakeline.admin.wording import duration
-from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.errors import SetupError, StorageError
 from wakeline.projections import projector
+from wakeline.store.backups import snapshots
+from wakeline.store.backups.parts import Summary
 from wakeline.store.connection import server
 from wakeline.store.connection.link import CommandError
 from wakeline.store.inspection import sizes
@@ -32,6 +35,8 @@ class Sampled(NamedTuple):
     created: float
     updated: float
     retention: float = math.inf
+    wakes_in: float = 0
+    """Retention spares it until a delayed prompt or a tool's wait is due, and counts from then."""
 
     def pace(self, look_back: float) -> float:
         """Its share of the bytes written a second, if it grew evenly. Retention shortens what can be seen."""
@@ -62,7 +67,8 @@ def judge(sample: Sequence[Sampled], free: int | None) -> Check:
 
     def growth(seconds: float) -> float:
         return sum(
-            pace * min(seconds, each.retention) - each.size * (each.updated + seconds >= each.retention)
+            pace * min(seconds, each.wakes_in + each.retention)
+            - each.size * (seconds + (-each.wakes_in or each.updated) >= each.retention)
             for each, pace in zip(sample, paces, strict=True)
         )
 
@@ -96,8 +102,16 @@ async def _sampled(store: Store) -> list[Sampled]:
 
     async def measure(keys: SessionKeys) -> Sampled:
         (row, _), now = await projector.exact_row(store, keys), store.clock.now_ms() / 1000
-        created, updated = (max(now - at.timestamp(), 0) if at else 0 for at in (row.created, row.updated))
-        retention = retentions_ms.get(row.agent or "", math.inf) / 1000
-        return Sampled(await sizes.size_of(store, keys) * weight, created, updated, retention)
+        head = Summary(session=keys.session)
+        with contextlib.suppress(StorageError, ValueError, LookupError):  # `verify` reports damage.
+            head = await snapshots.summary(store, keys) or head
+        # A session with only delayed prompts has no events, which would give its age and its agent.
+        times = (row.created or head.updated, row.updated or head.updated)
+        created, updated = (max(now - at.timestamp(), 0) if at else 0 for at in times)
+        retention = retentions_ms.get(row.agent or (head.delayed.agent if head.delayed else ""), math.inf)
+        timers = (head.delayed, None if head.asking else head.due)
+        wakes_in = max([0, *(each.at_ms / 1000 - now for each in timers if each)])
+        size = await sizes.size_of(store, keys) * weight
+        return Sampled(size, created, updated, retention / 1000, wakes_in)
 
     return await asyncio.gather(*map(measure, chosen))

@@ -11,7 +11,7 @@ from wakeline.admin.wording import counted, duration
 from wakeline.kernel.log.formats import BASE_FORMAT
 from wakeline.kernel.types.errors import WakelineError
 from wakeline.store.connection.link import Link
-from wakeline.store.inspection import reads
+from wakeline.store.inspection import gauges, reads
 from wakeline.store.scheduling import backlog as due_sets
 from wakeline.store.scheduling.backlog import Backlog
 from wakeline.store.sessions import index
@@ -43,6 +43,7 @@ async def _namespace_checks(link: Link, namespace: str) -> AsyncIterator[Check]:
         ("workers", _agents),
         ("rollout", _rollouts),
         ("prompts", _prompts),
+        ("delayed", _delayed),
         ("dead", _dead),
         ("forecast", forecast),
     ):
@@ -149,6 +150,12 @@ async def _prompts(store: Store) -> list[Check]:
     if age >= _SLOW_SECONDS:
         return [Check("prompts", "warning", message, "Intake is behind. Read the workers' logs.")]
     return [Check("prompts", "ok", message)]
+
+
+async def _delayed(store: Store) -> list[Check]:
+    count = await gauges.overdue_count(store, _SLOW_SECONDS)
+    message = f"{counted(count, 'session')} with a delayed prompt that is over {_SLOW_SECONDS} s late."
+    return [Check("delayed", "warning", message, f"Any worker queues them. {_START_ONE}")] if count else []
 
 
 async def _dead(store: Store) -> list[Check]:

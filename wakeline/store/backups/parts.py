@@ -11,7 +11,7 @@ import msgspec
 from wakeline.kernel.log.commits import Position, Sealed
 from wakeline.kernel.step import Due
 from wakeline.kernel.types.messages import Value
-from wakeline.store.sessions.outbox import Address
+from wakeline.store.sessions.outbox import Address, DeletedOutcome
 
 
 class Line(Value, frozen=True, forbid_unknown_fields=True):
@@ -23,7 +23,7 @@ class Summary(Line, frozen=True, kw_only=True, tag="session"):
 
     `run` is the open run. `open_calls` maps the unanswered calls of a supplied history to their tools.
     `live`: a worker was up, so an `unfinished` session may have advanced since. `waits_turn`: the session
-    is only waiting for a slot, to start its first queued prompt.
+    is only waiting for a slot, to start its first queued prompt. `delayed` is for its first delayed prompt.
     """
 
     session: str
@@ -38,6 +38,7 @@ class Summary(Line, frozen=True, kw_only=True, tag="session"):
     open_calls: dict[str, str] = {}
     asking: bool = False
     due: Due | None = None
+    delayed: Due | None = None
     waits_turn: bool = False
     ephemeral: bool = False
     leaves: tuple[str, ...] = ()
@@ -73,6 +74,24 @@ class Queued(Line, frozen=True, tag="prompt"):
     prompt: msgspec.Raw
 
 
+class Delayed(Line, frozen=True, tag="delayed"):
+    """A prompt that joins the queue at its `at_ms`. `id` orders those of one time."""
+
+    session: str
+    id: int
+    run: str
+    prompt: msgspec.Raw
+    to: tuple[Address, ...] = ()
+
+
+class Dropped(Line, frozen=True, tag="dropped"):
+    """The outcome of a delayed prompt that never joined the queue."""
+
+    session: str
+    run: str
+    reason: str
+
+
 class Signalled(Line, frozen=True, tag="signal"):
     """A pending signal. If it is the first decision on a call, `decides` is that call."""
 
@@ -92,6 +111,21 @@ class Keyed(Line, frozen=True, tag="key"):
     at: int
 
 
+class SignalKey(Line, frozen=True, tag="signal_key"):
+    """`key` and `content` are hashes."""
+
+    session: str
+    key: str
+    content: str
+    at: int
+
+
+class CallCheckpoint(Line, frozen=True, tag="checkpoint"):
+    session: str
+    call: str
+    value: msgspec.Raw
+
+
 class Awaited(Line, frozen=True, tag="reply"):
     """The addresses that get a run's outcome."""
 
@@ -107,16 +141,18 @@ class Cancelled(Line, frozen=True, tag="cancel"):
 
 
 class Undelivered(Line, frozen=True, tag="outbox"):
-    """An outbox entry: the outcome at `seq`, a message (`letter`), or else an ephemeral child's removal."""
+    """An outbox entry: an outcome (at `seq`, or `dropped`), a `letter`, or an ephemeral child's removal."""
 
     session: str
     to: tuple[Address, ...] = ()
     seq: int = 0
     letter: msgspec.Raw = msgspec.Raw(b"null")
+    dropped: DeletedOutcome | None = None
 
     @property
     def is_message(self) -> bool:
         return bytes(self.letter) != b"null"
 
 
-Part: TypeAlias = Committed | Queued | Signalled | Keyed | Awaited | Cancelled | Undelivered
+Note: TypeAlias = Keyed | SignalKey | Awaited | Cancelled | Dropped
+Part: TypeAlias = Committed | Queued | Delayed | Signalled | Note | CallCheckpoint | Undelivered

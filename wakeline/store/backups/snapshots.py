@@ -18,7 +18,7 @@ from wakeline.store.backups import parts
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scripts import Script
-from wakeline.store.sessions.outbox import decode_addresses
+from wakeline.store.sessions.outbox import DeletedOutcome, decode_addresses
 from wakeline.store.store import Store, to_dict
 
 _SUMMARY = Script("shared/summary")
@@ -40,8 +40,8 @@ class Outboxes(NamedTuple):
 async def summary(store: Store, keys: SessionKeys) -> parts.Summary | None:
     """The part of the summary that the head gives. Here `live` means leased; a deleted `parent` is None."""
     partition = keys.partition
-    names = (keys.head, keys.log, keys.inbox, partition.leases, partition.asking)
-    values, is_leased, is_asking, first, last, queued = await store.link.run(
+    names = (keys.head, keys.log, keys.inbox, partition.leases, partition.asking, keys.delayed_times)
+    values, is_leased, is_asking, first, last, queued, delay = await store.link.run(
         _SUMMARY, names, (keys.name, *_FIELDS)
     )
     head = {name: value.decode() for name, value in zip(_FIELDS, values, strict=True) if value}
@@ -74,6 +74,7 @@ async def summary(store: Store, keys: SessionKeys) -> parts.Summary | None:
         run=head.get("run"),
         asking=bool(is_asking),
         due=due,
+        delayed=Due(_delay_in(delay[0])[2], int(float(delay[1]))) if delay else None,
         waits_turn=at_ms < 0,
         ephemeral="ephemeral" in head,
         posted=posted,
@@ -102,6 +103,20 @@ async def prompts(store: Store, keys: SessionKeys) -> AsyncIterator[parts.Queued
         yield parts.Queued(keys.session, number, run, at, agent, msgspec.Raw(fields[b"prompt"]))
 
 
+async def delayed(store: Store, keys: SessionKeys) -> AsyncIterator[parts.Delayed]:
+    for number, run, _ in map(_delay_in, await store.link.call("ZRANGE", keys.delayed_times, 0, -1)):
+        # In this order, a prompt that is still there has had its addresses.
+        to = tuple(decode_addresses(await store.link.call("HGET", keys.head, f"reply:{run}") or b""))
+        if prompt := await store.link.call("HGET", keys.delayed_prompts, run):
+            yield parts.Delayed(keys.session, number, run, msgspec.Raw(prompt), to)
+
+
+async def checkpoints(store: Store, keys: SessionKeys) -> AsyncIterator[parts.CallCheckpoint]:
+    for call in await store.link.call("HKEYS", keys.call_checkpoints):
+        if value := await store.link.call("HGET", keys.call_checkpoints, call):
+            yield parts.CallCheckpoint(keys.session, call.decode(), msgspec.Raw(value))
+
+
 async def signals(store: Store, keys: SessionKeys) -> AsyncIterator[parts.Signalled]:
     async for number, fields in _entries(store, keys.signals):
         signal, decides = msgspec.json.decode(fields[b"signal"], type=Signal), None
@@ -112,9 +127,9 @@ async def signals(store: Store, keys: SessionKeys) -> AsyncIterator[parts.Signal
 
 
 async def notes(
-    store: Store, keys: SessionKeys, seq: int, queued: Collection[str]
-) -> AsyncIterator[parts.Keyed | parts.Awaited | parts.Cancelled]:
-    """The keys, reply addresses and cancels in the head, of runs that are `queued` or started by `seq`."""
+    store: Store, keys: SessionKeys, seq: int, queued: Collection[str], last_signal: int
+) -> AsyncIterator[parts.Note]:
+    """The head's notes on runs that are `queued`, dropped or started by `seq`, and on signals so far."""
     # The first queued prompt may carry its address. A commit moves that to the head, so this is read first.
     first = await store.link.call("XRANGE", keys.inbox, "-", "+", "COUNT", 1) if queued else []
     carried = {each[b"run"]: each[b"to"] for each in (to_dict(flat) for _, flat in first) if b"to" in each}
@@ -127,10 +142,15 @@ async def notes(
         found = [
             note for field, value in fields.items() if (note := _note(keys.session, field.decode(), value))
         ]
-        if found:
-            starts = await store.link.call("HMGET", keys.head, *(f"start:{note.run}" for note in found))
-            for note, start in zip(found, starts, strict=True):
-                if note.run in queued or 0 < int(start or 0) <= seq:
+        for note in found:
+            # The key of a signal that the file lacks would keep its sender from sending it again.
+            if isinstance(note, parts.SignalKey) and note.at <= last_signal:
+                yield note
+        if of_runs := [note for note in found if not isinstance(note, parts.SignalKey)]:
+            names = (f"{mark}:{note.run}" for note in of_runs for mark in ("start", "dropped"))
+            marks = await store.link.call("HMGET", keys.head, *names)
+            for note, start, dropped in zip(of_runs, marks[::2], marks[1::2], strict=True):
+                if note.run in queued or dropped or 0 < int(start or 0) <= seq:
                     yield note
 
 
@@ -157,6 +177,8 @@ def _undelivered(fields: dict[bytes, bytes]) -> parts.Undelivered:
     part = parts.Undelivered(fields[b"session"].decode(), tuple(decode_addresses(fields[b"to"])))
     if b"letter" in fields:
         return part.replace(letter=msgspec.Raw(fields[b"letter"]))
+    if (outcome := msgspec.json.decode(fields.get(b"blank", b"{}"), type=DeletedOutcome)).is_dropped:
+        return part.replace(dropped=outcome)
     return part if b"forget" in fields else part.replace(seq=int(fields[b"seq"]))
 
 
@@ -168,14 +190,25 @@ async def _has_arrived(store: Store, message: OutboxMessage) -> bool:
     return any(await store.link.call("HMGET", store.keys.of(message.to).head, *fields))
 
 
-def _note(session: str, field: str, value: bytes) -> parts.Keyed | parts.Awaited | parts.Cancelled | None:
+def _note(session: str, field: str, value: bytes) -> parts.Note | None:
     kind, _, name = field.partition(":")
     if kind == "key":
         run, content, at = value.decode().split()
         return parts.Keyed(session, run, name, content, int(at))
+    if kind == "signal":
+        content, at = value.decode().split()
+        return parts.SignalKey(session, name, content, int(at))
+    if kind == "dropped":
+        return parts.Dropped(session, name, value.decode())
     if kind == "reply":
         return parts.Awaited(session, name, tuple(decode_addresses(value)))
     return parts.Cancelled(session, name, value.decode()) if kind == "cancel" else None
+
+
+def _delay_in(member: bytes) -> tuple[int, str, str]:
+    """A delayed prompt's id, run and agent. See `lua/lib/delays.lua`."""
+    number, run, _, agent = member.decode().partition("\0")[0].split(" ", 3)
+    return int(number), run, agent
 
 
 def _events_of(keys: SessionKeys, entries: list[Any]) -> list[Event]:

@@ -6,15 +6,16 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from wakeline.kernel.log.commands import Prompt
-from wakeline.kernel.log.events import Event, RunStarted
+from wakeline.kernel.log.commands import NamedSignal, Prompt, Signal
+from wakeline.kernel.log.events import Event, RunStarted, SignalReceived
 from wakeline.kernel.log.formats import BASE_FORMAT
-from wakeline.kernel.log.marks import marks_of
+from wakeline.kernel.log.marks import kept_mark, marks_of
 from wakeline.store.backups import parts
 from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.tenant_queues import place_of
 from wakeline.store.scripts import Script
+from wakeline.store.sessions import posting
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.store import Store
 
@@ -38,7 +39,7 @@ class Staging:
         self._keys = store.keys.of(summary.session)
         self._nonce = secrets.token_hex(8)
         self._waits_at = self._tenant = ""
-        self._bytes = 0
+        self._bytes = self._last_signal = 0
         self._writes: list[Argument] = []
         self._batches = self._entries = self._entries_sent = 0
         if summary.leaves:
@@ -63,6 +64,8 @@ class Staging:
                 self._count(len(part.body), *(each.tenant for each in events if type(each) is RunStarted))
                 for mark in marks_of(events, part.seq - len(events)):
                     self._writes += ("mark", 3, *mark)
+                numbers = [each.number for each in events if type(each) is SignalReceived]
+                self._last_signal = max([self._last_signal, *numbers])
             case parts.Queued():
                 fields = ("run", part.run, "at", part.at, "prompt", bytes(part.prompt), "agent", part.agent)
                 self._append("inbox", f"{part.id}-0", *fields)
@@ -71,10 +74,23 @@ class Staging:
                 self._count(len(part.prompt), prompt.tenant)
                 if self._summary.waits_turn and not self._waits_at:
                     self._waits_at = f"at {place_of(prompt)}"
+            case parts.Delayed():
+                self._add_delayed(part)
+            case parts.Dropped():
+                self._set(f"dropped:{part.run}", part.reason)
+            case parts.CallCheckpoint():
+                self._append("outbox", "*", "checkpoint", part.call, "value", bytes(part.value))
+            case parts.SignalKey():
+                self._set(f"signal:{part.key}", f"{part.content} {part.at}")
             case parts.Signalled():
                 self._append("signals", f"{part.id}-0", "signal", bytes(part.signal))
                 if part.decides:
                     self._set(f"ask:{part.decides}", f"posted {self._nonce}")
+                signal = msgspec.json.decode(part.signal, type=Signal)
+                # One that is in the log too has its marks from there, and may be used up.
+                if type(signal) is NamedSignal and part.id > self._last_signal:
+                    self._writes += ("mark", 3, "kept", signal.id, kept_mark(signal.sent_ms, signal.data))
+                    self._writes += ("mark", 3, "hears", signal.name, 0)
             case parts.Keyed():
                 self._set(f"key:{part.key}", f"{part.run} {part.content} {part.at}")
             case parts.Awaited():
@@ -95,7 +111,7 @@ class Staging:
             *(partition.index, partition.feed, partition.outbox, partition.asking, partition.wanted),
             partition.deleting,
             *(partition.due(due.agent if due else ""), partition.tenant_queue(due.agent if due else "")),
-            partition.tenant_bytes,
+            *(partition.tenant_bytes, keys.call_checkpoints, *posting.delay_keys(keys)),
         )
         arguments = (
             *(keys.name, store.topics(partition), partition.number, self._nonce),
@@ -115,6 +131,15 @@ class Staging:
         nonce = self._nonce.encode()
         if self._batches and await link.call("HGET", staged[0], "creator", resend=False) == nonce:
             await link.call("UNLINK", *staged, resend=False)
+
+    def _add_delayed(self, part: parts.Delayed) -> None:
+        prompt = msgspec.json.decode(part.prompt, type=Prompt)
+        member = f"{part.id:013} {part.run} {prompt.on_busy} {prompt.agent}\0{place_of(prompt)}"
+        self._append("outbox", "*", "delayed", member, "at", prompt.at_ms or 0, part.run, bytes(part.prompt))
+        self._set(f"start:{part.run}", 0)
+        self._count(len(part.prompt), prompt.tenant)
+        if part.to:
+            self.add(parts.Awaited(part.session, part.run, part.to))
 
     def _count(self, size: int, *tenants: str | None) -> None:
         self._bytes += size
@@ -163,4 +188,6 @@ def _joined(addresses: Sequence[Address]) -> bytes:
 def _outbox_fields(part: parts.Undelivered) -> tuple[str, Argument]:
     if part.is_message:
         return "letter", bytes(part.letter)
+    if part.dropped:
+        return "blank", msgspec.json.encode(part.dropped)
     return ("seq", part.seq) if part.seq else ("forget", "")

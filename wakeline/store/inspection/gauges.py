@@ -38,6 +38,13 @@ async def asking_count(store: Store) -> int:
     return sum(await asyncio.gather(*counts))
 
 
+async def overdue_count(store: Store, seconds: int) -> int:
+    """The number of sessions with a delayed prompt that should have been queued so long ago."""
+    before_ms = store.clock.now_ms() - seconds * 1000
+    counts = (store.link.call("ZCOUNT", each.delays, "-inf", before_ms) for each in store.keys.partitions)
+    return sum(await asyncio.gather(*counts))
+
+
 async def deleting_count(store: Store) -> int:
     counts = (store.link.call("ZCARD", each.deleting) for each in store.keys.partitions)
     return sum(await asyncio.gather(*counts))

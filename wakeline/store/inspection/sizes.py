@@ -17,6 +17,7 @@ async def sample(store: Store, count: int) -> list[SessionKeys]:
 
 
 async def size_of(store: Store, keys: SessionKeys) -> int:
-    names = (keys.head, keys.log, keys.inbox, keys.checkpoint)
+    names = [keys.head, keys.log, keys.inbox, keys.checkpoint]
+    names += (keys.signals, keys.delayed_times, keys.delayed_prompts, keys.call_checkpoints)
     sizes = [await store.link.call("MEMORY", "USAGE", key) for key in names]
     return _ELSEWHERE_BYTES + sum(size or 0 for size in sizes)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from datetime import UTC, datetime, timedelta
 
 import redis.asyncio
 
@@ -13,12 +14,13 @@ from wakeline.testing import FunctionModel, call
 
 # Orders of keys and ways to write numbers that a JSON tool would not keep.
 AWKWARD = {"z": 1.0, "a": [-0.0, 1e16, 1e-7, 0.1, 12], "é": {"y": "\u2028 ☃ 😀 </a>\x7f\x00", "b": None}}
+HOUR = 3600
 
 
 class Shop:
     """A prompt is the name of the tool to call. `hold` keeps the model from answering until `release`."""
 
-    context = AWKWARD
+    context, nap_seconds = AWKWARD, HOUR
 
     def __init__(self, url, instructions="Be brief."):
         self.url, self.ledger, self.release = url, [], asyncio.Event()
@@ -33,7 +35,17 @@ class Shop:
             self.ledger.append(ctx.session)
             return "refunded"
 
-        model, tools = FunctionModel(self._reply), [pay, refund]
+        @tool
+        async def charge(ctx: ToolContext, note: dict):
+            self.ledger.append(ctx.session)
+            return ctx.wait_for("paid", timeout=HOUR)
+
+        @tool(effect="read")
+        async def nap(ctx: ToolContext, note: dict):
+            self.ledger.append(ctx.session)
+            return ctx.sleep(self.nap_seconds)
+
+        model, tools = FunctionModel(self._reply), [pay, refund, charge, nap]
         clerk = Agent("clerk", model=model, tools=tools)
         helpers = [clerk, Agent("temp", model=model, tools=tools, delegates=[clerk])]
         delegates = [helpers[0], Delegate(helpers[1], persistence="ephemeral")]
@@ -50,7 +62,8 @@ class Shop:
             first = rest
         if last.role == "user" and first in ("clerk", "temp"):
             return call(first, task=rest)
-        return call(first, note=AWKWARD) if last.role == "user" and first in ("pay", "refund") else last.text
+        is_call = last.role == "user" and first in ("pay", "refund", "charge", "nap")
+        return call(first, note=AWKWARD) if is_call else last.text
 
     @contextlib.asynccontextmanager
     async def serving(self, namespace, **settings):
@@ -72,9 +85,11 @@ class Shop:
         async with redis.asyncio.from_url(self.url) as raw:
             return await raw.hexists(Keys(namespace, 16).of(child).head, "deleted")
 
-    async def fill(self, namespace, raw):
+    async def fill(self, namespace, raw, with_timers=False):
         """No worker is up afterwards."""
         async with self.serving(namespace) as client:
+            if with_timers:
+                await self._start_waits(client)
             await outcome(client, "shop", "pay", session="done", key="k", context=AWKWARD)
             await outcome(client, "shop", "clerk pay", session="done")
             await client.fork("done", to="fork")
@@ -98,8 +113,37 @@ class Shop:
             )
             await client.send("shop", "pay", session="parked")
             await client.create("supplied", history=SUPPLIED, open_calls="run")
+            if with_timers:
+                await self._send_for_later(client)
         self.ledger.clear()
         self.release.set()
+
+    async def fill_with_timers(self, namespace):
+        """Delayed prompts, waits and signals. Returns the delayed runs by text. No worker is up after."""
+        async with self.serving(namespace) as client:
+            await self._start_waits(client)
+        self.ledger.clear()
+        async with self.client(namespace) as client:
+            return await self._send_for_later(client)
+
+    async def _start_waits(self, client):
+        for session, text in (("asleep", "nap"), ("waits", "charge"), ("below", "clerk charge")):
+            await outcome(client, "shop", text, session=session, reply_to="crm")
+        await outcome(client, "shop", "charge", session="signalled")
+        await outcome(client, "shop", "hello", session="early")
+        await client.signal("early", "paid", AWKWARD, key="first")
+        await until_logged(client, "early", "signal_received")
+
+    async def _send_for_later(self, client):
+        await client.signal("early", "paid", "second", key="second")
+        await client.signal("signalled", "paid", "just now")
+        runs, at = {}, datetime.now(UTC) + timedelta(hours=1)
+        for text in ("dropped", "c", "b", "a"):
+            settings = {"at": at, "key": text, "reply_to": "later", "tenant": "beta", "priority": 2}
+            runs[text] = await client.send("shop", text, session="delayed", **settings)
+        await client.cancel("delayed", run=runs["dropped"])
+        runs["pay"] = await client.send("shop", "pay", session="due", at=0.001, reply_to="later")
+        return {text: run.id for text, run in runs.items()}
 
 
 SUPPLIED = [

@@ -4,12 +4,14 @@ import re
 from importlib.resources import files
 
 from tests.wakeline.admin.backups.shop import contents
-from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.keys import Keys, Partition, SessionKeys
 
 CARRIED_FIELDS = {
     "agent",
     "ask:",
     "cancel:",
+    "delayed",
+    "dropped:",
     "due",
     "ephemeral",
     "interrupter",
@@ -18,9 +20,10 @@ CARRIED_FIELDS = {
     "posted",
     "reply:",
     "run",
+    "signal:",
     "to:",
 }
-FROM_THE_LOG = {"child:", "commit", "end:", "format", "seq", "start:", "wait"}
+FROM_THE_LOG = {"child:", "commit", "end:", "format", "hears:", "kept", "seq", "start:", "wait"}
 COUNTED_AGAIN = {"tenant", "bytes"}
 LEFT_BEHIND = {
     "worker": "names the source's worker that has the session cached",
@@ -29,10 +32,11 @@ LEFT_BEHIND = {
     "crashes": "the same",
     "descendants": "counts towards a limit, which starts anew",
     "deleted": "marks a session that is no more",
-    "gone:": "the same",
-    "through": "the same",
+    "gone:": "the same, or tells the resend of a signal to the source",
+    "through": "marks a session that is no more",
 }
 CARRIED_KEYS = {"head", "log", "inbox", "signals", "index", "asking", "due", "line", "wanted", "outbox"}
+CARRIED_KEYS |= {"delays", "delaying", "delayed_times", "delayed_prompts", "call_checkpoints"}
 MADE_ANEW = {"live", "leases", "newest", "forwarded", "outbox_lock", "feed", "deleting", "view", "view_parts"}
 MADE_ANEW |= {
     "checkpoint",
@@ -59,7 +63,7 @@ def test_every_field_that_a_script_names_in_a_head_is_accounted_for():
 
 def test_every_kind_of_key_is_accounted_for():
     partition = Partition("n", 0, 1)
-    kinds = {*SessionKeys.__slots__, *(name for name in dir(partition) if not name.startswith("_"))}
+    kinds = {name for name in (*dir(SessionKeys), *dir(partition)) if not name.startswith("_")}
 
     assert kinds - {"name", "session", "partition", "number", "key"} == CARRIED_KEYS - {"line"} | {
         "tenant_queue",
@@ -67,8 +71,12 @@ def test_every_kind_of_key_is_accounted_for():
     }
 
 
-async def test_the_target_holds_what_the_source_does(exported, bring_in, raw, namespace, target):
-    await bring_in(exported, "--unfinished", "continue", "--partitions", 3)
+async def test_the_target_holds_what_the_source_does(shop, cli, file, bring_in, raw, namespace, target):
+    await shop.fill(namespace, raw, with_timers=True)
+    await raw.hset(Keys(namespace, 16).of("waits").call_checkpoints, "call", '{"b":1.0,"a":[]}')
+    await cli("export", file)
+
+    await bring_in(file, "--unfinished", "continue", "--partitions", 3)
 
     # Entries of the outbox get new ids, and have tests of their own.
     source, copy = [
@@ -76,7 +84,7 @@ async def test_the_target_holds_what_the_source_does(exported, bring_in, raw, na
         for each in (namespace, target)
     ]
     assert copy == source
-    assert {kind for kind, _ in source} == CARRIED_KEYS - {"outbox"}
+    assert {kind.replace("-", "_") for kind, _ in source} == CARRIED_KEYS - {"outbox"}
     heads = [fields for (kind, _), fields in source.items() if kind == "head"]
     seen = {re.sub(":.*", ":", field) for fields in heads for field in fields}
     assert seen == CARRIED_FIELDS | FROM_THE_LOG

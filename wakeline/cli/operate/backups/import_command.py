@@ -36,8 +36,8 @@ def import_(
     unfinished: Annotated[
         Unfinished | None,
         Parameter(
-            help="For sessions with an open run or a queued prompt: continue after a move, or cancel "
-            "from a backup. Default: leave them out."
+            help="For sessions with an open run, or a queued or delayed prompt: continue after a move, "
+            "or cancel from a backup. Default: leave them out."
         ),
     ] = None,
     prefix: Annotated[

@@ -4,6 +4,7 @@
 local STAGED_SECONDS = 600
 local staged, real = {unpack(KEYS, 1, 5)}, {unpack(KEYS, 6, 9)}
 local index, feed, outbox, asking, wanted, deleting, due_set, tenant_queue, tenant_bytes = unpack(KEYS, 10, 18)
+local call_checkpoints, delays, delaying, delayed_times, delayed_prompts = unpack(KEYS, 19, 23)
 local session, topics, partition, nonce, batch, held, is_last, over_tombstone, is_asking, agent, due_ms, waits_at =
   unpack(ARGV, 1, 12)
 local tenant, bytes = ARGV[13], ARGV[14]
@@ -53,8 +54,24 @@ for place, key in ipairs(real) do
     redis.call('PERSIST', key)
   end
 end
+-- The staged outbox also holds what belongs in other keys.
 for _, entry in ipairs(redis.call('XRANGE', staged[5], '-', '+')) do
-  redis.call('XADD', outbox, '*', unpack(entry[2]))
+  local kind, name, _, value, run, prompt = unpack(entry[2])
+  if kind == 'delayed' then
+    redis.call('ZADD', delayed_times, value, name)
+    redis.call('HSET', delayed_prompts, run, prompt)
+  elseif kind == 'checkpoint' then
+    redis.call('HSET', call_checkpoints, name, value)
+  else
+    redis.call('XADD', outbox, '*', unpack(entry[2]))
+  end
+end
+local earliest = redis.call('ZRANGE', delayed_times, 0, 0, 'WITHSCORES')[2]
+if earliest then
+  redis.call('HSET', head, 'delayed', string.format('%d', tonumber(earliest)))
+  redis.call('ZADD', delays, earliest, session)
+  redis.call('ZADD', delaying, 0, session)
+  notify(topics, 'delays:', partition)
 end
 if redis.call('DEL', staged[5]) == 1 then notify(topics, 'outbox:', partition) end
 if redis.call('HEXISTS', head, 'ephemeral') + redis.call('HEXISTS', head, 'deleted') == 0 then

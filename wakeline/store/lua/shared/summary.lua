@@ -1,5 +1,6 @@
--- A session at one moment: some head fields, whether it is leased or waits for a person, and the ends of its streams.
-local head, log, inbox, leases, asking = unpack(KEYS)
+-- A session at one moment: some head fields, whether it is leased or waits for a person, the ends of its streams,
+-- and its first delayed prompt.
+local head, log, inbox, leases, asking, delayed_times = unpack(KEYS)
 local session = ARGV[1]
 return {
   redis.call('HMGET', head, unpack(ARGV, 2)),
@@ -8,4 +9,5 @@ return {
   redis.call('XRANGE', log, '-', '+', 'COUNT', 1),
   redis.call('XREVRANGE', log, '+', '-', 'COUNT', 1),
   redis.call('XRANGE', inbox, '-', '+', 'COUNT', 1),
+  redis.call('ZRANGE', delayed_times, 0, 0, 'WITHSCORES'),
 }
