@@ -115,7 +115,9 @@ async def test_a_samples_unfinished_sessions_go_on(sample, source, url):
             assert (await outcome(client, agent, "Again", session=session)).text == "Again"
         if "events waiting" in recorded(sample):
             assert await client.signal("waiting", "paid", "at last")
-            assert [each.text for each in await until_logged(client, "waiting", "run_succeeded")] == ["at last"]
+            assert [each.text for each in await until_logged(client, "waiting", "run_succeeded")] == [
+                "at last"
+            ]
             assert [each.data for each in await logged(client, "waiting", "signal_received")] == [
                 *("kept", "unread", "at last")
             ]

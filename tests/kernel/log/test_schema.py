@@ -56,7 +56,9 @@ def test_real_events_of_every_type_fit_the_schema(validator):
         events += json.loads(msgspec.json.encode(chaos.session.log))
     shapes = {(each["type"], *each, repr(each.get("changes"))[:60]): each for each in events}
 
-    assert {tag for tag, *_ in shapes} == {each.__struct_config__.tag for each in get_args(StoredEvent | Commit)}
+    assert {tag for tag, *_ in shapes} == {
+        each.__struct_config__.tag for each in get_args(StoredEvent | Commit)
+    }
     for encoded in shapes.values():
         validator.validate(encoded)
 

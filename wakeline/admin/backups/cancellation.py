@@ -43,7 +43,11 @@ def in_place_of(part: Part) -> Iterator[Part]:
             yield Undelivered(part.session, part.to, dropped=DeletedOutcome(part.run, is_dropped=True))
     # A backup may be taken of a session that was restored and that no worker has seen since.
     is_own_cancel = type(part) is Signalled and part.id == _FIRST_SIGNAL
-    if not (type(part) in (Cancelled, parts.Delayed, parts.CallCheckpoint) or is_own_cancel or _starts_a_child(part)):
+    if not (
+        type(part) in (Cancelled, parts.Delayed, parts.CallCheckpoint)
+        or is_own_cancel
+        or _starts_a_child(part)
+    ):
         yield part
 
 

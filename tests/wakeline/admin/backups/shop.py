@@ -188,7 +188,8 @@ async def contents(raw, namespace, but_keys=(), but_fields=()):
         match await raw.type(key):
             case "hash":
                 stored = (await raw.hgetall(key)).items()
-                value = {field: timeless(text) for field, text in stored if text and field not in but_fields}
+                kept = [each for each in stored if re.sub(":.*", ":", each[0]) not in but_fields]
+                value = {field: timeless(text) for field, text in kept if text}
             case "stream":
                 value = dict(await raw.xrange(key))
             case "zset":

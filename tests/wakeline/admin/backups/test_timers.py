@@ -45,7 +45,9 @@ async def test_a_move_keeps_delayed_prompts_waits_and_signals(runs, shop, file, 
         for text in ("dropped", "b"):
             assert (await client.send("shop", text, session="delayed", at=HOUR, key=text)).id == runs[text]
         assert (await (await client.run("delayed", runs["dropped"])).result(30)).status == "cancelled"
-        notices = {each["prompt"]: each["status"] for each in await entries(raw, f"{target}:results:later", 2)}
+        notices = {
+            each["prompt"]: each["status"] for each in await entries(raw, f"{target}:results:later", 2)
+        }
         ended = {each["session"] for each in await entries(raw, f"{target}:results:crm", 3)}
 
     assert notices == {runs["dropped"]: "cancelled", runs["pay"]: "succeeded"}
@@ -71,7 +73,9 @@ async def test_unused_signals_count_and_are_used_once_in_order(runs, shop, file,
     assert (json.loads(texts[0]), texts[1:], last.status) == (AWKWARD, ["second", "third"], "waiting")
 
 
-async def test_a_restore_fires_no_delayed_prompt_and_ends_each_wait(runs, shop, file, bring_in, cli, target, raw):
+async def test_a_restore_fires_no_delayed_prompt_and_ends_each_wait(
+    runs, shop, file, bring_in, cli, target, raw
+):
     assert (await bring_in(file))["imported"] == len(["early"])
     await bring_in(file, *CANCEL)
 
