@@ -6,12 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.models import calling
 from tests.support.waiting import entries, logged, outcome, until, until_logged
 from tests.wakeline.admin.backups.shop import AWKWARD, HOUR, at_rest
-from wakeline import Client, Limits, Refused
+from wakeline import Agent, Client, Limits, Refused, ToolContext, tool
 from wakeline.store.backups import snapshots
 from wakeline.store.keys import Keys
 from wakeline.store.sessions import delays
+from wakeline.testing import call
 
 CONTINUE, CANCEL = ("--unfinished", "continue"), ("--unfinished", "cancel")
 
@@ -161,6 +163,25 @@ async def test_a_prompt_that_moves_during_the_export_is_there_once(
     assert (len(places), len(rows_of(file, "key"))) == (1, 1)
 
 
+async def test_a_signal_that_misses_the_export_can_be_sent_again(
+    shop, client, cli, file, bring_in, target, monkeypatch
+):
+    await client.create("s")
+    real, loop = snapshots.commits, asyncio.get_running_loop()
+
+    async def late(*arguments):
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(client.signal("s", "paid", key="k"), loop))
+        async for each in real(*arguments):
+            yield each
+
+    monkeypatch.setattr(snapshots, "commits", late)
+    await cli("export", file)
+    await bring_in(file)
+
+    async with shop.client(target) as restored:
+        assert [await each.signal("s", "paid", key="k") for each in (client, restored)] == [False, True]
+
+
 async def test_a_signal_that_is_used_but_still_in_the_inbox_is_not_kept_again(
     shop, namespace, raw, cli, file, bring_in, target
 ):
@@ -180,6 +201,30 @@ async def test_a_signal_that_is_used_but_still_in_the_inbox_is_not_kept_again(
     assert await raw.hmget(Keys(target, 16).of("s").head, "agent", "kept") == ["shop", None]
     async with shop.serving(target) as client:
         assert (await outcome(client, "shop", "charge", session="s")).status == "waiting"
+
+
+@pytest.mark.parametrize(("choice", "resumed"), [(CONTINUE, [AWKWARD]), (CANCEL, [])])
+async def test_a_long_tool_goes_on_from_its_checkpoint_only_after_a_move(
+    shop, namespace, raw, cli, file, bring_in, target, choice, resumed
+):
+    @tool(effect="idempotent")
+    async def job(ctx: ToolContext):
+        if ctx.last_checkpoint is None:
+            ctx.checkpoint(AWKWARD)
+            await asyncio.Event().wait()
+        shop.ledger.append(ctx.last_checkpoint)
+
+    shop.agents = [Agent("shop", model=calling(call("job")), tools=[job])]
+    async with shop.serving(namespace) as client:
+        await client.send("shop", "x", session="s")
+        await until(lambda: raw.exists(Keys(namespace, 16).of("s").call_checkpoints))
+    await cli("export", file)
+    await bring_in(file, *choice)
+
+    async with shop.serving(target) as client:
+        await at_rest(client)
+
+    assert (shop.ledger, await raw.keys(f"{target}:*call-checkpoints*")) == (resumed, [])
 
 
 async def test_a_format_1_namespace_refuses_them(client, cli, file, raw, target):

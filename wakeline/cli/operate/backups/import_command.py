@@ -26,7 +26,7 @@ from wakeline.kernel.types.errors import Unavailable
 _CHOICE = """\
 Their work may have gone on at the source, and must not be done twice. Run this again with one of:
   --unfinished continue   for a move: no worker has run at the source since the export, and none will
-  --unfinished cancel     for a backup: their runs and queued prompts end, and no tool runs"""
+  --unfinished cancel     for a backup: runs, queued and delayed prompts end, and no tool runs"""
 
 
 def import_(
