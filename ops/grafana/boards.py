@@ -74,6 +74,12 @@ _TIME = [
         {"{{kind}} p99": quantile(0.99, "timer_lateness_seconds_bucket", "kind")},
     ),
     Chart(
+        "Overdue timers",
+        "short",
+        "Schedules, and sessions with a delayed prompt. A sleep that is over is in the backlog.",
+        {"overdue": pooled("timers_overdue")},
+    ),
+    Chart(
         "Ticks",
         "ops",
         "A tick is missed while no worker is up, and skipped while the last one's run is open.",

@@ -6,7 +6,7 @@ groups:
       - record: namespace:wakeline_slots_wanted:sum
         expr: |
           sum by (namespace) (max by (namespace, agent) (wakeline_backlog_sessions - wakeline_stranded_sessions))
-          + max by (namespace) (wakeline_prompts_unread)
+          + max by (namespace) (wakeline_prompts_unread + wakeline_timers_overdue)
           + (sum by (namespace) (wakeline_sessions_held) or 0 * max by (namespace) (wakeline_prompts_unread))
 
   - name: wakeline-waiting
@@ -72,6 +72,14 @@ groups:
         annotations:
           summary: "Timers of the kind {{ $labels.kind }} have fired over a minute late."
           action: Check that a worker is always up. A sleep also needs a free slot, so look at the backlog.
+
+      - alert: WakelineTimersOverdue
+        expr: max by (namespace) (wakeline_timers_overdue) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} schedules and delayed prompts are due, and no worker fires them."
+          action: Start a worker. Run `wakeline schedules`, and remove any whose agent is gone for good.
 
       - alert: WakelineTicksMissed
         expr: |

@@ -69,6 +69,7 @@ HEALTHY = {
     'commit_seconds_bucket{le="+Inf"}': rising(1000),
     'projector_lag_seconds{view="sessions"}': steady(1),
     "results_fill_ratio{}": steady(0.3),
+    "timers_overdue{}": once(2),
     TIMERS: rising(10),
     TIMERS_IN_TIME: rising(10),
     'schedule_ticks_total{schedule="s",outcome="skipped"}': rising(1),
@@ -85,6 +86,7 @@ FAULTS = {
     "WakelinePromptsUnread": {"prompts_unread_age_seconds{}": rising(60)},
     "WakelineDeadEntries": {"dead_entries_waiting{}": once()},
     "WakelineTimersLate": {TIMERS_IN_TIME: rising(9)},
+    "WakelineTimersOverdue": {"timers_overdue{}": steady(1)},
     "WakelineTicksMissed": {TICKS_MISSED: once()},
     "WakelineWebhookFailing": {'webhook_oldest_age_seconds{webhook="w"}': rising(60)},
     "WakelineRunsFailing": {FAILED: rising(20)},
@@ -177,7 +179,7 @@ def test_the_slots_wanted_count_the_backlog_once_and_need_no_worker(tmp_path):
     play(
         tmp_path,
         [
-            case("busy", {}, wanted, {"{}": 5 + 3 + 2 * 30}),
-            case("zero", SCALED_TO_ZERO, wanted, {"{}": 5 + 3}),
+            case("busy", {}, wanted, {"{}": 5 + 3 + 2 + 2 * 30}),
+            case("zero", SCALED_TO_ZERO, wanted, {"{}": 5 + 3 + 2}),
         ],
     )

@@ -25,6 +25,7 @@ _FAMILIES = {
     "workers": ("Worker processes that take the agent's work.", "agent"),
     "prompts_unread": ("Entries of the prompts stream not yet taken in.", ""),
     "prompts_unread_age_seconds": ("How long the oldest unread entry has waited.", ""),
+    "timers_overdue": ("Schedules, and sessions with a delayed prompt, that are due and not fired.", ""),
     "approvals_waiting": ("Sessions with a call that waits for a person.", ""),
     "dead_entries_waiting": ("Entries in the dead stream.", ""),
     "deletes_unfinished": ("Deleted sessions whose children or stream entries may be left.", ""),
@@ -100,6 +101,7 @@ class PoolGauges(Collector):
             prompts_unread=unread.entries,
             prompts_unread_age_seconds=unread.oldest_seconds,
             dead_entries_waiting=(await gauges.stream_size(store, store.keys.dead)).entries,
+            timers_overdue=await gauges.overdue_count(store, known),
             approvals_waiting=await gauges.asking_count(store),
             deletes_unfinished=await gauges.deleting_count(store),
         )

@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.models import HeldEcho, echo
 from tests.support.waiting import entries, logged, metric, outcome, until
-from wakeline import Agent, Client, Limits, NotFound, Refused, SyncClient, local
+from wakeline import Agent, Client, Limits, NotFound, Refused, Schedule, SyncClient, local
 from wakeline.admin.verify import verify
+from wakeline.workers.metrics.pool_gauges import PoolGauges
 
 HOUR = timedelta(hours=1)
 PAST = datetime(2020, 1, 1, tzinfo=UTC)
@@ -51,6 +52,20 @@ async def test_order_counts_from_the_time_even_with_no_worker_up(serve, client):
     await last.result(30)
 
     assert await asked(client) == ["first", "second", "third", "last"]
+
+
+async def test_with_no_worker_up_a_gauge_counts_what_is_due(client, store):
+    await client.send("a", "x", at=PAST)
+    await client.send("a", "x", at=HOUR)
+    await client.schedule(Schedule("each second", cron="* * * * * *", agent="a", text="x"))
+    await client.schedule(Schedule("yearly", cron="0 0 1 6 *", agent="a", text="x"))
+    store.clock.set(store.clock.now_ms() + 5000)
+
+    await (gauges := PoolGauges()).read(store)
+
+    assert [each.samples[0].value for each in gauges.collect() if each.name == "wakeline_timers_overdue"] == [
+        2
+    ]
 
 
 async def test_a_relative_deadline_counts_from_the_time(serve, client):

@@ -1,6 +1,7 @@
 """Readings for the pool-wide gauges. Their cost does not grow with the number of sessions or entries."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from wakeline.store.connection import server
@@ -47,6 +48,13 @@ async def overdue_count(store: Store, seconds: int) -> int:
 
 async def deleting_count(store: Store) -> int:
     counts = (store.link.call("ZCARD", each.deleting) for each in store.keys.partitions)
+    return sum(await asyncio.gather(*counts))
+
+
+async def overdue_count(store: Store, agents: Iterable[str]) -> int:
+    """The sessions with a delayed prompt, and the schedules, that have been due for over a second."""
+    keys = [each.delays for each in store.keys.partitions] + [*map(store.keys.schedules_due, ("", *agents))]
+    counts = (store.link.call("ZCOUNT", key, "-inf", store.clock.now_ms() - 1000) for key in keys)
     return sum(await asyncio.gather(*counts))
 
 
