@@ -8,7 +8,7 @@ import msgspec
 
 from wakeline.client.client import Client
 from wakeline.client.connection import Connection
-from wakeline.kernel.log.commands import Decision, Prompt
+from wakeline.kernel.log.commands import Decision, NamedSignal, Prompt
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.errors import NotFound, OverQuota, Refused, Unavailable
 from wakeline.store.sessions import log, quotas
@@ -39,6 +39,19 @@ class MeteredClient(Client):
         if run != prompt.run:
             await self._refund(request)
         return run
+
+    async def _signal(self, session: str, signal: NamedSignal) -> bool:
+        try:
+            request = await self._charge(_size_of(signal), self._quota)
+        except OverQuota:
+            if await quotas.has_signal_key(await self._store(), session, signal, self._limits):
+                return await super()._signal(session, signal)
+            raise
+        async with self._refunded_if_refused(request):
+            is_first = await super()._signal(session, signal)
+        if not is_first:
+            await self._refund(request)
+        return is_first
 
     async def _create(self, session: str, events: Sequence[Event], agent: str | None = None) -> None:
         size = _RECORD_BYTES + sum(len(msgspec.json.encode(each)) for each in events)
@@ -96,5 +109,5 @@ async def post_decision(client: Client, session: str, decision: Decision) -> boo
     return await client._decide(session, decision)
 
 
-def _size_of(command: Prompt | Decision) -> int:
+def _size_of(command: Prompt | Decision | NamedSignal) -> int:
     return _RECORD_BYTES + len(msgspec.json.encode(command))

@@ -62,13 +62,15 @@ class SessionHandle:
         return run_stream.stream(self._store, self._keys, None, after)
 
     async def has_more(self, run: str | None, after: str | None) -> bool:
+        if run and await self._was_dropped(run):
+            return after is None  # Its outcome is its only item.
         return await run_stream.has_more(self._store, self._keys, run, after)
 
     def run(self, id: str) -> Run:
         return Run(self._store, self.id, id)
 
     async def run_status(self, run: str) -> Literal["queued", "running", "waiting", "ended"]:
-        if await delays.why_dropped(self._store, self._keys, run):
+        if await self._was_dropped(run):
             return "ended"
         marks = await run_stream.marks_of(self._store, self._keys, run)
         return (
@@ -85,9 +87,12 @@ class SessionHandle:
         return bool(head and head.run and marks and not marks.start)
 
     async def open_prompts(self, seq: int) -> set[str]:
-        """The accepted prompts that had no outcome by `seq`."""
+        """The accepted prompts that had no outcome by `seq`, less those whose time has not come."""
+        # Read before and after, since one may be dropped or added in between.
+        delayed = await delays.runs(self._store, self._keys)
         marks = await log.prompts(self._store, self._keys)
-        return {prompt for prompt, each in marks.items() if not 0 < each.end <= seq}
+        delayed += await delays.runs(self._store, self._keys)
+        return {prompt for prompt, each in marks.items() if not 0 < each.end <= seq}.difference(delayed)
 
     async def first_event(self, run: str) -> Event:
         seq = (await run_stream.marks_of(self._store, self._keys, run)).start
@@ -101,6 +106,8 @@ class SessionHandle:
 
     async def branch_numbers(self, run: str) -> range:
         """The numbers of a run's branches. They have no gaps, since a session has one run at a time."""
+        if await self._was_dropped(run):
+            return range(1, 1)
         marks, end = await run_stream.marks_of(self._store, self._keys, run), await self.end()
         count = marks.end - marks.start if marks.end else None
         events = await log.events(self._store, self._keys, end, marks.start, count) if marks.start else []
@@ -144,3 +151,6 @@ class SessionHandle:
         queue = await reads.queue_of(self._store, self._keys)
         version = queues.version_of(queue) and await agents.unserved_version(self._store, queue)
         return (queues.agent_of(queue), version) if version else None
+
+    async def _was_dropped(self, run: str) -> bool:
+        return await delays.why_dropped(self._store, self._keys, run) is not None

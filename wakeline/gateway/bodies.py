@@ -27,9 +27,11 @@ class RunBody(Body, kw_only=True):
     tenant: str | None = None
     priority: int | None = None
     budget: JsonObject | None = None
+    reply_to: str | None = None
 
 
 class ResumeBody(RunBody, kw_only=True):
+    at: Annotated[str | float, Meta(description="An RFC 3339 time, or seconds from now.")] | None = None
     agent: str | None = None
     overrides: JsonObject | None = None
     version: str | None = None
@@ -76,6 +78,12 @@ class AnswerBody(DecisionBody, kw_only=True):
     result: Any
 
 
+class SignalBody(Body, kw_only=True):
+    name: str
+    data: Any = None
+    key: str | None = None
+
+
 class TokenBody(Body, kw_only=True):
     session: str | None = None
     prefix: str | None = None
@@ -105,6 +113,12 @@ class RunId(SessionId):
 
 class Decided(Struct):
     """`first` is false if the call had been decided before, and nothing has changed."""
+
+    first: bool
+
+
+class Signalled(Struct):
+    """`first` is false if the session has had the signal's key before, and nothing has changed."""
 
     first: bool
 

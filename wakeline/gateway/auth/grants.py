@@ -11,7 +11,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.messages import JsonObject, Value
 
-Right: TypeAlias = Literal["read", "send", "decide", "delete"]
+Right: TypeAlias = Literal["read", "send", "decide", "signal", "delete"]
 
 DEFAULT_STORED_BYTES = 256_000_000
 _SIGNATURE_BYTES = 32

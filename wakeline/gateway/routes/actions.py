@@ -1,4 +1,4 @@
-"""The routes that act on a run: cancel it, decide its calls, choose a variant, or delete its session."""
+"""The routes that act on a session: cancel, signal, decide a call, choose a variant, or delete."""
 
 from collections.abc import Awaitable
 
@@ -6,8 +6,9 @@ from litestar import HttpMethod, post, route
 from litestar.params import JSONBody
 
 from wakeline.gateway.auth.access import Caller
-from wakeline.gateway.bodies import AnswerBody, ApproveBody, Chosen, Decided, DecisionBody, DenyBody, RunId
-from wakeline.gateway.errors import forbidden
+from wakeline.gateway.bodies import AnswerBody, ApproveBody, Chosen, Decided, DecisionBody, DenyBody, RunId, SignalBody, Signalled
+from wakeline.gateway.errors import bad_request, forbidden
+from wakeline.gateway.routes.prompts import Key
 from wakeline.gateway.routing import Id, TheCaller, TheClient, TheGateway, needs
 from wakeline.gateway.state import GatewayState
 from wakeline.kernel.types.errors import ResultTimeout
@@ -22,6 +23,21 @@ async def cancel(client: TheClient, session: Id) -> RunId:
     """Ask for the session's current run to end. `run` is null if there is none."""
     run = await client.cancel(session)
     return RunId(session, run.id if run else None)
+
+
+@post("/v1/sessions/{session:str}/runs/{run:str}/cancel", status_code=200, **needs("send"))
+async def cancel_run(client: TheClient, session: Id, run: Id) -> RunId:
+    """Ask for one run to end, be it open, queued or delayed. `run` is null if it has run to its end."""
+    found = await client.cancel(session, run=run)
+    return RunId(session, found.id if found else None)
+
+
+@post("/v1/sessions/{session:str}/signals", status_code=202, **needs("signal"))
+async def signal(client: TheClient, session: Id, data: JSONBody[SignalBody], key: Key = None) -> Signalled:
+    """End a call's wait for the signal of this name, with `data` as its result. An early one is kept."""
+    if None not in (key, data.key) and key != data.key:
+        raise bad_request("`key` and the `Idempotency-Key` header differ. Give one of them.")
+    return Signalled(await client.signal(session, data.name, data.data, key=data.key if key is None else key))
 
 
 @route("/v1/sessions/{session:str}", http_method=HttpMethod.DELETE, status_code=204, **needs("delete"))
@@ -100,4 +116,4 @@ async def _is_settled_for_sender(gateway: GatewayState, caller: Caller, session:
     return kind is None
 
 
-ROUTES = (cancel, approve, deny, answer, commit_branch, discard_branch, delete)
+ROUTES = (cancel, cancel_run, signal, approve, deny, answer, commit_branch, discard_branch, delete)

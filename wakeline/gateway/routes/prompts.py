@@ -1,5 +1,6 @@
 """The routes that start runs and sessions."""
 
+import time
 from typing import Annotated, Any, TypeAlias
 
 from litestar import post, put
@@ -12,10 +13,11 @@ from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.bodies import RunId, SessionId
 from wakeline.gateway.errors import forbidden
 from wakeline.gateway.routing import Id, TheCaller, TheClient, needs
+from wakeline.kernel.admission.checks import checked_ms
 
 Key: TypeAlias = Annotated[
     str | None,
-    HeaderParameter(name="Idempotency-Key", description="A resend with the same key returns the first run."),
+    HeaderParameter(name="Idempotency-Key", description="A resend with the same key stores nothing more."),
 ]
 
 
@@ -79,7 +81,9 @@ def _allowed(caller: Caller, body: bodies.ResumeBody) -> dict[str, Any]:
     if grant is None:
         return fields
     caller.must_not_set(**{name: fields[name] for name in ("context", "overrides", "version", "resolver")})
-    caller.must_not_set(budget=body.budget, tenant=body.tenant, priority=body.priority)
+    caller.must_not_set(budget=body.budget, tenant=body.tenant, priority=body.priority, reply_to=body.reply_to)
+    if body.at is not None and _unix_seconds(body.at) > grant.expires:
+        raise forbidden("`at` is after the token expires. Give an earlier time, or use the full token.")
     fields |= {"tenant": grant.tenant, "priority": grant.priority, "budget": grant.budget}
     if body.agent not in (None, grant.agent):
         raise forbidden(f"The token was issued for the agent {grant.agent!r}.")
@@ -93,6 +97,10 @@ def _allowed(caller: Caller, body: bodies.ResumeBody) -> dict[str, Any]:
             caller.must_not_set(by=each.get("by"))
         fields["decisions"] = {call: each | {"by": grant.user} for call, each in said.items()}
     return fields | {"agent": grant.agent, "context": grant.context}
+
+
+def _unix_seconds(at: str | float) -> float:
+    return checked_ms("at", at) / 1000 if isinstance(at, str) else time.time() + at
 
 
 def _named(run: Run) -> RunId:

@@ -19,12 +19,13 @@ from wakeline.kernel.types.errors import ResultTimeout
 from wakeline.kernel.types.messages import JsonObject, Message
 from wakeline.projections.approvals import Approval
 from wakeline.projections.branches import Branch
+from wakeline.projections.delayed import DelayedPrompt
 from wakeline.projections.results import Result
 from wakeline.projections.sessions import Session
 
 Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
 After: TypeAlias = Annotated[str | None, QueryParameter(description="The last id of the page before.")]
-Listed = TypeVar("Listed", Session, Approval)
+Listed = TypeVar("Listed", Session, Approval, DelayedPrompt)
 _LONGEST_WAIT_SECONDS = 60
 
 
@@ -48,6 +49,20 @@ async def approvals(
 async def approvals_of_session(client: TheClient, session: Id) -> list[Approval]:
     """The session's calls that wait for a person."""
     return await client.approvals(session)
+
+
+@get("/v1/delayed", **needs("read"))
+async def delayed(
+    client: TheClient, caller: TheCaller, prefix: FromQuery[str] = "", limit: Limit = 100, after: After = None
+) -> list[DelayedPrompt]:
+    """The prompts whose time has not come, in a page of sessions."""
+    return _in_reach(caller, await client.delayed(prefix=caller.narrowed(prefix), limit=limit, after=after))
+
+
+@get("/v1/sessions/{session:str}/delayed", **needs("read"))
+async def delayed_of_session(client: TheClient, session: Id) -> list[DelayedPrompt]:
+    """The session's prompts whose time has not come, the earliest first."""
+    return await client.delayed(session)
 
 
 @get("/v1/sessions/{session:str}/events", **needs("read"))
@@ -115,4 +130,4 @@ def _in_reach(caller: Caller, listed: list[Listed]) -> list[Listed]:
     return [each for each in listed if caller.grant is None or caller.grant.covers(each.session)]
 
 
-ROUTES = (sessions, approvals, approvals_of_session, events, transcript, branches, run)
+ROUTES = (sessions, approvals, approvals_of_session, delayed, delayed_of_session, events, transcript, branches, run)

@@ -13,7 +13,7 @@ from litestar.params import HeaderParameter, QueryParameter
 from litestar.response import Stream
 
 from wakeline.client import run_stream
-from wakeline.client.run_stream import Item, StreamEvent
+from wakeline.client.run_stream import Item, Progress, StreamEvent
 from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.connections import SLICE_BYTES, slices
@@ -28,6 +28,8 @@ MEDIA_TYPE = "text/event-stream"
 # Each keeps some kind of proxy from holding frames back.
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _OPENING = b"retry: 1000\n\n"
+_UNLOGGED = "end"
+"""The id of an outcome that has no place in the log. With none, a browser would ask for it again and again."""
 _DRAINING = Problem("unavailable", "The gateway is draining. The run goes on: send the request again.")
 _EXPIRED = Problem("token_expired", "The token has expired. The run goes on: ask again with a new one.")
 
@@ -159,7 +161,8 @@ async def _resuming_frames(caller: Caller, source: Source, cursor: str | None) -
         with contextlib.suppress(Unavailable):
             async with contextlib.aclosing(source(cursor)) as items:
                 async for item in items:
-                    yield _frame(_shown(caller, item), item.cursor)
+                    name = b"event: progress\n" if type(item) is Progress else b""
+                    yield name + _frame(_shown(caller, item), item.cursor or _UNLOGGED)
                     cursor = item.cursor
                     del item
             return
