@@ -1,4 +1,4 @@
-"""Streams a thread until its open prompts have ended, or it waits for a person."""
+"""Streams a thread until its open prompts have ended, or its run is parked."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from ag_ui.encoder import EventEncoder
 
 from wakeline.client import run_stream
 from wakeline.client.client import Client
-from wakeline.client.run_stream import Delta, Item, StreamEvent
+from wakeline.client.run_stream import Delta, Item, Progress, StreamEvent
 from wakeline.client.session_handle import SessionHandle
 from wakeline.gateway.agui.thread import Thread
 from wakeline.gateway.agui.translation import Events, Translation
@@ -53,7 +53,7 @@ class Follower:
                 async with contextlib.aclosing(self._until_end_or_wait()) as items:
                     async for item in items:
                         yield _framed(self.translation.see(item))
-                        if isinstance(item, Delta):
+                        if isinstance(item, Delta | Progress):
                             continue
                         if self.translation.needs_snapshot:
                             yield await self._snapshot(claim)
@@ -78,7 +78,9 @@ class Follower:
             await asyncio.sleep(run_stream.POLL_SECONDS)
 
     async def _is_parked(self) -> bool:
-        """A logged wait no longer counts once a decision or a cancel has been posted."""
+        """A logged wait no longer counts once a decision, a signal or a cancel has been posted."""
+        if self.translation.ends_a_sleep:
+            return False
         wait = self.translation.thread.wait
         return bool(wait and wait.run and await self.session.still_waits(wait.run, wait.seq))
 

@@ -28,7 +28,7 @@ def final_event(thread: Thread, thread_id: str, run_id: str) -> core.BaseEvent:
             finished.outcome = core.RunFinishedInterruptOutcome(interrupts=interrupts)
         case events.RunWaiting() if asks:
             finished.outcome = core.RunFinishedSuccessOutcome(pending_tool_call_ids=list(thread.asks))
-        case events.RunWaiting():
+        case events.RunWaiting() if not thread.tool_waits:
             return core.RunErrorEvent(code="busy", message=_VARIANTS)
         case events.RunFailed(kind=kind, message=message):
             return core.RunErrorEvent(code=kind, message=message)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from wakeline.kernel.log import events
+from wakeline.kernel.log.commands import TOOL_WAITS
 from wakeline.kernel.state.conversation import blocked_result
 from wakeline.kernel.types.messages import Content, JsonObject, Text, ToolUse, text_of, thinking_of
 from wakeline.projections.approvals import Approval
@@ -34,6 +35,11 @@ class Thread:
         # Messages that are copied to another thread must not pass for that one's.
         self._stem = hashlib.sha256(session.encode()).hexdigest()[:8]
         self._replies = 0
+
+    @property
+    def tool_waits(self) -> list[events.Wait]:
+        """The sleeps and the waits for signals that the run is parked on. No user can answer these."""
+        return [each for each in self.wait.waiting_for if each.kind in TOOL_WAITS] if self.wait else []
 
     def keep_outlines(self) -> None:
         """From now on `messages` are outlines, so a stream that lasts does not hold the thread's text."""
@@ -72,7 +78,7 @@ class Thread:
                     self._edit(event.call, event.arguments)
             case events.RunWaiting():
                 self.wait = event
-            case events.ReasoningStarted():
+            case events.ReasoningStarted() | events.WaitEnded() | events.WaitForwarded():
                 self.wait = None
             case events.RunEnded():
                 self.outcome, self.wait = event, None

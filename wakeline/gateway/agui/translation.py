@@ -11,7 +11,7 @@ from typing import TypeAlias
 import msgspec
 from ag_ui import core
 
-from wakeline.client.run_stream import Delta, Item, Reset
+from wakeline.client.run_stream import Delta, Item, Progress, Reset
 from wakeline.gateway.agui.outcomes import final_event
 from wakeline.gateway.agui.request import Request
 from wakeline.gateway.agui.snapshots import snapshots
@@ -44,6 +44,12 @@ class Translation:
     def needs_snapshot(self) -> bool:
         return not self._pieces and self._held != self._wanted()
 
+    @property
+    def ends_a_sleep(self) -> bool:
+        """Whether the client has sent a message that is about to wake the run."""
+        sleeps = not self.thread.asks and any(each.kind == "sleep" for each in self.thread.tool_waits)
+        return sleeps and any(each["role"] == "user" for each in self._unlogged)
+
     def start(self) -> Events:
         yield core.RunStartedEvent(
             thread_id=self._thread_id, run_id=self._run_id, protocol_version=core.PROTOCOL_VERSION
@@ -63,12 +69,20 @@ class Translation:
             yield from self._delta("reasoning" if item.kind == "thinking" else "assistant", item.text)
         elif isinstance(item, Reset):
             yield from self._end_reply()
+        elif isinstance(item, Progress):
+            yield core.ActivitySnapshotEvent(
+                message_id=f"progress-{item.call}",
+                activity_type="progress",
+                content={"toolCallId": item.call, "value": item.value},
+            )
         elif not item.event.branch:
             yield from self._event(item.event)
 
     def finish(self) -> Events:
         self._has_ended = True
         yield from self._end_reply()
+        if waits := self.thread.tool_waits:
+            yield core.CustomEvent(name="waiting", value=msgspec.to_builtins(waits))
         yield final_event(self.thread, self._thread_id, self._run_id)
 
     def break_off(self, code: str, message: str) -> Events:

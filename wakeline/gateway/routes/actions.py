@@ -6,7 +6,17 @@ from litestar import HttpMethod, post, route
 from litestar.params import JSONBody
 
 from wakeline.gateway.auth.access import Caller
-from wakeline.gateway.bodies import AnswerBody, ApproveBody, Chosen, Decided, DecisionBody, DenyBody, RunId, SignalBody, Signalled
+from wakeline.gateway.bodies import (
+    AnswerBody,
+    ApproveBody,
+    Chosen,
+    Decided,
+    DecisionBody,
+    DenyBody,
+    RunId,
+    SignalBody,
+    Signalled,
+)
 from wakeline.gateway.errors import bad_request, forbidden
 from wakeline.gateway.routes.prompts import Key
 from wakeline.gateway.routing import Id, TheCaller, TheClient, TheGateway, needs

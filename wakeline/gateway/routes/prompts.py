@@ -81,7 +81,9 @@ def _allowed(caller: Caller, body: bodies.ResumeBody) -> dict[str, Any]:
     if grant is None:
         return fields
     caller.must_not_set(**{name: fields[name] for name in ("context", "overrides", "version", "resolver")})
-    caller.must_not_set(budget=body.budget, tenant=body.tenant, priority=body.priority, reply_to=body.reply_to)
+    caller.must_not_set(
+        budget=body.budget, tenant=body.tenant, priority=body.priority, reply_to=body.reply_to
+    )
     if body.at is not None and _unix_seconds(body.at) > grant.expires:
         raise forbidden("`at` is after the token expires. Give an earlier time, or use the full token.")
     fields |= {"tenant": grant.tenant, "priority": grant.priority, "budget": grant.budget}

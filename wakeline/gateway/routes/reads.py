@@ -130,4 +130,14 @@ def _in_reach(caller: Caller, listed: list[Listed]) -> list[Listed]:
     return [each for each in listed if caller.grant is None or caller.grant.covers(each.session)]
 
 
-ROUTES = (sessions, approvals, approvals_of_session, delayed, delayed_of_session, events, transcript, branches, run)
+ROUTES = (
+    sessions,
+    approvals,
+    approvals_of_session,
+    delayed,
+    delayed_of_session,
+    events,
+    transcript,
+    branches,
+    run,
+)

@@ -26,7 +26,7 @@ PROMPT = {"agent": "a", "text": "go"}
 SHOP = "https://shop.example.com"
 FOR_A_READER = {
     *("sessions", "approvals", "approvals_of_session", "events", "transcript", "branches", "run"),
-    *("stream_session", "stream_run"),
+    *("stream_session", "stream_run", "delayed", "delayed_of_session"),
 }
 
 
@@ -61,10 +61,12 @@ async def test_strangers_get_only_the_health_routes(gateway, http):
     ("right", "session", "allowed"),
     [
         ("read", "s", FOR_A_READER),
-        ("read", "s2", {"sessions", "approvals"}),
-        ("send", "s", {"send", "resume", "cancel", "deny", "answer"}),
+        ("read", "s2", {"sessions", "approvals", "delayed"}),
+        ("send", "s", {"send", "resume", "cancel", "cancel_run", "deny", "answer"}),
         ("decide", "s", {"approve", "deny", "answer", "commit_branch", "discard_branch"}),
         ("decide", "s2", set()),
+        ("signal", "s", {"signal"}),
+        ("signal", "s2", set()),
         ("delete", "s", {"delete"}),
         ("delete", "s2", set()),
     ],
