@@ -104,6 +104,11 @@ class Keys:
         self.reply_lengths = prefix + b"{meta}:reply-lengths"
         self.slowed = prefix + b"{meta}:slowed"
         self.down = prefix + b"{meta}:down"
+        self.schedules = prefix + b"{meta}:schedules"
+        self.schedules_revision = prefix + b"{meta}:schedules-revision"
+
+    def schedules_due(self, owner: str) -> bytes:
+        return self.prefix + b"{meta}:schedules-due:" + owner.encode()
 
     def of_account(self, kind: str, name: str) -> bytes:
         return self.prefix + f"{{meta}}:account-{kind}:{name}".encode()
@@ -116,9 +121,6 @@ class Keys:
 
     def results(self, reply_to: str) -> bytes:
         return self.prefix + (b"results:" + reply_to.encode() if reply_to else b"results")
-
-    def of_webhook(self, kind: str, name: str) -> bytes:
-        return self.prefix + f"{{meta}}:webhook-{kind}:{name}".encode()
 
     def retention_lock(self, shortest_ms: int) -> bytes:
         return self.prefix + b"{meta}:retention-%d-lock" % shortest_ms
