@@ -19,7 +19,7 @@ def on_go(*calls):
 
 
 def using(*tools, name="a"):
-    return Agent(name, model=on_go(*(call(each.spec.name) for each in tools)), tools=tools)
+    return Agent(name, model=on_go(*(call(each.__name__) for each in tools)), tools=tools)
 
 
 def reporter(may_end, value):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.models import calling
-from tests.support.waiting import logged, outcome, until_logged
+from tests.support.waiting import logged, until_logged
 from tests.wakeline.gateway.agui.pages import resolved
 from tests.wakeline.gateway.http_helpers import limited
 from tests.wakeline.gateway.timed_agents import charge, nap, on_go, reporter, using
@@ -88,7 +88,7 @@ async def test_a_delayed_prompt_and_a_signal_between_runs_hold_up_no_stream(serv
     assert (await new_page().run())["outcome"] == (await page.run("go"))["outcome"] == SUCCESS
     assert page.said[-2:] == ["tool: early", "assistant: early"]
     await client.cancel("s", run=later)
-    assert (await outcome(later)).status == "cancelled"
+    assert (await later.result(30)).status == "cancelled"
     assert (await page.run())["outcome"] == SUCCESS
 
 
