@@ -29,7 +29,7 @@ MEDIA_TYPE = "text/event-stream"
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _OPENING = b"retry: 1000\n\n"
 _UNLOGGED = "end"
-"""The id of an outcome that has no place in the log. With none, a browser would ask for it again and again."""
+"""The id of an outcome that has no place in the log. With none, a browser would ask for it for ever."""
 _DRAINING = Problem("unavailable", "The gateway is draining. The run goes on: send the request again.")
 _EXPIRED = Problem("token_expired", "The token has expired. The run goes on: ask again with a new one.")
 
