@@ -40,7 +40,9 @@ def leftovers(world):
     keys = [key for key in ask("KEYS", "*") if any(part in key for part in _PASSING_KEYS)]
     keys = [key for key in keys if ask("XLEN", key) != 0 and not key.endswith((b"-lock", b":confirmed"))]
     # A session that has had no run keeps its signals where they were posted.
-    keys = [key for key in keys if b":signals:" not in key or ask("EXISTS", key.replace(b":signals:", b":log:"))]
+    keys = [
+        key for key in keys if b":signals:" not in key or ask("EXISTS", key.replace(b":signals:", b":log:"))
+    ]
     readers = {each.feed: 1 + len(world.projections) for each in world.keys.partitions}
     readers[world.keys.results(HOOK.name)] = 1
     keys += [stream for stream, count in readers.items() if _is_unread(world, stream, count)]

@@ -10,7 +10,7 @@ import pytest
 from tests.simulation import reading
 from tests.simulation.machine import faults
 from tests.simulation.planted.planting import wrap
-from tests.simulation.world import PARTITIONS, World, _cast, bring_back_old_code, start_workers
+from tests.simulation.world import PARTITIONS, World, _cast, bring_back_old_code, is_timed, start_workers
 from wakeline import Client, Unavailable
 from wakeline.admin.backups import cancellation
 from wakeline.admin.backups.exporter import Exported, Exporter, Selection
@@ -46,7 +46,7 @@ async def story(world, unfinished):
     start_workers(world)
     await asyncio.sleep(0.1)
     world.is_rough = True
-    senders = {loop.process(name): send for name, send in _cast(world).items()}
+    senders = {loop.process(name): send for name, send in _cast(world).items() if name != "keeper"}
     for process, send in senders.items():
         process.start(send(world, process.name))
     rough = asyncio.create_task(faults.inject(world, 1.5))
@@ -86,7 +86,9 @@ async def story(world, unfinished):
 
 
 def run(backend, seed, unfinished):
-    return World(backend, seed).run(lambda world: story(world, unfinished))
+    world = World(backend, seed)
+    world.is_timed = is_timed(seed)
+    return world.run(lambda world: story(world, unfinished))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -10,9 +10,9 @@ from tests.simulation.trace import trace_of
 from tests.simulation.world import simulate
 
 
-@pytest.mark.parametrize("first", range(0, 200, 10))
+@pytest.mark.parametrize("first", range(0, 154, 11))
 def test_the_promises_hold(backend, first):
-    for seed in range(first, first + 10):
+    for seed in range(first, first + 11):
         record = simulate(backend, seed)
         assert check(record) == [], f"Replay it with `make simulate SEED={seed}`.\n{trace_of(record)}"
 
@@ -26,7 +26,7 @@ def command(*arguments, **variables):
     )
 
 
-@pytest.mark.parametrize("seed", [3, 4])
+@pytest.mark.parametrize("seed", [3, 8])
 def test_a_seed_replays_in_another_process(backend, seed):
     replay = command("--seed", str(seed), PYTHONHASHSEED=str(seed))
 

@@ -55,6 +55,7 @@ class Member:
     pool: str | None
     edition: str | None
     is_spoken_for: bool = False
+    has_started: bool = False
 
 
 class World:
@@ -191,6 +192,7 @@ class World:
                     # A failover during the start may have undone a part of it.
                     if self.record.rewound_at < deploy.began:
                         deploy.ended, deploy.number = self.loop.now, len(self.server.journal)
+                    member.has_started = True
                     await member.stopping.wait()
             await asyncio.sleep(0.2)
 
@@ -229,7 +231,9 @@ def _cast(world):
 def start_workers(world):
     random, pools = world.random, [None] * 3
     if world.has_team:
-        world.take_team(random.choice(team.STYLES) + " waiting" * world.is_timed, random.choice(team.EDITIONS))
+        world.take_team(
+            random.choice(team.STYLES) + " waiting" * world.is_timed, random.choice(team.EDITIONS)
+        )
         pools = random.choice([pools, [*team.POOLS, random.choice([None, *team.POOLS])]])
     else:
         agents = WAITING_AGENTS if world.is_timed else AGENTS

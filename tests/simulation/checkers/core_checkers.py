@@ -10,9 +10,9 @@ from tests.simulation.checkers import (
     job_checkers,
     schedule_checkers,
     spending_checkers,
-    wait_checkers,
     team_checkers,
     view_checkers,
+    wait_checkers,
 )
 from tests.simulation.load.dice import TOO_LONG
 from wakeline.kernel.log.visibility import redacted

@@ -45,7 +45,9 @@ def delayed_prompts_start_once(record):
     """Or never, if its sender is told why."""
     started = starts(record)
     for sent in _delayed(record):
-        excuses = [{("cancelled", None)}] * sent.is_taken_back + [{("failed", "busy")}] * (sent.on_busy == "reject")
+        excuses = [{("cancelled", None)}] * sent.is_taken_back + [{("failed", "busy")}] * (
+            sent.on_busy == "reject"
+        )
         count, told = len(started[sent.text]), _told(record, sent)
         if count > 1 or (count == 0 and told not in excuses):
             yield f"{sent.text} started {count} times, and its sender was told {told}."

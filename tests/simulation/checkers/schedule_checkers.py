@@ -60,7 +60,9 @@ def ticks_fire_once(record):
 def ticks_are_accounted_for(record):
     """Each is fired, skipped, missed or refused, but for those of a pause."""
     for at, before, after in _changes(record):
-        passed = 0 if before.get("is_paused") else (after["next_ms"] - before["next_ms"]) / 1000 / _period(after)
+        passed = (
+            0 if before.get("is_paused") else (after["next_ms"] - before["next_ms"]) / 1000 / _period(after)
+        )
         added = {count: _added(before, after, count) for count in _COUNTS}
         pending = bool(after.get("pending")) - bool(before.get("pending"))
         if sum(added.values()) + pending != passed:

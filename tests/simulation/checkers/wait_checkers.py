@@ -22,7 +22,9 @@ def _waits(record):
 def _own_waits(record):
     """(start, end, when the end was stored), in the sessions whose calls they are."""
     return [
-        (starts[0][0], *ends[0]) for starts, ends in _waits(record).values() if ends and not starts[0][0].child
+        (starts[0][0], *ends[0])
+        for starts, ends in _waits(record).values()
+        if ends and not starts[0][0].child
     ]
 
 
@@ -37,7 +39,11 @@ def waits_end_once(record):
             yield f"In {session}, the wait of {call} starts {len(starts)} times and ends {len(ends)} times."
         for end, _ in ends:
             truth = own.get(call)
-            if end.reason != "withdrawn" and truth and (end.reason, end.signal) != (truth.reason, truth.signal):
+            if (
+                end.reason != "withdrawn"
+                and truth
+                and (end.reason, end.signal) != (truth.reason, truth.signal)
+            ):
                 yield f"{session} logs {end}, and the call's own session {truth}."
 
 
@@ -74,14 +80,20 @@ def waits_have_honest_results(record):
 
 def no_signal_is_lost(record):
     """Each that was acknowledged is used, or still kept. An ephemeral child's go with it."""
-    refused = {each["prompt"] for each in record.dead + record.results if each.get("status", "failed") == "failed"}
+    refused = {
+        each["prompt"] for each in record.dead + record.results if each.get("status", "failed") == "failed"
+    }
     ends = _events(record, "wait_ended")
     for signal in record.named_signals:
         counted, unread = record.kept_signals[signal.session]
         log = record.logs.get(signal.session, ())
         ids = [each.id for each in log if each.type == "signal_received" and each.data == signal.data]
         ids += [id for id, data in unread.items() if data == signal.data]
-        if not ids and (signal.told or set(signal.entries) - refused) and signal.session not in record.removed:
+        if (
+            not ids
+            and (signal.told or set(signal.entries) - refused)
+            and signal.session not in record.removed
+        ):
             yield f"{signal} was acknowledged, and its session does not have it."
         for id in ids if signal.session not in record.removed else ():
             is_used = any(each.signal == id for each in ends if each.session == signal.session)
@@ -99,7 +111,9 @@ def no_signal_is_used_twice(record):
                 yield f"{start.call} waited for {start.name}, and got {received[end.signal]}."
     yield from (f"The signal {data} has ended {count} waits." for data, count in uses.items() if count > 1)
     copies = Counter((event.session, event.data) for event in _events(record, "signal_received"))
-    yield from (f"{session} has {data} {count} times." for (session, data), count in copies.items() if count > 1)
+    yield from (
+        f"{session} has {data} {count} times." for (session, data), count in copies.items() if count > 1
+    )
     for signal in record.named_signals:
         if signal.told.count(True) > 1:
             yield f"{signal} was called new twice."

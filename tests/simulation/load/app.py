@@ -132,14 +132,14 @@ ROUTED = COMMON | {
 def _agents(tools):
     common, routed = COMMON | {"tools": tools}, ROUTED | {"tools": tools}
     return [
-    Agent("plain", **common),
-    Agent("hooked", **common, hooks=[Meddler()]),
-    Agent("serial", **routed, output=Answer),
-    Agent("drafting", **routed, speculation=Speculation(), shadow=Dice("shadow")),
-    Agent("hooked-drafting", **routed, speculation=Speculation(), hooks=[Meddler()], output=Answer),
-    Agent("narrow", **routed, speculation=Speculation(max_calls=2), shadow=Dice("shadow")),
-    Agent("auto", **common, strategy="auto", speculation=Speculation()),
-]
+        Agent("plain", **common),
+        Agent("hooked", **common, hooks=[Meddler()]),
+        Agent("serial", **routed, output=Answer),
+        Agent("drafting", **routed, speculation=Speculation(), shadow=Dice("shadow")),
+        Agent("hooked-drafting", **routed, speculation=Speculation(), hooks=[Meddler()], output=Answer),
+        Agent("narrow", **routed, speculation=Speculation(max_calls=2), shadow=Dice("shadow")),
+        Agent("auto", **common, strategy="auto", speculation=Speculation()),
+    ]
 
 
 AGENTS = _agents(TOOLS)

@@ -79,7 +79,9 @@ async def _send(world, books):
 
 
 def _maybe_later(world):
-    return world.random.choice([None, None, world.record.moment_of(world.loop.now + 2 * world.random.random())])
+    return world.random.choice(
+        [None, None, world.record.moment_of(world.loop.now + 2 * world.random.random())]
+    )
 
 
 async def _to_the_end(run):

@@ -89,6 +89,9 @@ async def keep_a_schedule(world, _):
         record.note("removes the schedule")
         if is_the_apps:
             world.schedules = []
+            # Of two deploys that start together, either may count as the newer.
+            while not all(each.has_started for each in world.workers):
+                await asyncio.sleep(0.1)
             world.start_worker("back" if world.style else None)
         else:
             with contextlib.suppress(NotFound):  # A reply was lost.

@@ -25,7 +25,9 @@ def open_client(world, _endpoint):
 
 async def _receive(world, request):
     random = world.random
-    mishap = random.choice(["", "", "refuses", "fails", "hangs", "loses its answer"]) if world.is_rough else ""
+    mishap = (
+        random.choice(["", "", "refuses", "fails", "hangs", "loses its answer"]) if world.is_rough else ""
+    )
     if mishap == "refuses":
         raise httpx.ConnectError("Connection refused")
     result = standardwebhooks.Webhook(_SECRET).verify(request.content, dict(request.headers))

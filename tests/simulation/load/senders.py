@@ -112,7 +112,8 @@ async def watch(world, run, sent):
 
     if world.random.random() < 0.5:
         await persist(follow)
-        while items[-1].type == "run_waiting":
+        # A parked run still logs the signals that it keeps.
+        while items[-1].type in ("run_waiting", "signal_received"):
             await persist(follow)
         sent.items = items
     while (result := await persist(run.result)).status == "waiting":

@@ -16,7 +16,9 @@ async def _start_waiting(ctx, name, effect, word):
     end = world.record.moment_of(world.loop.now + seconds) if random.random() < 0.3 else seconds
     asked = Asked(ctx.session, ctx.call, signal, world.loop.now + seconds)
     world.record.asked.append(asked)
-    world.record.note(f"runs {name} {ctx.call} of {ctx.session}, to wait {seconds} s for {signal or 'nothing'}")
+    world.record.note(
+        f"runs {name} {ctx.call} of {ctx.session}, to wait {seconds} s for {signal or 'nothing'}"
+    )
     await asyncio.sleep(random.choice([0, 0, 0.1, 0.4]))
     return ctx.wait_for(signal, timeout=end) if signal else ctx.sleep(end)
 

@@ -123,7 +123,9 @@ async def inject(world, seconds):
     kinds = random.sample(kinds, random.randint(1, 4)) + [failover] * 2 * (world.durability == "replicated")
     kinds += [release] * bool(world.style)
     if world.is_timed:
-        kinds += random.choice([[], [downtime]]) + random.choice([[], [reschedule] * bool(world.app_schedule)])
+        kinds += random.choice([[], [downtime]]) + random.choice(
+            [[], [reschedule] * bool(world.app_schedule)]
+        )
     ends, pace = world.loop.now + seconds, random.choice([0.4, 1])
     async with asyncio.TaskGroup() as group:
         while world.loop.now < ends:

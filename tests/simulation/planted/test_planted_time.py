@@ -53,7 +53,9 @@ def a_timer_is_early(monkeypatch):
 
 def an_early_signal_is_lost(monkeypatch):
     real = decide._HANDLERS[NamedSignal]
-    monkeypatch.setitem(decide._HANDLERS, NamedSignal, lambda step, signal: step.state.run and real(step, signal))
+    monkeypatch.setitem(
+        decide._HANDLERS, NamedSignal, lambda step, signal: step.state.run and real(step, signal)
+    )
 
 
 @shown_by(10)
