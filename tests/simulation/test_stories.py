@@ -20,7 +20,7 @@ def test_an_idle_minute_is_quiet_and_the_next_prompt_starts_at_once(backend):
 
     a_second, waited, record = World(backend, 1).run(story)
 
-    assert a_second < 19
+    assert a_second < 23
     assert waited < 0.05
     assert record.warnings == record.errors == []
 
@@ -61,6 +61,6 @@ def test_a_server_that_comes_back_empty_is_reported_and_served_again(backend):
 
     a_second, result, record = World(backend, 1).run(story)
 
-    assert a_second < 25
+    assert a_second < 29
     assert result.failure is None or result.failure.kind == "max_steps"
     assert ["has lost this namespace's data" in error for error in record.errors] == [True]

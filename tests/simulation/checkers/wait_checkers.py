@@ -52,7 +52,7 @@ def timers_are_not_early(record):
         until = record.time_of(start.until)
         asked = min(each.until for each in record.asked if each.call == start.call)
         if end.reason in ("elapsed", "timeout") and (at < until or at < asked - _CLOCK_LAG_SECONDS):
-            yield f"{start.call} was to wait until {asked:.3f} ({until:.3f} by the log), and woke at {at:.3f}."
+            yield f"{start.call} was to wait until {asked:.3f} (logged: {until:.3f}), and woke at {at:.3f}."
 
 
 def waiting_tools_run_once(record):
