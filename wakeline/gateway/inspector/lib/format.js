@@ -10,6 +10,8 @@ export const clock = (at) => new Date(at).toLocaleTimeString([], { hour12: false
 export const date = (at) =>
   at ? new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "";
 
+export const moment = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
@@ -38,6 +40,9 @@ export function pairs(object, length) {
   const texts = Object.entries(object).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
   return inOrder(cut(texts.join(", "), length));
 }
+
+export const oneLine = (value, length) =>
+  inOrder(cut(typeof value === "string" ? value : JSON.stringify(value), length));
 
 /** Escapes the marks that reorder text, or a person could approve "0042" and read "2400". */
 function inOrder(json) {

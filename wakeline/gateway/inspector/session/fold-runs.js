@@ -2,8 +2,10 @@
 
 import { joined, words } from "../lib/format.js";
 
-const UNDRAWN = new Set(["user_message", "run_resolved", "guards_checked", "repair_kept"]);
+const UNDRAWN = new Set(["user_message", "run_resolved", "guards_checked", "repair_kept", "wait_forwarded"]);
 const OUTCOMES = new Set(["run_succeeded", "run_failed", "run_cancelled"]);
+const UNPARKS = new Set(["approval_decided", "branch_committed", "wait_ended"]);
+const WAKE_STATUS = { timeout: "unknown", withdrawn: "cancelled" };
 const MOVES = new Set(
   ["scheduled", "completed", "committed", "discarded", "failed", "cancelled"].map((each) => `branch_${each}`),
 );
@@ -45,6 +47,14 @@ class Track {
         note: words(event.kind),
       });
     } else if (type === "approval_decided") this.end(`ask ${call}`, event, "decided", event.decision);
+    else if (type === "wait_started") {
+      this.end(call, event, "ok");
+      const note = event.name ? `signal ${event.name}` : "sleep";
+      this.begin(`wait ${call}`, event, { symbol: "clock", label: tool, status: "waiting", note });
+    } else if (type === "wait_ended") {
+      const note = event.reason !== "signal" && event.reason;
+      this.end(`wait ${call}`, event, WAKE_STATUS[event.reason] ?? "ok", note);
+    } else if (type === "signal_received") this.mark(event, "signal", "idle", event.name);
     else if (type === "run_taken_over") this.mark(event, "taken over", "unknown", "worker lost");
     else if (type === "handed_off") this.mark(event, "handed off", "idle", `to ${event.agent}`);
     else if (type === "state_changed") this.mark(event, "state changed", "idle", `to ${event.state}`);
@@ -117,7 +127,7 @@ class Branch extends Track {
 
 class Run extends Track {
   branches = new Map();
-  /** The stretches in which it waited for a person. */
+  /** The stretches in which it was parked: for a person, a time or a signal. */
   waits = [];
   status = "running";
 
@@ -138,7 +148,8 @@ class Run extends Track {
 
   see(event) {
     const [wait, at] = [this.waits.at(-1), Date.parse(event.at)];
-    if (wait && !wait.end) wait.end = at;
+    // A signal that no call takes leaves the run parked.
+    if (wait && !wait.end && event.type !== "signal_received") wait.end = at;
     [this.last, this.stamp] = [Math.max(at, this.last), this.stamp + 1];
     if (event.branch) this.#seeBranch(event);
     else if (event.type === "run_waiting") {
@@ -152,8 +163,7 @@ class Run extends Track {
       });
       this.endAll(event, "cancelled");
     } else super.see(event);
-    if (this.status === "waiting" && ["approval_decided", "branch_committed"].includes(event.type))
-      this.status = "running";
+    if (this.status === "waiting" && UNPARKS.has(event.type)) this.status = "running";
   }
 
   #seeBranch(event) {

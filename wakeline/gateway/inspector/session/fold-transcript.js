@@ -34,6 +34,7 @@ const UNSAID = new Set([
   "remote_cancelled",
   "child_ended",
   "repair_kept",
+  "wait_forwarded",
 ]);
 
 function repairText({ settings = {}, native, images, messages, summary }) {
@@ -100,7 +101,18 @@ export class Transcript {
           if (use.type === "tool_use") this.#calls.set(use.call, this.#newCall(use));
         return;
       case "tool_started":
-        return this.#changeCall(event, { status: "running" });
+        return this.#changeCall(event, { status: "running", progress: null });
+      case "progress":
+        return this.#changeCall(event, { progress: event });
+      case "wait_started":
+        return this.#changeCall(event, { status: "waiting", wait: event });
+      case "wait_ended": {
+        // A delegate's call gets its result in the delegate's session, so this stays its status here.
+        const status = { signal: "signalled", timeout: "timed out" }[event.reason] ?? event.reason;
+        return this.#changeCall(event, { status, woken: event });
+      }
+      case "signal_received":
+        return this.#add("signal", event);
       case "child_started":
         return this.#changeCall(event, { status: "running", child: event.child });
       case "approval_requested":

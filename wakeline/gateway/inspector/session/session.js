@@ -15,7 +15,7 @@ import { transcriptList } from "./transcript.js";
 import { button, problemLine } from "../lib/widgets.js";
 
 const TABS = ["Chat", "Timeline", "Events"];
-const MOVES_THE_LISTS = /^(run|approval)_/;
+const MOVES_THE_LISTS = /^(run|approval|wait)_/;
 
 const emptyLog = () => ({ events: [], transcript: new Transcript(), runs: new Runs(), prompts: new Set() });
 

@@ -86,7 +86,7 @@ function runSummary(run) {
   return h("div.summary", {}, badge(run.status), facts(about), parent);
 }
 
-/** From a time to its share of the width. A wait for a person is drawn short, or nothing else would show. */
+/** From a time to its share of the width. A stretch of waiting is drawn short, or nothing else would show. */
 function scaleOf(run) {
   const waits = run.waits.filter((each) => each.end);
   const waited = (until, longest) =>

@@ -4,14 +4,21 @@ import { forkAt } from "./actions.js";
 import { block, thinking } from "./blocks.js";
 import { decisionForm } from "./decision.js";
 import { h } from "../lib/dom.js";
-import { clock, duration, joined, pairs, tokens, words } from "../lib/format.js";
+import { clock, duration, joined, moment, oneLine, pairs, tokens, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { showRequest } from "./request.js";
 import { badge, button, code, disclosure, longText, sessionLink } from "../lib/widgets.js";
 import { windowed } from "../lib/windowed.js";
 
 const BRANCHES_NAMED = 8;
-const DRAWERS = { user, queued, reply, call, branches, choice, outcome, note, other };
+const WAKE_REASONS = {
+  signal: "The signal came.",
+  elapsed: "Its time came.",
+  timeout: "No signal came in time.",
+  steered: "A prompt ended it early.",
+  withdrawn: "The run ended first.",
+};
+const DRAWERS = { user, queued, reply, call, signal, branches, choice, outcome, note, other };
 
 /** `context` has the `session`, a `run(id)` that finds one, and a `showRun(id)`. */
 export function transcriptList(context) {
@@ -80,7 +87,7 @@ function reply(item, { session }) {
 }
 
 function call(item, { session }) {
-  const { tool, status, asked, decided, result, blocked, child } = item;
+  const { tool, status, asked, decided, result, blocked, child, wait, woken, progress } = item;
   const title = [icon(child ? "child" : "tool"), h("b", {}, tool)];
   if (asked) {
     const decision = decisionForm(session, asked);
@@ -95,12 +102,31 @@ function call(item, { session }) {
       h("h4", {}, "Decision"),
       h("p.text", {}, joined(decided.decision, decided.by, decided.reason)),
     ],
+    woken && [h("h4", {}, "Wait"), h("p.text", {}, joined(woken.name, WAKE_REASONS[woken.reason]))],
     blocked && [h("h4", {}, `Blocked by ${blocked.hook}`), longText("p.text", blocked.reason)],
     result && [h("h4", {}, "Result"), h("div.result", {}, result.content.map(block))],
     result?.worker && h("p.muted", {}, `${result.call} on worker ${result.worker}`),
     child && h("p", {}, sessionLink(child, "Open the delegate's session")),
   ];
-  return disclosure("details.call", [title, gist, took, badge(status)], details, item);
+  const card = disclosure("details.call", [title, gist, took, badge(status)], details, item);
+  const origin = wait?.child && [" It comes from ", sessionLink(wait.child, "a delegate"), "."];
+  const aside =
+    status === "waiting"
+      ? [waitText(wait), origin]
+      : status === "running" && progress && oneLine(progress.value, 300);
+  return aside ? h("div", {}, card, h("p.aside", {}, aside)) : card;
+}
+
+function waitText({ name, until }) {
+  const what = name ? `Waits for the signal ${oneLine(name, 200)}` : "Sleeps";
+  return `${what} until ${moment(until)}.`;
+}
+
+function signal(item) {
+  const { name, data = null, sent } = item.event;
+  const gist = h("span.gist", {}, joined(oneLine(name, 200), data !== null && oneLine(data, 200)));
+  const line = [icon("mark"), h("b", {}, "Signal"), gist, h("span.muted", {}, clock(sent))];
+  return disclosure("details.call", line, () => code({ name, data }), item);
 }
 
 function branches({ event }, { run, showRun }) {
