@@ -10,9 +10,9 @@ import pytest
 
 from tests.support.models import calling
 from tests.support.waiting import logged, outcome
-from wakeline import Agent, SetupError, ToolContext, local, tool
+from wakeline import Agent, SetupError, Skill, Speculation, ToolContext, local, tool
 from wakeline.client import run_stream
-from wakeline.testing import call
+from wakeline.testing import FunctionModel, call
 
 
 def agent_of(work, *calls):
@@ -132,3 +132,27 @@ async def test_a_variants_tool_stores_nothing(serve, client, raw, namespace):
     assert "progress" not in [each.type async for each in run.stream()]
     assert stored == [[], []]
     assert await raw.keys(f"{namespace}:*:progress:*") == []
+
+
+async def test_a_drafts_tool_shows_its_progress_once_the_draft_wins(serve, client):
+    has_reported = asyncio.Event()
+
+    @tool(effect="read")
+    async def work(ctx: ToolContext):
+        ctx.progress("early")
+        has_reported.set()
+        await asyncio.Event().wait()
+
+    async def route(request):
+        await has_reported.wait()
+        return "none"
+
+    skill = Skill("maths", description="Sums.", instructions="Add up.", routed=True)
+    routing = {"router": FunctionModel(route), "skills": [skill], "speculation": Speculation()}
+    await serve(Agent("a", model=calling(call("work")), tools=[work], **routing))
+    types = []
+    async for item in (await client.send("a", "x")).stream():
+        types.append(item.type)
+        if item.type == "progress":
+            break
+    assert "branch_committed" in types
