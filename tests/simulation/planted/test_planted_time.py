@@ -18,28 +18,29 @@ from wakeline.workers.background import webhook_request
 from wakeline.workers.schedules import ticks
 
 
-@shown_by(18)
+@shown_by(31)
 def a_delayed_prompt_is_early(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"redis.call('ZADD', times, at,", b"redis.call('ZADD', times, at - 50,")
 
 
-@shown_by(42)
+@shown_by(54)
 def a_prompt_overtakes_one_that_is_due(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"return {'overdue'}", b"")
 
 
-@shown_by(30)
+@shown_by(8)
 def a_cancel_leaves_the_delayed_prompt(monkeypatch):
     edit(monkeypatch, delays._DROP, b"drop_delayed(member, run, 'cancel')", b"")
 
 
-@shown_by(76)
+@shown_by(261)
 def a_tick_that_is_sent_again_is_doubled(monkeypatch):
     @wrap(monkeypatch, ticks, "prompt_of")
     def _(real, spec, tick):
         return real(spec, tick.replace(run=f"run_{secrets.token_hex(8)}"))
 
 
+@shown_by(18)
 def missed_ticks_are_not_counted(monkeypatch):
     @wrap(monkeypatch, ticks, "decided")
     def _(real, *given, **named):
@@ -51,6 +52,7 @@ def a_timer_is_early(monkeypatch):
     wrap(monkeypatch, fold_calls, "ms_of")(lambda real, time: real(time) - 50)
 
 
+@shown_by(8)
 def an_early_signal_is_lost(monkeypatch):
     real = decide._HANDLERS[NamedSignal]
     monkeypatch.setitem(
@@ -65,16 +67,17 @@ def a_kept_signal_is_overlooked(monkeypatch):
         return real(self, name, oldest_ms + SIGNAL_MS, *rest)
 
 
-@shown_by(30)
+@shown_by(8)
 def a_signal_is_never_used_up(monkeypatch):
     monkeypatch.setattr(KeptSignals, "minus", lambda self, signal: self)
 
 
+@shown_by(18)
 def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
-@shown_by(51)
+@shown_by(9)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None
