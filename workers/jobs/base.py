@@ -90,9 +90,6 @@ class Job(ABC, Generic[E]):
         """This worker no longer holds the session."""
         self.stop()
 
-    def adopt(self) -> None:
-        """The effect is the run's own, though a branch may have started it."""
-
     async def hand_on(self) -> None:
         """The session is about to be given up, but its lease still holds."""
         self.abandon()

@@ -20,10 +20,7 @@ _REFRESH_SECONDS = running_calls.PROGRESS_SECONDS / 3
 
 
 class CallWriter:
-    """Each kind has one write in flight at most. A call that uses neither starts no task.
-
-    Nothing is written before `open`, which for a branch's call comes only if the branch is committed.
-    """
+    """Each kind has one write in flight at most. A call that uses neither starts no task."""
 
     def __init__(self, job_context: JobContext, call: str) -> None:
         self._context, self._call = job_context, call
@@ -31,7 +28,7 @@ class CallWriter:
         self._loop, self._pid, self._thread = asyncio.get_running_loop(), os.getpid(), threading.get_ident()
         self._changed = threading.Condition()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._is_open = self._is_closed = False
+        self._is_closed = False
         self._ending: asyncio.Future[None] = self._loop.create_future()
         self._values: list[bytes] = []
         self._reported = self._given = self._stored = 0
@@ -49,14 +46,6 @@ class CallWriter:
         self._context.checkpointed[self._call] = False
         return msgspec.json.decode(self._found)
 
-    def open(self) -> None:
-        with self._changed:
-            was_open, self._is_open = self._is_open, True
-            if self._reported and not was_open:
-                self._start(self._write_progress)
-            if self._given and not was_open:
-                self._start(self._write_checkpoints)
-
     def progress(self, value: bytes) -> None:
         if self._is_closed or os.getpid() != self._pid:
             return
@@ -65,7 +54,7 @@ class CallWriter:
             if self._reported > _UNTHINNED_VALUES + 1 and self._values:
                 self._values.pop()
             self._values.append(value)
-            if self._is_open and self._reported == 1:
+            if self._reported == 1:
                 self._start(self._write_progress)
 
     def checkpoint(self, value: bytes) -> None:
@@ -73,9 +62,9 @@ class CallWriter:
             return
         with self._changed:
             self._checkpoint, self._given = value, (number := self._given + 1)
-            if self._is_open and number == self._stored + 1:
+            if number == self._stored + 1:
                 self._start(self._write_checkpoints)
-            if self._is_open and threading.get_ident() != self._thread:
+            if threading.get_ident() != self._thread:
                 self._changed.wait_for(lambda: self._stored >= number or self._is_closed)
 
     async def flush(self) -> None:

@@ -267,12 +267,8 @@ class RunToolJob(_CallJob[RunTool]):
         self._has_begun = self._timed_out = False
         self._writer = CallWriter(job_context, effect.use.call)
         super().__init__(job_context, effect)
-        self._ctx._writer = self._writer
         if not effect.purpose:
-            self._writer.open()
-
-    def adopt(self) -> None:
-        self._writer.open()
+            self._ctx._writer = self._writer
 
     def stop(self) -> None:
         self._give_up()

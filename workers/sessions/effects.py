@@ -116,8 +116,6 @@ class Effects:
             self._listening = services.spawn(
                 self._notify_hooks(context, self._listening, events, step.before)
             )
-        for key in self._jobs.keys() & step.state.pending if step.before.branches else ():
-            self._jobs[key].adopt()
         for effect in step.effects if is_held else ():
             is_shown = type(effect) in (CallModel, ShowTokens) and not effect.purpose
             attempt = _attempt_seq(events, last_seq) if is_shown else 0
