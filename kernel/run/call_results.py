@@ -36,7 +36,8 @@ def _told(woken: Woken, *, writes: bool) -> tuple[Outcome, str]:
     if woken.reason == "elapsed":
         return "ok", f"Slept until {until}."
     if woken.reason == "steered":
-        return "ok", f"The sleep until {until} ended early, because a new message has come."
+        way_on = "If you do not see it, finish your answer, and it comes next."
+        return "ok", f"The sleep until {until} ended early, because a new message has come. {way_on}"
     if woken.reason == "timeout":
         cause = f"timed out at {until}, waiting for the signal {wait.name!r}"
         return ("unknown", unknown_note(f"it {cause}")) if writes else ("error", f"The call {cause}.")

@@ -49,7 +49,7 @@ def _watch(step: Step, wait: OpenWait) -> None:
         return
     until_ms = ms_of(wait.listed.until)
     if wait.kind == "sleep":
-        if step.now_ms < until_ms and steering.can_steer(step):
+        if step.now_ms < until_ms and _is_steered(step, wait):
             _wake(step, wait, None)
         return
     forwarded = {each.forwarded for each in step.run.waits.open.values()}
@@ -57,6 +57,12 @@ def _watch(step: Step, wait: OpenWait) -> None:
     oldest_ms = wait.opened_ms - SIGNAL_MS
     if signal := step.state.signals.first(wait.listed.name, oldest_ms, until_ms, forwarded):
         _wake(step, wait, signal)
+
+
+def _is_steered(step: Step, sleep: OpenWait) -> bool:
+    """A prompt that cannot join the run ends only the sleep that it finds, or the model could not sleep again."""
+    later = (each for each in step.state.queue if each.accepted_ms >= sleep.opened_ms and not each.cancelled)
+    return steering.can_steer(step) or any(each.on_busy == "steer" for each in later)
 
 
 def _wake(step: Step, wait: OpenWait, signal: NamedSignal | None) -> None:

@@ -74,6 +74,10 @@ class SessionKeys:
         return self.partition.key(b"call-checkpoints", self.session)
 
     @property
+    def progress(self) -> bytes:
+        return self.partition.key(b"progress", self.session)
+
+    @property
     def delayed_times(self) -> bytes:
         return self.partition.key(b"delayed-times", self.session)
 

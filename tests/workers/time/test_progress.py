@@ -132,3 +132,11 @@ async def test_a_variants_tool_stores_nothing(serve, client, raw, namespace):
     assert "progress" not in [each.type async for each in run.stream()]
     assert stored == [[], []]
     assert await raw.keys(f"{namespace}:*:progress:*") == []
+
+
+async def test_it_goes_with_a_delete(serve, client, raw, store):
+    await serve(agent_of(plain))
+    await outcome(client, "a", "x", session="s")
+    assert await raw.exists(store.keys.of("s").progress)
+    await client.delete("s")
+    assert not await raw.exists(store.keys.of("s").progress)

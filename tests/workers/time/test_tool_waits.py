@@ -195,6 +195,21 @@ async def test_a_prompt_that_steers_ends_a_sleep(serve, client, waiter, is_deleg
     assert ("ended early, because a new message" in result.text, prompt.text) == (True, "I have answered.")
 
 
+async def test_one_that_cannot_join_the_run_ends_only_the_sleep_that_it_finds(serve, client):
+    @tool(effect="read")
+    async def nap(ctx: ToolContext):
+        await asyncio.sleep(0.005)  # Times are in milliseconds.
+        return ctx.sleep(HOUR)
+
+    await serve(Agent("a", model=FunctionModel(lambda request: call("nap")), tools=[nap]))
+    await park(client)
+
+    await client.send("a", "y", session="s", on_busy="steer", context={"page": 2})
+
+    await until_logged(client, "s", "run_waiting", 2)
+    assert [each.reason for each in await logged(client, "s", "wait_ended")] == ["steered"]
+
+
 @pytest.mark.parametrize(("sleeps", "on_busy"), [(True, "queue"), (False, "steer")])
 async def test_no_other_prompt_ends_a_wait(serve, client, waiter, sleeps, on_busy):
     await serve(waiter(sleeps=sleeps))

@@ -75,7 +75,7 @@ async def delete(store: Store, order: DeleteRequest, views: Sequence[str]) -> De
             *(partition.due(queue), partition.tenant_queue(queue), partition.format_1_outbox_lock),
             *(partition.timers, partition.delays, partition.delaying, partition.tenant_bytes),
             *(keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint),
-            *(keys.call_checkpoints, keys.delayed_times, keys.delayed_prompts),
+            *(keys.call_checkpoints, keys.progress, keys.delayed_times, keys.delayed_prompts),
             *(partition.key(kind, keys.session) for kind in _DAMAGED),
             *staged_keys(keys),
             *chain(*((partition.view(each), partition.view_parts(each)) for each in views)),

@@ -7,7 +7,7 @@ import msgspec
 from wakeline.kernel.log.commands import Prompt
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.scripts import Script
-from wakeline.store.sessions import posting
+from wakeline.store.sessions import paging, posting
 from wakeline.store.store import Store
 
 _CLAIM = Script("sessions/claim_delays")
@@ -58,5 +58,7 @@ async def runs(store: Store, keys: SessionKeys) -> list[str]:
 async def prompts(store: Store, keys: SessionKeys) -> AsyncIterator[Prompt]:
     """In the same order, one at a time, since each may be large."""
     for run in await runs(store, keys):
-        if stored := await store.link.call("HGET", keys.delayed_prompts, run):
+        async with paging.gate(store.link):
+            stored = await store.link.call("HGET", keys.delayed_prompts, run)
+        if stored:
             yield msgspec.json.decode(stored, type=Prompt)

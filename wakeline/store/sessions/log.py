@@ -277,7 +277,7 @@ def _first_commits(events: Sequence[Event], now_ms: int) -> list[Sealed]:
 async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> None:
     """Remove a finished ephemeral child, and add its usage (`sums`) to the partition's totals."""
     streams = (keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint, keys.call_checkpoints)
-    names = (keys.head, keys.partition.leases, keys.partition.gone_sums, *streams)
+    names = (keys.head, keys.partition.leases, keys.partition.gone_sums, *streams, keys.progress)
     amounts = (word for name, amount in sums.items() for word in (name, str(amount)))
     await store.link.run(_FORGET, names, (keys.name, store.topics(keys.partition), *amounts))
 

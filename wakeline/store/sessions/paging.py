@@ -5,6 +5,7 @@ since every other command on the connection waits behind them.
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
@@ -64,7 +65,7 @@ async def read(
     if is_stale:
         entries, size, left_out = await link.run(_READ, (stream,), arguments, confirm=confirm)
     if left_out and not entries:
-        async with _gate(link, left_out):
+        async with gate(link, left_out):
             entries = await link.call("XRANGE", stream, first, last, "COUNT", 1, confirm=confirm)
         return Page(entries, is_full=True)
     return Page(entries, bool(left_out) or len(entries) == count, left_out)
@@ -78,7 +79,7 @@ async def entries_of(link: Link, stream: bytes) -> AsyncIterator[Entry]:
         first = b"(" + entries[-1][0]
 
 
-def _gate(link: Link, size: int) -> asyncio.Semaphore:
+def gate(link: Link, size: float = math.inf) -> asyncio.Semaphore:
     """There are two, so that an ordinary tool result does not queue behind the largest prompts."""
     if link not in _gates:
         _gates[link] = asyncio.Semaphore(_MEDIUM_AT_ONCE), asyncio.Semaphore(1)

@@ -14,10 +14,6 @@ PROGRESS_SECONDS = 60
 """Progress outlasts its run by up to this long, for viewers that are a little behind."""
 
 
-def _progress_key(keys: SessionKeys) -> bytes:
-    return keys.partition.key(b"progress", keys.session)
-
-
 async def add_progress(
     store: Store, lease: Lease, call: str, values: Sequence[bytes], dropped: bytes
 ) -> list[bytes]:
@@ -25,7 +21,7 @@ async def add_progress(
     keys = lease.keys
     ids: list[bytes] = await store.link.run(
         _PROGRESS,
-        (_progress_key(keys), keys.partition.leases, keys.head),
+        (keys.progress, keys.partition.leases, keys.head),
         (keys.name, lease.token, store.topics(keys.partition), PROGRESS_SECONDS, call, dropped, *values),
         resend=False,
     )
@@ -38,7 +34,7 @@ async def progress(
     """Each entry's id, call and JSON. An id is `SEQ-N`, where SEQ ends the commit that the value follows."""
     is_full = True
     while is_full:
-        entries, is_full, _ = await paging.read(store.link, _progress_key(keys), f"({after}", last_seq)
+        entries, is_full, _ = await paging.read(store.link, keys.progress, f"({after}", last_seq)
         for entry_id, fields in entries:
             yield (after := entry_id.decode()), fields[1].decode(), fields[3]
 
