@@ -22,7 +22,7 @@ from wakeline.workers.agents.resolvers import Resolver
 from wakeline.workers.agents.webhook import Webhook
 from wakeline.workers.background import delays, deleting, delivery, maintenance, retention, upgrade, webhooks
 from wakeline.workers.background.app_schedules import AppSchedules
-from wakeline.workers.background.intake import forward_prompts
+from wakeline.workers.background.intake import forward_prompts, until_caught_up
 from wakeline.workers.background.schedules import Ticker
 from wakeline.workers.common.logs import log
 from wakeline.workers.metrics.worker_metrics import Metrics
@@ -40,6 +40,7 @@ from wakeline.workers.versions.catalog import Catalog
 _GRACE_SECONDS = 2
 """The longest wait for an optional step of starting or stopping."""
 _RESTART_SECONDS = 1
+_CATCH_UP_SECONDS = 1
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -138,6 +139,9 @@ async def _serving(config: Config, services: Services, catalog: Catalog, pool: P
                 await asyncio.wait_for(pool.is_listening.wait(), _GRACE_SECONDS)
             with contextlib.suppress(TimeoutError, WakelineError):
                 await asyncio.wait_for(config.metrics.pool.read(services.store), _GRACE_SECONDS)
+            # A signal or a decision that came while no worker was up must be in before its time-out fires.
+            with contextlib.suppress(TimeoutError, WakelineError):
+                await asyncio.wait_for(until_caught_up(services.store), _CATCH_UP_SECONDS)
             log.info("Worker %s serves: %s.", services.worker_id, ", ".join(catalog.own))
             pool.may_claim.set()
             yield

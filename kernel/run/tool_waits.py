@@ -60,7 +60,7 @@ def _watch(step: Step, wait: OpenWait) -> None:
 
 
 def _is_steered(step: Step, sleep: OpenWait) -> bool:
-    """A prompt that cannot join the run ends only the sleep that it finds, or the model could not sleep again."""
+    """A prompt that cannot join the run ends only the sleep that it finds, and not each later one."""
     later = (each for each in step.state.queue if each.accepted_ms >= sleep.opened_ms and not each.cancelled)
     return steering.can_steer(step) or any(each.on_busy == "steer" for each in later)
 

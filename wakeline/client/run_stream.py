@@ -76,7 +76,10 @@ class Progress(Value, frozen=True, tag="progress"):
 
 
 class StreamEvent(Value, frozen=True, tag="event"):
-    """An event of the run; one of a branch comes without its text. The last is the outcome, or a wait."""
+    """An event of the run; one of a branch comes without its text.
+
+    The last is the outcome, or else a wait and any signals that have come during it.
+    """
 
     event: Event
     cursor: str
@@ -199,10 +202,8 @@ async def unlogged_outcome(store: Store, keys: SessionKeys, prompt: str) -> RunE
     status = await tombstones.status_when_deleted(store, keys, prompt)
     if status == "ended":
         raise _deleted(keys) from None
-    reason, now = (
-        "deleted" if status else await delays.why_dropped(store, keys, prompt),
-        time_of(store.clock.now_ms()),
-    )
+    reason = "deleted" if status else await delays.why_dropped(store, keys, prompt)
+    now = time_of(store.clock.now_ms())
     if reason == "busy":
         return RunFailed(session=keys.session, at=now, run=prompt, kind=reason, message=BUSY_WHEN_DUE)
     return RunCancelled(session=keys.session, at=now, run=prompt, reason=reason) if reason else None

@@ -38,9 +38,9 @@ class Claim:
     def is_in_the_way(self) -> bool:
         return self._pool.blocks_a_waiter(self)
 
-    def reserve(self, size: int) -> Awaitable[None] | None:
+    def reserve(self, size: int, is_extra: bool = False) -> Awaitable[None] | None:
         """None if there is room. Otherwise the wait for it, which may raise Overloaded."""
-        if self.kept is not None:
+        if self.kept is not None and not is_extra:
             self.keep(self.kept)
         return None if self._pool.take(self, size) else self._pool.wait(self, size)
 

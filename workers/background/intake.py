@@ -11,11 +11,13 @@ from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import Refused, WakelineError
 from wakeline.kernel.types.failures import Failure
+from wakeline.store.inspection import reads
 from wakeline.store.keys import Partition
 from wakeline.store.scheduling import leases, tenant_usage
 from wakeline.store.sessions import forwarding
 from wakeline.store.sessions.forwarding import Item
 from wakeline.store.shared import agents, streams
+from wakeline.store.store import Store
 from wakeline.workers.background import signals
 from wakeline.workers.background.dead_letters import dead_fields_of
 from wakeline.workers.background.entries import Submission, read_entry
@@ -75,6 +77,13 @@ async def forward_prompts(services: Services) -> None:
         await reader.close()
         with contextlib.suppress(WakelineError, TimeoutError):
             await asyncio.wait_for(leases.hold_intake(store, worker, 0), _PAUSE_SECONDS)
+
+
+async def until_caught_up(store: Store) -> None:
+    """Wait until the entries that are in the stream now have left it."""
+    began = time.monotonic()
+    while await reads.oldest_prompt_seconds(store) > time.monotonic() - began:
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def _is_for_a_newer_worker(services: Services, page: Sequence[Submission]) -> bool:

@@ -101,7 +101,7 @@ class PoolGauges(Collector):
             prompts_unread=unread.entries,
             prompts_unread_age_seconds=unread.oldest_seconds,
             dead_entries_waiting=(await gauges.stream_size(store, store.keys.dead)).entries,
-            timers_overdue=await gauges.overdue_count(store, known),
+            timers_overdue=await gauges.overdue_count(store, 1, ("", *known)),
             approvals_waiting=await gauges.asking_count(store),
             deletes_unfinished=await gauges.deleting_count(store),
         )

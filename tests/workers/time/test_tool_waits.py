@@ -9,6 +9,7 @@ from tests.support.models import calling
 from tests.support.waiting import entries, logged, metric, outcome, until, until_logged
 from wakeline import Agent, Budget, Client, Hook, Limits, NotFound, Refused, ToolContext, Worker, local, tool
 from wakeline.kernel.log.commands import SIGNAL_MS, NamedSignal
+from wakeline.kernel.types.times import ms_of
 from wakeline.store.sessions import named_signals
 from wakeline.testing import FunctionModel, call
 
@@ -162,6 +163,19 @@ async def test_with_no_worker_up_it_counts_when_a_signal_was_sent(
 
     [executed] = await until_logged(client, "s", "tool_executed")
     assert executed.outcome == told
+
+
+async def test_a_signal_that_waited_in_the_stream_is_in_time_too(serve, client, raw, url, namespace, waiter):
+    async with Worker(waiter(seconds=1), url, namespace=namespace):
+        _, wait = await park(client)
+    await raw.xadd(
+        f"{namespace}:prompts", {"op": "signal", "session": "s", "name": "paid"}, id=f"{ms_of(wait.until)}-0"
+    )
+    await until(lambda: datetime.now(UTC) > wait.until)
+
+    await serve(waiter(seconds=1))
+
+    assert [each.outcome for each in await until_logged(client, "s", "tool_executed")] == ["ok"]
 
 
 @pytest.mark.parametrize("ending", ["cancel", "deadline"])

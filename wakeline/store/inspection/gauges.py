@@ -39,22 +39,15 @@ async def asking_count(store: Store) -> int:
     return sum(await asyncio.gather(*counts))
 
 
-async def overdue_count(store: Store, seconds: int) -> int:
-    """The number of sessions with a delayed prompt that should have been queued so long ago."""
-    before_ms = store.clock.now_ms() - seconds * 1000
-    counts = (store.link.call("ZCOUNT", each.delays, "-inf", before_ms) for each in store.keys.partitions)
-    return sum(await asyncio.gather(*counts))
-
-
 async def deleting_count(store: Store) -> int:
     counts = (store.link.call("ZCARD", each.deleting) for each in store.keys.partitions)
     return sum(await asyncio.gather(*counts))
 
 
-async def overdue_count(store: Store, agents: Iterable[str]) -> int:
-    """The sessions with a delayed prompt, and the schedules, that have been due for over a second."""
-    keys = [each.delays for each in store.keys.partitions] + [*map(store.keys.schedules_due, ("", *agents))]
-    counts = (store.link.call("ZCOUNT", key, "-inf", store.clock.now_ms() - 1000) for key in keys)
+async def overdue_count(store: Store, seconds: int, owners: Iterable[str] = ()) -> int:
+    """The sessions with a delayed prompt, and these owners' schedules, that have been due for so long."""
+    keys = [each.delays for each in store.keys.partitions] + [*map(store.keys.schedules_due, owners)]
+    counts = (store.link.call("ZCOUNT", key, "-inf", store.clock.now_ms() - seconds * 1000) for key in keys)
     return sum(await asyncio.gather(*counts))
 
 

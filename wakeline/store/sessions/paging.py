@@ -23,8 +23,8 @@ BYTES = 256 << 10
 _LARGE_BYTES = 2 << 20
 _MEDIUM_AT_ONCE = 4
 
-reserve_memory: ContextVar[Callable[[int], Awaitable[None] | None]] = ContextVar(
-    "reserve_memory", default=lambda size: None
+reserve_memory: ContextVar[Callable[[int, bool], Awaitable[None] | None]] = ContextVar(
+    "reserve_memory", default=lambda size, is_extra: None
 )
 """Is told the size of each page that this task reads. If there is no room yet, it returns what to await."""
 
@@ -48,10 +48,12 @@ async def read(
     *,
     confirm: bool = False,
     first_bytes: int = 0,
+    is_extra: bool = False,
 ) -> Page:
     """The bounds are those of `XRANGE`. With `confirm`, the replicas have whatever is returned.
 
     `first_bytes`, from the page before, spares Redis from measuring a large entry again.
+    `is_extra`: the reader still holds a page of the log.
     """
     arguments = (first, last, count, BYTES)
     is_large = first_bytes > BYTES
@@ -59,7 +61,7 @@ async def read(
         ([], 0, first_bytes) if is_large else await link.run(_READ, (stream,), arguments)
     )
     is_stale = bool(entries and confirm and link.replicated)
-    if (wait := reserve_memory.get()(size or left_out)) is not None:
+    if (wait := reserve_memory.get()(size or left_out, is_extra)) is not None:
         entries, is_stale = [], bool(entries)
         await wait
     if is_stale:

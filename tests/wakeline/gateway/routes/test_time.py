@@ -10,7 +10,9 @@ from tests.support.models import echo
 from tests.support.waiting import logged, until
 from tests.wakeline.gateway.http_helpers import ask, body_of, error_of, frames, limited, result_of, up_to
 from tests.wakeline.gateway.timed_agents import charge, reporter, using
-from wakeline import Agent
+from wakeline import Agent, ToolContext, tool
+from wakeline.gateway.memory import MemoryPool
+from wakeline.store.sessions.paging import reserve_memory
 
 S = "/v1/sessions/s"
 PROMPT = {"agent": "a", "text": "later"}
@@ -189,3 +191,21 @@ async def test_progress_is_a_named_frame_from_which_a_viewer_can_go_on(serve, ht
     assert (frame.json()["call"], frame.json()["value"]) == (started.call, {"rows": "1\n\nevent: x"})
     async with frames(http, path, frame.id) as found:
         assert (await up_to(found, "run_succeeded"))[-1][1]["text"] == "exported"
+
+
+async def test_a_stream_counts_progress_beside_the_page_that_it_holds(serve, client):
+    @tool
+    async def export(ctx: ToolContext):
+        ctx.progress("x" * 5000)
+        return "x" * 900_000
+
+    await serve(using(export))
+    run = await client.send("a", "go", session="s")
+    await run.result(30)
+    claim = MemoryPool(64 << 20).claim()
+    claim.kept = 0
+    reserve_memory.set(claim.reserve)
+
+    held = {each.type: claim.held async for each in run.stream()}
+
+    assert held["progress"] > 5000 and held["tool_executed"] > 900_000
