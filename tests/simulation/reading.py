@@ -39,14 +39,17 @@ def leftovers(world):
     ask = world.server.backend.ask
     keys = [key for key in ask("KEYS", "*") if any(part in key for part in _PASSING_KEYS)]
     keys = [key for key in keys if ask("XLEN", key) != 0 and not key.endswith((b"-lock", b":confirmed"))]
-    # A session that has had no run keeps its signals where they were posted.
-    keys = [
-        key for key in keys if b":signals:" not in key or ask("EXISTS", key.replace(b":signals:", b":log:"))
-    ]
+    keys = [key for key in keys if not _waits_for_a_first_agent(ask, key)]
     readers = {each.feed: 1 + len(world.projections) for each in world.keys.partitions}
     readers[world.keys.results(HOOK.name)] = 1
     keys += [stream for stream, count in readers.items() if _is_unread(world, stream, count)]
     return sorted(key.decode() for key in keys)
+
+
+def _waits_for_a_first_agent(ask, key):
+    """Until an agent has worked in a session, its signals are kept where they were posted."""
+    head = key.replace(b":signals:", b":head:")
+    return head != key and ask("EXISTS", head) and ask("HMGET", head, "agent", "due") == [None, None]
 
 
 def _is_unread(world, stream, readers):

@@ -9,7 +9,7 @@ from wakeline.kernel import decide
 from wakeline.kernel.log.commands import ChildSettled, Prompt
 from wakeline.kernel.run import approvals, delegation
 from wakeline.kernel.types.messages import Text
-from wakeline.store.sessions import commit, inbox, log
+from wakeline.store.sessions import commit, inbox, lineage, log
 from wakeline.workers.background import session_messages
 from wakeline.workers.versions.pinning import Binder
 
@@ -71,8 +71,12 @@ def a_childs_answer_is_dropped(monkeypatch):
         return (Text("Nothing."),)
 
 
-@shown_by(257)
 def children_get_no_cancel(monkeypatch):
+    async def is_ending(*_):
+        return False
+
+    # A child also looks at its parent when it is claimed.
+    monkeypatch.setattr(lineage, "is_ending", is_ending)
     monkeypatch.setitem(decide.WAIT_KINDS, "child", delegation.WAITS["child"]._replace(cancel=None))
 
 

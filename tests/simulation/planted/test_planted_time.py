@@ -39,6 +39,9 @@ def a_tick_that_is_sent_again_is_doubled(monkeypatch):
     def _(real, spec, tick):
         return real(spec, tick.replace(run=f"run_{secrets.token_hex(8)}"))
 
+    # With no head start for the worker that decided it, more ticks are sent again.
+    monkeypatch.setattr(ticks, "_SENDING_MS", 0)
+
 
 @shown_by(18)
 def missed_ticks_are_not_counted(monkeypatch):
