@@ -16,7 +16,7 @@ from wakeline.projections import custom_views, projector
 from wakeline.workers.sessions.effects import Effects
 
 
-@shown_by(12)
+@shown_by(4)
 def a_drafts_tokens_are_not_held(monkeypatch):
     @wrap(monkeypatch, Effects, "after_commit")
     def _(real, self, step, last_seq, is_held):
@@ -26,6 +26,7 @@ def a_drafts_tokens_are_not_held(monkeypatch):
                 self._show_tokens(effect.key, last_seq)
 
 
+@shown_by(4)
 def viewers_get_a_branchs_text(monkeypatch):
     monkeypatch.setattr(run_stream, "redacted", lambda event: event)
 
@@ -39,6 +40,7 @@ def a_loser_stays_in_the_conversation(monkeypatch):
         return real(state, branch, event)
 
 
+@shown_by(2)
 def a_variant_runs_write_tools(monkeypatch):
     monkeypatch.setattr(progress, "_first_with_effects", lambda lane: None)
 
@@ -56,7 +58,7 @@ def a_draft_reads_before_its_commit(monkeypatch):
     monkeypatch.setattr(progress, "_BRANCH", rows)
 
 
-@shown_by(2)
+@shown_by(12)
 def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
     @wrap(monkeypatch, variants, "_find")
     async def _(real, *arguments):
@@ -76,7 +78,7 @@ def a_shadow_is_never_discarded(monkeypatch):
             real(step, branch, *rest)
 
 
-@shown_by(0)
+@shown_by(16)
 def a_takeover_starts_routing_afresh(monkeypatch):
     real = decide._HANDLERS[inputs.TakenOver]
 
@@ -88,7 +90,7 @@ def a_takeover_starts_routing_afresh(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, inputs.TakenOver, forgetful)
 
 
-@shown_by(4)
+@shown_by(20)
 def a_fork_takes_the_whole_log(monkeypatch):
     @wrap(monkeypatch, forks, "start_of")
     def _(real, store, source, head, at):

@@ -29,7 +29,7 @@ def a_denial_counts_as_approval(monkeypatch):
         return real(store, session, decision.replace(decision="approve") if is_denial else decision, *rest)
 
 
-@shown_by(37)
+@shown_by(11)
 def a_parent_forgets_who_decided(monkeypatch):
     real = decide._HANDLERS[ChildSettled]
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
@@ -49,7 +49,7 @@ def a_session_stays_listed_as_asking(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('ZREM', asking, session)", b"")
 
 
-@shown_by(43)
+@shown_by(37)
 def a_decided_call_is_still_listed(monkeypatch):
     async def all_of_them(store, keys, calls):
         return calls
@@ -71,6 +71,7 @@ def a_childs_answer_is_dropped(monkeypatch):
         return (Text("Nothing."),)
 
 
+@shown_by(5)
 def children_get_no_cancel(monkeypatch):
     async def is_ending(*_):
         return False
@@ -86,7 +87,7 @@ def a_deploy_changes_a_runs_instructions(monkeypatch):
         return real(self, pinned.replace(instructions=self._own.instructions))
 
 
-@shown_by(5)
+@shown_by(11)
 def a_version_that_is_asked_for_is_ignored(monkeypatch):
     @wrap(monkeypatch, inbox, "accept")
     def _(real, store, session, prompt, *rest):

@@ -18,7 +18,7 @@ from wakeline.workers.background import webhook_request
 from wakeline.workers.schedules import ticks
 
 
-@shown_by(31)
+@shown_by(7)
 def a_delayed_prompt_is_early(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"redis.call('ZADD', times, at,", b"redis.call('ZADD', times, at - 50,")
 
@@ -28,7 +28,7 @@ def a_prompt_overtakes_one_that_is_due(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"return {'overdue'}", b"")
 
 
-@shown_by(8)
+@shown_by(18)
 def a_cancel_leaves_the_delayed_prompt(monkeypatch):
     edit(monkeypatch, delays._DROP, b"drop_delayed(member, run, 'cancel')", b"")
 
@@ -43,7 +43,7 @@ def a_tick_that_is_sent_again_is_doubled(monkeypatch):
     monkeypatch.setattr(ticks, "_SENDING_MS", 0)
 
 
-@shown_by(18)
+@shown_by(41)
 def missed_ticks_are_not_counted(monkeypatch):
     @wrap(monkeypatch, ticks, "decided")
     def _(real, *given, **named):
@@ -63,7 +63,7 @@ def an_early_signal_is_lost(monkeypatch):
     )
 
 
-@shown_by(10)
+@shown_by(7)
 def a_kept_signal_is_overlooked(monkeypatch):
     @wrap(monkeypatch, KeptSignals, "first")
     def _(real, self, name, oldest_ms, *rest):
@@ -75,12 +75,12 @@ def a_signal_is_never_used_up(monkeypatch):
     monkeypatch.setattr(KeptSignals, "minus", lambda self, signal: self)
 
 
-@shown_by(18)
+@shown_by(40)
 def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
-@shown_by(9)
+@shown_by(75)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None
@@ -92,6 +92,7 @@ def a_failed_post_is_forgotten(monkeypatch):
     monkeypatch.setattr(Posts, "postpone", lambda self, post, *_: self.finish(post))
 
 
+@shown_by(8)
 def each_post_has_a_new_id(monkeypatch):
     monkeypatch.setattr(webhook_request, "message_id", lambda *_: f"msg_{secrets.token_hex(8)}")
 
