@@ -53,6 +53,8 @@ def _summary_on_trial(events, branch):
             is_tried = bool(event.repair.summary)
         elif event.type == "context_compacted":
             is_tried = False
+        elif event.type == "assistant_message" and event.adopted_from:
+            is_tried = False  # A draft that is done before its commit ends the trial, and compacts nothing.
     return written if is_tried else []
 
 
