@@ -5,13 +5,14 @@ import contextlib
 import shlex
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from typing import NoReturn
 
 from wakeline.cli.act.decisions import By, who
 from wakeline.cli.arguments import prompt_options as args
 from wakeline.cli.arguments.target import WRITE_DEFAULTS, WriteTarget, checked_session
 from wakeline.cli.following.chat_input import DecisionPrompt, Keyboard, Undecided
-from wakeline.cli.following.stalls import exit_code, reporting_stalls
-from wakeline.cli.output import parked, terminal
+from wakeline.cli.following.stalls import exit_code, reporting_stalls, sleeping_run
+from wakeline.cli.output import parked, terminal, tool_waits
 from wakeline.cli.output.exit_codes import CANCELLED, FAILED, INTERRUPTED, WAITING
 from wakeline.cli.output.run_view import RunView, terminal_view
 from wakeline.client.client import new_session_id
@@ -20,6 +21,7 @@ from wakeline.client.session_handle import SessionHandle
 from wakeline.kernel.admission import checks
 from wakeline.kernel.types.errors import Refused
 from wakeline.projections.approvals import Approval
+from wakeline.projections.results import Result
 
 _CANCEL_SECONDS = 2
 
@@ -51,8 +53,9 @@ def chat(
             client = runner.run(opened.enter_async_context(target.client()))
             handle = runner.run(reader.session(session, must_exist=False))
             terminal.say(f"Session {session}" + (", continued" if runner.run(handle.exists()) else ""))
-            turns = _Turns(runner, handle, DecisionPrompt(runner, client, keyboard, who(by)), flags)
             send = partial(client.send, agent, session=session, **fields)
+            prompt = DecisionPrompt(runner, client, keyboard, who(by))
+            turns = _Turns(runner, handle, prompt, keyboard, partial(send, on_busy="steer"), flags)
             code = _talk(turns, keyboard, send, partial(client.run, session))
             if runner.run(handle.exists()):
                 back = f"To come back: wakeline chat {shlex.join([agent, '--session', session])}{flags}"
@@ -76,6 +79,8 @@ def _talk(
         if waiting := turns.waiting():
             turns.ask()
             code = turns.take(partial(find, waiting[0].run), since=waiting[0].call)
+        elif asleep := turns.sleeping():
+            code = turns.take(partial(find, asleep.run), since=asleep.waiting_for[0].call)
         for line in _prompts(keyboard):
             code = turns.take(partial(send, line)) or code
     except (Undecided, KeyboardInterrupt) as leaving:
@@ -103,10 +108,18 @@ def _prompts(keyboard: Keyboard) -> Iterator[str]:
 
 class _Turns:
     def __init__(
-        self, runner: asyncio.Runner, session: SessionHandle, prompt: DecisionPrompt, flags: str
+        self,
+        runner: asyncio.Runner,
+        session: SessionHandle,
+        prompt: DecisionPrompt,
+        keyboard: Keyboard,
+        steer: Callable[[str], Awaitable[Run]],
+        flags: str,
     ) -> None:
         self._runner, self._session, self._prompt, self._flags = runner, session, prompt, flags
+        self._keyboard, self._steer = keyboard, steer
         self._view: RunView | None = None
+        self._steering: list[Run] = []
 
     def take(self, start: Callable[[], Awaitable[Run]], since: str | None = None) -> int:
         """Show one run to its end, and ask whenever it parks."""
@@ -118,7 +131,15 @@ class _Turns:
         self._view = None
         while (code := self._runner.run(self._follow(view))) == WAITING:
             self.ask()
+        # A line that could not join the run has a run of its own.
+        self._steering = [each for each in self._steering if self._view and each.id not in self._view.joined]
+        if self._steering:
+            run = self._steering.pop(0)
+            return self.take(lambda: asyncio.sleep(0, run)) or code
         return code
+
+    def sleeping(self) -> Result | None:
+        return self._runner.run(sleeping_run(self._session))
 
     def waiting(self) -> list[Approval]:
         return self._runner.run(self._session.approvals())
@@ -131,6 +152,8 @@ class _Turns:
     def say_what_waits(self) -> None:
         if waiting := self.waiting():
             terminal.say("The run still waits. Come back to it, or decide from anywhere:", "yellow")
+        elif asleep := self.sleeping():
+            tool_waits.say_what_next(asleep, self._flags)
         for each in waiting:
             # With several, the commands must say which call they are about.
             if len(waiting) > 1:
@@ -144,7 +167,10 @@ class _Turns:
         async def show() -> int:
             shown = await opening
             async with reporting_stalls(self._session, shown.run.id, self._flags):
-                return exit_code(await shown.show())
+                result = await shown.show()
+                while result.waiting_for and len(tool_waits.of(result)) == len(result.waiting_for):
+                    result = await self._show_past(result, shown)
+                return exit_code(result)
 
         showing = asyncio.create_task(show())
         try:
@@ -158,6 +184,34 @@ class _Turns:
         finally:
             showing.cancel()
             await asyncio.gather(showing, return_exceptions=True)
+
+    async def _show_past(self, asleep: Result, view: RunView) -> Result:
+        """Follows the run through a sleep, or a wait for a signal. A line that is typed meanwhile steers."""
+        tool_waits.say(asleep, self._flags)
+        if not self._keyboard.is_typed:
+            if not tool_waits.are_short_sleeps(asleep):
+                raise Undecided
+            return await view.show()
+        only_sleeps = all(each.kind == "sleep" for each in asleep.waiting_for)
+        effect = "wakes it" if only_sleeps else "is read after the signal"
+        terminal.say(f"A message {effect}. Ctrl-C cancels the run. Ctrl-D leaves it waiting.")
+        showing, steering = tasks = asyncio.create_task(view.show()), asyncio.create_task(self._steer_on())
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return (steering if steering.done() else showing).result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _steer_on(self) -> NoReturn:
+        while line := await self._keyboard.read_meanwhile():
+            try:
+                if line.strip():
+                    self._steering.append(await self._steer(line.rstrip("\r\n")))
+            except Refused as refusal:
+                terminal.complain(str(refusal))
+        raise Undecided
 
 
 async def _cancel(session: SessionHandle, run: str, showing: asyncio.Task[int]) -> int:

@@ -9,7 +9,7 @@ from cyclopts import CycloptsError, Parameter
 from wakeline.cli.arguments import prompt_options as args
 from wakeline.cli.arguments.options import Json, Session
 from wakeline.cli.arguments.target import WRITE_DEFAULTS, WriteTarget
-from wakeline.cli.following.outcomes import follow_run
+from wakeline.cli.following.outcomes import follow_run, report_delay
 from wakeline.cli.output import terminal
 from wakeline.client.run import Run
 from wakeline.kernel.log.commands import OnBusy
@@ -28,7 +28,9 @@ def send(
     context: args.Context = None,
     on_busy: Annotated[OnBusy, Parameter(help="What to do if the session has a run.")] = "queue",
     variant: args.Variants = None,
+    at: args.At = None,
     deadline: args.Deadline = None,
+    reply_to: args.ReplyTo = None,
     tenant: args.Tenant = None,
     priority: args.Priority = None,
     timeout: args.Timeout = None,
@@ -45,7 +47,10 @@ def send(
         raise CycloptsError(
             msg=f"Each variant has its own settings, so --variant cannot go with {options.flags[0]}."
         )
+    if variants and at is not None:
+        raise CycloptsError(msg="Variants cannot be delayed, so --variant cannot go with --at.")
     keywords = options.checked()
+    keywords["at"] = _delay_from(at, timeout)
     target.resolve()  # A bad URL is reported before stdin is read.
     # Outside the event loop, where Ctrl-C can end a read of the keyboard.
     text = args.text_from(text)
@@ -57,10 +62,12 @@ def send(
                 if variants
                 else partial(client.send, on_busy=on_busy, **keywords)
             )
-            run = await submit(agent, text, session=session, key=key, **fields)
+            run = await submit(agent, text, session=session, key=key, reply_to=reply_to, **fields)
+            handle = await reader.session(run.session, must_exist=False)
+            if at is not None:
+                return await report_delay(client, handle, run, json, target.flags)
             if session is None and not json:
                 terminal.say(f"Session {run.session}")
-            handle = await reader.session(run.session, must_exist=False)
             return await follow_run(handle, run, timeout, json, target.flags)
 
     return asyncio.run(start())
@@ -73,7 +80,9 @@ async def resume(
     agent: Annotated[str | None, Parameter(help="The agent to go on as. Default: the last run's.")] = None,
     key: args.Key = None,
     context: args.Context = None,
+    at: args.At = None,
     deadline: args.Deadline = None,
+    reply_to: args.ReplyTo = None,
     tenant: args.Tenant = None,
     priority: args.Priority = None,
     timeout: args.Timeout = None,
@@ -82,16 +91,38 @@ async def resume(
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
     fields = args.prompt_fields(context, tenant, priority, deadline) | options.checked()
+    fields |= {"at": _delay_from(at, timeout), "reply_to": reply_to}
     async with target.session(session) as handle, target.client() as client:
         run = await client.resume(session, agent=agent, key=key, **fields)
+        if at is not None:
+            return await report_delay(client, handle, run, json, target.flags)
         return await follow_run(handle, run, timeout, json, target.flags)
 
 
-async def cancel(session: Session, /, *, target: WriteTarget = WRITE_DEFAULTS) -> None:
-    async with target.session(session), target.client() as client:
-        run = await client.cancel(session)
-        news = await _cancel_report(run) if run else f"Session {session!r} has no run to cancel."
-    terminal.write(terminal.stdout(), news + "\n")
+async def cancel(
+    session: Session,
+    /,
+    *,
+    run: Annotated[str | None, Parameter(help="A run that is open, queued or delayed, by its id.")] = None,
+    target: WriteTarget = WRITE_DEFAULTS,
+) -> None:
+    async with target.session(session) as handle, target.client() as client:
+        found = await client.cancel(session, run=run)
+        if not found:
+            news = f"Run {run} has ended already." if run else f"Session {session!r} has no run to cancel."
+        elif run and await handle.is_behind_another(run):
+            news = f"The cancel is stored. Run {run} is queued, and ends when its turn comes."
+        else:
+            news = await _cancel_report(found)
+        terminal.print_line(news)
+        if not run and await client.delayed(session):
+            terminal.say("Its delayed prompts stay. `wakeline delayed` lists them, and --run cancels one.")
+
+
+def _delay_from(at: str | None, timeout: float | None) -> float | str | None:
+    if at is not None and timeout:
+        raise CycloptsError(msg="With --at the command does not wait for the run. Drop --timeout.")
+    return args.time_from("--at", at, may_be_now=True)
 
 
 async def _cancel_report(cancelled: Run) -> str:

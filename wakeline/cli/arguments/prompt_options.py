@@ -14,6 +14,8 @@ from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.common import settings
 
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
 
 def _check_seconds(_: object, seconds: float | None) -> None:
     if seconds is not None and not 0 <= seconds < math.inf:
@@ -32,7 +34,15 @@ Context: TypeAlias = Annotated[
     str | None, Parameter(help="A JSON object for tools and hooks. The model does not see it.")
 ]
 Deadline: TypeAlias = Annotated[
-    str | None, Parameter(help="When the run fails if it has not ended: in seconds, or an RFC 3339 time.")
+    str | None,
+    Parameter(help="When the run fails if it has not ended: in seconds, like 2h, or an RFC 3339 time."),
+]
+At: TypeAlias = Annotated[
+    str | None,
+    Parameter(help="Hold the prompt for 90s, 2h or 7d, or until an RFC 3339 time, and return now."),
+]
+ReplyTo: TypeAlias = Annotated[
+    str | None, Parameter(help="Also post the results to the stream results:NAME, and to its webhook.")
 ]
 Tenant: TypeAlias = Annotated[
     str | None, Parameter(help="Whose prompt it is. Tenants share the workers' slots equally.")
@@ -92,7 +102,12 @@ def prompt_fields(
 ) -> dict[str, Any]:
     """The options that all prompts have, as keywords of `Client.send`."""
     given = None if context is None else object_from("--context", context, '{"user": "ada"}')
-    return {"context": given, "deadline": _deadline_from(deadline), "tenant": tenant, "priority": priority}
+    return {
+        "context": given,
+        "deadline": time_from("--deadline", deadline),
+        "tenant": tenant,
+        "priority": priority,
+    }
 
 
 def variants_from(texts: list[str] | None) -> list[JsonObject]:
@@ -108,18 +123,25 @@ def object_from(flag: str, text: str, example: str) -> JsonObject:
         ) from None
 
 
-def _deadline_from(text: str | None) -> float | str | None:
+def seconds_in(text: str) -> float:
+    """A duration like 30, 90s, 2h or 7d. Raises ValueError."""
+    unit = _UNIT_SECONDS.get(text[-1:])
+    return float(text[:-1]) * unit if unit else float(text)
+
+
+def time_from(flag: str, text: str | None, *, may_be_now: bool = False) -> float | str | None:
     # The client says what is wrong with a time.
     if text is None or ":" in text:
         return text
     try:
-        if 0 < float(text) < math.inf:
-            return float(text)
+        if 0 <= (seconds := seconds_in(text)) < math.inf and (seconds or may_be_now):
+            return seconds
     except ValueError:
         pass
     raise CycloptsError(
-        msg=f"--deadline is {checks.quoted(text)}. "
-        "Give seconds from now, like 30, or an RFC 3339 time, like 2030-01-31T09:00:00Z."
+        msg=f"{flag} is {checks.quoted(text)}. "
+        "Give seconds from now, like 30, a duration, like 90s, 2h or 7d, "
+        "or an RFC 3339 time, like 2030-01-31T09:00:00Z."
     )
 
 

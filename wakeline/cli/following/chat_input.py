@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib
 import json
+import os
 import sys
 from types import ModuleType
 
@@ -15,6 +16,8 @@ from wakeline.client.client import Client
 from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.types.errors import Refused
 from wakeline.projections.approvals import Approval
+
+_LINE_BYTES = 65536
 
 
 class Undecided(Exception):
@@ -97,6 +100,16 @@ class Keyboard:
         except (EOFError, KeyboardInterrupt):
             terminal.write(notes, "\n")
             raise
+
+    async def read_meanwhile(self) -> str:
+        """A line from the terminal, while the event loop runs. Ctrl-D gives an empty string."""
+        loop, is_ready = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(sys.stdin, is_ready.set)
+        try:
+            await is_ready.wait()
+        finally:
+            loop.remove_reader(sys.stdin)
+        return os.read(sys.stdin.fileno(), _LINE_BYTES).decode(errors="replace")
 
     def drop_unread(self) -> None:
         """Discards what was typed before a question was shown, so that it cannot answer it."""

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from wakeline.cli.output import parked, terminal
+from wakeline.cli.output import parked, terminal, tool_waits
 from wakeline.cli.output.exit_codes import CANCELLED, FAILED, WAITING
 from wakeline.client.session_handle import SessionHandle
-from wakeline.kernel.types.errors import WakelineError
+from wakeline.kernel.types.errors import NotFound, ResultTimeout, WakelineError
 from wakeline.projections.results import Result
 
 _CHECK_SECONDS = 1
@@ -40,6 +40,16 @@ async def reporting_stalls(
         yield
     finally:
         checker.cancel()
+
+
+async def sleeping_run(session: SessionHandle) -> Result | None:
+    """The session's open run, if it is parked and has a sleep or a signal to wait for."""
+    with contextlib.suppress(NotFound, ResultTimeout):
+        last = session.commits(max((await session.end()).seq - 1, 0), follow=False)
+        runs = [event.run async for commit in last for event in commit if event.run]
+        if runs and tool_waits.of(result := await session.run(runs[-1]).result(0)):
+            return result
+    return None
 
 
 async def warn_if_no_worker(session: SessionHandle, stored: str) -> bool:
@@ -98,4 +108,8 @@ class _StallReporter:
         for each in waiting:
             parked.print_call(terminal.stderr(), each)
             parked.print_commands(terminal.stderr(), each, self._flags)
+        if not waiting and (ahead := await sleeping_run(self._session)) and ahead.run != self._run:
+            terminal.say("The prompt is queued behind a run that waits.", "yellow")
+            tool_waits.say(ahead, self._flags)
+            return True
         return bool(waiting)

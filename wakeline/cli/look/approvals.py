@@ -1,20 +1,20 @@
 """The `approvals` command: the calls that wait for a person."""
 
-from itertools import chain, groupby
+from itertools import chain
 from typing import Annotated
 
-from cyclopts import CycloptsError, Parameter, validators
+from cyclopts import Parameter
 from rich.text import Text
 
 from wakeline.admin.wording import duration
 from wakeline.cli.arguments.options import Json
 from wakeline.cli.arguments.target import READ_DEFAULTS, Target
 from wakeline.cli.output import parked, terminal
-from wakeline.cli.output.paging import After, Prefix, check_ids, pages
+from wakeline.cli.output.paging import After, Prefix, SessionLimit, by_session, check_ids, pages
 from wakeline.cli.output.render import EXCERPT, use_text
 from wakeline.cli.output.table import Table
 from wakeline.cli.output.terminal import one_line
-from wakeline.client.client import Client, client_on
+from wakeline.client.client import client_on
 from wakeline.projections.approvals import Approval
 
 
@@ -25,18 +25,11 @@ async def approvals(
     ] = None,
     prefix: Prefix = None,
     after: After = None,
-    limit: Annotated[
-        int | None,
-        Parameter(validator=validators.Number(gte=1), help="Show at most this many sessions. Default: all."),
-    ] = None,
+    limit: SessionLimit = None,
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
-    if session is not None and (prefix or after or limit):
-        raise CycloptsError(
-            msg="--prefix, --after and --limit choose among sessions. Drop them, or --session."
-        )
-    check_ids(prefix, after)
+    check_ids(prefix, after, limit, "--session" if session is not None else None)
     table, kinds = Table(terminal.stdout(), "SESSION", "CALL", "KIND", "WAITED", "TOOL"), set[str]()
 
     async def show(found: list[Approval]) -> None:
@@ -58,7 +51,9 @@ async def approvals(
         else:
             such = "such " if prefix or after else ""
             async for page in pages(
-                lambda last, count: _by_session(client, prefix or "", last, count),
+                lambda last, count: by_session(
+                    client.approvals(prefix=prefix or "", after=last, limit=count)
+                ),
                 lambda calls: calls[0].session,
                 after,
                 limit,
@@ -67,11 +62,6 @@ async def approvals(
                 await show(list(chain(*page)))
     if kinds:
         _say_commands(kinds, target.flags)
-
-
-async def _by_session(client: Client, prefix: str, after: str | None, limit: int) -> list[list[Approval]]:
-    found = await client.approvals(prefix=prefix, after=after, limit=limit)
-    return [list(calls) for _, calls in groupby(found, lambda each: each.session)]
 
 
 def _cells(approval: Approval, now_ms: int, most: int | None) -> list[Text]:

@@ -3,9 +3,11 @@
 import shlex
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
+from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, TypeAlias, TypeVar
 
-from cyclopts import Parameter
+from cyclopts import CycloptsError, Parameter, validators
 
 from wakeline.cli.output import terminal
 from wakeline.kernel.admission import checks
@@ -21,12 +23,25 @@ Prefix: TypeAlias = Annotated[
 After: TypeAlias = Annotated[
     str | None, Parameter(allow_leading_hyphen=True, help="Start after the session with this id.")
 ]
+SessionLimit: TypeAlias = Annotated[
+    int | None,
+    Parameter(validator=validators.Number(gte=1), help="Show at most this many sessions. Default: all."),
+]
 
 
-def check_ids(prefix: str | None, after: str | None) -> None:
+def check_ids(
+    prefix: str | None, after: str | None, limit: int | None = None, only: str | None = None
+) -> None:
+    """`only` is the argument that names one session, if that was given."""
+    if only and (prefix or after or limit):
+        raise CycloptsError(msg=f"--prefix, --after and --limit choose among sessions. Drop them, or {only}.")
     for flag, text in (("--prefix", prefix), ("--after", after)):
         if text:
             checks.check_name(flag, text, settings.limits_from(None).max_session_id_bytes)
+
+
+async def by_session(found: Awaitable[list[Row]]) -> list[list[Row]]:
+    return [list(rows) for _, rows in groupby(await found, attrgetter("session"))]
 
 
 async def pages(

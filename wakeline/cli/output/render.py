@@ -1,6 +1,7 @@
 """Formats events, tool calls and decisions as single lines of text."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 import msgspec
 from rich.text import Text
@@ -30,6 +31,8 @@ _TYPE_STYLES = {
     "hook_acted": "magenta",
     "approval_requested": "yellow",
     "approval_decided": "bold yellow",
+    "wait_started": "yellow",
+    "signal_received": "bold blue",
     "handed_off": "bold magenta",
     "child_started": "cyan",
     "child_ended": "cyan",
@@ -55,6 +58,13 @@ _DECISIONS = {
     "answer": "answered",
     "expired": "denied, as nobody decided in time",
     "withdrawn": "withdrawn, as its run ended first",
+}
+_WAKES = {
+    "signal": "got its signal",
+    "elapsed": "has slept",
+    "timeout": "got no signal in time",
+    "steered": "was woken by a prompt",
+    "withdrawn": "waits no more, as its run ended first",
 }
 
 
@@ -100,6 +110,22 @@ def json_text(value: object) -> str:
 
 def time_text(ms: int) -> str:
     return f"{ms} ms" if ms < 1000 else f"{ms / 1000:.1f} s"
+
+
+def local_time(time: datetime | None) -> str:
+    try:
+        return f"{time.astimezone():%Y-%m-%d %H:%M:%S}" if time else "-"
+    except (OverflowError, ValueError):  # A tool may sleep until `datetime.max`.
+        return f"{time:%Y-%m-%d %H:%M:%S}Z"
+
+
+def wait_text(wait: ev.Wait) -> str:
+    does = "sleeps" if wait.kind == "sleep" else f"waits for the signal {wait.name!r}"
+    return one_line(f"{wait.tool} {does} until {local_time(wait.until)}")
+
+
+def wake_text(event: ev.WaitEnded) -> str:
+    return f"{event.tool} {_WAKES.get(event.reason, event.reason)}"
 
 
 def tokens_text(usage: Usage) -> str:
@@ -227,6 +253,19 @@ def _team_event(event: ev.Event) -> str:
             return f"the remote task may still run: {one_line(event.error, EXCERPT)}"
         case ev.RemoteCancelled():
             return "the remote task was told to stop"
+    return _wait_event(event)
+
+
+def _wait_event(event: ev.Event) -> str:
+    match event:
+        case ev.WaitStarted():
+            return f"{event.call}{f', from {event.child}' if event.child else ''}, {wait_text(event.wait)}"
+        case ev.WaitForwarded():
+            return f"{event.call}, its delegate is told of {event.signal or 'a prompt that steers'}"
+        case ev.WaitEnded():
+            return f"{event.call}, {wake_text(event)}" + (f" ({event.signal})" if event.signal else "")
+        case ev.SignalReceived():
+            return f"{event.name!r} ({event.id}): {one_line(json_text(event.data), EXCERPT)}"
     return ""
 
 

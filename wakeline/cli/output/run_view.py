@@ -6,10 +6,19 @@ from rich.console import Console
 from rich.text import Text
 
 from wakeline.admin.wording import counted
-from wakeline.cli.output.render import EXCERPT, OUTCOME_STYLES, call_text, decision_text, details, use_text
+from wakeline.cli.output.render import (
+    EXCERPT,
+    OUTCOME_STYLES,
+    call_text,
+    decision_text,
+    details,
+    use_text,
+    wake_text,
+)
 from wakeline.cli.output.terminal import is_terminal, one_line, sanitized, stderr, stdout, write
+from wakeline.cli.output.tool_progress import ToolProgress
 from wakeline.client.run import Run
-from wakeline.client.run_stream import Delta, Item, Reset, StreamEvent
+from wakeline.client.run_stream import Delta, Item, Progress, Reset, StreamEvent
 from wakeline.kernel.log import events as ev
 from wakeline.kernel.types.messages import ToolUse
 from wakeline.projections.results import Result, result_of
@@ -29,7 +38,7 @@ class RunView:
     Args:
         answer: Where the words of replies go, if not to `notes`.
         live: If false, no token is shown as it comes, and `answer` gets only a run's final answer.
-        since: A committed branch or a decided call. What came before that is left out.
+        since: A committed branch or a call whose wait has ended. What came before that is left out.
     """
 
     def __init__(
@@ -41,7 +50,7 @@ class RunView:
         live: bool = True,
         since: str | None = None,
     ) -> None:
-        self.run = run
+        self.run, self.joined, self._progress = run, set[str | None](), ToolProgress(notes)
         self._notes, self._answer, self._live, self._since = notes, answer or notes, live, since
         self._cursor: str | None = None
         # The console and kind of the tokens whose line is not ended yet.
@@ -59,6 +68,7 @@ class RunView:
             async with contextlib.aclosing(self.run.stream(self._cursor)) as items:
                 async for item in items:
                     event, self._cursor = item.event if isinstance(item, StreamEvent) else None, item.cursor
+                    self._progress.see(event)
                     if self._since is None or _is_start(event, self._since):
                         self._since = None
                         self._see(item)
@@ -74,6 +84,10 @@ class RunView:
             self._tokens(item.kind, item.text)
         elif isinstance(item, Reset):
             self._has_voided, self._words = self._live and bool(self._words), ""
+        elif isinstance(item, Progress):
+            if self._open:
+                self._end_line()
+            self._progress.show(item)
         elif item.event.branch:
             self._branch_event(item.event)
         elif isinstance(item.event, ev.RunEnded):
@@ -82,6 +96,7 @@ class RunView:
             self._event(item.event)
 
     def _end_line(self) -> None:
+        self._progress.erase()
         line, self._open = self._open, None
         if line:
             write(line[0], "\n")
@@ -140,6 +155,7 @@ class RunView:
             case ev.ImageWithheld():
                 self._note(f"! {details(event)}", "yellow")
             case ev.UserMessage() if event.correction or event.prompt:
+                self.joined.add(event.prompt)
                 self._set_words_aside()
                 self._note(f"+ {details(event)}", "blue")
             case ev.UserMessage() if event.step:
@@ -169,6 +185,8 @@ class RunView:
             case ev.ApprovalRequested() if event.child:
                 # The run's own calls have had their line.
                 self._note(f"→ {use_text(event.tool, event.arguments, EXCERPT)}, by a delegate", "cyan")
+            case ev.WaitEnded() if event.reason != "withdrawn":
+                self._note(f"· {wake_text(event)}", "dim")
             case ev.ApprovalDecided():
                 decided = decision_text(event.decision, event.by, event.arguments, event.reason)
                 if event.decision in ("approve", "answer"):
@@ -214,6 +232,6 @@ def terminal_view(run: Run, since: str | None) -> RunView:
 
 
 def _is_start(event: ev.Event | None, since: str) -> bool:
-    if type(event) is ev.ApprovalDecided:
+    if isinstance(event, ev.ApprovalDecided | ev.WaitEnded):
         return event.call == since
     return isinstance(event, ev.RunEnded) or (type(event) is ev.BranchCommitted and event.branch == since)

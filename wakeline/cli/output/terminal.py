@@ -57,6 +57,10 @@ def write(console: Console, text: str, style: str = "") -> None:
     console.print(Segments([Segment(sanitized(text), console.get_style(style or "none"))]), end="")
 
 
+def print_line(text: str) -> None:
+    write(stdout(), one_line(text) + "\n")
+
+
 def print_hanging(console: Console, lead: Text, body: Text, rail: str = "") -> None:
     """One line. On a terminal that is too narrow for it, the body wraps under its own start.
 
