@@ -6,7 +6,7 @@ groups:
       - record: namespace:wakeline_slots_wanted:sum
         expr: |
           sum by (namespace) (max by (namespace, agent) (wakeline_backlog_sessions - wakeline_stranded_sessions))
-          + max by (namespace) (wakeline_prompts_unread)
+          + max by (namespace) (wakeline_prompts_unread + wakeline_timers_overdue)
           + (sum by (namespace) (wakeline_sessions_held) or 0 * max by (namespace) (wakeline_prompts_unread))
 
   - name: wakeline-waiting
@@ -53,7 +53,52 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The dead stream holds {{ $value }} entries."
-          action: Run `wakeline dead`. Mend the publisher, send the entries again, and remove them with XDEL.
+          action: Run `wakeline dead`. For a webhook's, mend the receiver and run `wakeline resend`. For others, mend the publisher, send them again, and remove them with XDEL.
+
+  - name: wakeline-time
+    rules:
+      # A count, since a pool may fire too few timers for a quantile.
+      - record: instance:wakeline_timers_late:total
+        expr: wakeline_timer_lateness_seconds_count - ignoring (le) wakeline_timer_lateness_seconds_bucket{le=~"60(.0)?"}
+
+      - alert: WakelineTimersLate
+        # After downtime a worker counts these before its first scrape, where increase() would not see them.
+        expr: |
+          sum by (namespace, kind) (
+            increase(instance:wakeline_timers_late:total[15m]) > 0
+            or (instance:wakeline_timers_late:total > 0 unless instance:wakeline_timers_late:total offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Timers of the kind {{ $labels.kind }} have fired over a minute late."
+          action: Check that a worker is always up. A sleep also needs a free slot, so look at the backlog.
+
+      - alert: WakelineTimersOverdue
+        expr: max by (namespace) (wakeline_timers_overdue) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} schedules and delayed prompts are due, and no worker fires them."
+          action: Start a worker. Run `wakeline schedules`, and remove any whose agent is gone for good.
+
+      - alert: WakelineTicksMissed
+        expr: |
+          sum by (namespace, schedule, outcome) (
+            increase(wakeline_schedule_ticks_total{outcome=~"missed|refused"}[15m]) > 0
+            or (wakeline_schedule_ticks_total{outcome=~"missed|refused"} > 0 unless wakeline_schedule_ticks_total offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "A tick of the schedule {{ $labels.schedule }} was {{ $labels.outcome }}."
+          action: Run `wakeline schedules`. Keep a worker up, or raise `catch_up`. `wakeline schedules fire` makes up for the tick.
+
+      - alert: WakelineWebhookFailing
+        expr: max by (namespace, webhook) (wakeline_webhook_oldest_age_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} has not delivered a result for {{ $value | humanizeDuration }}."
+          action: Look in the workers' logs for "will try a result again", and mend the receiver. After a day, results go to the dead entries.
 
   - name: wakeline-runs
     rules:

@@ -9,6 +9,7 @@ from tests.support.models import calling
 from tests.support.waiting import entries, logged, metric, outcome, until, until_logged
 from wakeline import Agent, Budget, Client, Hook, Limits, NotFound, Refused, ToolContext, Worker, local, tool
 from wakeline.kernel.log.commands import SIGNAL_MS, NamedSignal
+from wakeline.kernel.types.times import ms_of
 from wakeline.store.sessions import named_signals
 from wakeline.testing import FunctionModel, call
 
@@ -164,6 +165,19 @@ async def test_with_no_worker_up_it_counts_when_a_signal_was_sent(
     assert executed.outcome == told
 
 
+async def test_a_signal_that_waited_in_the_stream_is_in_time_too(serve, client, raw, url, namespace, waiter):
+    async with Worker(waiter(seconds=1), url, namespace=namespace):
+        _, wait = await park(client)
+    await raw.xadd(
+        f"{namespace}:prompts", {"op": "signal", "session": "s", "name": "paid"}, id=f"{ms_of(wait.until)}-0"
+    )
+    await until(lambda: datetime.now(UTC) > wait.until)
+
+    await serve(waiter(seconds=1))
+
+    assert [each.outcome for each in await until_logged(client, "s", "tool_executed")] == ["ok"]
+
+
 @pytest.mark.parametrize("ending", ["cancel", "deadline"])
 @pytest.mark.parametrize(("effect", "told"), [("write", "unknown"), ("read", "error")])
 async def test_a_run_that_ends_first_answers_the_call(serve, client, waiter, ending, effect, told):
@@ -193,6 +207,21 @@ async def test_a_prompt_that_steers_ends_a_sleep(serve, client, waiter, is_deleg
     assert (await steered.result(30)).run == run.id
     *_, result, prompt, _ = await client.transcript("s")
     assert ("ended early, because a new message" in result.text, prompt.text) == (True, "I have answered.")
+
+
+async def test_one_that_cannot_join_the_run_ends_only_the_sleep_that_it_finds(serve, client):
+    @tool(effect="read")
+    async def nap(ctx: ToolContext):
+        await asyncio.sleep(0.005)  # Times are in milliseconds.
+        return ctx.sleep(HOUR)
+
+    await serve(Agent("a", model=FunctionModel(lambda request: call("nap")), tools=[nap]))
+    await park(client)
+
+    await client.send("a", "y", session="s", on_busy="steer", context={"page": 2})
+
+    await until_logged(client, "s", "run_waiting", 2)
+    assert [each.reason for each in await logged(client, "s", "wait_ended")] == ["steered"]
 
 
 @pytest.mark.parametrize(("sleeps", "on_busy"), [(True, "queue"), (False, "steer")])

@@ -1,6 +1,7 @@
 """Readings for the pool-wide gauges. Their cost does not grow with the number of sessions or entries."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from wakeline.store.connection import server
@@ -40,6 +41,13 @@ async def asking_count(store: Store) -> int:
 
 async def deleting_count(store: Store) -> int:
     counts = (store.link.call("ZCARD", each.deleting) for each in store.keys.partitions)
+    return sum(await asyncio.gather(*counts))
+
+
+async def overdue_count(store: Store, seconds: int, owners: Iterable[str] = ()) -> int:
+    """The sessions with a delayed prompt, and these owners' schedules, that have been due for so long."""
+    keys = [each.delays for each in store.keys.partitions] + [*map(store.keys.schedules_due, owners)]
+    counts = (store.link.call("ZCOUNT", key, "-inf", store.clock.now_ms() - seconds * 1000) for key in keys)
     return sum(await asyncio.gather(*counts))
 
 

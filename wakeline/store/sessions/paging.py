@@ -5,6 +5,7 @@ since every other command on the connection waits behind them.
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
@@ -22,8 +23,8 @@ BYTES = 256 << 10
 _LARGE_BYTES = 2 << 20
 _MEDIUM_AT_ONCE = 4
 
-reserve_memory: ContextVar[Callable[[int], Awaitable[None] | None]] = ContextVar(
-    "reserve_memory", default=lambda size: None
+reserve_memory: ContextVar[Callable[[int, bool], Awaitable[None] | None]] = ContextVar(
+    "reserve_memory", default=lambda size, is_extra: None
 )
 """Is told the size of each page that this task reads. If there is no room yet, it returns what to await."""
 
@@ -47,10 +48,12 @@ async def read(
     *,
     confirm: bool = False,
     first_bytes: int = 0,
+    is_extra: bool = False,
 ) -> Page:
     """The bounds are those of `XRANGE`. With `confirm`, the replicas have whatever is returned.
 
     `first_bytes`, from the page before, spares Redis from measuring a large entry again.
+    `is_extra`: the reader still holds a page of the log.
     """
     arguments = (first, last, count, BYTES)
     is_large = first_bytes > BYTES
@@ -58,13 +61,13 @@ async def read(
         ([], 0, first_bytes) if is_large else await link.run(_READ, (stream,), arguments)
     )
     is_stale = bool(entries and confirm and link.replicated)
-    if (wait := reserve_memory.get()(size or left_out)) is not None:
+    if (wait := reserve_memory.get()(size or left_out, is_extra)) is not None:
         entries, is_stale = [], bool(entries)
         await wait
     if is_stale:
         entries, size, left_out = await link.run(_READ, (stream,), arguments, confirm=confirm)
     if left_out and not entries:
-        async with _gate(link, left_out):
+        async with gate(link, left_out):
             entries = await link.call("XRANGE", stream, first, last, "COUNT", 1, confirm=confirm)
         return Page(entries, is_full=True)
     return Page(entries, bool(left_out) or len(entries) == count, left_out)
@@ -78,7 +81,7 @@ async def entries_of(link: Link, stream: bytes) -> AsyncIterator[Entry]:
         first = b"(" + entries[-1][0]
 
 
-def _gate(link: Link, size: int) -> asyncio.Semaphore:
+def gate(link: Link, size: float = math.inf) -> asyncio.Semaphore:
     """There are two, so that an ordinary tool result does not queue behind the largest prompts."""
     if link not in _gates:
         _gates[link] = asyncio.Semaphore(_MEDIUM_AT_ONCE), asyncio.Semaphore(1)
