@@ -221,7 +221,7 @@ async def _cancel(session: SessionHandle, run: str, showing: asyncio.Task[int]) 
         if (code := await asyncio.wait_for(showing, _CANCEL_SECONDS)) != WAITING:
             return code
     if await session.is_behind_another(run):
-        terminal.say("The prompt is queued behind another run, and cannot be taken back.", "yellow")
+        terminal.say("The prompt is queued behind another run, and ends when its turn comes.", "yellow")
     else:
         terminal.say("The cancel is stored. The run ends as soon as a worker sees it.", "yellow")
     return CANCELLED
