@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from wakeline.client import call_decisions, forks, tool_schemas
+from wakeline.client import call_decisions, forks
 from wakeline.client.connection import Connection
 from wakeline.client.run import Run
 from wakeline.client.schedules import ScheduleCalls
@@ -35,6 +35,7 @@ from wakeline.store.store import CredentialProvider, Store
 from wakeline.workers.background import deleting
 from wakeline.workers.background.entries import new_run_id
 from wakeline.workers.common import settings
+from wakeline.workers.tools.client_tools import check_schemas
 
 if TYPE_CHECKING:
     from wakeline.workers.agents.agent import Agent
@@ -406,7 +407,7 @@ class Client(ScheduleCalls):
         }
         prompt = checks.admit(new_run_id(), name, blocks, self._limits, **fields)
         if prompt.wishes.client_tools:
-            tool_schemas.check(prompt.wishes.client_tools)
+            check_schemas(prompt.wishes.client_tools)
         if session is None:
             session = checks.derived_session(prompt.agent, "", prompt.key) if prompt.key else new_session_id()
         checks.check_session(session, self._limits)

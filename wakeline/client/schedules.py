@@ -5,7 +5,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from wakeline.client import tool_schemas
 from wakeline.client.connection import Connection
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.times import time_of
@@ -49,7 +48,6 @@ class ScheduleCalls:
                 "`schedule` takes a Schedule, like Schedule(name, cron=..., agent=..., text=...)."
             )
         store, spec = await self._connection.store(), spec_of(schedule, self._connection.limits)
-        tool_schemas.check(spec.prompt.wishes.client_tools)
         await store.require_format(2, "A schedule")
         await store.sync_clock()
         while True:

@@ -19,8 +19,8 @@ from wakeline.kernel.types.messages import Content, JsonObject
 from wakeline.kernel.types.times import duration_ms
 from wakeline.workers.agents.validation import first_duplicate
 from wakeline.workers.common import settings
-from wakeline.workers.models.wire.tool_schemas import is_valid
 from wakeline.workers.schedules.cron import Cron
+from wakeline.workers.tools.client_tools import check_schemas
 
 if TYPE_CHECKING:
     from wakeline.workers.agents.agent import Agent
@@ -90,9 +90,7 @@ def spec_of(given: Schedule, limits: Limits) -> ScheduleSpec:
     options = options_of(
         limits, given.version, given.resolver, given.overrides, given.client_tools, (), given.budget
     )
-    for tool in options.client_tools:
-        if tool.parameters.get("type", "object") != "object" or not is_valid(tool.parameters):
-            raise invalid(f"The `parameters` of client tool `{tool.name}` must be an object's JSON Schema.")
+    check_schemas(options.client_tools)
     prompt = checks.admit(
         "",
         given.agent if isinstance(given.agent, str) else getattr(given.agent, "name", ""),

@@ -43,8 +43,10 @@ def test_retention_frees_no_session_before_it_wakes():
     assert [judge([growing, each], 5 * MIB).status for each in (idle, asleep)] == ["ok", "warning"]
 
 
-async def test_an_overdue_prompt_is_a_warning(cli, client):
-    await client.send("a", "x", at=datetime(2020, 1, 1, tzinfo=UTC))
+async def test_an_overdue_prompt_is_a_warning(cli, client, raw, namespace):
+    await client.send("a", "x", session="s", at=datetime(2020, 1, 1, tzinfo=UTC))
+    assert "delayed" not in await checks(cli)
+    await raw.zincrby(Keys(namespace, 16).of("s").partition.delays, -60_000, "s")
 
     found = (await checks(cli))["delayed"]
 

@@ -161,7 +161,6 @@ async def _delayed(store: Store) -> list[Check]:
 async def _dead(store: Store) -> list[Check]:
     if count := await streams.dead_count(store):
         message = f"{counted(count, 'entry', 'entries')} in the dead stream."
-        return [
-            Check("dead", "warning", message, "`wakeline dead` shows why. Mend them and send them again.")
-        ]
+        advice = "`wakeline dead` shows why. Mend them and send them again."
+        return [Check("dead", "warning", message, f"{advice} `wakeline resend` sends a webhook's.")]
     return [Check("dead", "ok", "The dead stream is empty.")]

@@ -119,7 +119,8 @@ async def _print_calls(session: SessionHandle, json: bool, flags: str) -> None:
 def _next_commands(run: Run, flags: str) -> str:
     name = shlex.quote(run.session)
     return (
-        f"\nTo watch it: wakeline events {name} --follow{flags}\nTo end it:   wakeline cancel {name}{flags}"
+        f"\nTo watch it: wakeline events {name} --follow{flags}"
+        f"\nTo end it:   wakeline cancel {name} --run {run.id}{flags}"
     )
 
 

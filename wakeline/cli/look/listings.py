@@ -63,6 +63,7 @@ async def sessions(
                 some_wait = some_wait or any(row.status == "waiting" for row in page)
     if some_wait:
         terminal.say("`wakeline approvals` lists the calls that wait, and `wakeline branches` the variants.")
+        terminal.say("`wakeline events SESSION` shows a sleep, or a wait for a signal.")
 
 
 async def events(

@@ -25,7 +25,6 @@ from wakeline.workers.schedules.schedule import Schedule
 Name: TypeAlias = Annotated[str, Parameter(help="The schedule's name.")]
 
 _TITLES = ("NAME", "AGENT", "CRON", "ZONE", "NEXT", "FIRED", "MISSED", "SKIPPED", "LAST", "SESSION")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 schedules = App(name="schedules", version_flags=())
 
@@ -86,7 +85,7 @@ async def remove(name: Name, /, *, target: WriteTarget = WRITE_DEFAULTS) -> None
     await _check(target, name)
     async with target.client() as client:
         await client.unschedule(name)
-    _print(f"Schedule {name!r} is removed.")
+    terminal.print_line(f"Schedule {name!r} is removed.")
 
 
 @schedules.command(help="Stop a schedule's ticks until it is resumed.")
@@ -111,7 +110,7 @@ async def fire(name: Name, /, *, json: Json = False, target: WriteTarget = WRITE
     if json:
         terminal.print_json({"session": run.session, "run": run.id})
     else:
-        _print(f"Run {run.id} is queued in session {run.session}.")
+        terminal.print_line(f"Run {run.id} is queued in session {run.session}.")
 
 
 async def _check(target: Target, name: str) -> None:
@@ -122,7 +121,7 @@ async def _check(target: Target, name: str) -> None:
 
 def _seconds(flag: str, text: str) -> float:
     try:
-        return float(text[:-1]) * _UNIT_SECONDS[text[-1]] if text[-1:] in _UNIT_SECONDS else float(text)
+        return args.seconds_in(text)
     except ValueError:
         raise CycloptsError(msg=f"{flag} is {quoted(text)}. Give a duration, like 90s, 2h or 7d.") from None
 
@@ -131,11 +130,7 @@ def _report(row: ScheduleInfo, json: bool) -> None:
     if json:
         return terminal.print_json(row)
     news = f"next fires at {_shown(row.next, row)} {row.timezone}" if row.next else "is paused"
-    return _print(f"Schedule {row.name!r} {news}.")
-
-
-def _print(line: str) -> None:
-    terminal.write(terminal.stdout(), one_line(line) + "\n")
+    return terminal.print_line(f"Schedule {row.name!r} {news}.")
 
 
 def _cells(row: ScheduleInfo) -> list[Text]:

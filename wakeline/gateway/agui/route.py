@@ -11,7 +11,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.response import Stream
 
 from wakeline.admin import pool
-from wakeline.client import run_stream, tool_schemas
+from wakeline.client import run_stream
 from wakeline.client.call_decisions import decisions_from
 from wakeline.client.metered_client import post_decision
 from wakeline.gateway.agui.follower import Follower, thread_of
@@ -30,6 +30,7 @@ from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.messages import Content, JsonObject, Message
+from wakeline.workers.tools.client_tools import check_schemas
 
 
 async def _guard(request: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
@@ -138,7 +139,7 @@ class _Intake:
                 "A limited token cannot supply a history. Send only the new message, "
                 "or create the session with the full token first."
             )
-        tool_schemas.check(options_of(limits, None, None, None, self.request.client_tools(), ()).client_tools)
+        check_schemas(options_of(limits, None, None, None, self.request.client_tools(), ()).client_tools)
         try:
             await self.gateway.client.create(self.session, history=history)
         except Refused as refused:

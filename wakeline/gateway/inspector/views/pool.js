@@ -120,7 +120,7 @@ function figures({ agents, prompts_unread, prompts_unread_age_seconds, dead_entr
     { name: "Workers", value: workers.length, note: `on ${counted(hosts, "host")}`, isBad: !workers.length },
     waits("Sessions due", due, longest),
     waits("Unread prompts", prompts_unread, prompts_unread_age_seconds),
-    { name: "Dead entries", value: dead_entries, note: "refused from the stream", isBad: dead_entries > 0 },
+    { name: "Dead entries", value: dead_entries, note: "refused or undelivered", isBad: dead_entries > 0 },
   ];
 }
 

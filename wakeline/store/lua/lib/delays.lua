@@ -6,9 +6,10 @@ local function select_delays(first_key)
   delays, delaying, times, prompts = unpack(KEYS, first_key, first_key + 3)
 end
 
+-- One whose time had passed when it was accepted is due, and late, only from then.
 local function first_delayed()
   local member, at = unpack(redis.call('ZRANGE', times, 0, 0, 'WITHSCORES'))
-  return member, tonumber(at)
+  if member then return member, math.max(tonumber(at), math.min(tonumber(string.match(member, '^%d+')), now_ms())) end
 end
 
 local function note_earliest()

@@ -3,7 +3,8 @@
 select_command(8, 3)
 select_delays(15)
 write_even_if_full(leases)
-local now, member, at = now_ms(), first_delayed()
+local member, at = first_delayed()
+local now = now_ms()
 if not member or at > now then
   note_earliest()
   return {'none'}
@@ -19,4 +20,5 @@ if busy and on_busy == 'reject' then
 else
   enqueue(run, take_delayed(member, run), on_busy, place, due, busy, now, {})
 end
-return {'queued', now - at, (select(2, first_delayed()) or math.huge) <= now and 1 or 0}
+local has_more, next_at = first_delayed()
+return {'queued', now - at, has_more and next_at <= now_ms() and 1 or 0}

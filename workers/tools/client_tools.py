@@ -13,7 +13,7 @@ from wakeline.workers.models.wire.tool_schemas import is_valid
 MAX_VALUES = 5000
 
 
-def check(tools: Sequence[ToolSpec]) -> None:
+def check_schemas(tools: Sequence[ToolSpec]) -> None:
     values = (value for tool in tools for value in _written_out(tool))
     if sum(1 for _ in islice(values, MAX_VALUES + 1)) > MAX_VALUES:
         raise Refused(
