@@ -112,14 +112,18 @@ async def watch(world, run, sent):
 
     if world.random.random() < 0.5:
         await persist(follow)
-        # A parked run still logs the signals that it keeps.
-        while items[-1].type in ("run_waiting", "signal_received"):
+        # A parked run still logs its shadow's events, and the signals that it keeps.
+        while items[-1].type in ("run_waiting", "signal_received") or _is_of_a_branch(items[-1]):
             await persist(follow)
         sent.items = items
     while (result := await persist(run.result)).status == "waiting":
         sent.waits.append(result)
         await asyncio.sleep(0.3)
     sent.result = result
+
+
+def _is_of_a_branch(item):
+    return hasattr(item, "event") and item.event.branch is not None
 
 
 class _Closing:
