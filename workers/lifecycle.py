@@ -162,7 +162,7 @@ def _loops(config: Config) -> dict[str, Callable[[Services], Awaitable[None]]]:
         "Measuring": maintenance.refresh_gauges,
         "Keeping limits": lambda services: services.accounts.watch(),
         "Watching models": lambda services: services.health.watch(),
-        "Queueing delayed prompts": delays.queue_when_due,
+        "Queueing delayed prompts": partial(delays.queue_when_due, config.agents[0].name),
     }
     if config.intake:
         loops["Intake"] = forward_prompts

@@ -18,7 +18,7 @@ from wakeline.gateway.settings import Settings
 from wakeline.gateway.state import GatewayState
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.failures import FailureKind
-from wakeline.store.sessions.outbox import Address
+from wakeline.store.sessions.outbox import Address, DeletedOutcome, OutboxEntry
 from wakeline.store.shared import results
 from wakeline.store.shared import streams as outside
 from wakeline.workers.background import dead_letters, delivery, entries
@@ -140,14 +140,15 @@ def streams():
         for op, fields in entries._FIELDS.items()
     }
     failure, services = Failure("runtime", "No."), mock.Mock()
-    full = {"output": 1, "artifacts": (Artifact(),), "waiting_for": (Wait("approval", "c"),)}
+    full = {"output": 1, "artifacts": (Artifact(),), "waiting_for": (Wait("signal", "c", name="n"),)}
+    deleted = OutboxEntry(b"1-0", "s", [], DeletedOutcome(), b"")
     result = Result(session="s", run="r", status="failed", text="", failure=failure, **full)
     with (
         mock.patch.object(results, "post") as post,
         mock.patch.object(outside, "post_dead") as post_dead_entry,
         mock.patch.object(dead_letters, "log"),
     ):
-        asyncio.run(delivery._post(services, Address("1-0", "", "k"), result, is_deleted=True))
+        asyncio.run(delivery._post(services, Address("1-0", "", "k"), result, deleted))
         asyncio.run(dead_letters.post_dead_entry(services, "s", "1-0", failure, b"{}"))
     posted = post.call_args.args[2]
     return facts | {

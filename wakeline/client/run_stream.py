@@ -76,10 +76,7 @@ class Progress(Value, frozen=True, tag="progress"):
 
 
 class StreamEvent(Value, frozen=True, tag="event"):
-    """An event of the run; one of a branch comes without its text.
-
-    The last is the outcome, or else a wait and any signals that have come during it.
-    """
+    """An event of the run; a branch's comes without its text. The last is the outcome, unless it waits."""
 
     event: Event
     cursor: str

@@ -14,7 +14,7 @@ from wakeline.workers.schedules import changes, ticks
 from wakeline.workers.schedules.schedule import Schedule, spec_of
 
 
-class ScheduleInfo(Struct, frozen=True):
+class ScheduleInfo(Struct, frozen=True, kw_only=True):
     """A stored schedule. `last`, `session` and `run` are those of the last tick that fired."""
 
     name: str
@@ -83,7 +83,7 @@ class ScheduleCalls:
 
 def info_of(record: Record) -> ScheduleInfo:
     if (state := record.state) is None:
-        return ScheduleInfo(record.name, "damaged")
+        return ScheduleInfo(name=record.name, status="damaged")
     spec, last = state.spec, state.last
     return ScheduleInfo(
         name=record.name,

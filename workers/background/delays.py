@@ -17,17 +17,17 @@ _AT_ONCE = 64
 _POLL_SECONDS = 5
 
 
-async def queue_when_due(services: Services) -> None:
-    await watch_partitions(services.store, "delays", partial(_watch, services))
+async def queue_when_due(likely_agent: str, services: Services) -> None:
+    await watch_partitions(services.store, "delays", partial(_watch, services, likely_agent))
 
 
-async def _watch(services: Services, partition: Partition, wakeup: Wakeup) -> None:
+async def _watch(services: Services, likely_agent: str, partition: Partition, wakeup: Wakeup) -> None:
     damaged: set[str] = set()
     lateness = services.metrics.timer_lateness_seconds.labels("prompt")
 
     async def queue(session: str) -> None:
         try:
-            for late_ms in await delays.queue_due(services.store, session):
+            for late_ms in await delays.queue_due(services.store, session, likely_agent):
                 lateness.observe(late_ms / 1000)
         except CommandError as error:
             if session not in damaged:

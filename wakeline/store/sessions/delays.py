@@ -22,9 +22,12 @@ async def claim_due(store: Store, partition: Partition, count: int) -> tuple[lis
     return [each.decode() for each in sessions], None if wait_ms < 0 else wait_ms / 1000
 
 
-async def queue_due(store: Store, session: str) -> list[int]:
-    """Queue the session's prompts whose time has come. Returns how many milliseconds late each is."""
-    keys, agent, late_ms = posting.delay_keys(store.keys.of(session)), "", list[int]()
+async def queue_due(store: Store, session: str, agent: str) -> list[int]:
+    """Queue the session's prompts whose time has come. Returns how many milliseconds late each is.
+
+    `agent` is a guess at theirs. A wrong one costs a round trip.
+    """
+    keys, late_ms = posting.delay_keys(store.keys.of(session)), list[int]()
     while True:
         answer, *more = await posting.post(store, _QUEUE, session, agent, "", (), more_keys=keys)
         if answer == b"agent":

@@ -59,7 +59,7 @@ async def forward(
         if why == b"moved":
             due_sets = {item.session: due.decode() for item, due in zip(left, more[0], strict=True) if due}
         elif why == b"overdue":
-            await delays.queue_due(store, left[0].session)
+            await delays.queue_due(store, left[0].session, "")
         elif why == b"full" and stream_bytes is None:
             if not (stream_bytes := await streams.prompts_bytes_beside(store, partition)):
                 return Progress(len(items) - len(left), "full")

@@ -85,7 +85,7 @@ async def accept(
         more_keys=posting.delay_keys(store.keys.of(session)) if is_delayed else (),
     )
     while (answer := await post())[0] == b"overdue":
-        await delays.queue_due(store, session)
+        await delays.queue_due(store, session, prompt.agent)
     if answer[0] == b"repeat":
         return prompt.run
     if answer[0] != b"accepted":

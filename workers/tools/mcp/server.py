@@ -72,14 +72,10 @@ class Server:
     async def call(
         self, name: str, writes: bool, ctx: ToolContext, arguments: JsonObject, *, may_resend: bool = True
     ) -> list[Content] | None:
-        async def report(progress: float, total: float | None, message: str | None) -> None:
-            message = message and self._address.redactor.content(message)
-            ctx.progress({"progress": progress, "total": total, "message": message})
-
         connection, client = await self._connected()
         with connection.in_use(), self._traced() as trace:
             try:
-                result = await client.call_tool(name, arguments, progress_callback=report)
+                result = await client.call_tool(name, arguments)
             except (Exception, asyncio.CancelledError) as error:
                 if isinstance(error, asyncio.CancelledError) and _is_cancelled():
                     raise

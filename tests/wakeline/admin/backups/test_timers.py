@@ -143,7 +143,7 @@ async def test_a_prompt_that_moves_during_the_export_is_there_once(
 
     async def meanwhile():
         if move == "queue":
-            await until(lambda: delays.queue_due(store, "s"))
+            await until(lambda: delays.queue_due(store, "s", ""))
         elif move == "drop":
             await client.cancel("s", run=run)
         else:
