@@ -77,6 +77,8 @@ async def running(config: Config) -> AsyncIterator[None]:
         # A missing key must stop the worker before it has claimed anything.
         connections = Connections(stack)
         opened = [(agent, *await open_agent(agent, connections)) for agent in config.agents]
+        for hook in config.webhooks:
+            await webhooks.check_settings(hook)
         services = await _open_services(config, stack)
         # A clean-up that still waits for Redis must not outlive the connection.
         stack.push_async_callback(_cancel, services.tasks)
@@ -139,11 +141,13 @@ async def _serving(config: Config, services: Services, catalog: Catalog, pool: P
                 await asyncio.wait_for(pool.is_listening.wait(), _GRACE_SECONDS)
             with contextlib.suppress(TimeoutError, WakelineError):
                 await asyncio.wait_for(config.metrics.pool.read(services.store), _GRACE_SECONDS)
-            # A signal or a decision that came while no worker was up must be in before its time-out fires.
+            # A signal, decision or cancel that came while no worker was up must be in before timers fire.
             with contextlib.suppress(TimeoutError, WakelineError):
                 await asyncio.wait_for(until_caught_up(services.store), _CATCH_UP_SECONDS)
             log.info("Worker %s serves: %s.", services.worker_id, ", ".join(catalog.own))
             pool.may_claim.set()
+            queueing = partial(delays.queue_when_due, services, config.agents[0].name)
+            tasks.append(asyncio.create_task(_keep_running("Queueing delayed prompts", queueing)))
             yield
             await _drain(config, services, pool, claiming)
         finally:
@@ -162,7 +166,6 @@ def _loops(config: Config) -> dict[str, Callable[[Services], Awaitable[None]]]:
         "Measuring": maintenance.refresh_gauges,
         "Keeping limits": lambda services: services.accounts.watch(),
         "Watching models": lambda services: services.health.watch(),
-        "Queueing delayed prompts": partial(delays.queue_when_due, config.agents[0].name),
     }
     if config.intake:
         loops["Intake"] = forward_prompts

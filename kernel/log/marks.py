@@ -7,7 +7,7 @@
 | `end`   | a prompt    | The seq of its outcome                                        |
 | `ask`   | a call      | The kind, expiry and child session of its wait; or `decided`  |
 | `child` | a session   | 1                                                             |
-| `hears` | a name      | 1 while a call waits for that signal, and then 0              |
+| `hears` | a name      | 1 as a call starts to wait for that signal, and -1 as it ends |
 | `kept`  | a signal    | When it was sent, and its size; 0 once it is used             |
 """
 
@@ -54,7 +54,7 @@ def _marks(event: events.Event, seq: int) -> list[Mark]:
             return [("ask-if-new", event.call, _ask(event)), *_hears(event.name, 1), _UNPARKED]
         case events.WaitEnded():
             used: list[Mark] = [("kept", event.signal, 0)] if event.signal else []
-            return [("ask", event.call, "decided"), *_hears(event.name, 0), *used, _UNPARKED]
+            return [("ask", event.call, "decided"), *_hears(event.name, -1), *used, _UNPARKED]
         case events.WaitOpened():
             return [("ask", event.call, _ask(event)), _UNPARKED]
         case events.SignalReceived():

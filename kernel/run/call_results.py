@@ -17,6 +17,8 @@ RESTORED_CALL = unknown_note("the conversation was restored from a backup that h
 
 
 def cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
+    if call.woken and call.woken.reason == "signal":
+        cause = f"the signal {call.woken.wait.name!r} had come, but its data was not passed on, as {cause}"
     if call.started == "write" or (call.is_answered and not call.woken):
         return "unknown", unknown_note(f"{cause} while it was running")
     return "error", f"Stopped midway, with no result: {cause}." if call.started else f"Not run: {cause}."

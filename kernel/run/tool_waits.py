@@ -60,9 +60,13 @@ def _watch(step: Step, wait: OpenWait) -> None:
 
 
 def _is_steered(step: Step, sleep: OpenWait) -> bool:
-    """A prompt that cannot join the run ends only the sleep that it finds, and not each later one."""
-    later = (each for each in step.state.queue if each.accepted_ms >= sleep.opened_ms and not each.cancelled)
-    return steering.can_steer(step) or any(each.on_busy == "steer" for each in later)
+    """A prompt that cannot join the run ends one reply's sleeps, and not each later one."""
+    return steering.can_steer(step) or _last_steering(step) not in ("", sleep.last_steered_by)
+
+
+def _last_steering(step: Step) -> str:
+    steers = (each for each in reversed(step.state.queue) if each.on_busy == "steer" and not each.cancelled)
+    return next((each.run for each in steers), "")
 
 
 def _wake(step: Step, wait: OpenWait, signal: NamedSignal | None) -> None:
@@ -123,7 +127,8 @@ def _log_start(step: Step, wait: Wait, child: str | None = None) -> None:
 
 def _log_end(step: Step, wait: OpenWait, reason: WakeReason, signal: str = "") -> None:
     name = wait.listed.name if wait.listed else ""
-    step.log(WaitEnded(call=wait.id, tool=wait.tool, reason=reason, name=name, signal=signal))
+    prompt = _last_steering(step) if reason == "steered" else ""
+    step.log(WaitEnded(call=wait.id, tool=wait.tool, reason=reason, name=name, signal=signal, prompt=prompt))
     if parent := step.run.sender.parent:
         step.send(parent.session, ChildWoken(wait.id, reason, signal))
 

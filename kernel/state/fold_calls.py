@@ -53,7 +53,7 @@ def _wait_opened(state: State, event: events.WaitOpened) -> State:
     due_ms = ms_of(event.until) if event.until and not event.child else None
     opened_ms = ms_of(event.at) if event.at and type(event) is events.WaitStarted else 0
     wait = OpenWait(event.kind, event.call, due_ms, event.child or "", event.wait, opened_ms=opened_ms)
-    waits = state.run.waits.plus(wait)
+    waits = state.run.waits.plus(wait.replace(last_steered_by=state.run.waits.last_steered_by))
     state = replace(state.with_run(waits=waits), asked_calls=state.asked_calls | {event.call})
     return _call_changed(state, event)
 
@@ -78,6 +78,8 @@ def _wait_ended(state: State, event: events.WaitEnded) -> State:
     if wait and wait.listed and event.reason != "withdrawn":
         woken = Woken(wait.listed, event.reason, state.signals.data_of(event.signal))
         state = replace(state, conversation=with_woken(state.conversation, woken))
+    if state.run and event.prompt:
+        state = state.with_run(waits=state.run.waits.replace(last_steered_by=event.prompt))
     return _wait_closed(replace(state, signals=state.signals.minus(event.signal)), event)
 
 

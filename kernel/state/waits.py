@@ -26,6 +26,8 @@ class OpenWait(Value, frozen=True):
     since_ms: int = 0
     opened_ms: int = 0
     forwarded: str | None = None
+    last_steered_by: str = ""
+    """As the table had it when this wait opened."""
 
     @property
     def tool(self) -> str:
@@ -41,6 +43,8 @@ class Waits(Value, frozen=True):
     """The last `run_waiting` still holds."""
     closed_in_children: frozenset[tuple[str, str]] = frozenset()
     """The id and kind of children's waits that are over, since a `ChildAsks` may be delivered again."""
+    last_steered_by: str = ""
+    """The last prompt that has ended a sleep of this run."""
 
     def plus(self, wait: OpenWait) -> "Waits":
         return self.replace(open=self.open | {wait.id: wait})

@@ -6,7 +6,7 @@ groups:
       - record: namespace:wakeline_slots_wanted:sum
         expr: |
           sum by (namespace) (max by (namespace, agent) (wakeline_backlog_sessions - wakeline_stranded_sessions))
-          + max by (namespace) (wakeline_prompts_unread + wakeline_timers_overdue)
+          + max by (namespace) (wakeline_prompts_unread + wakeline_timers_overdue or wakeline_prompts_unread)
           + (sum by (namespace) (wakeline_sessions_held) or 0 * max by (namespace) (wakeline_prompts_unread))
 
   - name: wakeline-waiting

@@ -10,7 +10,7 @@ from wakeline.kernel.log.events import RunEnded, RunWaiting
 from wakeline.kernel.types.errors import NotFound, ResultTimeout, StorageError
 from wakeline.projections.results import Result, result_of
 from wakeline.store.connection.wakeup import Wakeup
-from wakeline.store.sessions import log
+from wakeline.store.sessions import delays, log
 from wakeline.store.store import Store
 from wakeline.store.topics import Topic
 
@@ -64,9 +64,13 @@ class Run:
                 if time.monotonic() >= gives_up:
                     raise ResultTimeout(
                         f"Run {self.id} of session {self.session!r} has not ended after {timeout:g} s. "
-                        "It goes on: wait again, or cancel it. If it never starts, check that a worker runs."
+                        f"It goes on: wait again, or cancel it. {await self._why_not_started()}"
                     )
                 await wakeup.wait(min(gives_up - time.monotonic(), run_stream.POLL_SECONDS))
+
+    async def _why_not_started(self) -> str:
+        is_delayed = self.id in await delays.runs(self._store, self._keys)
+        return "It is delayed." if is_delayed else "If it never starts, check that a worker runs."
 
     async def _outcome_at(self, seq: int, told: Sealed | None) -> RunEnded | RunWaiting | None:
         """None if a failover has undone the outcome since it was announced."""

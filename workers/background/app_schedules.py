@@ -16,6 +16,10 @@ from wakeline.workers.runtime.services import Services
 from wakeline.workers.schedules import changes, ticks
 
 _UNKNOWN = b""
+_DECLARED_TWICE = (
+    "The schedule %r is also declared by the app of the agent %r, and only the newer deploy's fires. "
+    "Unless it is moving between the two, rename one."
+)
 _ROUND_SECONDS = 1
 _ROUNDS_OF_DOUBT = 6
 """After an outage a live worker looks absent until its next heartbeat."""
@@ -57,6 +61,8 @@ class AppSchedules:
         for record in records:
             spec, state = self._specs.get(record.name), record.state
             owner = spec and (spec.prompt.agent if spec.prompt.agent in self._served else min(self._served))
+            if state and spec and state.owner and state.owner not in self._served:
+                log.error(_DECLARED_TWICE, record.name, state.owner)
             if state and not state.owner:
                 log.error("%s", _name_taken(record.name))
             elif (spec, owner) == ((state.spec, state.owner) if state else (None, None)):

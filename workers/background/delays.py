@@ -17,7 +17,7 @@ _AT_ONCE = 64
 _POLL_SECONDS = 5
 
 
-async def queue_when_due(likely_agent: str, services: Services) -> None:
+async def queue_when_due(services: Services, likely_agent: str) -> None:
     await watch_partitions(services.store, "delays", partial(_watch, services, likely_agent))
 
 

@@ -31,7 +31,7 @@ _FIELDS = {
         *("agent", "text", "session", "key", "context", "on_busy", "deadline", "traceparent"),
         *("budget", "tenant", "priority", "reply_to", "op", "at"),
     ),
-    "cancel": ("session", "op", "agent", "reply_to", "run"),
+    "cancel": ("session", "op", "agent", "reply_to", "run", "key"),
     "approve": (*_OF_A_DECISION, "arguments"),
     "deny": (*_OF_A_DECISION, "reason"),
     "answer": (*_OF_A_DECISION, "result"),
@@ -132,6 +132,8 @@ def _command(entry: Entry, limits: Limits) -> Command:
     if "reply_to" in given:
         checks.check_name("reply_to", given["reply_to"])
     if op == "cancel":
+        if "key" in given:
+            checks.check_name("key", given["key"])
         return Cancel(checks.check_name("run", given["run"]) if "run" in given else "", "cancel")
     if op == "signal":
         data, sent_ms = _json("data", given, limits, Any, 'JSON, such as {} or "text"'), id_of(entry.id)[0]

@@ -48,6 +48,7 @@ class Ticker:
         except Exception as error:
             trace = None if isinstance(error, WakelineError) else error
             log.error("Schedule %r is held up: %s", record.name, error, exc_info=trace)
+            self._count(record, "refused", 1)
             await schedules.postpone(
                 self._store, record, self._owners, self._store.clock.now_ms() + _RETRY_MS
             )
@@ -73,6 +74,10 @@ class Ticker:
             if await self._save(seen, ticks.settled(state, tick, refusal)) and not refusal:
                 self._lateness.observe(max(store.clock.now_ms() - tick.at_ms, 0) / 1000)
 
+    def _count(self, record: Record, outcome: str, count: int) -> None:
+        name = record.name if record.state and record.state.owner else _RUN_TIME
+        self._services.metrics.ticks.labels(name, outcome).inc(count)
+
     async def _is_last_open(self, state: ScheduleState) -> bool:
         if state.last is None or state.spec.overlap != "skip":
             return False
@@ -84,9 +89,7 @@ class Ticker:
         if saved := await changes.save(self._store, seen, state):
             added = {each: getattr(state, each) - getattr(seen.state, each) for each in _OUTCOMES}
             for outcome, count in added.items():
-                self._services.metrics.ticks.labels(seen.name if state.owner else _RUN_TIME, outcome).inc(
-                    count
-                )
+                self._count(saved, outcome, count)
             if added["missed"]:
                 log.warning("Schedule %r has missed %d of its ticks.", seen.name, added["missed"])
             if added["refused"]:

@@ -36,11 +36,12 @@ async def apply_all(store: Store, signals: Iterable[Submission], limits: Limits)
 
 
 async def _apply(store: Store, submission: Submission, limits: Limits) -> Failure | bool:
-    entry, session, _, command = submission
+    entry, session, address, command = submission
     try:
         match command:
             case Cancel():
-                return (await inbox.cancel(store, session, entry.id, command.run))[1]
+                run = command.run or (address.key and await inbox.run_with_key(store, session, address.key))
+                return (await inbox.cancel(store, session, entry.id, run))[1]
             case Decision():
                 await decisions.decide(store, store.keys.of(session), command, entry.id)
             case NamedSignal():

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wakeline.kernel.types.errors import WakelineError
+from wakeline.kernel.types.errors import SetupError, WakelineError
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.shared.webhooks import Failures, Posts
 from wakeline.workers.agents.webhook import Webhook
@@ -31,6 +31,17 @@ _GIVE_UP_SECONDS = 24 * 3600.0
 _POLL_SECONDS = 2.0
 _STOP_SECONDS = 0.75
 _WARN_SECONDS = 60
+
+
+async def check_settings(webhook: Webhook) -> None:
+    """Raises SetupError for certificates or a proxy with which nothing could be posted."""
+    from wakeline.workers.models.http.transport import open_client
+
+    try:
+        async with open_client(webhook._endpoint):
+            pass
+    except SetupError as error:
+        raise SetupError(f"The webhook {webhook.name!r} cannot start: {error}.") from None
 
 
 async def keep_posting(webhook: Webhook, services: Services) -> None:

@@ -19,7 +19,10 @@ class Cron:
         """Raises Refused."""
         self._line = check_name("cron", line)
         try:
-            self._zone = ZoneInfo(check_name("timezone", timezone))
+            # A machine's own zone could differ from one worker to the next.
+            if check_name("timezone", timezone) == "localtime":
+                raise LookupError
+            self._zone = ZoneInfo(timezone)
         except (LookupError, ValueError, OSError):
             raise invalid(
                 f"The `timezone` {quoted(timezone)} is unknown. Give an IANA name, like Europe/Oslo or UTC."

@@ -31,12 +31,13 @@ class WaitForwarded(Event, kw_only=True, tag="wait_forwarded"):
 class WaitEnded(WaitClosed, kw_only=True, tag="wait_ended"):
     """A sleep or a wait for a signal is over. `signal` is the id of the one that it has used up.
 
-    A sleep has `elapsed`, or was `steered` by a prompt. `withdrawn`: the run ended first.
+    A sleep has `elapsed`, or was `steered` by `prompt`. `withdrawn`: the run ended first.
     """
 
     reason: Public[WakeReason]
     name: Public[str] = ""
     signal: Public[str] = ""
+    prompt: Public[str] = ""
 
 
 class SignalReceived(Event, kw_only=True, tag="signal_received"):

@@ -153,6 +153,13 @@ async def test_the_newest_deploy_wins_and_a_rollback_undoes_it(serve, client, st
     assert await text_of(client, await shows(client, fired=4)) == "old"
 
 
+async def test_two_apps_that_declare_one_name_are_told(serve, caplog):
+    for name in ("sales", "billing"):
+        await serve(agent(name), schedules=[Schedule("s", cron="0 0 1 6 *", agent=name, text="x")])
+
+    await until(lambda: all(f"the app of the agent {each!r}" in caplog.text for each in ("sales", "billing")))
+
+
 async def test_the_two_kinds_do_not_share_a_name(serve, client, url, namespace):
     await client.schedule(yearly("mine"))
     with pytest.raises(SetupError, match="added at run time"):
@@ -188,9 +195,10 @@ async def test_a_bad_stored_schedule_stops_no_other(serve, client, store, caplog
     await changes.update(store, "lost zone", lambda each: each.replace(spec=each.spec.replace(timezone="X")))
     await store.link.call("HSET", store.keys.schedules, "damaged", b"\xff")
     await store.link.call("HDEL", store.keys.schedules, "gone")
-    await serve(agent())
+    worker = await serve(agent())
     assert await text_of(client, await shows(client, fired=1)) == "go"
     assert caplog.text.count("is held up") == 2
+    assert metric(worker, "schedule_ticks_total", schedule="(run-time)", outcome="refused") == 2
     await shows(client, "damaged", status="damaged")
     await client.unschedule("damaged")
     assert sorted(await stored.owned_by(store, "")) == ["lost zone", "s"]

@@ -118,7 +118,10 @@ def test_a_deploy_keeps_the_place_and_repeats_no_tick_after_a_step_back():
         ({"cron": "0 0 */31 2 1#5"}, "matches no date"),
         ({"cron": "0 0 * * 1#2/2"}, "`cron` is"),
         ({"cron": None}, "`cron` must be a string"),
-        *(({"timezone": each}, "IANA name") for each in ("Mars/Base", "Europe", "../x", "zone.tab", "\0")),
+        *(
+            ({"timezone": each}, "IANA name")
+            for each in ("Mars/Base", "Europe", "../x", "zone.tab", "localtime", "\0")
+        ),
         ({"overlap": "both"}, '"skip" or "queue"'),
         ({"catch_up": -1}, "`catch_up` is -1"),
         ({"catch_up": "1h"}, "timedelta or seconds"),

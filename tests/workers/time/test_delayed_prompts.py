@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.models import HeldEcho, echo
 from tests.support.waiting import entries, logged, metric, outcome, until
-from wakeline import Agent, Client, Limits, NotFound, Refused, Schedule, SyncClient, local
+from wakeline import Agent, Client, Limits, NotFound, Refused, ResultTimeout, Schedule, SyncClient, local
 from wakeline.admin.verify import verify
 from wakeline.workers.metrics.pool_gauges import PoolGauges
 
@@ -100,6 +100,28 @@ async def test_a_key_makes_a_resend_harmless(client):
     assert (again.id, len(await client.delayed())) == (first.id, 1)
 
 
+async def test_its_key_is_remembered_from_its_time(url, namespace):
+    async with Client(url, namespace=namespace, limits=Limits(key_seconds=0.001)) as client:
+        runs = {(await client.send("a", "x", at=HOUR, key="k")).id for _ in range(20)}
+        with pytest.raises(ResultTimeout, match="It is delayed"):
+            await (await client.send("a", "x", at=HOUR, key="k")).result(0)
+
+    assert len(runs) == 1
+
+
+async def test_what_waited_in_the_stream_goes_before_a_later_time(serve, client, raw, namespace):
+    at, prompts = datetime.now(UTC) + timedelta(seconds=0.3), f"{namespace}:prompts"
+    runs = [await client.send("a", text, session="s", at=at, key=text) for text in ("called off", "second")]
+    for number, fields in enumerate(({"op": "cancel", "key": "called off"}, {"agent": "a", "text": "first"})):
+        await raw.xadd(prompts, fields | {"session": "s"}, id=f"{int(at.timestamp() * 1000) - 100}-{number}")
+    await until(lambda: datetime.now(UTC) > at)
+
+    await serve(Agent("a", model=echo()))
+
+    assert [(await each.result(30)).status for each in runs] == ["cancelled", "succeeded"]
+    assert await asked(client) == ["first", "second"]
+
+
 async def test_a_cancelled_one_ends_at_once_and_never_joins_the_conversation(serve, client, url, namespace):
     run = await client.send("a", "never", session="s", at=HOUR, key="k")
     waiting = asyncio.create_task(run.result(30))
@@ -159,11 +181,12 @@ async def test_a_delete_takes_it_along(client, raw, namespace):
 async def test_retention_spares_its_session(serve, client):
     await serve(Agent("a", model=echo(), retention=0.2))
     await client.send("a", "x", session="kept", at=HOUR)
+    await client.cancel("never", run=await client.send("a", "x", session="never", at=HOUR))
     for session in ("kept", "old"):
         await outcome(client, "a", "x", session=session)
 
     async def is_swept():
-        return "old" not in [each.session for each in await client.sessions()]
+        return [each.session for each in await client.sessions()] == ["kept"]
 
     await until(is_swept)
     assert await asked(client, "kept") == ["x"]

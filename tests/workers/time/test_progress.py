@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from tests.support.models import calling
+from tests.support.servers import RedisServer
 from tests.support.waiting import logged, outcome
 from wakeline import Agent, SetupError, ToolContext, local, tool
 from wakeline.client import run_stream
@@ -27,6 +28,17 @@ def shown(items):
 async def until_value(stream, value):
     async with asyncio.timeout(30):
         return await anext(each async for each in stream if each.type == "progress" and each.value == value)
+
+
+async def test_none_is_stored_while_redis_is_nearly_full():
+    async def work(ctx: ToolContext):
+        server.call("CONFIG", "SET", "maxmemory", 1)
+        ctx.progress("lost")
+
+    with RedisServer() as server:
+        async with local(agent_of(work), server.url) as client:
+            assert (await outcome(client, "a", "x")).status == "succeeded"
+            assert not server.call("KEYS", "*progress*")
 
 
 def plain(ctx: ToolContext):

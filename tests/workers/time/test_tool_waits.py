@@ -209,19 +209,26 @@ async def test_a_prompt_that_steers_ends_a_sleep(serve, client, waiter, is_deleg
     assert ("ended early, because a new message" in result.text, prompt.text) == (True, "I have answered.")
 
 
-async def test_one_that_cannot_join_the_run_ends_only_the_sleep_that_it_finds(serve, client):
+@pytest.mark.parametrize("is_early", [False, True])
+async def test_one_that_cannot_join_the_run_ends_the_sleeps_of_one_reply(serve, client, is_early):
     @tool(effect="read")
     async def nap(ctx: ToolContext):
-        await asyncio.sleep(0.005)  # Times are in milliseconds.
         return ctx.sleep(HOUR)
 
-    await serve(Agent("a", model=FunctionModel(lambda request: call("nap")), tools=[nap]))
-    await park(client)
+    agent = Agent("a", model=FunctionModel(lambda request: [call("nap"), call("nap")]), tools=[nap])
+    if is_early:
+        await client.send("a", "x", session="s")
+    else:
+        await serve(agent)
+        await park(client)
 
-    await client.send("a", "y", session="s", on_busy="steer", context={"page": 2})
+    steering = await client.send("a", "y", session="s", on_busy="steer", context={"page": 2})
+    await serve(agent)
 
-    await until_logged(client, "s", "run_waiting", 2)
-    assert [each.reason for each in await logged(client, "s", "wait_ended")] == ["steered"]
+    await until_logged(client, "s", "run_waiting", 1 if is_early else 2)
+    assert [(each.reason, each.prompt) for each in await logged(client, "s", "wait_ended")] == [
+        ("steered", steering.id)
+    ] * 2
 
 
 @pytest.mark.parametrize(("sleeps", "on_busy"), [(True, "queue"), (False, "steer")])
@@ -393,6 +400,39 @@ async def test_unused_signals_have_limits_that_an_awaited_one_passes(serve, url,
         assert (await run.result(30)).status == "succeeded"
         with pytest.raises(Refused, match="no room"):
             await client.signal("s", "paid")
+
+
+async def test_each_call_that_waits_lets_one_signal_past_the_limits(serve, url, namespace, waiter):
+    async with Client(url, namespace=namespace, limits=Limits(max_queued_prompts=1)) as client:
+        async with Worker(waiter(calls=3), url, namespace=namespace):
+            run, _ = await park(client)
+            await client.signal("s", "other")
+            await client.signal("s", "paid")
+            await until_logged(client, "s", "wait_ended")
+        for _ in range(2):
+            await client.signal("s", "paid")
+        with pytest.raises(Refused, match="no room"):
+            await client.signal("s", "paid")
+        await serve(waiter(calls=3))
+
+        assert (await run.result(30)).status == "succeeded"
+
+
+async def test_a_cancel_before_the_hooks_have_seen_a_signal_says_that_it_came(serve, client, waiter):
+    class Slow(Hook):
+        async def after_tool(self, ctx, use, result):
+            await asyncio.Event().wait()
+
+    await serve(waiter(hooks=[Slow()]))
+    await park(client)
+    await client.signal("s", "paid", "a card's number")
+    await until_logged(client, "s", "wait_ended")
+
+    await client.cancel("s")
+
+    await until_logged(client, "s", "run_cancelled")
+    [(told, text)] = await results(client)
+    assert (told, "'paid' had come" in text, "card" in text) == ("unknown", True, False)
 
 
 async def test_a_used_signal_makes_room(serve, url, namespace, waiter):

@@ -53,3 +53,9 @@ def test_a_worker_takes_only_webhooks_with_names_of_their_own():
     for wrong in (one, [URL]):
         with pytest.raises(SetupError, match="list of `Webhook`"):
             Worker([ECHO], "memory://", webhooks=wrong)
+
+
+async def test_certificates_that_cannot_be_loaded_stop_the_worker(monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "none.pem")
+    with pytest.raises(SetupError, match=r"'crm' cannot start.*SSL_CERT_FILE"):
+        await Worker(ECHO, "memory://", webhooks=[Webhook("crm", url=URL, secret=SECRET)]).__aenter__()

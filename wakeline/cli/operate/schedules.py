@@ -24,7 +24,19 @@ from wakeline.workers.schedules.schedule import Schedule
 
 Name: TypeAlias = Annotated[str, Parameter(help="The schedule's name.")]
 
-_TITLES = ("NAME", "AGENT", "CRON", "ZONE", "NEXT", "FIRED", "MISSED", "SKIPPED", "LAST", "SESSION")
+_TITLES = (
+    "NAME",
+    "AGENT",
+    "CRON",
+    "ZONE",
+    "NEXT",
+    "FIRED",
+    "MISSED",
+    "SKIPPED",
+    "REFUSED",
+    "LAST",
+    "SESSION",
+)
 
 schedules = App(name="schedules", version_flags=())
 
@@ -135,7 +147,7 @@ def _report(row: ScheduleInfo, json: bool) -> None:
 
 def _cells(row: ScheduleInfo) -> list[Text]:
     times = row.cron, row.timezone, _shown(row.next, row) or row.status
-    counts = f"{row.fired:,}", f"{row.missed:,}", f"{row.skipped:,}"
+    counts = (f"{each:,}" for each in (row.fired, row.missed, row.skipped, row.refused))
     cells = row.name, row.agent, *times, *counts, _shown(row.last, row), row.session
     return [Text(one_line(each or "-")) for each in cells]
 

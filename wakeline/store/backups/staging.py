@@ -90,7 +90,7 @@ class Staging:
                 # One that is in the log too has its marks from there, and may be used up.
                 if type(signal) is NamedSignal and part.id > self._last_signal:
                     self._writes += ("mark", 3, "kept", signal.id, kept_mark(signal.sent_ms, signal.data))
-                    self._writes += ("mark", 3, "hears", signal.name, 0)
+                    self._writes += ("mark", 3, "hears", signal.name, "posted")
             case parts.Keyed():
                 self._set(f"key:{part.key}", f"{part.run} {part.content} {part.at}")
             case parts.Awaited():

@@ -162,6 +162,13 @@ async def cancel(store: Store, session: str, entry: str = "", run: str = "") -> 
     return run, answer[0] == b"accepted"
 
 
+async def run_with_key(store: Store, session: str, key: str) -> str:
+    held = await store.link.call("HGET", store.keys.of(session).head, f"key:{posting.digest(key.encode())}")
+    if held is None:
+        raise NotFound(f"Session {session!r} remembers no prompt with the key {key!r}. Check both.")
+    return str(held.split()[0].decode())
+
+
 async def read(
     store: Store, keys: SessionKeys, agent: str, after: int, room: int, crash: str = "", after_signal: int = 0
 ) -> InboxPage:

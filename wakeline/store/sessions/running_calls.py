@@ -21,7 +21,7 @@ async def add_progress(
     keys = lease.keys
     ids: list[bytes] = await store.link.run(
         _PROGRESS,
-        (keys.progress, keys.partition.leases, keys.head),
+        (keys.progress, keys.partition.leases, keys.head, keys.partition.index),
         (keys.name, lease.token, store.topics(keys.partition), PROGRESS_SECONDS, call, dropped, *values),
         resend=False,
     )

@@ -39,6 +39,7 @@ CARRIED_KEYS = {"head", "log", "inbox", "signals", "index", "asking", "due", "li
 CARRIED_KEYS |= {"delays", "delaying", "delayed_times", "delayed_prompts", "call_checkpoints"}
 MADE_ANEW = {"live", "leases", "newest", "forwarded", "outbox_lock", "feed", "deleting", "view", "view_parts"}
 MADE_ANEW |= {
+    "progress",
     "checkpoint",
     "view_sums",
     "gone_sums",

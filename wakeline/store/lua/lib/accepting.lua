@@ -4,10 +4,8 @@ local key_ms, max_queued, format = unpack(ARGV, 3, 5)
 
 -- A publisher that sent again may know only this entry's id, so it gets the first run's result too.
 local function add_address(run, address, mark)
-  local started, ended, parked, waiting, dropped, has_stream = unpack(
-    redis.call('HMGET', head, 'start:' .. run, 'end:' .. run, 'wait', 'reply:' .. run, 'dropped:' .. run, mark))
-  -- A client gets the run's id instead, so its resend needs no second notice.
-  if entry == '' and has_stream then return {'accepted', run} end
+  local started, ended, parked, waiting, dropped = unpack(
+    redis.call('HMGET', head, 'start:' .. run, 'end:' .. run, 'wait', 'reply:' .. run, 'dropped:' .. run))
   if dropped then
     post_dropped(run, dropped, address)
   elseif not ended then
@@ -45,14 +43,16 @@ local function accept(no_room, run, prompt, on_busy, key, digest, address, mark,
       if first_digest == digest then return {'deleted'} end
     elseif holds then
       if first_digest ~= digest then return {'key_conflict'} end
-      return address == '' and {'accepted', first_run} or add_address(first_run, address, mark)
+      return entry == '' and {'accepted', first_run} or add_address(first_run, address, mark)
     end
   end
 
   if no_room ~= '' then return {no_room} end
   if due and due ~= agent_now then return {'moved', due} end
   -- A delayed prompt's place counts from its time, so the caller must queue that first.
-  if delayed and at == '' and tonumber(delayed) <= now then return {'overdue'} end
+  if delayed and at == '' and tonumber(delayed) <= math.min(now, tonumber(string.match(entry, '^%d+')) or now) then
+    return {'overdue'}
+  end
   local queued = posted and redis.call('XLEN', inbox) or 0
   local busy = queued > 0 or (active and active ~= '')
   if at ~= '' then
@@ -71,7 +71,7 @@ local function accept(no_room, run, prompt, on_busy, key, digest, address, mark,
     fields[#fields + 1] = field
     fields[#fields + 1] = value
   end
-  if key ~= '' then set('key:' .. key, string.format('%s %s %d', run, digest, now)) end
+  if key ~= '' then set('key:' .. key, string.format('%s %s %d', run, digest, math.max(now, tonumber(at) or 0))) end
   if address ~= '' and not carried[1] then set('reply:' .. run, address) end
   if (tonumber(stored_format) or 0) < tonumber(format) then set('format', format) end
   if mark ~= '' then set(mark, 1) end

@@ -9,13 +9,14 @@ end
 -- One whose time had passed when it was accepted is due, and late, only from then.
 local function first_delayed()
   local member, at = unpack(redis.call('ZRANGE', times, 0, 0, 'WITHSCORES'))
-  if member then return member, math.max(tonumber(at), math.min(tonumber(string.match(member, '^%d+')), now_ms())) end
+  if not member then return end
+  return member, math.max(tonumber(at), math.min(tonumber(string.match(member, '^%d+')), now_ms())), tonumber(at)
 end
 
 local function note_earliest()
-  local member, at = first_delayed()
+  local member, at, asked_at = first_delayed()
   if member then
-    redis.call('HSET', head, 'delayed', string.format('%d', at))
+    redis.call('HSET', head, 'delayed', string.format('%d', asked_at))
     redis.call('ZADD', delays, at, session)
     redis.call('ZADD', delaying, 0, session)
   else
@@ -53,6 +54,8 @@ local function drop_delayed(member, run, reason)
   local addresses, tenant = unpack(redis.call('HMGET', head, 'reply:' .. run, 'tenant'))
   redis.call('HDEL', head, 'start:' .. run, 'reply:' .. run, 'cancel:' .. run)
   redis.call('HSET', head, 'dropped:' .. run, reason)
+  -- Retention goes by the agent, and this may have been the session's only prompt.
+  redis.call('HSETNX', head, 'agent', string.match(member, '^%d+ %S+ %S+ (%Z*)'))
   next_id(now_ms())
   if tenant then count_bytes(head, tenant_bytes, tenant, -size) end
   if addresses then post_dropped(run, reason, addresses) end

@@ -1,13 +1,26 @@
 -- Record an event in the session's head, for scripts and clients that do not read the log. See kernel/log/marks.py.
 
--- Unused signals share one field, as "ID:SENT:BYTES" each, so that they can be counted without reading the whole head.
+-- Unused signals share one field, as " ID:SENT:BYTES" each, so that they can be counted without reading the whole head.
 local function mark_kept(head, id, value)
-  local kept, sent = {}, tonumber(string.match(value, '^%d+'))
-  for each, other, at in string.gmatch(redis.call('HGET', head, 'kept') or '', '((%S-):(%d+):%d+)') do
-    if other ~= id and sent - at < SIGNAL_MS then kept[#kept + 1] = each end
+  local kept, sent = redis.call('HGET', head, 'kept') or '', tonumber(string.match(value, '^%d+'))
+  local first = string.find(kept, ' ' .. id .. ':', 1, true)
+  if first then kept = string.sub(kept, 1, first - 1) .. string.sub(kept, string.match(kept, '^ %S+()', first)) end
+  if sent > 0 then kept = kept .. ' ' .. id .. ':' .. value end
+  first = 1
+  for at, after in string.gmatch(kept, ':(%d+):%d+()') do
+    if sent - at < SIGNAL_MS then break end
+    first = after
   end
-  if sent > 0 then kept[#kept + 1] = id .. ':' .. value end
-  if kept[1] then redis.call('HSET', head, 'kept', table.concat(kept, ' ')) else redis.call('HDEL', head, 'kept') end
+  if first > #kept then redis.call('HDEL', head, 'kept') else redis.call('HSET', head, 'kept', string.sub(kept, first)) end
+end
+
+-- "WAITS POSTED": the calls that wait for a name, and the signals that are on their way to them.
+local function mark_hears(head, name, change)
+  local waits, posted = string.match(redis.call('HGET', head, 'hears:' .. name) or '0 0', '(%d+) (%d+)')
+  if change == 'posted' then posted = posted + 1 else waits, posted = waits + change, posted + math.min(tonumber(change), 0) end
+  waits = tonumber(waits)
+  if waits <= 0 then return redis.call('HDEL', head, 'hears:' .. name) end
+  redis.call('HSET', head, 'hears:' .. name, string.format('%d %d', waits, math.max(math.min(posted, waits), 0)))
 end
 
 local function set_mark(head, mark, name, value)
@@ -15,8 +28,8 @@ local function set_mark(head, mark, name, value)
     -- The nonce stays, so that a sender whose reply was lost still learns that it was first.
   elseif mark == 'wait' and value == '0' then
     redis.call('HDEL', head, 'wait')
-  elseif mark == 'hears' and value == '0' then
-    redis.call('HDEL', head, 'hears:' .. name)
+  elseif mark == 'hears' then
+    mark_hears(head, name, value)
   elseif mark == 'kept' then
     mark_kept(head, name, value)
   elseif mark == 'ask-if-new' then

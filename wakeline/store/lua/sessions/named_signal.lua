@@ -4,7 +4,7 @@ select_command(8, 3)
 local signal, id, name, kept, key, digest, key_ms, max_count, max_bytes = unpack(ARGV, 7, 15)
 
 if was_forwarded() then return {'repeat'} end
-local format, due, agent, posted, keyed, others, is_awaited = unpack(redis.call(
+local format, due, agent, posted, keyed, others, hears = unpack(redis.call(
   'HMGET', head, 'format', 'due', 'agent', 'posted', 'signal:' .. key, 'kept', 'hears:' .. name))
 if redis.call('HEXISTS', head, 'gone:' .. id) == 1 then return {'accepted'} end
 if not format or is_for_deleted(head, entry, id) then return {'missing'} end
@@ -15,7 +15,8 @@ if at and now - at < math.max(SIGNAL_MS, tonumber(key_ms)) then
 end
 
 -- One that a call waits for carries accepted work on. An entry of the prompts stream takes its room already.
-if not is_awaited then
+local waits, on_their_way = string.match(hears or '0 0', '(%d+) (%d+)')
+if waits == on_their_way then
   local count, bytes = 0, tonumber(string.match(kept, '%d+$'))
   for sent, size in string.gmatch(others or '', ':(%d+):(%d+)') do
     if now - sent < SIGNAL_MS then count, bytes = count + 1, bytes + size end
@@ -27,7 +28,7 @@ if (due or agent or '') ~= agent_now then return {'moved', due or agent or ''} e
 
 write_even_if_full(leases)
 drop_lapsed(head, tonumber(posted) or 0, now, tonumber(key_ms))
-redis.call('HDEL', head, 'hears:' .. name)
+set_mark(head, 'hears', name, 'posted')
 redis.call('HSET', head, 'gone:' .. id, string.format('signal %d', now))
 if key ~= '' then redis.call('HSET', head, 'signal:' .. key, string.format('%s %d', digest, now)) end
 set_mark(head, 'kept', id, kept)
