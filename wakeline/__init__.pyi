@@ -9,6 +9,7 @@ from .client.run_stream import StreamEvent as StreamEvent
 from .client.schedules import ScheduleInfo as ScheduleInfo
 from .client.sync_client import SyncClient as SyncClient
 from .client.sync_client import SyncRun as SyncRun
+from .kernel.log.commands import ToolWait as ToolWait
 from .kernel.log.events import Event as Event
 from .kernel.log.events import Wait as Wait
 from .kernel.types.budget import Budget as Budget

@@ -12,7 +12,7 @@ from ops.benchmarks import BenchmarkError, idle, part, tables
 from ops.benchmarks.disk import folder_on_disk
 from ops.benchmarks.servers import redis
 from ops.benchmarks.workload import AT_ONCE
-from wakeline import Agent, Client, ModelRequest, ToolContext, ToolUse, Worker, tool
+from wakeline import Agent, Client, ModelRequest, ToolContext, ToolUse, ToolWait, Worker, tool
 from wakeline.testing import FunctionModel, call
 
 _RESULT_SECONDS = 120
@@ -23,7 +23,7 @@ _KINDS = {"Sleeps": "wait_ended", "Delayed prompts": "run_started"}
 
 
 @tool(effect="read")
-async def nap(ctx: ToolContext, until: datetime) -> object:
+async def nap(ctx: ToolContext, until: datetime) -> ToolWait:
     """Sleep."""
     return ctx.sleep(until)
 

@@ -28,8 +28,18 @@ class _Writer(Protocol):
     def checkpoint(self, value: bytes) -> None: ...
 
 
+class _CallState:
+    """Not among the dataclass's fields, which tools and other libraries turn into dicts and schemas."""
+
+    __slots__ = ("_has_made_wait", "_has_warned", "_writer")
+
+    def __post_init__(self) -> None:
+        self._has_made_wait = self._has_warned = False
+        self._writer: _Writer | None = None
+
+
 @dataclass(slots=True, kw_only=True)
-class ToolContext:
+class ToolContext(_CallState):
     """`context` is the sender's JSON, and `ctx["name"]` reads one of its values. `deps` is the worker's.
 
     `call` is empty outside a tool call. `cancelled` turns true when the result is no longer awaited.
@@ -49,9 +59,6 @@ class ToolContext:
     deps: Any = field(default=None, repr=False)
     cancelled: bool = False
     last_checkpoint: Any = field(default=None, repr=False)
-    _has_made_wait: bool = field(default=False, init=False, repr=False, compare=False)
-    _has_warned: bool = field(default=False, init=False, repr=False, compare=False)
-    _writer: _Writer | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def idempotency_key(self) -> str:

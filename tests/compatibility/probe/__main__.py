@@ -40,6 +40,7 @@ async def probe(url, namespace, token, address, faulty_address, folder):
             await commands.choosing()
             await commands.reading()
             await commands.refused_entries(raw)
+            await commands.timing()
             await gateway.run_streams()
             await gateway.session_streams()
             await gateway.ag_ui()

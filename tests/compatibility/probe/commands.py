@@ -113,6 +113,20 @@ class Commands:
         await until(lambda: raw.xlen(f"{self._namespace}:dead"))
         await self._run("dead")
 
+    async def timing(self):
+        if not find_spec("wakeline.admin.schedules"):  # The release has none of these.
+            return
+        await self._run("send", "desk", "Hi", "--session=later", "--at=1h", "--key=k")
+        await self._run("delayed")
+        await self._run("signal", "later", "paid", "{}")
+        await self._run("schedules add", "yearly", "desk", "Hi", "--cron=0 0 1 6 *")
+        for name in ("fire", "pause", "resume"):
+            await self._run(f"schedules {name}", "yearly")
+        await self._run("schedules")
+        await self._run("resend", "--webhook=crm")
+        await self._client.unschedule("yearly")
+        await self._client.delete("later")
+
     async def stranding(self):
         """The worker is of a later deploy."""
 

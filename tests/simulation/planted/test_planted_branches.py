@@ -16,7 +16,7 @@ from wakeline.projections import custom_views, projector
 from wakeline.workers.sessions.effects import Effects
 
 
-@shown_by(4)
+@shown_by(8)
 def a_drafts_tokens_are_not_held(monkeypatch):
     @wrap(monkeypatch, Effects, "after_commit")
     def _(real, self, step, last_seq, is_held):
@@ -31,7 +31,7 @@ def viewers_get_a_branchs_text(monkeypatch):
     monkeypatch.setattr(run_stream, "redacted", lambda event: event)
 
 
-@shown_by(4)
+@shown_by(8)
 def a_loser_stays_in_the_conversation(monkeypatch):
     @wrap(monkeypatch, fold_branches, "_ended")
     def _(real, state, branch, event):
@@ -40,12 +40,12 @@ def a_loser_stays_in_the_conversation(monkeypatch):
         return real(state, branch, event)
 
 
-@shown_by(2)
+@shown_by(0)
 def a_variant_runs_write_tools(monkeypatch):
     monkeypatch.setattr(progress, "_first_with_effects", lambda lane: None)
 
 
-@shown_by(22)
+@shown_by(8)
 def a_draft_reads_before_its_commit(monkeypatch):
     def complete(step):
         looks = [call for call in step.state.conversation.calls if call.use.tool == "look"]
@@ -58,7 +58,7 @@ def a_draft_reads_before_its_commit(monkeypatch):
     monkeypatch.setattr(progress, "_BRANCH", rows)
 
 
-@shown_by(12)
+@shown_by(24)
 def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
     @wrap(monkeypatch, variants, "_find")
     async def _(real, *arguments):
@@ -66,7 +66,7 @@ def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
         return found.replace(status="committed") if found.reason == "outranked" else found
 
 
-@shown_by(12)
+@shown_by(4)
 def choices_are_dropped(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, Choice, lambda step, choice: None)
 
@@ -78,7 +78,7 @@ def a_shadow_is_never_discarded(monkeypatch):
             real(step, branch, *rest)
 
 
-@shown_by(16)
+@shown_by(186)
 def a_takeover_starts_routing_afresh(monkeypatch):
     real = decide._HANDLERS[inputs.TakenOver]
 

@@ -14,14 +14,14 @@ from wakeline.workers.background import session_messages
 from wakeline.workers.versions.pinning import Binder
 
 
-@shown_by(11)
+@shown_by(1)
 def an_edit_of_the_arguments_is_dropped(monkeypatch):
     @wrap(monkeypatch, approvals, "_log_outcome")
     def _(real, step, ask, verdict, said=None):
         real(step, ask, verdict, said and said.replace(arguments=None))
 
 
-@shown_by(11)
+@shown_by(1)
 def a_denial_counts_as_approval(monkeypatch):
     @wrap(monkeypatch, inbox, "settle")
     def _(real, store, session, decision, *rest):
@@ -29,7 +29,7 @@ def a_denial_counts_as_approval(monkeypatch):
         return real(store, session, decision.replace(decision="approve") if is_denial else decision, *rest)
 
 
-@shown_by(11)
+@shown_by(3)
 def a_parent_forgets_who_decided(monkeypatch):
     real = decide._HANDLERS[ChildSettled]
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
@@ -49,7 +49,7 @@ def a_session_stays_listed_as_asking(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('ZREM', asking, session)", b"")
 
 
-@shown_by(37)
+@shown_by(1)
 def a_decided_call_is_still_listed(monkeypatch):
     async def all_of_them(store, keys, calls):
         return calls
@@ -71,7 +71,7 @@ def a_childs_answer_is_dropped(monkeypatch):
         return (Text("Nothing."),)
 
 
-@shown_by(5)
+@shown_by(13)
 def children_get_no_cancel(monkeypatch):
     async def is_ending(*_):
         return False
@@ -87,7 +87,7 @@ def a_deploy_changes_a_runs_instructions(monkeypatch):
         return real(self, pinned.replace(instructions=self._own.instructions))
 
 
-@shown_by(11)
+@shown_by(13)
 def a_version_that_is_asked_for_is_ignored(monkeypatch):
     @wrap(monkeypatch, inbox, "accept")
     def _(real, store, session, prompt, *rest):

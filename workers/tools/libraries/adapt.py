@@ -10,7 +10,7 @@ from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.libraries.adapted import Adapted, unsupported
 from wakeline.workers.tools.libraries.inspection import hints, mentions, subschemas
 
-_CONTEXT_FIELDS = {each.name for each in fields(ToolContext) if each.init}
+_CONTEXT_FIELDS = {each.name for each in fields(ToolContext)}
 
 
 def adapt(value: Any, given: dict[str, Any]) -> Adapted | None:
