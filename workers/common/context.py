@@ -31,11 +31,8 @@ class _Writer(Protocol):
 class _CallState:
     """Not among the dataclass's fields, which tools and other libraries turn into dicts and schemas."""
 
-    __slots__ = ("_has_made_wait", "_has_warned", "_writer")
-
-    def __post_init__(self) -> None:
-        self._has_made_wait = self._has_warned = False
-        self._writer: _Writer | None = None
+    _has_made_wait = _has_warned = False
+    _writer: _Writer | None = None
 
 
 @dataclass(slots=True, kw_only=True)
