@@ -49,7 +49,7 @@ def leftovers(world):
 def _waits_for_a_first_agent(ask, key):
     """Until an agent has worked in a session, its signals are kept where they were posted."""
     head = key.replace(b":signals:", b":head:")
-    return head != key and ask("EXISTS", head) and ask("HMGET", head, "agent", "due") == [None, None]
+    return head != key and ask("EXISTS", head) and ask("HMGET", head, "seq", "due") == [None, None]
 
 
 def _is_unread(world, stream, readers):

@@ -11,7 +11,7 @@ from tests.support.arbitrary import JSON, SPLICES, seeded, spliced
 from tests.support.models import echo
 from tests.support.waiting import until
 from wakeline import Agent, Limits, Refused
-from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.log.commands import Cancel, Prompt
 from wakeline.store.shared.streams import Entry
 from wakeline.workers.background.dead_letters import dead_fields_of
 from wakeline.workers.background.entries import read_entry
@@ -59,8 +59,8 @@ def test_any_entry_is_a_command_or_a_refusal_that_can_be_stored(fields):
         assert command.kind in ("invalid_prompt", "limit")
         assert len(command.message.encode()) < 1000
         assert json.loads(dead_fields_of(fields))
-    elif command is not None:
-        assert msgspec.json.decode(msgspec.json.encode(command), type=Prompt) == command
+    else:
+        assert msgspec.json.decode(msgspec.json.encode(command), type=Prompt | Cancel) == command
 
 
 async def test_a_worker_answers_any_entries(serve, raw, namespace, caplog):
@@ -68,16 +68,19 @@ async def test_a_worker_answers_any_entries(serve, raw, namespace, caplog):
     seeded(200)(given(entry_fields())(lambda fields: examples.append(fields)))()
     await serve(Agent("a", model=echo()), limits=LIMITS)
 
-    owed = set()
+    owed, maybe = set(), set()
     for fields in examples:
         entry = await raw.execute_command("XADD", f"{namespace}:prompts", "*", *fields)
-        if read_entry(Entry(entry, fields), LIMITS).command is not None:  # A cancel has no result.
+        _, _, address, command = read_entry(Entry(entry, fields), LIMITS)
+        if type(command) is not Cancel:
             owed.add(entry)
+        elif address.key:  # A cancel has no result, unless its key is unknown.
+            maybe.add(entry)
 
     async def all_results():
         streams = [stream async for stream in raw.scan_iter(f"{namespace}:results*", 10_000)]
         results = {each["prompt"]: each for stream in streams for _, each in await raw.xrange(stream)}
-        return results.keys() == owed and results.values()
+        return results.keys() - maybe == owed and results.values()
 
     ends = {result.get("failure_kind", result["status"]) for result in await until(all_results)}
     assert {"succeeded", "invalid_prompt", "limit"} <= ends
