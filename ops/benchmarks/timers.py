@@ -5,8 +5,11 @@ import asyncio
 import statistics
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import chain
+
+import uvloop
 
 from ops.benchmarks import BenchmarkError, idle, part, tables
 from ops.benchmarks.disk import folder_on_disk
@@ -17,7 +20,7 @@ from wakeline.testing import FunctionModel, call
 
 _RESULT_SECONDS = 120
 _TARGET_PERCENT = _TARGET_SECONDS = 1
-_SETUP_SECONDS_EACH = 0.01
+_SETUP_SECONDS_EACH = 0.004
 _KINDS = {"Sleeps": "wait_ended", "Delayed prompts": "run_started"}
 """Each kind of timer, and the event that shows that it has fired."""
 
@@ -37,7 +40,7 @@ def main() -> None:
     options = _options()
     with redis.temporary(folder_on_disk(options.folder)) as (running, _):
         server = redis.describe(running.url)
-        before, after, lateness = asyncio.run(_measure(running.url, options))
+        before, after, lateness = uvloop.run(_measure(running.url, options))
     rows = [
         [name, f"{first:,.2f}", f"{last:,.2f}"]
         for name, first, last in zip(idle.ROWS, before, after, strict=True)
@@ -51,25 +54,26 @@ def main() -> None:
         sep="\n",
     )
 
-    p99 = {kind: statistics.quantiles(late, n=100, method="inclusive")[-1] for kind, late in lateness.items()}
-    rows = [
-        [kind, *(f"{each:.3f}" for each in (min(late), statistics.median(late), p99[kind], max(late)))]
-        for kind, late in lateness.items()
-    ]
-    print(
-        "",
-        tables.markdown([[f"{options.due:,} due together, s late", "Least", "Median", "p99", "Most"], *rows]),
-        sep="\n",
-    )
-    print(
-        "", part.verdict(f"Within {_TARGET_SECONDS} s at p99", max(p99.values()) <= _TARGET_SECONDS), sep="\n"
-    )
+    rows, worst = [], 0.0
+    for kind, rounds in lateness.items():
+        median, p99 = statistics.median(chain(*rounds)), _p99(chain(*rounds))
+        each_round = sorted(map(_p99, rounds))
+        rows.append([kind, f"{median:.2f}", f"{p99:.2f}", f"{each_round[0]:.2f}-{each_round[-1]:.2f}"])
+        worst = max(worst, p99)
+    titles = [f"{options.due:,} due together, s late", "Median", "p99", "p99 by round"]
+    verdict = part.verdict(f"Within {_TARGET_SECONDS} s at p99", worst <= _TARGET_SECONDS)
+    print("", tables.markdown([titles, *rows]), "", verdict, sep="\n")
+
+
+def _p99(seconds: Iterable[float]) -> float:
+    return statistics.quantiles(seconds, n=100, method="inclusive")[-1]
 
 
 def _options() -> argparse.Namespace:
     parser = part.parser("timers", __doc__)
     parser.add_argument("--pending", type=part.count, default=100_000, help="half of each kind (%(default)s)")
     parser.add_argument("--due", type=part.count, default=1000, help="of each kind in turn (%(default)s)")
+    parser.add_argument("--rounds", type=part.count, default=5, help="of those (%(default)s)")
     parser.add_argument("--seconds", type=float, default=30, help="of each idle reading (%(default)s)")
     options = parser.parse_args()
     if options.due < 2 or not 0 < options.seconds <= 3600:
@@ -79,7 +83,7 @@ def _options() -> argparse.Namespace:
 
 async def _measure(
     url: str, options: argparse.Namespace
-) -> tuple[idle.Cost, idle.Cost, dict[str, list[float]]]:
+) -> tuple[idle.Cost, idle.Cost, dict[str, list[list[float]]]]:
     agent = Agent("desk", model=FunctionModel(_reply), tools=[nap])
     async with Worker(agent, url, drain=0), Client(url) as client:
         before = await idle.cost(url, options.seconds)
@@ -87,7 +91,10 @@ async def _measure(
         tomorrow, kinds = datetime.now(UTC) + timedelta(days=1), list(_KINDS)
         await _for_each(options.pending, lambda n: _set(client, kinds[n % 2], f"pending-{n}", tomorrow))
         after = await idle.cost(url, options.seconds)
-        return before, after, {kind: await _lateness(client, kind, options.due) for kind in _KINDS}
+        lateness: dict[str, list[list[float]]] = {kind: [] for kind in kinds}
+        for number, kind in enumerate(kinds * options.rounds):
+            lateness[kind].append(await _lateness(client, kind, f"due-{number}", options.due))
+        return before, after, lateness
 
 
 async def _set(client: Client, kind: str, session: str, at: datetime) -> None:
@@ -99,11 +106,11 @@ async def _set(client: Client, kind: str, session: str, at: datetime) -> None:
         raise BenchmarkError(f"A run did not sleep, but ended as {result.status}: {result.failure}")
 
 
-async def _lateness(client: Client, kind: str, count: int) -> list[float]:
+async def _lateness(client: Client, kind: str, prefix: str, count: int) -> list[float]:
     """By the times in the logs. Nothing is read while timers fire, since that would slow the worker."""
     print(f"Firing {count:,} {kind.lower()}", file=sys.stderr)
     at = datetime.fromtimestamp(int(time.time() + 2 + count * _SETUP_SECONDS_EACH), UTC)
-    await _for_each(count, lambda n: _set(client, kind, f"{kind}-{n}", at))
+    await _for_each(count, lambda n: _set(client, kind, f"{prefix}-{n}", at))
     if time.time() >= at.timestamp():
         raise BenchmarkError(
             "The timers were due before all were set. Run it on a machine that is less busy."
@@ -114,7 +121,7 @@ async def _lateness(client: Client, kind: str, count: int) -> list[float]:
     async def read(number: int) -> None:
         async with asyncio.timeout(_RESULT_SECONDS):
             while not (
-                fired := [e.at for e in await client.events(f"{kind}-{number}") if e.type == _KINDS[kind]]
+                fired := [e.at for e in await client.events(f"{prefix}-{number}") if e.type == _KINDS[kind]]
             ):
                 await asyncio.sleep(0.1)
         late.extend((each - at).total_seconds() for each in fired if each)

@@ -113,7 +113,7 @@ def test_the_benchmark_of_parked_runs_runs_alone():
 
 
 def test_the_benchmark_of_timers_runs_alone():
-    timers = table_of("timers", "--pending", "10", "--due", "4", "--seconds", "0.1")
+    timers = table_of("timers", "--pending", "10", "--due", "4", "--rounds", "1", "--seconds", "0.1")
     assert (timers["Timers pending"], float(timers["Sleeps"]) >= 0) == ("10", True)
 
 
