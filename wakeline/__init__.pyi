@@ -2,13 +2,13 @@
 from .client.client import Client as Client
 from .client.embedded import local as local
 from .client.run import Run as Run
-from .client.run_stream import Delta as Delta
-from .client.run_stream import Progress as Progress
-from .client.run_stream import Reset as Reset
-from .client.run_stream import StreamEvent as StreamEvent
 from .client.schedules import ScheduleInfo as ScheduleInfo
 from .client.sync_client import SyncClient as SyncClient
 from .client.sync_client import SyncRun as SyncRun
+from .client.viewer import Delta as Delta
+from .client.viewer import Progress as Progress
+from .client.viewer import Reset as Reset
+from .client.viewer import StreamEvent as StreamEvent
 from .kernel.log.commands import ToolWait as ToolWait
 from .kernel.log.events import Event as Event
 from .kernel.log.events import Wait as Wait

@@ -49,7 +49,7 @@ def leftovers(world):
 def _waits_for_a_first_agent(ask, key):
     """Until an agent has worked in a session, its signals are kept where they were posted."""
     head = key.replace(b":signals:", b":head:")
-    return head != key and ask("EXISTS", head) and ask("HMGET", head, "seq", "due") == [None, None]
+    return head != key and ask("EXISTS", head) and _has_no_agent(ask, head)
 
 
 def _is_unread(world, stream, readers):
@@ -142,3 +142,8 @@ def _stored_views(world):
 
 def _pairs(flat):
     return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _has_no_agent(ask, head):
+    agent, seq, due = ask("HMGET", head, "agent", "seq", "due")
+    return not (due or (agent and seq))

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncGenerator
 
 from wakeline.client import run_stream
+from wakeline.client.viewer import Item
 from wakeline.kernel.log.commits import Sealed
 from wakeline.kernel.log.events import RunEnded, RunWaiting
 from wakeline.kernel.types.errors import NotFound, ResultTimeout, StorageError
@@ -27,7 +28,7 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id} of {self.session!r}>"
 
-    def stream(self, after: str | None = None) -> AsyncGenerator[run_stream.Item, None]:
+    def stream(self, after: str | None = None) -> AsyncGenerator[Item, None]:
         """Its events and tokens, until it ends or waits. `after` is the cursor of the last item seen."""
         return run_stream.stream(self._store, self._keys, self.id, after)
 

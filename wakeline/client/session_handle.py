@@ -7,6 +7,7 @@ from typing import Literal
 from wakeline.client import call_decisions, run_stream
 from wakeline.client.run import Run
 from wakeline.client.variants import number_of
+from wakeline.client.viewer import Item
 from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import BranchScheduled, Event
@@ -57,7 +58,7 @@ class SessionHandle:
                 await wakeup.wait(run_stream.POLL_SECONDS)
                 position, end = end, await self.end()
 
-    def stream(self, after: str | None) -> AsyncGenerator[run_stream.Item, None]:
+    def stream(self, after: str | None) -> AsyncGenerator[Item, None]:
         """The events and tokens of all its runs. It never ends."""
         return run_stream.stream(self._store, self._keys, None, after)
 

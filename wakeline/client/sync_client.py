@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from wakeline.client.client import Client
 from wakeline.client.run import Run
-from wakeline.client.run_stream import Item
+from wakeline.client.viewer import Item
 from wakeline.kernel.types.limits import Limits
 from wakeline.projections.results import Result
 from wakeline.store.store import CredentialProvider

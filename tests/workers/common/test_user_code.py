@@ -10,7 +10,7 @@ from tests.support.models import calling, echo
 from tests.support.waiting import logged, metric, outcome, until, until_logged
 from wakeline import Agent, Hook, tool
 from wakeline.testing import FunctionModel, call
-from wakeline.workers.jobs import tool_call
+from wakeline.workers.jobs import call_job
 from wakeline.workers.tools.threads import SPARES_PER_THREAD
 
 
@@ -54,17 +54,17 @@ async def test_what_is_no_exception_is_a_failure_like_any_other(serve, client):
 
 
 async def test_a_job_that_dies_without_a_result_is_treated_as_a_crash(serve, client, monkeypatch):
-    real, paid = tool_call.cut, []
+    real, paid = call_job.cut, []
 
     def cut_badly_once(*arguments):
-        monkeypatch.setattr(tool_call, "cut", real)
+        monkeypatch.setattr(call_job, "cut", real)
         raise MemoryError
 
     @tool
     async def pay():
         paid.append(1)
 
-    monkeypatch.setattr(tool_call, "cut", cut_badly_once)
+    monkeypatch.setattr(call_job, "cut", cut_badly_once)
     await serve(Agent("a", model=calling(call("pay")), tools=[pay]), lease=0.2)
 
     assert "unknown" in (await outcome(client, "a", "go")).text

@@ -16,7 +16,7 @@ from wakeline.cli.output import terminal
 from wakeline.cli.output.run_view import RunView
 from wakeline.client.client import Client
 from wakeline.client.run import Run
-from wakeline.client.run_stream import Delta, Reset, StreamEvent
+from wakeline.client.viewer import Delta, Reset, StreamEvent
 from wakeline.kernel.log.events import Event, ReasoningStarted
 from wakeline.kernel.types.errors import WakelineError
 from wakeline.projections.results import Result

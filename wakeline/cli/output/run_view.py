@@ -18,7 +18,7 @@ from wakeline.cli.output.render import (
 from wakeline.cli.output.terminal import is_terminal, one_line, sanitized, stderr, stdout, write
 from wakeline.cli.output.tool_progress import ToolProgress
 from wakeline.client.run import Run
-from wakeline.client.run_stream import Delta, Item, Progress, Reset, StreamEvent
+from wakeline.client.viewer import Delta, Item, Progress, Reset, StreamEvent
 from wakeline.kernel.log import events as ev
 from wakeline.kernel.types.messages import ToolUse
 from wakeline.projections.results import Result, result_of

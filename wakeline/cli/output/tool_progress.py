@@ -9,7 +9,7 @@ from rich.text import Text
 
 from wakeline.cli.output.render import EXCERPT, json_text
 from wakeline.cli.output.terminal import is_terminal, one_line
-from wakeline.client.run_stream import Progress
+from wakeline.client.viewer import Progress
 from wakeline.kernel.log import events as ev
 
 _PIPE_SECONDS = 10

@@ -9,8 +9,8 @@ from ag_ui.encoder import EventEncoder
 
 from wakeline.client import run_stream
 from wakeline.client.client import Client
-from wakeline.client.run_stream import Delta, Item, Progress, StreamEvent
 from wakeline.client.session_handle import SessionHandle
+from wakeline.client.viewer import OUTCOMES, Delta, Item, Progress, StreamEvent
 from wakeline.gateway.agui.thread import Thread
 from wakeline.gateway.agui.translation import Events, Translation
 from wakeline.gateway.auth import hiding
@@ -101,7 +101,7 @@ class Follower:
                     continue
                 event = item.event
                 yield item.replace(event=hiding.in_event(event)) if self.caller.grant else item
-                if isinstance(event, UnknownEvent) and event.type in run_stream.OUTCOMES:
+                if isinstance(event, UnknownEvent) and event.type in OUTCOMES:
                     raise NewerFormat("The outcome of this run")
                 if isinstance(event, RunEnded):
                     self.open_prompts -= {event.run, *event.joined}

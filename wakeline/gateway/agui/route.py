@@ -11,9 +11,9 @@ from litestar.handlers import BaseRouteHandler
 from litestar.response import Stream
 
 from wakeline.admin import pool
-from wakeline.client import run_stream
 from wakeline.client.call_decisions import decisions_from
 from wakeline.client.metered_client import post_decision
+from wakeline.client.viewer import cursor_after
 from wakeline.gateway.agui.follower import Follower, thread_of
 from wakeline.gateway.agui.request import Request
 from wakeline.gateway.agui.schema import TakesRunAgentInput
@@ -93,7 +93,7 @@ async def _run(gateway: GatewayState, caller: Caller, agent: str, request: Reque
 
     open_prompts = await handle.open_prompts(logged[-1].seq if logged else 0)
     translation = Translation(request, thread, unlogged)
-    cursor = run_stream.cursor_after(logged or ())
+    cursor = cursor_after(logged or ())
     follower = Follower(gateway.client, handle, caller, translation, cursor, open_prompts)
     return Relay(gateway, caller, follower.frames(), follower.error_frames).response()
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import msgspec
 from ag_ui import core
 
-from wakeline.client.run_stream import Delta, Item, Progress, Reset
+from wakeline.client.viewer import Delta, Item, Progress, Reset
 from wakeline.gateway.agui.outcomes import final_event
 from wakeline.gateway.agui.request import Request
 from wakeline.gateway.agui.snapshots import snapshots

@@ -13,7 +13,7 @@ from litestar.params import HeaderParameter, QueryParameter
 from litestar.response import Stream
 
 from wakeline.client import run_stream
-from wakeline.client.run_stream import Item, Progress, StreamEvent
+from wakeline.client.viewer import Item, Progress, StreamEvent
 from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.connections import SLICE_BYTES, slices

@@ -76,6 +76,9 @@ async def waiting(store: Store, keys: SessionKeys) -> tuple[int, str | None]:
 async def run_marks(store: Store, keys: SessionKeys, run: str) -> RunMarks | None:
     fields = ("HMGET", keys.head, f"start:{run}", f"end:{run}", "wait")
     start, end, waiting = await store.link.call(*fields)
+    if start is None and store.link.replicated:
+        # A delayed prompt that is dropped has no marks, and a failover could still undo that.
+        start, end, waiting = await store.link.call(*fields, confirm=True)
     if waiting:
         # A decision or a cancel that no worker has logged yet is about to end the wait.
         has_signals = await store.link.call("EXISTS", keys.signals)

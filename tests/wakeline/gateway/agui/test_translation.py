@@ -6,7 +6,7 @@ import random
 from ag_ui.encoder import EventEncoder
 
 from tests.wakeline.gateway.agui.pages import Page, user
-from wakeline.client.run_stream import Delta, Reset, StreamEvent
+from wakeline.client.viewer import Delta, Reset, StreamEvent
 from wakeline.gateway.agui.request import Request
 from wakeline.gateway.agui.thread import Thread
 from wakeline.gateway.agui.translation import Translation
