@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.checkers.core_checkers import check
 from tests.simulation.planted.planting import likeliest_first, shown_by, wrap
 from tests.simulation.world import simulate
-from wakeline.client import forks, run_stream, variants
+from wakeline.client import forks, variants, viewer
 from wakeline.kernel import decide, inputs
 from wakeline.kernel.branches import progress
 from wakeline.kernel.effects import CallModel
@@ -28,7 +28,7 @@ def a_drafts_tokens_are_not_held(monkeypatch):
 
 @shown_by(4)
 def viewers_get_a_branchs_text(monkeypatch):
-    monkeypatch.setattr(run_stream, "redacted", lambda event: event)
+    monkeypatch.setattr(viewer, "redacted", lambda event: event)
 
 
 @shown_by(8)
