@@ -114,7 +114,7 @@ def test_the_benchmark_of_parked_runs_runs_alone():
 
 def test_the_benchmark_of_timers_runs_alone():
     timers = table_of("timers", "--pending", "10", "--due", "4", "--rounds", "1", "--seconds", "0.1")
-    assert (timers["Timers pending"], float(timers["Sleeps"]) >= 0) == ("10", True)
+    assert (timers["Timers pending"], {"Sleeps", "Delayed prompts"} <= timers.keys()) == ("10", True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
