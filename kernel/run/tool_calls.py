@@ -190,9 +190,8 @@ def on_report(step: Step, report: ToolReport) -> None:
             _start_wait(step, open_call.use, report.wait)
     elif open_call:
         step.settle(call)
-        if wait := step.run.waits.open.get(
-            call
-        ):  # It was reconciled as waiting, and has now returned after all.
+        # It may have been reconciled as waiting, and have returned after all.
+        if wait := step.run.waits.open.get(call):
             tool_waits.withdraw(step, wait)
         step.log_acts(report.acts)
         step.log(ToolExecuted(reconciled=report.reconciled, worker=report.worker, **fields))

@@ -2,11 +2,11 @@
 
 import base64
 import re
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
 from wakeline.kernel.types.errors import SetupError
+from wakeline.workers.agents.validation import first_duplicate
 from wakeline.workers.models.http.endpoint import Endpoint, plain_endpoint
 
 
@@ -35,9 +35,8 @@ def checked_webhooks(webhooks: Iterable[Webhook]) -> list[Webhook]:
     if given is None or not all(isinstance(each, Webhook) for each in given):
         raise SetupError("`webhooks` must be a list of `Webhook` objects.")
     distinct = list(dict.fromkeys(given))
-    for name, count in Counter(each.name for each in distinct).items():
-        if count > 1:
-            raise SetupError(f"Two webhooks are named {name!r}. Give each a name of its own.")
+    if name := first_duplicate(each.name for each in distinct):
+        raise SetupError(f"Two webhooks are named {name!r}. Give each a name of its own.")
     return distinct
 
 
