@@ -3,7 +3,7 @@
 A session is idle or has one run. A run gets a plan, then alternates between a model call and the tool calls
 of its reply until it ends; then the next prompt starts. Whatever it waits for is in its wait table. Before
 its first model call it may be routed, or try variants. Both use branches, each of which runs the same
-loop on its own copy of the state.
+loop on its own copy of the state. In a workflow's run, a function takes the model's place.
 
 `decide` handles the inputs that have arrived, then does all that can be done without waiting.
 
@@ -15,6 +15,8 @@ The worker that holds the lease must:
 3. Stop any effect whose key has left `state.wanted`.
 4. Feed each effect's result back, and call again at `wake_ms`.
 5. If the step has a `need`, call again with rules that meet it, or with an input that says why none do.
+6. If the step `awaits_workflow`, run the workflow's function, and pass what it says to `go_on` before the
+   commit. If the step still does after that, call again at once.
 """
 
 from collections.abc import Callable, Sequence
@@ -51,6 +53,7 @@ from wakeline.kernel.state.state import PassedOn, State
 from wakeline.kernel.state.waits import CHOICE, OpenWait
 from wakeline.kernel.step import BranchStep, Step, Table, follow, otherwise, run_and_branches
 from wakeline.kernel.types.branch_kinds import ROUTING
+from wakeline.kernel.workflows import progress as workflows
 
 WAIT_KINDS = (
     approvals.WAITS
@@ -79,6 +82,16 @@ def decide(
     return step
 
 
+def go_on(step: Step, happened: inputs.Input) -> None:
+    """Add to a step that is not stored yet. It starts no other run, since that may have to give way."""
+    _HANDLERS[type(happened)](step, happened)
+    while step.state.run and _advance(step):
+        pass
+    if step.state.given:
+        _drop_logged_results(step)
+    _schedule_next(step)
+
+
 def _advance(step: Step) -> bool:
     """Make one transition of the run and one of each branch. True if another may follow."""
     logged = len(step.events)
@@ -104,6 +117,9 @@ def _is_open(step: Step, wait: OpenWait) -> bool:
 def _schedule_next(step: Step) -> None:
     state, wanted = step.state, step.state.wanted
     step.effects = [effect for effect in step.effects if effect.key in wanted]
+    step.awaits_workflow = state.workflow is not None and workflows.is_due(step)
+    if step.awaits_workflow:
+        return
     need = None if state.pending or state.draining else needs.need_of(state, step.rules)
     if need and not needs.is_met(need, step.rules) and not needs.is_passed_on(state, need):
         step.need = need
@@ -150,11 +166,7 @@ def _fail_for_handoffs(step: Step) -> None:
 def _advance_calls(step: Step) -> None:
     logged = len(step.events)
     tool_calls.advance(step)
-    listed = step.run.waits.listed if step.state.run and not step.run.waits.is_parked else ()
-    if listed and (failure := lifecycle.forbidden_wait(step)):
-        lifecycle.refuse(step, failure)
-    elif listed and len(step.events) == logged and not step.state.pending:
-        lifecycle.park(step, listed, step.run.spending.usage)
+    lifecycle.park_if_idle(step, logged)
 
 
 _IDLE: Table[Step] = (
@@ -172,6 +184,7 @@ _RUN: Table[Step] = (
     (lambda step: step.state.draining, None),
     (lambda step: not step.run.plan.version and _is_need_met(step), planning.advance),
     (lambda step: step.run.plan.version != step.rules.version, None),
+    (lambda step: step.rules.is_workflow, workflows.advance),
     (lambda step: step.state.conversation.calls, _advance_calls),
     (lambda step: step.state.pending, None),
     (lambda step: CHOICE in step.run.waits.open, variants.advance),
@@ -233,6 +246,7 @@ _HANDLERS: dict[type, Callable[[Step, Any], None]] = {
     inputs.Composed: reasoning.on_composed,
     inputs.GuardsAnswered: routing.on_guards_answered,
     inputs.CallChecked: tool_calls.on_checked,
+    inputs.WorkflowAdvanced: workflows.on_advanced,
     inputs.NobodyServes: lifecycle.on_nobody_serves,
 }
 _RANKS: dict[type, float] = {kind: rank for rank, kind in enumerate(_HANDLERS)}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from wakeline.kernel.admission.resolution import RunRequest
-from wakeline.kernel.types.definition import Check, ToolSpec
+from wakeline.kernel.types.definition import Check, EffectClass, ToolSpec
 from wakeline.kernel.types.messages import JsonObject, Message, ToolResult, ToolUse, Value
 from wakeline.kernel.types.request import ModelRequest
 
@@ -113,7 +113,7 @@ class CheckGuards(_Effect, frozen=True):
 class CheckCall(_Effect, frozen=True):
     """Check the call and ask the `before_tool` hooks. Ends in `CallChecked` or a `ToolReport`.
 
-    A delegate's call is also counted, under `root`: the session and run at the top, if not this one.
+    A delegate's call that `is_counted` is counted under `root`: the session and run at the top, if not this.
     """
 
     use: ToolUse
@@ -121,6 +121,7 @@ class CheckCall(_Effect, frozen=True):
     offered: tuple[str, ...]
     is_approved: bool
     root: tuple[str, str] | None = None
+    is_counted: bool = True
 
 
 class RunAfterToolHooks(_Effect, frozen=True):
@@ -128,6 +129,7 @@ class RunAfterToolHooks(_Effect, frozen=True):
 
     use: ToolUse
     result: ToolResult
+    started: EffectClass | None = None
 
 
 class RunTool(_Effect, frozen=True):

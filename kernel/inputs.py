@@ -4,11 +4,14 @@ from typing import Any, TypeAlias
 
 from wakeline.kernel.admission.resolution import Candidate
 from wakeline.kernel.history.repairs import Refusal
-from wakeline.kernel.log.commands import Prompt, Signal
+from wakeline.kernel.log.commands import Prompt, Signal, ToolWait
 from wakeline.kernel.log.events import HookActed
 from wakeline.kernel.state.state import PassedOn
+from wakeline.kernel.state.workflow_state import Ending
+from wakeline.kernel.types.definition import EffectClass, ToolSpec
+from wakeline.kernel.types.steps import StepKind
 from wakeline.kernel.types.failures import Failure, FailureKind
-from wakeline.kernel.types.messages import Reply, Usage, Value
+from wakeline.kernel.types.messages import Reply, ToolUse, Usage, Value
 from wakeline.kernel.types.request import ModelRequest
 
 
@@ -153,6 +156,28 @@ class GuardsAnswered(Value, frozen=True):
     acts: tuple[HookActed, ...] = ()
 
 
+class StepRequest(Value, frozen=True):
+    """A step that the log does not have yet. `wait` is set for a sleep, and for a wait for a signal."""
+
+    name: str
+    kind: StepKind
+    use: ToolUse
+    effect: EffectClass = "read"
+    wait: ToolWait | None = None
+
+
+class WorkflowAdvanced(Value, frozen=True):
+    """A workflow's function has seen all results, and waits or has ended.
+
+    `specs` has the tool of each call that it waits for, and `cancelled` the calls that it has given up.
+    """
+
+    steps: tuple[StepRequest, ...] = ()
+    specs: dict[str, ToolSpec] = {}
+    cancelled: tuple[str, ...] = ()
+    ending: Ending | None = None
+
+
 Input: TypeAlias = (
     TakenOver
     | LogDamaged
@@ -173,5 +198,6 @@ Input: TypeAlias = (
     | QueueChecked
     | CallChecked
     | GuardsAnswered
+    | WorkflowAdvanced
     | Signal
 )

@@ -6,9 +6,10 @@ from typing import TypeAlias
 from wakeline.kernel.admission.resolution import Policy
 from wakeline.kernel.requests.call_config import CallConfig, call_config_of, fallback_chains, models_of
 from wakeline.kernel.state.state import AbandonedTask, State
-from wakeline.kernel.types.definition import Definition, version_of
+from wakeline.kernel.types.definition import Definition, ToolSpec, version_of
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Usage, Value
+from wakeline.kernel.types.messages import ToolUse, Usage, Value
+from wakeline.kernel.types.steps import WORKFLOW
 from wakeline.kernel.types.plans import RunOptions, names_custom_resolver
 
 Cost: TypeAlias = Callable[[Usage], float]
@@ -65,6 +66,7 @@ class Rules:
         self.version = version or version_of(definition)
         self.is_published = is_published
         self.tools = definition.all_tools
+        self.is_workflow = definition.backend == WORKFLOW
         points = {point for hook in definition.hooks for point in hook.points}
         self.edits_requests = "before_model" in points
         self.edits_results = "after_tool" in points
@@ -81,6 +83,12 @@ class Rules:
         if self.routes or state.turn.variant or is_special:
             return call_config_of(self.definition, state)
         return self._plain
+
+    def spec_of(self, state: State, use: ToolUse) -> ToolSpec | None:
+        """The tool of an open call. A workflow's tools are not declared: its function brings them."""
+        if self.is_workflow:
+            return state.function.specs.get(use.call)
+        return self.call_config(state).tools.get(use.tool)
 
     def task_to_cancel(self, state: State) -> AbandonedTask | None:
         task = state.abandoned

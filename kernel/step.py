@@ -72,6 +72,7 @@ class Step:
     wake_ms: int | None = None
     release: Release | None = None
     gives_way = False
+    awaits_workflow = False
     late_ms: tuple[tuple[str, int], ...] = ()
     """For each sleep or wait for a signal that has run out, its kind and how long ago that was."""
 

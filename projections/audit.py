@@ -19,7 +19,9 @@ from wakeline.kernel.log.events import (
     ReasoningFailed,
     ReasoningStarted,
     RunEnded,
+    RunResolved,
     RunStarted,
+    StepScheduled,
     SessionForked,
     ToolBlocked,
     ToolExecuted,
@@ -31,6 +33,7 @@ from wakeline.kernel.log.events import (
 )
 from wakeline.kernel.state.state import State
 from wakeline.kernel.types.messages import ToolUse
+from wakeline.kernel.types.steps import WORKFLOW
 from wakeline.projections.audit_branches import BranchAudit
 
 _ONE_RUN = "a session has one run at a time"
@@ -66,7 +69,7 @@ class Audit:
         self.started: set[str] = set()
         self.ended: set[str] = set()
         self._joined: list[str] = []
-        self._announced = False
+        self._announced = self._is_workflow = False
         self._calls: dict[str, _Call] = {}
         self._unanswered: set[str] = set()
         self._awaiting: set[str] = set()
@@ -78,6 +81,11 @@ class Audit:
         if start and (run := start.run):
             self._announced = run.call.is_running
             self.open_run, self._joined, self.started = run.id, list(run.joined), {run.id, *run.joined}
+            self._is_workflow = run.plan.backend == WORKFLOW
+            self._awaiting = {wait.id for wait in run.waits.open.values() if wait.listed}
+            for step in start.conversation.calls:
+                self._unanswered.add(step.use.call)
+                self._calls[step.use.call] = _Call(bool(step.started), step.started == "write")
 
     def see(self, commit_events: list[Event]) -> None:
         for event, following in zip(commit_events, _following(commit_events), strict=True):
@@ -96,8 +104,10 @@ class Audit:
     def _see_own(self, event: Event, following: Event | None) -> None:
         self._check_run(event, following)
         match event:
-            case RunStarted():
-                self._start_run(event)
+            case RunStarted() | RunResolved():
+                self._is_workflow = event.plan is not None and event.plan.backend == WORKFLOW
+                if type(event) is RunStarted:
+                    self._start_run(event)
             case UserMessage(prompt=str(prompt)):
                 self._start_prompt(event, prompt)
                 self._joined.append(prompt)
@@ -106,9 +116,13 @@ class Audit:
             case ReasoningStarted():
                 self._check_answered(event)
                 self._announced = True
+            case AssistantMessage() if self._is_workflow:  # Its return value.
+                self._check_answered(event)
             case AssistantMessage():
                 self._end_attempt(event)
-                self._open_calls(event)
+                self._open_calls(event, [block.call for block in event.blocks if isinstance(block, ToolUse)])
+            case StepScheduled():
+                self._open_calls(event, [event.call])
             case ReasoningFailed() | ReasoningDeferred():
                 self._end_attempt(event)
             case ToolStarted():
@@ -168,13 +182,12 @@ class Audit:
             self._fault(event, "follows no reasoning_started", _INTENT_FIRST)
         self._announced = False
 
-    def _open_calls(self, reply: AssistantMessage) -> None:
-        for block in reply.blocks:
-            if isinstance(block, ToolUse):
-                if block.call in self._calls:
-                    self._fault(reply, f"uses the id of call {block.call} again", _PAIRED)
-                self._calls[block.call] = _Call()
-                self._unanswered.add(block.call)
+    def _open_calls(self, event: Event, calls: list[str]) -> None:
+        for call in calls:
+            if call in self._calls:
+                self._fault(event, f"uses the id of call {call} again", _PAIRED)
+            self._calls[call] = _Call()
+            self._unanswered.add(call)
 
     def _check_answered(self, event: Event) -> None:
         if self._unanswered:

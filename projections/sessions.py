@@ -22,13 +22,15 @@ from wakeline.kernel.log.events import (
     UserMessage,
     WaitEnded,
     WaitForwarded,
+    WorkflowCancelled,
+    StepScheduled,
 )
 from wakeline.kernel.types.messages import Value
 from wakeline.projections import run_counts, usage
 from wakeline.projections.branches import BranchRow, fold_branches
 from wakeline.projections.results import status_of
 
-_IGNORED = frozenset({Commit, ToolStarted, ToolExecuted, UserMessage})
+_IGNORED = frozenset({Commit, StepScheduled, ToolStarted, ToolExecuted, UserMessage})
 
 
 class Session(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -106,7 +108,7 @@ def fold(
             row = row.replace(agent=event.plan.agent, version=run_counts.version_of(event.plan))
         elif type(event) is HandedOff:
             row = row.replace(version=None)
-        elif type(event) in (BranchCommitted, WaitEnded, WaitForwarded):
+        elif type(event) in (BranchCommitted, WaitEnded, WaitForwarded, WorkflowCancelled):
             row = row.replace(status="running")
         elif type(event) is RunStarted:
             row = row.replace(

@@ -18,6 +18,7 @@ from .kernel.types.errors import NotFound as NotFound
 from .kernel.types.errors import Refused as Refused
 from .kernel.types.errors import ResultTimeout as ResultTimeout
 from .kernel.types.errors import SetupError as SetupError
+from .kernel.types.errors import StepFailed as StepFailed
 from .kernel.types.errors import StorageError as StorageError
 from .kernel.types.errors import ToolError as ToolError
 from .kernel.types.errors import Unavailable as Unavailable
@@ -76,3 +77,6 @@ from .workers.tools.decorator import Tool as Tool
 from .workers.tools.decorator import tool as tool
 from .workers.tools.mcp import MCP as MCP
 from .workers.worker import Worker as Worker
+from .workers.workflows.flow import Flow as Flow
+from .workers.workflows.workflow import Workflow as Workflow
+from .workers.workflows.workflow import workflow as workflow

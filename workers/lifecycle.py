@@ -87,6 +87,7 @@ async def running(config: Config) -> AsyncIterator[None]:
         for each in opened:
             catalog.add(*each)
         pool = Pool(services, catalog, config.concurrency)
+        stack.callback(pool.parked_functions.drop)
         if older := await upgrade.older_workers(services.store):
             await stack.enter_async_context(_serving_later(config, services, catalog, pool, older))
         else:

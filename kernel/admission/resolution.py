@@ -9,6 +9,7 @@ from wakeline.kernel.types.definition import Definition, Variant
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Value
 from wakeline.kernel.types.plans import Overrides, Parent, RunOptions, RunPlan, Target
+from wakeline.kernel.types.steps import WORKFLOW
 
 Policy: TypeAlias = Literal["persistent", "embedded"]
 
@@ -110,6 +111,8 @@ def _refusal_by_scope(request: RunRequest, candidate: Candidate, policy: Policy)
     if target != request.target:
         message = f"The resolver gave a {target} plan for a {request.target} run. Leave `target` out."
         return Failure("unsupported_target", message)
+    if target == "handoff" and candidate.definition.backend == WORKFLOW:
+        return Failure("unsupported_target", f"{name!r} is a workflow, which takes no handoff. Make it a delegate.")
     if not candidate.replayable and policy == "persistent":
         message = (
             f"The resolver built agent {name!r} for this request, so no other worker could finish the run. "
@@ -122,7 +125,7 @@ def _refusal_by_scope(request: RunRequest, candidate: Candidate, policy: Policy)
         )
         return Failure("nested_scope_mismatch", message)
     if request.parent and request.parent.read_only and candidate.definition.backend != "local":
-        message = f"Agent {name!r} is remote, so it cannot be kept to reading, and this run is only a trial."
+        message = f"Agent {name!r} is remote or a workflow, so it cannot be kept to reading, and this run is only a trial."
         return Failure("nested_scope_mismatch", message)
     return None
 

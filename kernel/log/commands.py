@@ -67,8 +67,11 @@ class Prompt(Value, frozen=True, kw_only=True, tag="prompt"):
 
 
 class Cancel(Value, frozen=True, tag="cancel"):
+    """A workflow that has been cancelled already is ended only by a cancel with a new `id`."""
+
     run: str
     reason: Literal["cancel", "interrupt", "restored"]
+    id: str = ""
 
 
 class Choice(Value, frozen=True, tag="choice"):

@@ -9,6 +9,8 @@
 | `child` | a session   | 1                                                             |
 | `hears` | a name      | 1 as a call starts to wait for that signal, and -1 as it ends |
 | `kept`  | a signal    | When it was sent, and its size; 0 once it is used             |
+
+`unwinding` names a workflow's run that has taken its cancel in, and goes on to undo its steps.
 """
 
 from collections.abc import Sequence
@@ -23,7 +25,7 @@ Mark: TypeAlias = tuple[str, str, str | int]
 
 _UNPARKED: Mark = "wait", "", 0
 _NEVER_MS = 2**53
-_UNMARKED = {events.ReasoningStarted, events.AssistantMessage, events.ToolStarted, events.ToolExecuted}
+_UNMARKED = {events.ReasoningStarted, events.AssistantMessage, events.ToolStarted, events.ToolExecuted, events.StepScheduled}
 
 
 def marks_of(logged: Sequence[events.Event], after_seq: int) -> list[Mark]:
@@ -61,6 +63,8 @@ def _marks(event: events.Event, seq: int) -> list[Mark]:
             return [("kept", event.id, kept_mark(ms_of(event.sent), event.data))]
         case events.WaitClosed():
             return [("ask", event.call, "decided"), _UNPARKED]
+        case events.WorkflowCancelled():
+            return [("unwinding", event.run or "", 1), _UNPARKED]
         case events.ChildStarted():
             return [("child", event.child, 1)]
         case events.ChildEnded() | events.WaitForwarded() | events.BranchEnded(purpose="variant"):

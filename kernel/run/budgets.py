@@ -94,9 +94,7 @@ def share(step: Step) -> Budget | None:
     """The budget of a new child: what is free, split evenly among the delegate calls that may start one."""
     if step.run.plan.budget is None:
         return None
-    tools = step.rules.call_config(step.state).tools
-    unstarted = (each.use.tool for each in step.state.conversation.calls if not (each.child or each.result))
-    parts = sum(name in tools and tools[name].kind == "delegate" for name in unstarted)
+    parts = _unstarted_children(step)
     if isinstance(step, BranchStep):
         branches = step.root.state.branches.values()
         parts *= sum(each.purpose == "variant" and each.is_running for each in branches)
@@ -104,6 +102,25 @@ def share(step: Step) -> Budget | None:
     return Budget(
         total_tokens=int(tokens) if tokens < math.inf else None, usd=usd if usd < math.inf else None
     )
+
+
+def must_wait_for_refund(step: Step) -> bool:
+    """Whether a workflow's next child would get under half of an even share, since others hold the rest."""
+    calls = step.state.conversation.calls
+    running = sum(bool(each.child and not each.is_answered) for each in calls) if step.run.plan.budget else 0
+    if not running:
+        return False
+    held, parts = step.state.conversation.shares, max(_unstarted_children(step), 1)
+    return any(
+        lent and free / parts < (free + lent) / (running + parts) / 2
+        for free, lent in zip(_free(step), (held.total_tokens, held.usd), strict=True)
+    )
+
+
+def _unstarted_children(step: Step) -> int:
+    unstarted = (each.use for each in step.state.conversation.calls if not (each.child or each.result))
+    specs = (step.rules.spec_of(step.state, use) for use in unstarted)
+    return sum(spec is not None and spec.kind == "delegate" for spec in specs)
 
 
 def unpriced(model: str) -> str:

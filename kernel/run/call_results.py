@@ -3,7 +3,9 @@
 import msgspec
 
 from wakeline.kernel.state.conversation import Call, Woken
-from wakeline.kernel.types.messages import Outcome, Text, ToolResult
+from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
+from wakeline.kernel.types.steps import text_of_value
+from wakeline.kernel.run.result_size import cut
 
 
 def unknown_note(cause: str) -> str:
@@ -24,10 +26,29 @@ def cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
     return "error", f"Stopped midway, with no result: {cause}." if call.started else f"Not run: {cause}."
 
 
+def fitted(
+    outcome: Outcome, content: tuple[Content, ...], limit_bytes: int, *, is_step: bool, effect: str | None
+) -> tuple[Outcome, tuple[Content, ...]]:
+    """A result within its limit. A model can use a part of one, but a workflow needs the whole value."""
+    kept = cut(content, limit_bytes)
+    if kept is content or not is_step or outcome != "ok":
+        return outcome, kept
+    problem = f"It is over {limit_bytes:,} bytes (max_tool_result_bytes). Keep the data elsewhere, and return its name."
+    outcome, note = lost_value(problem, effect)
+    return outcome, (Text(note),)
+
+
+def lost_value(problem: str, effect: str | None) -> tuple[Outcome, str]:
+    """After a step with an effect this is no `error`, which would say that nothing was done."""
+    return "error" if effect in (None, "read") else "unknown", f"It did run, but its value is lost. {problem}"
+
+
 def of_wait(call: Call) -> ToolResult | None:
     """The result of a call whose sleep or wait for a signal has ended."""
     if call.woken is None:
         return None
+    if call.is_step and call.woken.reason == "signal":
+        return ToolResult(call.use.call, (Text(text_of_value(call.woken.data)),))
     outcome, text = _told(call.woken, writes=call.started == "write")
     return ToolResult(call.use.call, (Text(text),), outcome)
 

@@ -7,7 +7,8 @@ from wakeline.kernel.step import Step, WaitKind
 
 def _expire(step: Step, _: OpenWait) -> None:
     message = "The run's deadline passed. Resume it, or send a later deadline next time."
-    lifecycle.fail(step, "deadline", message)
+    if not lifecycle.is_left_to_workflow(step, "deadline", DEADLINE):
+        lifecycle.fail(step, "deadline", message)
 
 
 WAITS = {DEADLINE: WaitKind(expire=_expire)}

@@ -22,19 +22,36 @@ def root_of(step: Step) -> tuple[str, str] | None:
     return (parent.root or (parent.session, parent.run)) if parent else None
 
 
+def is_counted(step: Step) -> bool:
+    """Whether a child counts towards `max_descendants`, which is meant for models.
+
+    Each child of a workflow at the top has a count of its own. One that undoes a cancelled run has none.
+    """
+    workflow = step.state.workflow
+    return workflow is None or bool(step.run.sender.parent and not workflow.cancellation)
+
+
+def needs_check(step: Step) -> bool:
+    """A check also ends the step, which keeps children with a large context from sharing one commit."""
+    return is_counted(step) or starts_at_once(step) < step.rules.limits.max_calls_per_reply
+
+
 def context_bytes(context: JsonObject) -> int:
     return len(msgspec.json.encode(context))
 
 
 def starts_at_once(step: Step) -> int:
     """How many children one commit may start. The prompt of each holds the context."""
+    if step.state.workflow and budgets.must_wait_for_refund(step):
+        return 0
     return max(_CONTEXT_BYTES_PER_COMMIT // context_bytes(step.state.context), 1)
 
 
 def start_child(step: Step, use: ToolUse, spec: ToolSpec) -> str | None:
     """Start a child, or return why not, for the model. Its ids derive from the call, so a resend is safe."""
     run, limit = step.run, step.rules.limits.max_delegation_depth
-    depth, task = run.sender.parent.depth + 1 if run.sender.parent else 1, str(use.arguments.get("task", ""))
+    depth, task = run.sender.parent.depth + 1 if run.sender.parent else 1, use.arguments.get("task", "")
+    task = task if isinstance(task, str) else msgspec.json.encode(task).decode()
     if depth > limit:
         return f"Not run: delegates are nested {limit} deep already (max_delegation_depth). Do it yourself."
     if not task.strip():
@@ -46,12 +63,13 @@ def start_child(step: Step, use: ToolUse, spec: ToolSpec) -> str | None:
     step.log(ChildStarted(call=use.call, agent=spec.agent, child=child, budget=share))
     # The store fills in this session's id, which the kernel does not know.
     parent = Parent("", run.id, use.call, depth, run.plan.replayable, spec.ephemeral, read_only, share)
+    root = root_of(step) if is_counted(step) else (child, _run_of(child))
     prompt = Prompt(
         run=_run_of(child),
         agent=spec.agent,
         blocks=(Text(task),),
         context=step.state.context or None,
-        parent=parent.replace(root=root_of(step)),
+        parent=parent.replace(root=root, is_step=step.rules.is_workflow),
         traceparent=run.sender.traceparent,
         tenant=run.sender.tenant,
         priority=run.sender.priority,
@@ -60,8 +78,10 @@ def start_child(step: Step, use: ToolUse, spec: ToolSpec) -> str | None:
     return None
 
 
-def _cancel_child(step: Step, wait: OpenWait) -> None:
-    step.send(wait.source, Cancel(_run_of(wait.source), "cancel"))
+def cancel_child(step: Step, wait: OpenWait) -> None:
+    call = step.state.conversation.open_call(wait.id)
+    second = wait.id if call and call.is_cancelled else ""
+    step.send(wait.source, Cancel(_run_of(wait.source), "cancel", second))
 
 
 def _on_child_asks(step: Step, signal: ChildAsks) -> None:
@@ -103,4 +123,4 @@ def _run_of(child: str) -> str:
     return f"run_{child[2:18]}"
 
 
-WAITS = {CHILD: WaitKind({ChildAsks: _on_child_asks, ChildEnds: _on_child_ends}, cancel=_cancel_child)}
+WAITS = {CHILD: WaitKind({ChildAsks: _on_child_asks, ChildEnds: _on_child_ends}, cancel=cancel_child)}

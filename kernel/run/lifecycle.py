@@ -20,6 +20,7 @@ from wakeline.kernel.log.events import (
     RunWaiting,
     UserMessage,
     Wait,
+    WorkflowCancelled,
 )
 from wakeline.kernel.run import branch_status, remote_tasks, tool_calls
 from wakeline.kernel.run.billing import billed
@@ -73,11 +74,23 @@ def on_cancel(step: Step, asked: Cancel) -> None:
         start(step)
     run = step.state.run
     if run and (asked.run == run.id or asked.run in run.joined):
-        cancel(step, asked.reason)
+        if asked.reason == RESTORED or not is_left_to_workflow(step, asked.reason, asked.id):
+            cancel(step, asked.reason)
     else:
         queue = step.state.queue
         marked = [each.replace(cancelled=asked.reason) if each.run == asked.run else each for each in queue]
         step.state = step.state.replace(queue=tuple(marked))
+
+
+def is_left_to_workflow(step: Step, reason: str, id: str) -> bool:
+    """Raise a first cancel in a workflow's function, which may undo its steps. False if the run must end now."""
+    workflow = step.state.workflow
+    if workflow is None or workflow.is_final or not step.run.plan.version or step.state.damage:
+        return False
+    if workflow.cancellation:
+        return id in ("", workflow.cancellation.id)
+    step.log(WorkflowCancelled(reason=reason, id=id))
+    return True
 
 
 def on_taken_over(step: Step, taken: TakenOver) -> None:
@@ -109,7 +122,16 @@ def on_nobody_serves(step: Step, unserved: NobodyServes) -> None:
         fail(step, "unknown_agent", message)
 
 
-def forbidden_wait(step: Step) -> Failure | None:
+def park_if_idle(step: Step, logged: int) -> None:
+    """Park a run that waits for someone outside, unless it has moved on since it had `logged` events."""
+    listed = step.run.waits.listed if step.state.run and not step.run.waits.is_parked else ()
+    if listed and (failure := _forbidden_wait(step)):
+        refuse(step, failure)
+    elif listed and len(step.events) == logged and not step.state.pending:
+        park(step, listed, step.run.spending.usage)
+
+
+def _forbidden_wait(step: Step) -> Failure | None:
     """The mismatch, if the run has opened a wait that its agent's profile does not allow."""
     found = (
         mismatch(requirements_of_wait(each.kind), step.rules.definition) for each in step.run.waits.listed
@@ -146,9 +168,10 @@ def fail_when_idle(step: Step) -> None:
         fail(step, failure.kind, failure.message)
 
 
-def refuse(step: Step, failure: Failure) -> None:
+def refuse(step: Step, failure: Failure, *, is_final: bool = False) -> None:
     _cut_short(step, f"the run failed ({failure.kind})")
-    _end(step, RunFailed(kind=failure.kind, message=failure.message, mismatches=failure.mismatches))
+    kind, message = failure.kind, failure.message
+    _end(step, RunFailed(kind=kind, message=message, mismatches=failure.mismatches, final=is_final))
 
 
 def cancel(step: Step, reason: str) -> None:

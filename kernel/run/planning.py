@@ -49,7 +49,11 @@ def on_resolved(step: Step, resolved: Resolved) -> None:
 def on_unresolvable(step: Step, unresolvable: Unresolvable) -> None:
     if step.state.run is None and step.state.queue and step.state.queue[0].run == unresolvable.run:
         lifecycle.start(step)
-    if step.state.run and step.run.id == unresolvable.run:
+    if step.state.run is None or step.run.id != unresolvable.run:
+        return
+    if step.state.workflow:  # Its tools may be running.
+        step.state = step.state.with_run(failure=unresolvable.failure)
+    else:
         lifecycle.refuse(step, unresolvable.failure)
 
 

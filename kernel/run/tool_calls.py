@@ -17,11 +17,11 @@ from msgspec.structs import replace
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.inputs import CallChecked
 from wakeline.kernel.log.commands import ToolReport, ToolWait
-from wakeline.kernel.log.events import HookActed, ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
+from wakeline.kernel.log.events import HookActed, WorkflowCancelled, StepCancelled, ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
 from wakeline.kernel.requests import strategies
 from wakeline.kernel.run import approvals, call_results, delegation, tool_waits
-from wakeline.kernel.run.call_results import RESTORED_CALL, cut_short
-from wakeline.kernel.run.result_size import cut
+from wakeline.kernel.run.call_results import RESTORED_CALL, cut_short, fitted
+from wakeline.kernel.types.steps import WAIT_STEPS
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.definition import ToolKind, ToolSpec
@@ -30,36 +30,38 @@ from wakeline.kernel.types.messages import Outcome, Text, ToolResult, ToolUse
 
 
 def advance(step: Step) -> None:
-    """Start every call that may start. A sequential call waits for those before it, and they for it."""
-    offered = step.rules.call_config(step.state).tools
     if len(step.state.conversation.calls) > 1:
-        _refuse_excess(step, offered)
-    still_open = step.state.conversation.open_calls
-    behind_others, held_back = False, _later_delegates(step, still_open, offered)
-    for call in still_open:
-        spec = offered.get(call.use.tool)
+        _refuse_excess(step, step.rules.call_config(step.state).tools)
+    start(step, step.state.conversation.open_calls)
+
+
+def start(step: Step, still_open: list[Call]) -> None:
+    """Start every call that may start. A sequential call waits for those before it, and they for it."""
+    specs = [step.rules.spec_of(step.state, call.use) for call in still_open]
+    behind_others, held_back = False, _later_delegates(step, still_open, specs)
+    for call, spec in zip(still_open, specs, strict=True):
         if spec and spec.kind == "handoff" and len(still_open) > 1:
             continue  # It goes last, since this agent must run the others first.
         alone = spec is not None and spec.sequential
         if alone and behind_others:
             return
         if call.use.call not in step.state.pending and call.use.call not in held_back:
-            _advance_call(step, call)
+            _advance_call(step, call, spec)
         if alone:
             return
         behind_others = True
 
 
-def _later_delegates(step: Step, calls: list[Call], offered: dict[str, ToolSpec]) -> Container[str]:
+def _later_delegates(step: Step, calls: list[Call], specs: list[ToolSpec | None]) -> Container[str]:
     """The delegates' calls that are left for a later step, so that no commit grows too large."""
     unstarted = [
         call.use.call
-        for call in calls
-        if (spec := offered.get(call.use.tool))
+        for call, spec in zip(calls, specs, strict=True)
+        if spec
         and spec.kind == "delegate"
         and not (call.started or call.use.call in step.run.waits.open)
     ]
-    return set(unstarted[delegation.starts_at_once(step) :]) if len(unstarted) > 1 else ()
+    return set(unstarted[delegation.starts_at_once(step) :]) if unstarted and len(calls) > 1 else ()
 
 
 def _refuse_excess(step: Step, offered: dict[str, ToolSpec]) -> None:
@@ -76,14 +78,13 @@ def _refuse_excess(step: Step, offered: dict[str, ToolSpec]) -> None:
         excess = tuple(each for each in calls if each.use.tool in handoffs)[1:]
         note = "Not run: the conversation can be handed to one agent only."
     for call in excess:
-        _answer(step, call.use, "error", note)
+        answer(step, call.use, "error", note)
 
 
-def _advance_call(step: Step, call: Call) -> None:
-    use, offered = call.use, step.rules.call_config(step.state).tools
-    spec = offered.get(use.tool)
+def _advance_call(step: Step, call: Call, spec: ToolSpec | None) -> None:
+    use = call.use
     if call.is_answered:
-        return _accept_given(step, mended_call(use, spec), _given(step, call))
+        return accept_given(step, call)
     if use.call in step.run.waits.open:
         return None
     use = mended_call(use, spec)
@@ -91,8 +92,9 @@ def _advance_call(step: Step, call: Call) -> None:
     if call.started and (call.started == "write" or (spec and spec.effect == "write")):
         return step.ask(Reconcile(use.call, *step.origin, use))
     if spec is None or use.unparsed is not None or _needs_check(step, call, spec):
+        offered, count = tuple(step.rules.call_config(step.state).tools), delegation.is_counted(step)
         root = delegation.root_of(step)
-        return step.ask(CheckCall(use.call, *step.origin, use, spec, tuple(offered), call.is_approved, root))
+        return step.ask(CheckCall(use.call, *step.origin, use, spec, offered, call.is_approved, root, count))
     return _proceed(step, call, use, spec)
 
 
@@ -102,9 +104,8 @@ def _needs_check(step: Step, call: Call, spec: ToolSpec) -> bool:
         return False
     if call.is_approved:
         return step.rules.checks_calls or call.is_edited
-    return call.approval_reason is None and (
-        step.rules.checks_calls or spec.approval or spec.kind != "function"
-    )
+    is_plain = spec.kind == "function" or (spec.kind == "delegate" and not delegation.needs_check(step))
+    return call.approval_reason is None and (step.rules.checks_calls or spec.approval or not is_plain)
 
 
 def _proceed(step: Step, call: Call, use: ToolUse, spec: ToolSpec) -> None:
@@ -112,9 +113,9 @@ def _proceed(step: Step, call: Call, use: ToolUse, spec: ToolSpec) -> None:
     run = step.run
     if call.is_approved or call.started or not (spec.approval or call.approval_reason is not None):
         if why_not := _STARTS[spec.kind](step, use, spec):
-            _answer(step, use, "error", why_not)
+            answer(step, use, "error", why_not)
     elif run.sender.parent and run.sender.parent.read_only:
-        _answer(step, use, "error", "Not run: it needs a person's approval, and this run is only a trial.")
+        answer(step, use, "error", "Not run: it needs a person's approval, and this run is only a trial.")
     elif not run.branch.purpose:  # A branch stops here.
         approvals.request(step, use, "approval", call.approval_reason or "")
 
@@ -139,13 +140,20 @@ def _given(step: Step, call: Call) -> ToolResult | None:
     return call_results.of_wait(call) or step.given.get(call.use.call)
 
 
-def _accept_given(step: Step, use: ToolUse, result: ToolResult | None) -> None:
+def accept_given(step: Step, call: Call) -> None:
     """The result of a person, a child or a wait goes through the hooks like any other."""
-    if result and step.rules.edits_results:
-        step.ask(RunAfterToolHooks(use.call, *step.origin, use, result))
+    use, result = call.use, _given(step, call)
+    if result and _has_hooks(step, call):
+        use = mended_call(use, step.rules.spec_of(step.state, use))
+        step.ask(RunAfterToolHooks(use.call, *step.origin, use, result, call.started))
     elif result:
-        content = cut(result.content, step.rules.limits.max_tool_result_bytes)
-        step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=result.outcome, content=content))
+        limit_bytes = step.rules.limits.max_tool_result_bytes
+        outcome, content = fitted(result.outcome, result.content, limit_bytes, is_step=call.is_step, effect=call.started)
+        step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=outcome, content=content))
+
+
+def _has_hooks(step: Step, call: Call) -> bool:
+    return step.rules.edits_results and not (call.is_step and call.use.tool in WAIT_STEPS)
 
 
 def on_checked(step: Step, checked: CallChecked) -> None:
@@ -163,9 +171,15 @@ def on_checked(step: Step, checked: CallChecked) -> None:
     use = call.use
     if block := next((act for act in acts if act.action == "blocked"), None):
         step.log(ToolBlocked(call=use.call, tool=use.tool, hook=block.hook, reason=block.description))
-    elif not (step.run.failure or step.is_draining or step.is_overdue):
-        spec = step.rules.call_config(step.state).tools[use.tool]
+    elif not (step.run.failure or step.is_draining or step.is_overdue or _is_cancel_unseen(step)) and (
+        spec := step.rules.spec_of(step.state, use)
+    ):
         _proceed(step, call, mended_call(use, spec), spec)
+
+
+def _is_cancel_unseen(step: Step) -> bool:
+    """Whether this step has raised a cancel in a workflow, whose function may then give the call up."""
+    return bool(step.state.workflow) and WorkflowCancelled in map(type, step.events)
 
 
 def _after_approval(call: Call, act: HookActed) -> HookActed | None:
@@ -203,7 +217,7 @@ def on_report(step: Step, report: ToolReport) -> None:
 def _start_wait(step: Step, use: ToolUse, wait: ToolWait) -> None:
     step.settle(use.call)
     if step.run.sender.parent and step.run.sender.parent.read_only:
-        _answer(step, use, "error", "No result: the tool has to wait, and this run is only a trial.")
+        answer(step, use, "error", "No result: the tool has to wait, and this run is only a trial.")
     else:
         tool_waits.start(step, use.call, use.tool, wait)
 
@@ -211,12 +225,16 @@ def _start_wait(step: Step, use: ToolUse, wait: ToolWait) -> None:
 def close_all(step: Step, cause: str, *, is_restored: bool = False) -> None:
     """Answer every open call of a run that is ending."""
     for call in step.state.conversation.open_calls:
-        given = None if step.rules.edits_results else _given(step, call)
-        if given and step.run.plan.version == step.rules.version:
-            _accept_given(step, call.use, given)
-        else:
-            _answer(step, call.use, *(("unknown", RESTORED_CALL) if is_restored else cut_short(call, cause)))
+        close(step, call, cause, is_restored=is_restored)
 
 
-def _answer(step: Step, use: ToolUse, outcome: Outcome, note: str) -> None:
+def close(step: Step, call: Call, cause: str, *, is_restored: bool = False) -> None:
+    if _given(step, call) and not _has_hooks(step, call) and step.run.plan.version == step.rules.version:
+        return accept_given(step, call)
+    if call.is_step and not call.is_cancelled:
+        step.log(StepCancelled(call=call.use.call, tool=call.use.tool))
+    return answer(step, call.use, *(("unknown", RESTORED_CALL) if is_restored else cut_short(call, cause)))
+
+
+def answer(step: Step, use: ToolUse, outcome: Outcome, note: str) -> None:
     step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=outcome, content=(Text(note),)))

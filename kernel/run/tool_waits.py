@@ -24,6 +24,7 @@ from wakeline.kernel.log.events import (
 from wakeline.kernel.run import steering
 from wakeline.kernel.state.waits import OpenWait
 from wakeline.kernel.step import Step, WaitKind
+from wakeline.kernel.types.steps import SLEEP
 from wakeline.kernel.types.times import ms_of, time_of
 
 
@@ -61,6 +62,8 @@ def _watch(step: Step, wait: OpenWait) -> None:
 
 def _is_steered(step: Step, sleep: OpenWait) -> bool:
     """A prompt that cannot join the run ends one reply's sleeps, and not each later one."""
+    if step.state.workflow or sleep.tool == SLEEP:
+        return False  # No model would read the prompt.
     return steering.can_steer(step) or _last_steering(step) not in ("", sleep.last_steered_by)
 
 

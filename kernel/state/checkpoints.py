@@ -27,8 +27,8 @@ class Checkpoint(Value, frozen=True):
 
 
 def is_at_rest(state: State) -> bool:
-    """Whether no call or branch is open. Only then is a checkpoint made, since an audit can start there."""
-    return not (state.conversation.calls or state.branches)
+    """Whether no reply's call and no branch is open. An audit can start only there, so a checkpoint must."""
+    return not ((state.conversation.calls and not state.workflow) or state.branches)
 
 
 def encode(checkpoint: Checkpoint, fold: bytes) -> tuple[bytes, int]:

@@ -12,6 +12,8 @@ from wakeline.kernel.log.events import (
     ChildStarted,
     Event,
     HookActed,
+    StepCancelled,
+    StepScheduled,
     ToolBlocked,
     ToolExecuted,
     ToolStarted,
@@ -35,7 +37,7 @@ class Woken(Value, frozen=True):
 
 
 class Call(Value, frozen=True):
-    """A tool call of the last reply. `started` is the effect class that it was started under."""
+    """A tool call of the last reply, or a workflow's step. `started` is the effect class it started under."""
 
     use: ToolUse
     started: EffectClass | None = None
@@ -50,10 +52,15 @@ class Call(Value, frozen=True):
     is_answered: bool = False
     """A person, a child or the end of a wait has given its result, which the log does not have yet."""
     woken: Woken | None = None
+    is_step: bool = False
+    is_cancelled: bool = False
 
 
 class Conversation(Value, frozen=True):
-    """`calls` are the last reply's, until all have results. User messages are `held` behind them."""
+    """`calls` are the last reply's, until all have results. User messages are `held` behind them.
+
+    A workflow's steps are no part of the history, so each leaves `calls` with its result.
+    """
 
     history: History = History()
     calls: tuple[Call, ...] = ()
@@ -88,6 +95,11 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
             reply = Message("assistant", event.blocks, event.provider, event.stop_reason in CUT_OFF)
             calls = tuple([Call(block) for block in event.blocks if type(block) is ToolUse])
             return Conversation(conversation.history.plus(reply), calls)
+        case StepScheduled():
+            step = Call(ToolUse(event.tool, event.arguments, event.call), is_step=True)
+            return Conversation(conversation.history, (*conversation.calls, step))
+        case StepCancelled():
+            return _with_call(conversation, event.call, is_cancelled=True)
         case ToolStarted():
             return _with_call(conversation, event.call, started=event.effect)
         case ToolExecuted():
@@ -133,8 +145,12 @@ def _approved(conversation: Conversation, call: str, arguments: JsonObject | Non
 def _with_call(conversation: Conversation, call: str, **changes: Any) -> Conversation:
     calls, results = [], []
     for each in conversation.calls:
-        calls.append(each := replace(each, **changes) if each.use.call == call else each)
-        if each.result is not None:
+        if each.use.call == call:
+            each = replace(each, **changes)
+        if each.result is None:
+            calls.append(each)
+        elif not each.is_step:
+            calls.append(each)
             results.append(each.result)
     if len(results) < len(calls) or not calls:
         return Conversation(conversation.history, tuple(calls), conversation.held)

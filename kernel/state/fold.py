@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wakeline.kernel.log import events
-from wakeline.kernel.state import fold_branches, fold_calls, fold_models
+from wakeline.kernel.state import fold_branches, fold_calls, fold_models, fold_workflows
 from wakeline.kernel.state.conversation import converse
 from wakeline.kernel.state.run_state import RunState, Sender, Variants
 from wakeline.kernel.state.state import AbandonedTask, Answer, State
@@ -60,13 +60,14 @@ def _run_started(state: State, event: events.RunStarted) -> State:
         run = replace(run, waits=run.waits.plus(OpenWait(DEADLINE, DEADLINE, ms_of(event.deadline))))
     context = state.context if event.context is None else event.context
     turn = state.turn if state.turn is _NEW_TURN else state.turn.replace(failure=None, has_speculated=False)
-    state = replace(state, run=run, turn=turn, context=context, requested_budget=options.budget)
+    workflow = state.workflow if event.resumed else None
+    state = replace(state, run=run, turn=turn, context=context, requested_budget=options.budget, workflow=workflow)
     return _with_plan(state, event.plan) if event.plan else state
 
 
 def _with_plan(state: State, plan: RunPlan) -> State:
     turn = state.turn if state.turn.agent == plan.agent else Turn(agent=plan.agent)
-    return replace(state.with_run(agent=plan.agent, plan=plan), turn=turn)
+    return replace(state.with_run(agent=plan.agent, plan=plan), turn=turn, workflow=fold_workflows.planned(state, plan))
 
 
 def _handed_off(state: State, event: events.HandedOff) -> State:
@@ -105,11 +106,13 @@ def _run_waiting(state: State, event: events.RunWaiting) -> State:
 
 
 def _run_succeeded(state: State, event: events.RunSucceeded) -> State:
-    return replace(state, run=None, answer=Answer(event.text or "", event.output))
+    return replace(state, run=None, answer=Answer(event.text or "", event.output), workflow=None)
 
 
 def _run_stopped(state: State, event: events.RunEnded) -> State:
     run = state.run
+    if state.workflow:
+        return replace(state, run=None, workflow=fold_workflows.stopped(state.workflow, event))
     if run and run.plan.backend != "local" and (run.call.tries or run.call.remote_task):
         task = AbandonedTask(run.plan.backend, run.agent, run.id, run.message_id, run.call.remote_task)
         return replace(state, run=None, abandoned=task)
@@ -123,6 +126,7 @@ _FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.HandedOff: _handed_off,
     **fold_models.FOLDS,
     **fold_calls.FOLDS,
+    **fold_workflows.FOLDS,
     events.RemoteTask: _remote_task,
     events.RemoteCancelled: lambda state, event: replace(state, abandoned=None),
     events.GuardsChecked: _guards_checked,

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wakeline.kernel.log import events
-from wakeline.kernel.log.commands import NamedSignal
+from wakeline.kernel.log.commands import TOOL_WAITS, NamedSignal
 from wakeline.kernel.state.conversation import Woken, converse, with_woken
 from wakeline.kernel.state.state import State
 from wakeline.kernel.state.waits import CHILD, OpenWait
@@ -30,7 +30,12 @@ def _call_ended(state: State, event: events.ToolExecuted | events.WaitClosed | e
 def _tool_executed(state: State, event: events.ToolExecuted) -> State:
     if event.outcome == "unknown":
         state = replace(state, unknown_calls=state.unknown_calls | {event.call})
-    return _call_ended(state, event)
+    return _call_ended(_with_result(state), event)
+
+
+def _with_result(state: State) -> State:
+    workflow = state.workflow
+    return replace(state, workflow=replace(workflow, updates=workflow.updates + 1)) if workflow else state
 
 
 def _tool_reported_late(state: State, event: events.ToolReportedLate) -> State:
@@ -54,7 +59,9 @@ def _wait_opened(state: State, event: events.WaitOpened) -> State:
     opened_ms = ms_of(event.at) if event.at and type(event) is events.WaitStarted else 0
     wait = OpenWait(event.kind, event.call, due_ms, event.child or "", event.wait, opened_ms=opened_ms)
     waits = state.run.waits.plus(wait.replace(last_steered_by=state.run.waits.last_steered_by))
-    state = replace(state.with_run(waits=waits), asked_calls=state.asked_calls | {event.call})
+    # A workflow may sleep many thousands of times, and its state must not grow with that.
+    asked = state.asked_calls if state.workflow and event.kind in TOOL_WAITS else state.asked_calls | {event.call}
+    state = replace(state.with_run(waits=waits), asked_calls=asked)
     return _call_changed(state, event)
 
 
@@ -103,7 +110,7 @@ def _child_ended(state: State, event: events.ChildEnded) -> State:
 FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.ToolStarted: _call_changed,
     events.ToolExecuted: _tool_executed,
-    events.ToolBlocked: _call_changed,
+    events.ToolBlocked: lambda state, event: _call_changed(_with_result(state), event),
     events.ToolReportedLate: _tool_reported_late,
     events.HookActed: _hook_acted,
     events.WaitOpened: _wait_opened,

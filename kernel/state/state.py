@@ -15,6 +15,7 @@ from wakeline.kernel.state.kept_signals import KeptSignals
 from wakeline.kernel.state.run_state import RunState
 from wakeline.kernel.state.turn import Turn
 from wakeline.kernel.state.waits import RATE_LIMIT
+from wakeline.kernel.state.workflow_state import FunctionState, WorkflowState
 from wakeline.kernel.types.branch_kinds import Purpose
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.messages import JsonObject, ToolResult, Value
@@ -117,6 +118,7 @@ class State(Value, frozen=True):
     """The budget that the last prompt asked for."""
     refused_settings: dict[str, JsonObject] = {}
     """For each model, the settings that it has refused, with their values. Requests leave them out."""
+    workflow: WorkflowState | None = None
 
     newest: dict[str, str] = {}
     given: dict[str, ToolResult] = {}
@@ -128,6 +130,7 @@ class State(Value, frozen=True):
     """How long the session stays unclaimed after this worker releases it."""
     passed_on: PassedOn | None = None
     damage: str | None = None
+    function: FunctionState = FunctionState()
 
     @property
     def wanted(self) -> frozenset[str]:

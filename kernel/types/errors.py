@@ -1,5 +1,7 @@
 """Errors, split by who can put them right."""
 
+from typing import Literal
+
 from wakeline.kernel.types.failures import FailureKind
 
 
@@ -56,3 +58,19 @@ class ResultTimeout(WakelineError, TimeoutError):
 
 class ToolError(WakelineError):
     """Raised by a tool for a definite failure: nothing was done, and the model reads the message."""
+
+
+class StepFailed(WakelineError):
+    """A workflow's step gave no value. `step` is the name of its tool or agent.
+
+    `outcome` is `error`, `blocked` (by a hook or an approver), or `unknown`: it may have taken effect.
+    """
+
+    def __init__(self, step: str, outcome: Literal["error", "blocked", "unknown"], message: str) -> None:
+        super().__init__(step, outcome, message)
+        self.step = step
+        self.outcome = outcome
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"The step `{self.step}` failed ({self.outcome}). {self.message}"

@@ -35,6 +35,8 @@ FailureKind: TypeAlias = Literal[
     "settled_branch",
     "deleted",
     "unavailable",
+    "workflow",
+    "nondeterministic",
 ]
 
 RETRIED: frozenset[FailureKind] = frozenset({"provider", "provider_stream", "provider_rate_limited"})

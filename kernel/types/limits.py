@@ -36,6 +36,7 @@ class Limits(Value, frozen=True, kw_only=True):
     hook_seconds: float = 60
     blocked_loop_seconds: float = 300
     max_cache_bytes: int = 64 << 20
+    max_workflow_steps: int = 100_000
 
     def __post_init__(self) -> None:
         for name, value in msgspec.structs.asdict(self).items():

@@ -22,7 +22,7 @@ class Parent(Value, frozen=True):
     """The call that a child run answers. A `read_only` child serves a branch that is not committed.
 
     `budget` is the child's share of its parent's. `root` is the session and the run at the top, unless
-    that is the parent.
+    that is the parent. `is_step`: the parent is a workflow, which wants the child's value.
     """
 
     session: str
@@ -34,6 +34,7 @@ class Parent(Value, frozen=True):
     read_only: bool = False
     budget: Budget | None = None
     root: tuple[str, str] | None = None
+    is_step: bool = False
 
 
 class RunOptions(Value, frozen=True):

@@ -29,7 +29,8 @@ async def local(
     """Run a worker in this process and yield a client for it. It takes `Worker`'s arguments.
 
     With no `url` and no `WAKELINE_URL`, a private durable server is started under `./.wakeline/`. The
-    agents' delegates and handoffs are served too, and the policy is `embedded`.
+    agents' delegates and handoffs are served too, as are those that a workflow's function names. The policy is
+    `embedded`.
     """
     worker_settings.setdefault("policy", "embedded")
     url = url or settings.variable("url")
@@ -61,5 +62,6 @@ async def local(
 def _with_their_teams(agents: Agent | Iterable[Agent]) -> list[Agent]:
     found = list(agents) if isinstance(agents, Iterable) else [agents]
     for agent in found:
-        found += [each for each in getattr(agent, "_team", ()) if each not in found]
+        team = agent._teammates() if isinstance(agent, Agent) else []
+        found += [each for each in dict.fromkeys(team) if each not in found]
     return found

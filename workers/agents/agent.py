@@ -22,7 +22,7 @@ from wakeline.workers.agents.output import OutputType
 from wakeline.workers.agents.skills import SkillSource, load_skills, read_skill_tool
 from wakeline.workers.agents.speculation import Speculation, check_routing, shadow_from
 from wakeline.workers.agents.states import State
-from wakeline.workers.agents.teams import delegate_spec, handoff_spec, member_name
+from wakeline.workers.agents.teams import ANY_TASK, delegate_spec, handoff_spec, member_name
 from wakeline.workers.agents.validation import (
     checked_list,
     checked_tools,
@@ -174,6 +174,7 @@ class Agent:
             for each in (*(child.agent for child in children), *handoff_targets)
             if isinstance(each, Agent)
         ]
+        self._task_note = ANY_TASK
         self._instructions = instructions if callable(instructions) else None
         self._tools = _by_name(
             owner, chain(own_tools, *(each._tools for each in loaded), *(each._tools for each in state_list))
@@ -216,6 +217,9 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent {self.name} on {self._definition.model}>"
+
+    def _teammates(self) -> "list[Agent]":
+        return self._team
 
     def _check_numbers(self, steps: Any, attempts: Any, temperature: Any, output_tokens: Any) -> None:
         optional = {"max_attempts": attempts, "max_output_tokens": output_tokens}

@@ -7,10 +7,12 @@ import msgspec
 from wakeline.kernel.types import profiles
 from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.steps import WORKFLOW
 from wakeline.workers.agents.teams import ask_user
 from wakeline.workers.backends.base import Backend
 from wakeline.workers.models import example_models
 
+WORKFLOW_PROFILE = profiles.BackendProfile(overrides="none", frontend_tools="none")
 _USED_BY_REMOTES = {
     "name",
     "description",
@@ -26,6 +28,8 @@ _ARGUMENT_OF_FIELD = {"instructions_function": "instructions", "max_calls": "spe
 
 
 def with_backend(owner: str, definition: Definition, backend: Any, *, has_tools: bool) -> Definition:
+    if backend is WORKFLOW_PROFILE:
+        return definition.replace(backend=WORKFLOW, profile=backend)
     if isinstance(backend, Backend):
         bare = Definition(name="", model="")
         unused = ["tools"] * has_tools + [

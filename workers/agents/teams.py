@@ -7,15 +7,12 @@ from wakeline.kernel.admission.checks import check_agent
 from wakeline.kernel.types.definition import Definition, ToolSpec, is_harmless
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.json_values import storable_text
+from wakeline.kernel.types.steps import WORKFLOW
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.tools.decorator import tool
 from wakeline.workers.tools.sources import ToolSource
 
-_TASK = {
-    "type": "object",
-    "properties": {"task": {"type": "string", "description": "All that it needs. It sees nothing else."}},
-    "required": ["task"],
-}
+ANY_TASK = "All that it needs. It sees nothing else."
 
 
 @tool(effect="read")
@@ -31,6 +28,7 @@ class _Agent(Protocol):
     """The parts of `Agent` that are used here. Importing the class would be circular."""
 
     _definition: Definition
+    _task_note: str
 
     @property
     def _tool_sources(self) -> Sequence[ToolSource]: ...
@@ -44,10 +42,11 @@ def delegate_spec(agent: _Agent | str, description: str, *, is_ephemeral: bool) 
         and not agent._tool_sources
         and all(is_harmless(each) for each in agent._definition.all_tools.values())
     )
+    task = {"type": "string", "description": ANY_TASK if isinstance(agent, str) else agent._task_note}
     return ToolSpec(
         legal_name(name),
         _described(f"Give a task to the agent {name}, and get its answer.", agent, description),
-        _TASK,
+        {"type": "object", "properties": {"task": task}, "required": ["task"]},
         "read" if only_reads else "write",
         kind="delegate",
         agent=name,
@@ -57,6 +56,8 @@ def delegate_spec(agent: _Agent | str, description: str, *, is_ephemeral: bool) 
 
 def handoff_spec(agent: _Agent | str) -> ToolSpec:
     name = member_name(agent)
+    if not isinstance(agent, str) and agent._definition.backend == WORKFLOW:
+        raise SetupError(f"{name!r} is a workflow, which takes no handoff. Make it a delegate.")
     description = _described(f"Hand this conversation over to the agent {name}.", agent)
     parameters = {"type": "object", "properties": {}}
     return ToolSpec(legal_name(f"transfer_to_{name}"), description, parameters, kind="handoff", agent=name)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from wakeline.kernel.admission.checks import invalid
 from wakeline.kernel.log.commands import TOOL_WAITS, Decision
 from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.steps import APPROVAL
 from wakeline.projections.approvals import approvals_of
 from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import inbox, log
@@ -34,6 +35,8 @@ async def check(store: Store, keys: SessionKeys, decisions: Sequence[Decision]) 
             continue
         if approval.kind != "approval":
             raise inbox.wrong_kind(decision.call, approval.kind)
+        if decision.arguments is not None and approval.tool == APPROVAL:
+            raise invalid("A workflow's approval is a yes or a no. Leave `arguments` out. It still waits.")
         if decision.arguments is not None and (
             found := await agents.readable_definition(store, approval.version)
         ):

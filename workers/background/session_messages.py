@@ -7,6 +7,7 @@ from wakeline.kernel.run.result_size import cut_for_inbox
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Image, Text
+from wakeline.kernel.types.steps import text_of_value
 from wakeline.projections.results import Result
 from wakeline.store.connection.link import CommandError
 from wakeline.store.sessions import inbox
@@ -25,7 +26,7 @@ async def deliver(services: Services, sender: str, message: OutboxMessage) -> No
             log.error("Session %r is damaged, and misses a command from %r. %s", message.to, sender, error)
         return
     assert command.parent is not None
-    address = Address("", parent=sender, call=command.parent.call)
+    address = Address("", parent=sender, call=command.parent.call, is_step=command.parent.is_step)
     prompt = command.replace(parent=command.parent.replace(session=sender))
     try:
         await inbox.accept(store, message.to, prompt, services.limits, address)
@@ -41,7 +42,10 @@ def of_deletion(address: Address, deleted: DeletedOutcome) -> OutboxMessage:
 
 
 def of_result(services: Services, address: Address, result: Result) -> OutboxMessage:
-    """A child's outcome, in words for its parent's model."""
+    """A child's outcome, in words for its parent's model, or as a value for its parent's function."""
+    if address.is_step and result.status == "succeeded":
+        value = text_of_value((result.text or None) if result.output is None else result.output)
+        result = result.replace(text=value, artifacts=())
     parts: list[Text | Image] = [Text(result.text)] if result.text else []
     if result.failure:
         parts = [Text(f"The delegate failed ({result.failure.kind}): {result.failure.message}")]

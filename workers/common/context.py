@@ -92,18 +92,11 @@ class ToolContext(_CallState):
 
         The default `timeout` is the limit `approval_seconds`, which is 7 days.
         """
-        return self._wait(ToolWait("signal", str.__str__(check_name("name", name))), timeout)
+        return self._wait(signal_wait(name), timeout)
 
     def _wait(self, wait: ToolWait, end: float | timedelta | datetime | None) -> ToolWait:
         self._has_made_wait = True
-        if isinstance(end, datetime) and end.utcoffset() is not None:
-            return wait.replace(at_ms=ms_of(end) + bool(end.microsecond % 1000))
-        if (after_ms := duration_ms(end)) is None and (end is not None or wait.kind == "sleep"):
-            raise SetupError(
-                f"A tool cannot wait for {end!r:.60}. Give seconds or a timedelta of up to ten years, "
-                "or a datetime with its zone."
-            )
-        return wait.replace(after_ms=after_ms)
+        return timed_wait("A tool", wait, end)
 
     def __getitem__(self, name: str) -> Any:
         return self.context[name]
@@ -146,6 +139,21 @@ class LargeToolContext(ToolContext):
             return self[name]
         except KeyError:
             return default
+
+
+def signal_wait(name: str) -> ToolWait:
+    return ToolWait("signal", str.__str__(check_name("name", name)))
+
+
+def timed_wait(who: str, wait: ToolWait, end: float | timedelta | datetime | None) -> ToolWait:
+    if isinstance(end, datetime) and end.utcoffset() is not None:
+        return wait.replace(at_ms=ms_of(end) + bool(end.microsecond % 1000))
+    if (after_ms := duration_ms(end)) is None and (end is not None or wait.kind == "sleep"):
+        raise SetupError(
+            f"{who} cannot wait for {end!r:.60}. Give seconds or a timedelta of up to ten years, "
+            "or a datetime with its zone."
+        )
+    return wait.replace(after_ms=after_ms)
 
 
 def _json(method: str, value: Any, max_bytes: int) -> bytes:

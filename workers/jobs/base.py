@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wakeline.kernel.effects import Caller, Effect
 from wakeline.kernel.inputs import Input, Streamed
@@ -16,6 +16,8 @@ from wakeline.store.scheduling.leases import Lease
 from wakeline.workers.common.context import LargeToolContext, ToolContext, is_large
 from wakeline.workers.common.logs import log_context
 from wakeline.workers.runtime.services import Services
+from wakeline.kernel.types.definition import ToolSpec
+from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.versions.bound_agent import BoundAgent
 from wakeline.workers.versions.catalog import Catalog
 
@@ -44,6 +46,14 @@ class JobContext:
     trace: "SessionTrace | None"
     checkpointed: dict[str, bool] = field(default_factory=dict)
     """The open calls that have a checkpoint, and whether it differs from the one found under this lease."""
+    step_tools: dict[str, Tool[..., Any]] = field(default_factory=dict)
+    """The tools of a workflow's open steps, by call."""
+
+    def tool(self, name: str, call: str) -> Tool[..., Any] | None:
+        return self.step_tools.get(call) or self.agent.code.tools.get(name)
+
+    def spec(self, name: str, call: str) -> ToolSpec | None:
+        return tool._spec if (tool := self.step_tools.get(call)) else self.agent.rules.tools.get(name)
 
     def tool_context(
         self, run: str, context: JsonObject, caller: Caller, purpose: str = "", call: str = ""

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.log.commands import ToolReport, ToolWait
-from wakeline.kernel.run.result_size import cut
+from wakeline.kernel.run.call_results import fitted, lost_value
+from wakeline.kernel.types.steps import text_of_value
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.json_values import storable_text
@@ -37,6 +38,7 @@ class CallJob(Job[E]):
 
     def __init__(self, job_context: JobContext, effect: E) -> None:
         self._use = effect.use
+        self._tool = job_context.tool(effect.use.tool, effect.use.call)
         self._thread: Future[Any] | None = None
         self._owner = Owner(effect.caller.tenant, job_context.lease.keys.session)
         self._is_queued = self._returned = False
@@ -48,7 +50,8 @@ class CallJob(Job[E]):
 
     def _parse(self) -> tuple[Tool[..., Any], dict[str, Any]]:
         """Raises ToolError, in words for the model, if the call cannot run."""
-        use, tool = self._use, self._agent.code.tools[self._use.tool]
+        use, tool = self._use, self._tool
+        assert tool is not None
         try:
             return tool, tool._parse(use.arguments)
         except ToolError:
@@ -100,6 +103,19 @@ class CallJob(Job[E]):
             )
         return rendered.content
 
+    async def _whole(self, value: object) -> tuple[Outcome, object]:
+        """A workflow must get back what the tool returned, with no placeholder or note for a model in it."""
+        if value is None or type(value) is str:
+            return "ok", text_of_value(value and storable_text(value))
+        rendered = value if type(value) is Rendered else await self._rendered().read_async(value)
+        return lost_value(next(iter(rendered.problems)), self._effect_class) if rendered.problems else ("ok", rendered)
+
+    @property
+    def _effect_class(self) -> str | None:
+        if isinstance(self._effect, RunAfterToolHooks):
+            return self._effect.started
+        return self._tool and self._tool._spec.effect
+
     @contextlib.contextmanager
     def _timed(self, spec: ToolSpec, time_out: Callable[[], object]) -> Iterator[None]:
         """Waiting for a thread is not timed, unless the call would have to wait for stuck ones."""
@@ -150,17 +166,22 @@ class CallJob(Job[E]):
         if self._ctx._has_made_wait and outcome == "ok":
             message = "Tool `%s` does not wait (%s). It must return what `ctx.sleep` or `ctx.wait_for` gives."
             log.warning(message, use.tool, use.call)
+        is_step, effect = self._agent.rules.is_workflow, self._effect_class
+        if is_step and outcome == "ok":
+            outcome, value = await self._whole(value)
         content = await self._content(value)
         has_failed_here = outcome != "ok" and type(self._effect) is not RunAfterToolHooks
         if hooks.at["after_tool"]:
             result, edits = await hooks.after_tool(self._ctx, use, ToolResult(use.call, content, outcome))
             outcome, content, acts = result.outcome, result.content, acts + edits
+        limit_bytes = self._services.limits.max_tool_result_bytes
+        outcome, content = fitted(outcome, content, limit_bytes, is_step=is_step, effect=effect)
         return ToolReport(
             run=self._ctx.run,
             call=use.call,
             tool=use.tool,
             outcome=outcome,
-            content=cut(content, self._services.limits.max_tool_result_bytes),
+            content=content,
             duration_ms=duration_ms,
             reconciled=reconciled,
             acts=acts,

@@ -59,7 +59,7 @@ class CheckCallJob(CallJob[CheckCall]):
             return self._finish(await self._report("ok", supplied.value, acts))
         refusal, is_stopped = None, any(act.action != "asked" for act in acts)
         # An approved call was counted before it waited.
-        if spec.kind == "delegate" and not (self._effect.is_approved or is_stopped):
+        if spec.kind == "delegate" and self._effect.is_counted and not (self._effect.is_approved or is_stopped):
             refusal = await descendants.refusal(self._services, self._ctx.session, self._effect)
         if isinstance(refusal, str):
             return self._finish(await self._report("error", refusal))
@@ -77,7 +77,7 @@ class ReconcileJob(CallJob[Reconcile]):
     async def _work(self) -> None:
         await self._wait_for_earlier_worker()
         self._ctx.last_checkpoint = await CallWriter(self._context, self._use.call).last_checkpoint()
-        found, tool = None, self._agent.code.tools.get(self._use.tool)
+        found, tool = None, self._tool
         try:
             if tool and tool._reconcile:
                 call = tool._reconcile.bind(self._ctx, self._parse()[1])
@@ -109,7 +109,9 @@ class RunToolJob(CallJob[RunTool]):
     """Runs a tool. The run does not wait past the timeout, but a `write` tool's late result is reported."""
 
     def __init__(self, job_context: JobContext, effect: RunTool) -> None:
-        self._spec = job_context.agent.rules.tools[effect.use.tool]
+        spec = job_context.spec(effect.use.tool, effect.use.call)
+        assert spec is not None
+        self._spec = spec
         self._writes = self._spec.effect == "write"
         self._has_begun = self._timed_out = False
         self._writer = CallWriter(job_context, effect.use.call)

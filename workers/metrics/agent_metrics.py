@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import product
-from typing import get_args
+from typing import Any, get_args
 
 from wakeline.kernel.log.events import (
     AssistantMessage,
@@ -30,10 +30,12 @@ from wakeline.kernel.types.branch_kinds import BUFFERED, FINAL, LABELS, ROUTING,
 from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.failures import FailureKind
 from wakeline.kernel.types.messages import Outcome, Usage
+from wakeline.kernel.types.steps import WAIT_STEPS, WORKFLOW
 from wakeline.projections.results import status_of
 from wakeline.workers.metrics.pool_gauges import OTHER
 from wakeline.workers.metrics.worker_metrics import Metrics
 
+_MAX_STEP_LABELS = 100
 _TOKEN_KINDS = ("input", "output", "cached", "cache_write")
 _FAILURE_KINDS = (*get_args(FailureKind), OTHER)
 _DEFERRAL_REASONS = ("requests_per_minute", "tokens_per_minute", "concurrent_calls", "provider")
@@ -55,10 +57,8 @@ class AgentMetrics:
         self._saved_seconds = metrics.saved_seconds.labels(agent)
         self._wasted_tokens = metrics.wasted_tokens.labels(agent)
         self._succeeded = metrics.runs.labels(agent, "succeeded", "")
-        self._tools = {
-            tool: (metrics.tool_seconds.labels(agent, tool), metrics.tool_calls.labels(agent, tool, "ok"))
-            for tool in (*definition.all_tools, OTHER)
-        }
+        self._is_workflow = definition.backend == WORKFLOW
+        self._tools = {tool: self._series_of(tool) for tool in (*definition.all_tools, OTHER)}
         self._calls = {
             (model, has_reply): metrics.model_calls.labels(agent, model, "reply" if has_reply else "failure")
             for model, has_reply in product(list(models_of(definition).values()) or [OTHER], (True, False))
@@ -90,8 +90,10 @@ class AgentMetrics:
             if type(event) is ReasoningStarted or type(event) is ToolStarted or event.adopted_from:
                 continue
             if type(event) is AssistantMessage:
-                is_timed = event.stop_reason != "cancelled"
+                is_timed = event.stop_reason != "cancelled" and not self._is_workflow
                 self._count_model_call(event.duration_ms if is_timed else None, event.usage)
+            elif isinstance(event, ToolExecuted | ToolBlocked) and event.tool in WAIT_STEPS:
+                continue  # A time-out or a denial there is an answer, and no failure of a tool.
             elif type(event) is ToolExecuted:
                 self._count_tool_call(event.tool, event.outcome, event.duration_ms)
             elif type(event) is ToolBlocked:
@@ -124,11 +126,13 @@ class AgentMetrics:
             metrics.compactions.labels(agent, cause)
         for reason in _DEFERRAL_REASONS:
             metrics.deferrals.labels(agent, reason)
-        for tool, outcome in product(self._tools, _TOOL_OUTCOMES):
-            metrics.tool_calls.labels(agent, tool, outcome)
         for optimization, status in product(_OPTIMIZATIONS, sorted(FINAL)):
             metrics.branches.labels(agent, optimization, status)
             metrics.branch_tokens.labels(agent, optimization, status)
+
+    def _series_of(self, tool: str) -> tuple[Any, Any]:
+        calls = {each: self._metrics.tool_calls.labels(self._agent, tool, each) for each in _TOOL_OUTCOMES}
+        return self._metrics.tool_seconds.labels(self._agent, tool), calls["ok"]
 
     def _count_branch(self, event: BranchEnded) -> None:
         labels = self._agent, event.optimization, event.status
@@ -155,6 +159,8 @@ class AgentMetrics:
                 self._usd.inc(usage.usd)
 
     def _count_tool_call(self, tool: str, outcome: str, duration_ms: int | None) -> None:
+        if self._is_workflow and tool not in self._tools and len(self._tools) <= _MAX_STEP_LABELS:
+            self._tools[tool] = self._series_of(tool)  # A workflow declares no tools.
         tool = tool if tool in self._tools else OTHER
         seconds, ok = self._tools[tool]
         if duration_ms is not None:

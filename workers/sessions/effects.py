@@ -50,7 +50,7 @@ class Effects:
     ) -> None:
         self._trace = services.new_trace and services.new_trace(lease.keys.session)
         agent = catalog.own.get(lease.agent, catalog.unknown_agent)
-        self._context = JobContext(
+        self.context = JobContext(
             services, catalog, agent, lease, self._on_result, self._add_input, on_crash, self._trace
         )
         self._wake = wake
@@ -62,13 +62,13 @@ class Effects:
 
     @property
     def agent(self) -> BoundAgent:
-        return self._context.agent
+        return self.context.agent
 
     async def find_agent(self, need: Need) -> None:
-        keys = self._context.lease.keys
-        found = await self._context.catalog.meet(need, keys.partition, keys.session)
+        keys = self.context.lease.keys
+        found = await self.context.catalog.meet(need, keys.partition, keys.session)
         if isinstance(found, BoundAgent):
-            self._context = dataclasses.replace(self._context, agent=found)
+            self.context = dataclasses.replace(self.context, agent=found)
         else:
             self._results.append(found)
 
@@ -89,7 +89,7 @@ class Effects:
 
     def spent_checkpoints(self, step: Step) -> list[str]:
         """The calls that have a checkpoint, and after this step will never run again."""
-        checkpointed = self._context.checkpointed
+        checkpointed = self.context.checkpointed
         spent = [call for call in checkpointed if _has_returned(step.state, call)]
         for call in spent:
             del checkpointed[call]
@@ -97,7 +97,7 @@ class Effects:
 
     def after_commit(self, step: Step, last_seq: int, *, is_held: bool) -> None:
         """Report a stored step, whose commit ends at `last_seq`. Its effects start only while `is_held`."""
-        context, events, self._unstored = self._context, step.events, []
+        context, events, self._unstored = self.context, step.events, []
         services = context.services
         context.catalog.forget_live(events)
         context.agent.metrics.count(events)
@@ -136,20 +136,20 @@ class Effects:
         """Abandon all jobs. A `write` tool's result that no commit stored goes to the next worker."""
         for job in self._jobs.values():
             job.abandon()
-        results, services = self._unstored + self._results, self._context.services
+        results, services = self._unstored + self._results, self.context.services
         self._jobs, self._deferred, self._unstored, self._results = {}, {}, [], []
         if self._trace:
             self._trace.close()
         for result in results:
             if type(result) is ToolReport and result.outcome != "unknown":
-                spec = self.agent.rules.tools.get(result.tool)
+                spec = self.context.spec(result.tool, result.call)
                 if spec and spec.effect == "write":
-                    services.spawn(services.report_late(self._context.lease.keys.session, result))
+                    services.spawn(services.report_late(self.context.lease.keys.session, result))
 
     def close(self) -> None:
         self.abandon()
         # With no reference cycle left, the session's state is freed at once.
-        self._context.on_result = self._context.on_update = self._context.on_crash = _ignore
+        self.context.on_result = self.context.on_update = self.context.on_crash = _ignore
 
     async def _notify_hooks(
         self,
@@ -177,9 +177,9 @@ class Effects:
 
     def _launch(self, effect: Effect, attempt: int) -> None:
         if isinstance(effect, CallModel):
-            self._jobs[effect.key] = ModelCall(self._context, effect, attempt)
+            self._jobs[effect.key] = ModelCall(self.context, effect, attempt)
         else:
-            self._jobs[effect.key] = _JOBS[type(effect)](self._context, effect)
+            self._jobs[effect.key] = _JOBS[type(effect)](self.context, effect)
 
     def _add_input(self, new_input: Input) -> None:
         self._results.append(new_input)

@@ -21,6 +21,7 @@ from wakeline.workers.sessions.cache import SessionCache
 from wakeline.workers.sessions.fairness import Fairness
 from wakeline.workers.sessions.runner import SessionRunner
 from wakeline.workers.sessions.tenant_limits import LOOK_SECONDS, TenantLimits
+from wakeline.workers.sessions.workflow_driver import ParkedFunctions
 from wakeline.workers.versions.catalog import Catalog
 
 _POLL_SECONDS = 1
@@ -45,6 +46,7 @@ class Pool:
         self._concurrency = concurrency
         self._without_slot: set[SessionRunner] = set()
         self.cache = SessionCache(services.limits.max_cache_bytes)
+        self.parked_functions = ParkedFunctions(services.limits.max_cache_bytes)
         self.tenant_limits = TenantLimits(services, self._held)
         self._wakeup = Wakeup()
         self.is_draining = False
@@ -64,7 +66,7 @@ class Pool:
                 on_due = partial(self._on_due, agent)
                 topics.enter_context(store.listening(Topic("due", agent), on_due))
             topics.enter_context(store.listening(own, self._on_command))
-            topics.enter_context(store.listening(Topic("deleted"), self.cache.on_deleted))
+            topics.enter_context(store.listening(Topic("deleted"), self._on_deleted))
             await self.may_claim.wait()
             while not self.is_draining:
                 await self._claim_round()
@@ -219,6 +221,10 @@ class Pool:
             self._fairness.on_notice(notice, agent, now)
             self._look_at[notice.partition] = min(self._look_at[notice.partition], now)
         self._wakeup.set()
+
+    def _on_deleted(self, session: bytes | None) -> None:
+        self.cache.on_deleted(session)
+        self.parked_functions.drop(session)
 
     def _on_command(self, session: bytes | None) -> None:
         if session is None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
-from wakeline.kernel.decide import decide
+from wakeline.kernel.decide import decide, go_on
 from wakeline.kernel.inputs import Draining, Input, TakenOver
 from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.run.lifecycle import SUSPECT_CRASHES
@@ -26,6 +26,7 @@ from wakeline.workers.sessions.effects import Effects
 from wakeline.workers.sessions.inbox_reader import InboxReader
 from wakeline.workers.sessions.session_log import SessionLog
 from wakeline.workers.sessions.tenant_limits import TenantLimits
+from wakeline.workers.sessions.workflow_driver import ParkedFunctions, WorkflowDriver
 from wakeline.workers.versions.catalog import Catalog
 
 _SUSPECT_REST_MS = 250
@@ -35,6 +36,7 @@ class Scheduler(Protocol):
     """What a runner asks of the worker's pool."""
 
     cache: SessionCache
+    parked_functions: ParkedFunctions
     tenant_limits: TenantLimits
 
     def must_give_way(self, runner: "SessionRunner", tenant: str, priority: int) -> bool: ...
@@ -53,6 +55,7 @@ class SessionRunner:
         self._wakeup = Wakeup()
         self._effects = Effects(services, catalog, lease, self._wakeup.set, self.lose)
         self._inputs = list(inputs)
+        self._workflow: WorkflowDriver | None = None
         self.is_draining = self._is_leaving = self._is_lost = False
 
     def notify(self) -> None:
@@ -86,6 +89,8 @@ class SessionRunner:
         log_context.set((self.lease.keys.session, None))
         try:
             result = await self._load_and_advance()
+            if self._workflow and result is CommitResult.LEASE_OVER:
+                self._workflow.park()
             if self.inbox.is_deleted:
                 log.info("The session was deleted.")
             elif result is CommitResult.FENCED:
@@ -96,6 +101,8 @@ class SessionRunner:
         finally:
             self._effects.close()
             self._log.close()
+            if self._workflow:
+                self._workflow.close()
 
     async def _load_and_advance(self) -> CommitResult:
         crash, damage = self.lease.token if self.lease.taken_over else "", None
@@ -117,6 +124,8 @@ class SessionRunner:
                 return result
             log.warning("The log is not as this worker left it, so it is read again.")
             self._effects.abandon()
+            if self._workflow:
+                self._workflow.close()
             crash, self._inputs = "", [Draining()] if self.is_draining else []
 
     async def _load(self, page: InboxPage, damage: str | None, *, is_takeover: bool) -> State:
@@ -152,9 +161,11 @@ class SessionRunner:
                 continue
             happened, self._inputs = effects.take_results() + self._inputs, []
             step = self._decide(state, happened, now_ms)
+            if step.awaits_workflow:
+                await self._run_workflow(step)
             effects.before_commit(step)
             state = step.state
-            result = await self._commit(step)
+            before, result = self._log.position, await self._commit(step)
             if result is CommitResult.HELD and step.queued_ms and self.inbox.has_new:
                 # A prompt that was cancelled while it was queued must not get as far as an answer.
                 page = await self.inbox.read()
@@ -162,6 +173,8 @@ class SessionRunner:
             if result is CommitResult.HELD or result is CommitResult.LEASE_OVER:
                 effects.after_commit(step, self._log.position.seq, is_held=result is CommitResult.HELD)
                 self._log.save_if_due()
+                if self._workflow:
+                    self._workflow.after_commit(step, before, self._log.position, effects.context)
             if result is not CommitResult.HELD:
                 return result
             if self._is_leaving:
@@ -171,7 +184,7 @@ class SessionRunner:
                 self._inputs.append(overrun)
             elif step.need:
                 await effects.find_agent(step.need)
-            elif state.wanted and not self.inbox.must_read:
+            elif state.wanted and not (self.inbox.must_read or step.awaits_workflow):
                 await self._wakeup.wait(step.wake_ms and (step.wake_ms - clock.now_ms()) / 1000)
         return CommitResult.FENCED
 
@@ -186,6 +199,11 @@ class SessionRunner:
             if not may_start and self._pool.must_give_way(self, lease.tenant, run.sender.priority):
                 step = decide(state, happened, rules, now_ms, gives_way=True)
         return step
+
+    async def _run_workflow(self, step: Step) -> None:
+        workflow = self._workflow or WorkflowDriver(self._services, self._pool.parked_functions, self.lease.keys)
+        self._workflow = workflow
+        go_on(step, await workflow.advance(step, self._log.position, self._effects.context))
 
     async def _commit(self, step: Step) -> CommitResult:
         taken, metrics, sent = self.inbox.take(step), self._services.metrics, time.monotonic()

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 
 from wakeline.kernel.inputs import Unresolvable
+from wakeline.kernel.log.events import StepScheduled
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.errors import Unavailable
 from wakeline.kernel.types.failures import Failure
@@ -67,7 +68,10 @@ class TenantLimits:
         if not (self._most_bytes and run and run.sender.tenant):
             return None
         self._watched[run.sender.tenant] = time.monotonic()
-        if run.sender.tenant not in self._overrun or not step.effects or step.state.conversation.open_calls:
+        # A workflow always has open calls. It fails once its running tools have finished.
+        is_between_calls = step.effects and not step.state.conversation.open_calls
+        is_time = StepScheduled in map(type, step.events) if step.state.workflow else is_between_calls
+        if run.sender.tenant not in self._overrun or not is_time:
             return None
         message = (
             f"The run's tenant has stored over twice its limit of {self._most_bytes:,} bytes "

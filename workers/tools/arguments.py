@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, TypedDict
 
@@ -18,6 +19,8 @@ from wakeline.workers.tools.signature import Signature
 
 class Arguments(ABC):
     schema: JsonObject
+    aliases: Mapping[str, str] = {}
+    """The name that a model gives, for each parameter."""
 
     @abstractmethod
     def parse(self, arguments: JsonObject) -> dict[str, Any]:
@@ -47,6 +50,7 @@ class HintedArguments(Arguments):
             each = _Parameter(declared, descriptions.get(name), signature, definitions)
             if self._parameters.setdefault(each.key, each) is not each:
                 raise SetupError(f"{signature.label} has two arguments with the alias `{each.key}`.")
+        self.aliases = dict(zip(signature.parameters, self._parameters, strict=True))
         self._properties = {key: each.schema for key, each in self._parameters.items()}
         self.schema = definitions.compact(
             {

@@ -53,6 +53,10 @@ def fixed_arguments(layers: list[Any]) -> dict[str, Any]:
 
 def within_reach(layers: list[Any]) -> list[Any]:
     """The tools and other wrappers that these layers hold or name, and so may call."""
+    return list(filter(_is_wrapper, named_by(layers)))
+
+
+def named_by(layers: list[Any]) -> list[Any]:
     fixed = fixed_arguments(layers)
     values = [each for layer in layers if issubclass(type(layer), partial) for each in layer.args]
     for layer in layers:
@@ -61,7 +65,7 @@ def within_reach(layers: list[Any]) -> list[Any]:
             values += [vars(base).get(name_of(layer)) for base in owner.__mro__]
         if type(layer) is FunctionType:
             values += _named_in(layer.__code__, ChainMap(fixed, _variables_of(layer), layer.__globals__))
-    return [each for each in values if each is not None and _is_wrapper(each)]
+    return [each for each in values if each is not None]
 
 
 def name_of(function: Any) -> str:

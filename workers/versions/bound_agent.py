@@ -22,6 +22,7 @@ from wakeline.workers.models.meter import Meter
 from wakeline.workers.runtime.model_health import health_key
 from wakeline.workers.runtime.services import Services
 from wakeline.workers.tools.decorator import Tool
+from wakeline.workers.workflows.workflow import Workflow
 
 T = TypeVar("T")
 _CAPPED_CALLS_PER_MINUTE = 25
@@ -39,6 +40,7 @@ class Code:
     instructions: Callable[..., Any] | None = None
     transitions: Mapping[str, Sequence[Transition]] = field(default_factory=dict)
     output: OutputType | None = None
+    workflow: Workflow[Any] | None = None
 
     @property
     def meters(self) -> list[Meter]:
@@ -134,6 +136,7 @@ async def open_agent(agent: Agent, connections: Connections) -> tuple[Definition
         raise SetupError(f"Agent `{agent.name}`: {budgets.unpriced(unpriced[0])}")
     remote = await connections.to(agent._backend._connect) if agent._backend else None
     code = Code(models, remote, tools, agent._hooks, agent._instructions, agent._transitions, agent._output)
+    code.workflow = agent if isinstance(agent, Workflow) else None
     return definition, code
 
 

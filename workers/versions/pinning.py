@@ -36,7 +36,7 @@ class Binder:
         """Match a published definition with this worker's functions and models. Raises MissingCode."""
         own, is_local = self._own, pinned.backend == "local"
         if not is_local and (pinned.backend, pinned.model) != (own.backend, own.model):
-            raise MissingCode(f"the backend {pinned.model}")
+            raise MissingCode(f"the backend {pinned.model or pinned.backend}")
         if pinned.instructions_function not in (None, own.instructions_function):
             raise MissingCode(f"the instructions function `{pinned.instructions_function}`")
         tools, hooks = self._tools(pinned), self._hooks(pinned)
@@ -50,6 +50,7 @@ class Binder:
             self._code.instructions if pinned.instructions_function else None,
             {state.name: self._guarded(state) for state in pinned.states},
             self._output(pinned),
+            None if is_local else self._code.workflow,
         )
         return _with_stricter_tools(pinned, tools).replace(hooks=tuple(map(hook_spec, hooks))), code
 

@@ -16,6 +16,7 @@ from wakeline.kernel.log.events.model_calls import *
 from wakeline.kernel.log.events.runs import *
 from wakeline.kernel.log.events.tool_calls import *
 from wakeline.kernel.log.events.waits import *
+from wakeline.kernel.log.events.workflows import *
 
 
 def _tagged(base: type[Event]) -> Iterator[tuple[str, type[Event]]]:

@@ -100,11 +100,12 @@ class RunSucceeded(RunEnded, kw_only=True, tag="run_succeeded"):
 
 
 class RunFailed(RunEnded, kw_only=True, tag="run_failed"):
-    """The run ended in a failure of the named kind."""
+    """The run ended in a failure of the named kind. `final`: a step of its workflow has followed that."""
 
     kind: Public[str]
     message: str
     mismatches: Public[tuple[Mismatch, ...]] = ()
+    final: Public[bool] = False
 
 
 class RunCancelled(RunEnded, kw_only=True, tag="run_cancelled"):

@@ -156,9 +156,8 @@ async def cancel(store: Store, session: str, entry: str = "", run: str = "") -> 
         return None, False
     if not run:
         return None, False
-    answer = await posting.post(
-        store, _SIGNAL, session, "", entry, (_encode(Cancel(run, "cancel")), run, run)
-    )
+    command = Cancel(run, "cancel", entry or secrets.token_hex(4))
+    answer = await posting.post(store, _SIGNAL, session, "", entry, (_encode(command), run, run))
     return run, answer[0] == b"accepted"
 
 

@@ -21,10 +21,10 @@ async def is_ending(store: Store, session: str, run: str) -> bool:
     """Whether the run or one of its ancestors has ended, is cancelled, or is past its deadline."""
     keys = store.keys.of(session)
     try:
-        fields = (f"{mark}:{run}" for mark in ("start", "cancel", "end"))
-        start, cancel, end = await store.link.call("HMGET", keys.head, *fields)
-        if cancel or end:
-            return True
+        fields = (f"{mark}:{run}" for mark in ("start", "cancel", "end", "unwinding"))
+        start, cancel, end, is_unwinding = await store.link.call("HMGET", keys.head, *fields)
+        if cancel or end or is_unwinding:
+            return not is_unwinding  # A workflow that undoes its steps goes on, whatever has cancelled it.
         commit = await log.commit_holding(store, keys, int(start)) if start and int(start) else []
     except (StorageError, CommandError, ValueError):
         return False  # A damaged session fails when a worker loads it, and then cancels its children.

@@ -26,7 +26,7 @@ class Address(Value, frozen=True):
     """Where a result goes: the id, `reply_to` and key of the entry in the prompts stream that it answers.
 
     A prompt from a client or a schedule has no entry, and is known by its `run`. A child's result goes to the
-    `call` of its `parent` session instead.
+    `call` of its `parent` session instead, as a value if that call `is_step` of a workflow.
     """
 
     entry: str
@@ -35,6 +35,7 @@ class Address(Value, frozen=True):
     parent: str = ""
     call: str = ""
     run: str = ""
+    is_step: bool = False
 
     @property
     def mark(self) -> str:

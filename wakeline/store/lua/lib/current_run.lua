@@ -13,7 +13,7 @@ end
 
 -- The cancel signal covers a prompt that the runner has read. This mark covers one that it has not.
 local function mark_cancelled(head, run, reason)
-  local started, ended = unpack(redis.call('HMGET', head, 'start:' .. run, 'end:' .. run))
-  if started and not ended then redis.call('HSETNX', head, 'cancel:' .. run, reason) end
+  local started, ended, unwinding = unpack(redis.call('HMGET', head, 'start:' .. run, 'end:' .. run, 'unwinding:' .. run))
+  if started and not (ended or unwinding) then redis.call('HSETNX', head, 'cancel:' .. run, reason) end
 end
 

@@ -32,12 +32,16 @@ local function set_mark(head, mark, name, value)
     mark_hears(head, name, value)
   elseif mark == 'kept' then
     mark_kept(head, name, value)
+  elseif mark == 'unwinding' then
+    -- From here on the run takes decisions and starts children again, and a second cancel is not late.
+    redis.call('HSET', head, 'unwinding:' .. name, value)
+    redis.call('HDEL', head, 'cancel:' .. name)
   elseif mark == 'ask-if-new' then
     redis.call('HSETNX', head, 'ask:' .. name, value)
   else
     -- The open run and the prompts that joined it share one wait.
     redis.call('HSET', head, mark == 'wait' and mark or mark .. ':' .. name, value)
   end
-  if mark == 'end' then redis.call('HDEL', head, 'reply:' .. name, 'cancel:' .. name, 'wait') end
+  if mark == 'end' then redis.call('HDEL', head, 'reply:' .. name, 'cancel:' .. name, 'unwinding:' .. name, 'wait') end
 end
 

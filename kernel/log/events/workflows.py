@@ -1,0 +1,34 @@
+"""Events about a workflow. Its steps are calls, so their starts, waits and results are those of any call."""
+
+from wakeline.kernel.log.events.base import Conversational, Event, Public
+from wakeline.kernel.types.definition import EffectClass
+from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.steps import StepKind
+
+
+class StepScheduled(Event, kw_only=True, tag="step_scheduled"):
+    """A workflow's function asks for a step. `step` is the name by which a replay finds it again."""
+
+    call: Public[str]
+    step: Public[str]
+    kind: Public[StepKind]
+    tool: Public[str]
+    arguments: Conversational[JsonObject] = {}
+    effect: Public[EffectClass] = "read"
+
+
+class StepCancelled(Event, kw_only=True, tag="step_cancelled"):
+    """Nothing waits for this step any more. Its call still gets a result."""
+
+    call: Public[str]
+    tool: Public[str]
+
+
+class WorkflowCancelled(Event, kw_only=True, tag="workflow_cancelled"):
+    """`CancelledError` is raised in the function, for a `cancel`, an `interrupt` or the `deadline`.
+
+    `id` is the cancel's own, which tells a repeat of it from a second one.
+    """
+
+    reason: Public[str]
+    id: Public[str] = ""

@@ -1,0 +1,1 @@
+"""A workflow's run: its function chooses the next calls, where an agent's model would."""

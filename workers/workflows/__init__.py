@@ -1,0 +1,1 @@
+"""Workflows: what a user declares, and the replay of its function from the log."""

@@ -1,0 +1,207 @@
+"""`Flow`, through which a workflow's function takes its steps."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from datetime import datetime, timedelta
+from typing import Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar, overload
+
+import msgspec
+
+from wakeline.kernel.log.commands import ToolWait
+from wakeline.kernel.log.events import ToolBlocked
+from wakeline.kernel.types.errors import SetupError, StepFailed, ToolError
+from wakeline.kernel.types.messages import JsonObject, text_of
+from wakeline.kernel.types.steps import APPROVAL, SLEEP, WAIT_FOR
+from wakeline.kernel.types.times import time_of
+from wakeline.workers.agents.agent import Agent, Delegate
+from wakeline.workers.common.context import ToolContext, signal_wait, timed_wait
+from wakeline.workers.tools.decorator import Tool, as_tool
+from wakeline.workers.workflows.execution import Execution, SignalTimeout
+from wakeline.workers.workflows.journal import Ask, Outcome
+from wakeline.workers.workflows.values import UNTYPED, AnswerType, ValueType, plain, returned_type
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+Step: TypeAlias = Coroutine[Any, Any, R]
+
+
+class Flow:
+    """A workflow's steps. Each is logged, so when the function runs again it gets the same value at once.
+
+    A step that fails raises `StepFailed`. A duration is seconds or a `timedelta`.
+    """
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+
+    @overload
+    def call(  # type: ignore[overload-overlap]
+        self, tool: Callable[Concatenate[ToolContext, P], ToolWait | Awaitable[ToolWait]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Step[Any]: ...
+
+    @overload
+    def call(  # type: ignore[overload-overlap]
+        self, tool: Callable[Concatenate[ToolContext, P], Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Step[R]: ...
+
+    @overload
+    def call(self, tool: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs) -> Step[R]: ...
+
+    @overload
+    def call(self, tool: Callable[Concatenate[ToolContext, P], R], /, *args: P.args, **kwargs: P.kwargs) -> Step[R]: ...
+
+    @overload
+    def call(self, tool: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Step[R]: ...
+
+    def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Step[Any]:
+        """Call a tool, under its own effect rule. The value has the type that the tool declares."""
+        code, value_type = _tool_of(tool)
+        name, given = code._spec.name, _by_name(code, args, kwargs)
+        arguments, size = plain(f"The arguments of `{name}`", given, self._execution.limits)
+
+        def check() -> None:
+            """A call that is never logged can be corrected before a resume."""
+            try:
+                code._parse(arguments)
+            except ToolError as error:
+                raise StepFailed(name, "error", str(error)) from None
+
+        read = functools.partial(_value, value_type)
+        ask = Ask("call", name, arguments, read, size, given, code._spec, code)
+        return self._execution.step(f"call:{name}", ask, check)
+
+    @overload
+    def run(self, agent: Agent[R], input: object = None, /) -> Step[R]: ...
+
+    @overload
+    def run(self, agent: Delegate | str, input: object = None, /) -> Step[Any]: ...
+
+    def run(self, agent: Agent | Delegate | str, input: object = None, /) -> Step[Any]:
+        """Run an agent or a workflow as a child session. The value is its typed output, or else its text.
+
+        An `input` that is no string is sent as JSON. Give a name for one that another pool serves.
+        """
+        delegate = agent if isinstance(agent, Delegate) else Delegate(agent)
+        spec, child = delegate._spec.replace(parameters={}), delegate.agent
+        task, size = plain(f"The input of `{spec.agent}`", input, self._execution.limits)
+        if isinstance(task, str) and getattr(child, "_input", None):
+            task = msgspec.json.encode(task).decode()
+        output = None if isinstance(child, str) else child._output
+        value_type = AnswerType(output._type) if output else getattr(child, "_returned", UNTYPED)
+        ask = Ask("run", spec.name, {"task": task}, functools.partial(_value, value_type), size, input, spec)
+        return self._execution.step(f"run:{spec.agent}", ask)
+
+    @overload
+    def map(
+        self, function: Callable[[T], Awaitable[R]], items: Iterable[T], /, *, limit: int = 10, return_exceptions: Literal[False] = False
+    ) -> Step[list[R]]: ...
+
+    @overload
+    def map(
+        self, function: Callable[[T], Awaitable[R]], items: Iterable[T], /, *, limit: int = 10, return_exceptions: bool
+    ) -> Step[list[R | Exception]]: ...
+
+    def map(
+        self, function: Callable[[Any], Awaitable[Any]], items: Iterable[Any], /, *, limit: int = 10, return_exceptions: bool = False
+    ) -> Step[list[Any]]:
+        """Await `function(item)` for each item, `limit` at a time. The values are in the items' order.
+
+        The first exception cancels the others and is raised, or with `return_exceptions` takes its item's place.
+        """
+        if type(limit) is not int or limit < 1:
+            raise SetupError(f"The `limit` of `flow.map` is {limit!r:.60}. Give a whole number from 1.")
+        if isinstance(items, set | frozenset):
+            raise SetupError("A set has another order in each process. Give `flow.map` a list, such as `sorted(items)`.")
+        name = self._execution.loop.current.next_name("map")
+        return self._map(name, function, items, limit, return_exceptions)
+
+    def sleep(self, duration: float | timedelta | datetime, /) -> Step[None]:
+        """Wait for a duration, or until a time with its zone. The run holds no worker meanwhile."""
+        wait = timed_wait("A workflow", ToolWait("sleep"), duration)
+        return self._execution.step("sleep", Ask("sleep", SLEEP, _end_of(wait), lambda _: None, wait=wait))
+
+    def wait_for(self, name: str, /, *, timeout: float | timedelta | datetime | None = None) -> Step[Any]:
+        """Wait for a signal, and return its data. Raises TimeoutError; by default after `approval_seconds`."""
+        wait = timed_wait("A workflow", signal_wait(name), timeout)
+
+        def read(outcome: Outcome) -> Any:
+            if isinstance(outcome, ToolBlocked) or outcome.outcome != "ok":
+                raise SignalTimeout(f"The signal {wait.name!r} did not come in time.")
+            return UNTYPED.read(outcome.content)
+
+        ask = Ask("wait_for", WAIT_FOR, {"name": wait.name} | _end_of(wait), read, wait=wait)
+        return self._execution.step(f"wait_for:{wait.name}", ask)
+
+    def approval(self, question: str, details: object = None, /) -> Step[bool]:
+        """Ask a person, who is shown `details` too. False if denied, or if nobody decides in time."""
+        if not isinstance(question, str):
+            raise SetupError("`flow.approval` takes the question as a string, and then the details.")
+        given = {"question": question} | ({} if details is None else {"details": details})
+        arguments, size = plain("The details of an approval", given, self._execution.limits)
+        return self._execution.step("approval", Ask("approval", APPROVAL, arguments, _is_approved, size, given))
+
+    def now(self) -> datetime:
+        """The time of the last result that the function was given, in UTC. It is the same on a replay."""
+        return time_of(self._execution.now_ms)
+
+    async def _map(
+        self, name: str, function: Callable[[Any], Awaitable[Any]], items: Iterable[Any], limit: int, collects: bool
+    ) -> list[Any]:
+        values: list[Any] = []
+        slots = asyncio.Semaphore(limit - 1)
+
+        async def fill(index: int, item: Any) -> None:
+            try:
+                values[index] = await function(item)
+            except Exception as error:
+                if not collects:
+                    raise
+                values[index] = error
+            slots.release()
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for index, item in enumerate(items):
+                    values.append(None)
+                    task: Any = group.create_task(fill(index, item))
+                    task.path = f"{name}[{index}]/"
+                    await slots.acquire()
+        except ExceptionGroup as failed:
+            first = failed.exceptions[0]
+        else:
+            return values
+        raise first
+
+
+@functools.lru_cache(maxsize=1024)
+def _tool_of(target: Any) -> tuple[Tool[..., Any], ValueType]:
+    code = as_tool(target)
+    return code, returned_type(code._signature, code.function)
+
+
+def _by_name(code: Tool[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as a model would send them."""
+    named = dict(zip(code._signature.parameters, args, strict=False))
+    if len(named) < len(args) or not named.keys().isdisjoint(kwargs):
+        raise SetupError(f"{code._signature.label} is given too many arguments. Pass them by name.")
+    return {code._arguments.aliases.get(name, name): value for name, value in (named | kwargs).items()}
+
+
+def _value(value_type: ValueType, outcome: Outcome) -> Any:
+    if isinstance(outcome, ToolBlocked):
+        raise StepFailed(outcome.tool, "blocked", f"It was blocked by {outcome.hook}: {outcome.reason}")
+    if outcome.outcome != "ok":
+        raise StepFailed(outcome.tool, outcome.outcome, text_of(outcome.content))
+    return value_type.read(outcome.content)
+
+
+def _is_approved(outcome: Outcome) -> bool:
+    return not isinstance(outcome, ToolBlocked) and UNTYPED.read(outcome.content) is True
+
+
+def _end_of(wait: ToolWait) -> JsonObject:
+    if wait.at_ms is not None:
+        return {"until": msgspec.to_builtins(time_of(wait.at_ms))}
+    return {} if wait.after_ms is None else {"seconds": wait.after_ms / 1000}

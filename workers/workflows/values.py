@@ -1,0 +1,116 @@
+"""Values on their way into a workflow's log, and back out of it with their declared types."""
+
+import contextlib
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from types import NoneType
+from typing import Any
+
+import msgspec
+
+from wakeline.kernel.log.commands import ToolWait
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.json_values import nests_deeper
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Content, Image, Text, text_of
+from wakeline.kernel.types.steps import value_of_text
+from wakeline.workers.models.wire.lenient_json import encode_json
+from wakeline.workers.tools.converter import Converter, Declared, Mismatch
+from wakeline.workers.tools.hints import choices_of, parts_of
+from wakeline.workers.tools.json_type import SUPPORTED, converter_for
+from wakeline.workers.tools.results.values import JsonWriter, encode_if_plain
+from wakeline.workers.tools.schema import Definitions
+from wakeline.workers.tools.signature import Signature
+
+
+class ValueType:
+    """Reads a stored value. With no converter, it is plain JSON. Raises Mismatch."""
+
+    def __init__(self, converter: Converter | None = None) -> None:
+        self.converter = converter
+
+    def read(self, content: tuple[Content, ...]) -> Any:
+        if Image in map(type, content):
+            blocks = [each.text if isinstance(each, Text) else each for each in content]
+            return blocks if len(blocks) > 1 else blocks[0]
+        value = value_of_text(text := text_of(content))
+        if self.converter is None:
+            return value
+        try:
+            return self.converter.convert(value)
+        except Mismatch:
+            with contextlib.suppress(Mismatch):
+                return self.converter.convert(self._second_reading(value, text))
+            raise
+
+    def _second_reading(self, value: Any, text: str) -> Any:
+        """A hook or a person may have written text that happens to be JSON."""
+        return None if value is None else text
+
+
+class AnswerType(ValueType):
+    def _second_reading(self, value: Any, text: str) -> Any:
+        """An agent whose typed answer is null has no `output`, so its text has come instead."""
+        return None if isinstance(value, str) else value
+
+
+UNTYPED = ValueType()
+
+
+def declared_type(signature: Signature, parameter: inspect.Parameter, what: str) -> ValueType:
+    hint = signature.hint_of(parameter)
+    try:
+        # What ends a wait is not the tool's own value, and images are no JSON.
+        if hint in (Any, NoneType) or ToolWait in choices_of(hint) or Image in parts_of(hint, signature.scope):
+            return UNTYPED
+        return ValueType(converter_for(hint, Declared(hint, Definitions(), signature.scope, is_closed=False)))
+    except (TypeError, NameError) as error:
+        raise SetupError(f"{signature.label}: {what} cannot be read from JSON: {error}. {SUPPORTED}") from error
+
+
+def returned_type(signature: Signature, function: Any) -> ValueType:
+    hint = inspect.signature(function).return_annotation
+    parameter = inspect.Parameter("returned", inspect.Parameter.KEYWORD_ONLY, annotation=hint)
+    return declared_type(signature, parameter, "the type that it returns")
+
+
+def plain(subject: str, value: Any, limits: Limits) -> tuple[Any, int]:
+    """A copy as JSON values, and its size. Raises SetupError if the log could not hold it."""
+    writer = JsonWriter(limits.max_prompt_bytes, bool)
+    try:
+        encoded = encode_if_plain(value) or encode_json(writer.convert([value])[0])
+        copy = msgspec.json.decode(encoded) if len(encoded) <= limits.max_prompt_bytes else None
+    except RecursionError:
+        encoded, copy = b"", value
+    if problem := next(iter(writer.problems), "It holds an image." if writer.images else ""):
+        raise SetupError(f"{subject} cannot be stored. {problem}")
+    if not 0 < len(encoded) <= limits.max_prompt_bytes or nests_deeper(copy, limits.max_json_depth):
+        raise SetupError(
+            f"{subject} cannot be stored. The limits are {limits.max_prompt_bytes:,} bytes (max_prompt_bytes) "
+            f"and {limits.max_json_depth} levels (max_json_depth). Keep the data elsewhere, and pass its name."
+        )
+    return copy, len(encoded)
+
+
+def is_same(logged: Any, asked: Any, source: Any) -> bool:
+    """`asked` was made from `source`. A set in that is written in another order by each process."""
+    return bool(logged == asked or (_holds_set(source) and _sorted(logged) == _sorted(asked)))
+
+
+def _holds_set(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif isinstance(value, msgspec.Struct):
+        value = msgspec.structs.astuple(value)
+    elif is_dataclass(value):
+        value = [getattr(value, each.name) for each in fields(value)]
+    elif names := getattr(type(value), "__pydantic_fields__", None):
+        value = [getattr(value, name) for name in names]
+    return isinstance(value, set | frozenset) or (isinstance(value, list | tuple) and any(map(_holds_set, value)))
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return sorted(map(_sorted, value), key=repr) if isinstance(value, list) else value

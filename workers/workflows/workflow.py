@@ -1,0 +1,139 @@
+"""The `workflow` decorator, which turns an async function into something that is served as an agent is."""
+
+import contextlib
+import hashlib
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import timedelta
+from functools import partial, update_wrapper
+from types import FrameType
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+import msgspec
+
+from wakeline.kernel.state.state import State
+from wakeline.kernel.state.workflow_state import Returned, Stopped
+from wakeline.kernel.types.budget import Budget
+from wakeline.kernel.types.errors import SetupError
+from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import Message, Text
+from wakeline.workers.agents.agent import Agent
+from wakeline.workers.agents.backend_settings import WORKFLOW_PROFILE
+from wakeline.workers.agents.hooks.base import Hook
+from wakeline.workers.tools import wrappers
+from wakeline.workers.tools.converter import Mismatch
+from wakeline.workers.tools.hints import locals_for
+from wakeline.workers.tools.signature import Signature
+from wakeline.workers.workflows.execution import Execution
+from wakeline.workers.workflows.flow import Flow
+from wakeline.workers.workflows.values import declared_type, plain, returned_type
+
+R = TypeVar("R")
+
+_MODEL_POINTS = {"before_model", "after_model", "on_error"}
+
+
+class Options(TypedDict, total=False):
+    name: str
+    description: str
+    hooks: Iterable[Hook]
+    budget: Budget | None
+    retention: timedelta | float | None
+
+
+class Workflow(Agent[R]):
+    """A function that directs agents, tools, waits and people, made by `workflow`.
+
+    Another workflow runs it as a child with `flow.run`, or as a part of its own with `await it(flow, input)`.
+    """
+
+    def __init__(self, function: Callable[..., Awaitable[R]], options: Options, caller: FrameType) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise SetupError(f"`workflow` has no option `{min(unknown)}`. It takes {', '.join(Options.__annotations__)}.")
+        if not (callable(function) and wrappers.is_async(function)):
+            raise SetupError("`workflow` takes an `async def` function. Its options go by keyword.")
+        code = wrappers.layers_of(function)[-1]
+        own: Options = {"name": wrappers.name_of(function), "description": inspect.getdoc(code) or ""}
+        super().__init__(**(own | options), backend=WORKFLOW_PROFILE)
+        update_wrapper(self, function, updated=())
+        self._function, self._code = function, code
+        self._signature = signature = Signature(function, f"Workflow `{self.name}`", locals_for(code, caller))
+        given = list(wrappers.parameters_of(function).values())
+        needed = [each for each in given if each.default is each.empty]
+        if not given or len(needed) > 2 or any(each.kind > each.POSITIONAL_OR_KEYWORD for each in given[:2] + needed):
+            raise SetupError(f"{signature.label} must take the `Flow` and one input. Put several values in a dataclass.")
+        for hook in self._definition.hooks:
+            if _MODEL_POINTS.issuperset(hook.points):
+                raise SetupError(f"{signature.label} calls no model, so the hook `{hook.name}` belongs on its agents.")
+        self._takes_input = len(given) > 1
+        is_json = self._takes_input and signature.hint_of(given[1]) is not str
+        self._input = declared_type(signature, given[1], "its input") if is_json else None
+        self._returned = returned_type(signature, function)
+        if self._input and self._input.converter:
+            schema = msgspec.json.encode(self._input.converter.whole_schema).decode()
+            self._task_note = f"JSON that fits this schema: {schema}"
+        with contextlib.suppress(OSError, TypeError):  # As in an interactive shell.
+            digest = hashlib.sha256(inspect.getsource(code).encode()).hexdigest()[:12]
+            self._definition = self._definition.replace(source_digest=digest)
+
+    def __call__(self, flow: Flow, /, *args: Any, **kwargs: Any) -> Awaitable[R]:
+        return self._function(flow, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Workflow {self.name}>"
+
+    def _teammates(self) -> list[Agent]:
+        """The agents that its code names."""
+        named = wrappers.named_by(wrappers.layers_of(self._function))
+        return [each for each in named if issubclass(type(each), Agent)]
+
+    def _execute(self, state: State, limits: Limits) -> Execution:
+        prompt, file = state.conversation.history.last, inspect.getfile(self._code) if inspect.isroutine(self._code) else ""
+        assert prompt is not None and state.run is not None and state.workflow is not None
+        return Execution(partial(self._main, prompt, bool(state.run.sender.parent)), file, state.workflow, limits)
+
+    async def _main(self, prompt: Message, is_child: bool, execution: Execution) -> Returned | Stopped:
+        try:
+            given = [self._read(prompt)] if self._takes_input else []
+        except Mismatch as mismatch:
+            return Stopped("invalid_prompt", f"The prompt is not the input of {self.name!r}: {mismatch}.")
+        value = await self._function(Flow(execution), *given)
+        output, _ = plain("The value that it returns", value, execution.limits)
+        if isinstance(value, str):
+            # A parent must be able to tell an empty text from None.
+            return Returned(output, "" if is_child and not output else None)
+        return Returned("" if output is None else msgspec.json.encode(output).decode(), output)
+
+    def _read(self, prompt: Message) -> Any:
+        if any(type(block) is not Text for block in prompt.blocks):
+            raise Mismatch("a workflow takes only text")
+        try:
+            return self._input.read((Text(prompt.text),)) if self._input else prompt.text
+        except Mismatch as mismatch:
+            raise Mismatch(f"{str(mismatch)[:1000]}. Send {self._task_note[:1000]}") from None
+
+
+@overload
+def workflow(function: Callable[..., Awaitable[R]], /, **options: Unpack[Options]) -> Workflow[R]: ...
+
+
+@overload
+def workflow(**options: Unpack[Options]) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
+
+
+def workflow(function: Callable[..., Awaitable[Any]] | None = None, /, **options: Unpack[Options]) -> Any:
+    """Make an async function a durable workflow. It takes a `Flow` and one input.
+
+    The input is the prompt's text, read as JSON unless its hint is `str`. A `str` that the function returns
+    is the result's `text`, and any other value its `output`.
+
+    Args:
+        name: The name that prompts are sent to. The default is the function's.
+        description: What it is for. The default is the docstring.
+        hooks: They see its tool calls and children, and its start and end.
+        budget: The most that the agents under one run may spend. A prompt's own budget replaces it.
+        retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
+    """
+    declare = partial(Workflow[Any], options=options, caller=sys._getframe(1))
+    return declare if function is None else declare(function)
