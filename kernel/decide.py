@@ -45,6 +45,7 @@ from wakeline.kernel.run import (
     planning,
     remote_tasks,
     tool_calls,
+    tool_retries,
     tool_waits,
 )
 from wakeline.kernel.state.state import PassedOn, State
@@ -55,6 +56,7 @@ from wakeline.kernel.types.branch_kinds import ROUTING
 WAIT_KINDS = (
     approvals.WAITS
     | tool_waits.WAITS
+    | tool_retries.WAITS
     | delegation.WAITS
     | deadlines.WAITS
     | retries.WAITS
@@ -153,7 +155,7 @@ def _advance_calls(step: Step) -> None:
     listed = step.run.waits.listed if step.state.run and not step.run.waits.is_parked else ()
     if listed and (failure := lifecycle.forbidden_wait(step)):
         lifecycle.refuse(step, failure)
-    elif listed and len(step.events) == logged and not step.state.pending:
+    elif listed and len(step.events) == logged and not (step.state.pending or tool_retries.has_pause(step)):
         lifecycle.park(step, listed, step.run.spending.usage)
 
 
@@ -220,6 +222,7 @@ _HANDLERS: dict[type, Callable[[Step, Any], None]] = {
     inputs.Draining: _on_draining,
     inputs.TakenOver: lifecycle.on_taken_over,
     ToolReport: tool_calls.on_report,
+    inputs.AttemptFailed: tool_retries.on_attempt_failed,
     inputs.RemoteTaskReported: remote_tasks.on_task_reported,
     inputs.RemoteStopped: remote_tasks.on_stopped,
     inputs.ModelReplied: reasoning.on_replied,

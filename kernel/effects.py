@@ -131,10 +131,11 @@ class RunAfterToolHooks(_Effect, frozen=True):
 
 
 class RunTool(_Effect, frozen=True):
-    """Run a tool and the `after_tool` hooks. Ends in a `ToolReport`."""
+    """Run a tool and the `after_tool` hooks. Ends in a `ToolReport`, or `AttemptFailed`."""
 
     use: ToolUse
     is_rerun: bool = False
+    failed_attempts: int = 0
 
 
 class Reconcile(_Effect, frozen=True):

@@ -145,6 +145,16 @@ class CallChecked(Value, frozen=True):
     failure: Failure | None = None
 
 
+class AttemptFailed(Value, frozen=True):
+    """A tool that has a retry left raised or timed out. `jitter` is a fresh random number from 0 to 1."""
+
+    key: str
+    message: str
+    jitter: float = 0
+    duration_ms: int = 0
+    worker: str = ""
+
+
 class GuardsAnswered(Value, frozen=True):
     """`to` is the target of the first guard that returned true. It is None if none did, or if one raised."""
 
@@ -172,6 +182,7 @@ Input: TypeAlias = (
     | ModelDeferred
     | QueueChecked
     | CallChecked
+    | AttemptFailed
     | GuardsAnswered
     | Signal
 )

@@ -16,6 +16,7 @@ from wakeline.kernel.log.events import (
     RunResolved,
     RunStarted,
     ToolExecuted,
+    ToolRetrying,
     ToolStarted,
     Wait,
 )
@@ -116,7 +117,8 @@ class Step:
 
     @property
     def has_progress(self) -> bool:
-        return any(isinstance(event, AssistantMessage | ToolExecuted | RunEnded) for event in self.events)
+        kinds = AssistantMessage, ToolExecuted, ToolRetrying, RunEnded
+        return any(isinstance(event, kinds) for event in self.events)
 
     @property
     def starts_side_effects(self) -> bool:

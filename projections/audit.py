@@ -24,6 +24,7 @@ from wakeline.kernel.log.events import (
     ToolBlocked,
     ToolExecuted,
     ToolReportedLate,
+    ToolRetrying,
     ToolStarted,
     UserMessage,
     WaitEnded,
@@ -40,12 +41,14 @@ _NO_REPEAT = "a write tool never runs twice for one call"
 _PAIRED = "every call of a reply has exactly one result"
 _APPROVED = "a call that waits for a person is decided once, and runs only if approved"
 _WAITED = "a call waits once, and its tool does not run again"
+_RETRIED = "only a started attempt of a read or idempotent call is retried"
 _LATE = "only an unknown call is reported late, and only once"
 
 
 @dataclass(slots=True)
 class _Call:
     started: bool = False
+    may_fail: bool = False
     writes: bool = False
     answered: bool = False
     awaits_report: bool = False
@@ -113,6 +116,8 @@ class Audit:
                 self._end_attempt(event)
             case ToolStarted():
                 self._start_call(event)
+            case ToolRetrying():
+                self._fail_attempt(event)
             case ToolExecuted() | ToolBlocked():
                 self._answer_call(event)
             case ApprovalRequested() | ApprovalDecided():
@@ -195,8 +200,14 @@ class Audit:
             self._fault(event, f"starts call {event.call}, which is not approved", _APPROVED)
         elif call.answered:
             self._fault(event, f"starts call {event.call}, which has its result", _PAIRED)
-        call.started = True
+        call.started, call.may_fail = True, not call.writes
         return None
+
+    def _fail_attempt(self, event: ToolRetrying) -> None:
+        call = self._calls.get(event.call, _Call())
+        if not call.may_fail or call.answered or call.has_waited:
+            self._fault(event, f"is out of turn for call {event.call}", _RETRIED)
+        call.may_fail = False
 
     def _answer_call(self, event: ToolExecuted | ToolBlocked) -> None:
         call = self._calls.get(event.call)

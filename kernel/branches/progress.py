@@ -8,7 +8,7 @@ from wakeline.kernel.history.router_answers import picked_option
 from wakeline.kernel.history.summaries import is_stub
 from wakeline.kernel.model_calls import answers, reasoning
 from wakeline.kernel.requests import branch_prompts
-from wakeline.kernel.run import branch_status, lifecycle, tool_calls
+from wakeline.kernel.run import branch_status, lifecycle, tool_calls, tool_retries
 from wakeline.kernel.run.needs import is_met, need_of
 from wakeline.kernel.step import BranchStep, Step, Table, follow
 from wakeline.kernel.types.branch_kinds import ROUTERS
@@ -69,7 +69,7 @@ def _first_with_effects(step: BranchStep) -> str | None:
 def _first_waiting(step: BranchStep) -> str | None:
     """The tool of a call that waits, or that a hook wants approved, once nothing else is in flight."""
     calls = step.state.conversation.open_calls
-    if step.state.pending or any(call.child for call in calls):
+    if step.state.pending or tool_retries.has_pause(step) or any(call.child for call in calls):
         return None
     waiting = (
         call for call in calls if call.approval_reason is not None or call.use.call in step.run.waits.open

@@ -19,7 +19,7 @@ from wakeline.kernel.inputs import CallChecked
 from wakeline.kernel.log.commands import ToolReport, ToolWait
 from wakeline.kernel.log.events import HookActed, ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
 from wakeline.kernel.requests import strategies
-from wakeline.kernel.run import approvals, call_results, delegation, tool_waits
+from wakeline.kernel.run import approvals, call_results, delegation, tool_retries, tool_waits
 from wakeline.kernel.run.call_results import RESTORED_CALL, cut_short
 from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call
@@ -84,7 +84,7 @@ def _advance_call(step: Step, call: Call) -> None:
     spec = offered.get(use.tool)
     if call.is_answered:
         return _accept_given(step, mended_call(use, spec), _given(step, call))
-    if use.call in step.run.waits.open:
+    if use.call in step.run.waits.open or tool_retries.must_wait(step, use.call):
         return None
     use = mended_call(use, spec)
     # A deploy may have changed the tool's class since the call started; the safer of the two holds.
@@ -120,9 +120,9 @@ def _proceed(step: Step, call: Call, use: ToolUse, spec: ToolSpec) -> None:
 
 
 def _run_function(step: Step, use: ToolUse, spec: ToolSpec) -> None:
-    call = step.state.conversation.open_call(use.call)
+    call = step.state.conversation.open_call(use.call) or Call(use)
     step.log(ToolStarted(call=use.call, tool=use.tool, effect=spec.effect))
-    step.ask(RunTool(use.call, *step.origin, use, bool(call and call.started)))
+    step.ask(RunTool(use.call, *step.origin, use, bool(call.started), call.failed_attempts))
 
 
 # Each returns None, or tells the model why the call cannot start.

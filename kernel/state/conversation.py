@@ -14,6 +14,7 @@ from wakeline.kernel.log.events import (
     HookActed,
     ToolBlocked,
     ToolExecuted,
+    ToolRetrying,
     ToolStarted,
     UserMessage,
     Wait,
@@ -50,6 +51,7 @@ class Call(Value, frozen=True):
     is_answered: bool = False
     """A person, a child or the end of a wait has given its result, which the log does not have yet."""
     woken: Woken | None = None
+    failed_attempts: int = 0
 
 
 class Conversation(Value, frozen=True):
@@ -90,6 +92,8 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
             return Conversation(conversation.history.plus(reply), calls)
         case ToolStarted():
             return _with_call(conversation, event.call, started=event.effect)
+        case ToolRetrying():
+            return _with_call(conversation, event.call, failed_attempts=event.attempt)
         case ToolExecuted():
             result = ToolResult(event.call, event.content, event.outcome)
             return _with_call(conversation, event.call, result=result)

@@ -9,13 +9,16 @@ from wakeline.kernel.log import events
 from wakeline.kernel.log.commands import NamedSignal
 from wakeline.kernel.state.conversation import Woken, converse, with_woken
 from wakeline.kernel.state.state import State
-from wakeline.kernel.state.waits import CHILD, OpenWait
+from wakeline.kernel.state.waits import CHILD, TOOL_RETRY, OpenWait, tool_retry_id
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.times import ms_of
 
 
-def _call_changed(state: State, event: events.Event) -> State:
+def _call_changed(state: State, event: Any) -> State:
+    """Whatever happens to a call also ends its pause between two attempts."""
     run = state.run
+    if run and (pause := tool_retry_id(event.call)) in run.waits.open:
+        run = replace(run, waits=run.waits.minus(pause))
     if run and run.waits.is_parked:
         run = replace(run, waits=run.waits.replace(is_parked=False))
     return replace(state, conversation=converse(state.conversation, event), run=run)
@@ -25,6 +28,12 @@ def _call_ended(state: State, event: events.ToolExecuted | events.WaitClosed | e
     if state.run and event.call in state.run.waits.open:
         state = state.with_run(waits=state.run.waits.minus(event.call))
     return _call_changed(state, event)
+
+
+def _tool_retrying(state: State, event: events.ToolRetrying) -> State:
+    state, since_ms = _call_changed(state, event), ms_of(event.at) if event.at else 0
+    pause = OpenWait(TOOL_RETRY, tool_retry_id(event.call), ms_of(event.retry_at), since_ms=since_ms)
+    return state.with_run(waits=state.run.waits.plus(pause)) if state.run else state
 
 
 def _tool_executed(state: State, event: events.ToolExecuted) -> State:
@@ -102,6 +111,7 @@ def _child_ended(state: State, event: events.ChildEnded) -> State:
 
 FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.ToolStarted: _call_changed,
+    events.ToolRetrying: _tool_retrying,
     events.ToolExecuted: _tool_executed,
     events.ToolBlocked: _call_changed,
     events.ToolReportedLate: _tool_reported_late,

@@ -5,8 +5,13 @@ from wakeline.kernel.types.messages import Value
 
 # A run has at most one wait of each of these kinds, so the kind is also its id.
 DEADLINE, RETRY, RATE_LIMIT, CHOICE = "deadline", "retry", "rate_limit", "choice"
-CHILD = "child"
+CHILD, TOOL_RETRY = "child", "tool_retry"
 _CLOCK_STEP_MS = 2000
+
+
+def tool_retry_id(call: str) -> str:
+    """Not the call's own id: a wait under that means that its tool will not run again."""
+    return f"{TOOL_RETRY}:{call}"
 
 
 class OpenWait(Value, frozen=True):

@@ -42,6 +42,7 @@ class ToolSpec(Value, frozen=True):
     kind: ToolKind = "function"
     agent: str = ""
     ephemeral: bool = False
+    retries: int = 0
 
 
 def is_harmless(tool: ToolSpec) -> bool:

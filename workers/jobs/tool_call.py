@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import random
 import time
 from functools import partial
 
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
-from wakeline.kernel.inputs import CallChecked
+from wakeline.kernel.inputs import AttemptFailed, CallChecked
 from wakeline.kernel.run.call_results import unknown_note
+from wakeline.kernel.run.tool_retries import may_retry
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError, Unavailable
 from wakeline.kernel.types.messages import Outcome
@@ -146,6 +148,7 @@ class RunToolJob(CallJob[RunTool]):
 
     async def _work(self) -> None:
         outcome: Outcome
+        failed = None
         if self._effect.is_rerun:
             self._ctx.last_checkpoint = await self._writer.last_checkpoint()
         try:
@@ -162,11 +165,15 @@ class RunToolJob(CallJob[RunTool]):
                 self._task.uncancel()
             self._log_exception("Tool `%s` raised an exception", error)
             outcome, value = self._no_result(f"it raised {type(error).__name__}")
+            failed = self._to_retry(value)
         finally:
             self._returned = True
         must_report = self._writes and outcome != "unknown"
         if must_report or (self._wanted and not self._timed_out):
             await self._writer.flush()
+            if failed:
+                self._finish(failed)
+                return
             report = await self._report(outcome, value)
             if self._wanted and not self._timed_out:
                 self._finish(report)
@@ -221,9 +228,16 @@ class RunToolJob(CallJob[RunTool]):
 
         async def report() -> None:
             await self._writer.flush()
-            self._finish(await self._report(outcome, note))
+            self._finish(self._to_retry(note) or await self._report(outcome, note))
 
         self._services.spawn(report(), self._on_done)
+
+    def _to_retry(self, note: str) -> AttemptFailed | None:
+        if not may_retry(self._spec, self._effect.failed_attempts):
+            return None
+        return AttemptFailed(
+            self._key, note, random.random(), self._elapsed_ms(), self._services.worker_label
+        )
 
     def _no_result(self, cause: str) -> tuple[Outcome, str]:
         return ("unknown", unknown_note(cause)) if self._writes else ("error", f"The tool failed: {cause}.")

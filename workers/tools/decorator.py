@@ -18,7 +18,7 @@ from wakeline.workers.tools.arguments import Arguments, HintedArguments
 from wakeline.workers.tools.docstrings import split_docstring
 from wakeline.workers.tools.hints import locals_for
 from wakeline.workers.tools.libraries.adapt import adapt, with_options
-from wakeline.workers.tools.options import NO, TWO_MINUTES, WRITE, Options, given, spec_from
+from wakeline.workers.tools.options import NO, NO_RETRIES, TWO_MINUTES, WRITE, Options, given, spec_from
 from wakeline.workers.tools.reconciler import Reconciler
 from wakeline.workers.tools.schema_arguments import SchemaArguments
 from wakeline.workers.tools.signature import Signature
@@ -94,6 +94,7 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         effect: EffectClass = WRITE,
         timeout: float = TWO_MINUTES,
+        retries: int = NO_RETRIES,
         sequential: bool = NO,
         approval: bool = NO,
         reconcile: Callable[..., Any] | None = None,
@@ -108,6 +109,7 @@ class Tool(Generic[P, R]):
             description=description,
             effect=effect,
             timeout=timeout,
+            retries=retries,
             sequential=sequential,
             approval=approval,
             reconcile=reconcile,
@@ -173,6 +175,7 @@ def tool(  # type: ignore[misc]
     description: str | None = None,
     effect: EffectClass = WRITE,
     timeout: float = TWO_MINUTES,
+    retries: int = NO_RETRIES,
     sequential: bool = NO,
     approval: bool = NO,
     reconcile: Callable[..., Any] | None = None,
@@ -187,7 +190,8 @@ def tool(  # type: ignore[misc]
         description: What the model is told. The default is the docstring.
         effect: What happens after a crash during a call. `read` and `idempotent` tools run again with the
             same `ctx.idempotency_key`; a `write` tool never does, and its outcome is `unknown`.
-        timeout: Seconds that one call may take.
+        timeout: Seconds that one attempt may take.
+        retries: How many more attempts a `read` or `idempotent` call gets if it raises or times out.
         sequential: Run alone and in call order, not beside the reply's other calls.
         approval: Each call waits until a person has approved it.
         reconcile: For a `write` tool, a function that finds out what an interrupted call did. It may
@@ -199,6 +203,7 @@ def tool(  # type: ignore[misc]
         description=description,
         effect=effect,
         timeout=timeout,
+        retries=retries,
         sequential=sequential,
         approval=approval,
         reconcile=reconcile,

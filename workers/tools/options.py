@@ -13,6 +13,7 @@ class Options(TypedDict, total=False):
     description: str | None
     effect: EffectClass
     timeout: float
+    retries: int
     sequential: bool
     approval: bool
     reconcile: Callable[..., Any] | None
@@ -33,8 +34,9 @@ class _No(int):
 # The defaults. They differ from the same values given by a caller, which replace those of a wrapped tool.
 WRITE: Any = _Word("write")
 TWO_MINUTES: Any = _Number(120)
+NO_RETRIES: Any = _Number(0)
 NO: Any = _No()
-_NEVER_NONE = ("effect", "timeout", "approval", "parameters")
+_NEVER_NONE = ("effect", "timeout", "retries", "approval", "parameters")
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -61,8 +63,16 @@ def spec_from(name: Any, options: dict[str, Any]) -> ToolSpec:
         raise SetupError(f"Tool `{name}`: `approval` is True or False. To ask for some calls, use a hook.")
     if not isinstance(options.get("description", ""), str):
         raise SetupError(f"Tool `{name}`: `description` must be a string.")
+    if type(retries := options.get("retries", 0)) is not int or not 0 <= retries < 1e12:
+        raise SetupError(f"Tool `{name}`: `retries` is {retries!r}. Give a whole number from 0.")
+    if retries and effect == "write":
+        raise SetupError(
+            f"Tool `{name}` has `retries`, but a `write` tool never runs twice for one call. If it is safe "
+            'to repeat, give it `effect="idempotent"` or `effect="read"`. Otherwise set `retries=0`.'
+        )
     is_sequential, reconciles = bool(options.get("sequential")), "reconcile" in options
-    return ToolSpec(name, "", {}, effect, is_sequential, math.ceil(timeout * 1000), reconciles, approval)
+    timeout_ms = math.ceil(timeout * 1000)
+    return ToolSpec(name, "", {}, effect, is_sequential, timeout_ms, reconciles, approval, retries=retries)
 
 
 def check_timeout(owner: str, timeout: object) -> None:

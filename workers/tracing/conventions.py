@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from wakeline.kernel.effects import CallModel, RunTool
-from wakeline.kernel.inputs import Input, ModelDeferred, ModelFailed, ModelReplied
+from wakeline.kernel.inputs import AttemptFailed, Input, ModelDeferred, ModelFailed, ModelReplied
 from wakeline.kernel.log import events
 from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.types.messages import Block, Text, Thinking, ToolResult, ToolUse, Usage, text_of
@@ -91,6 +91,8 @@ def result_attributes(result: Input | None, with_text: bool) -> Attributes:
         kind = None if result.outcome == "ok" else result.outcome
         text = text_of(result.content) if with_text else None
         return _without_none({"error.type": kind, "gen_ai.tool.call.result": text})
+    if type(result) is AttemptFailed:
+        return {"error.type": "error"}
     if type(result) is ModelDeferred:
         return {"wakeline.status": "deferred"}
     if type(result) is not ModelReplied:

@@ -1,5 +1,6 @@
 """Events about tool calls, hooks, approvals and delegates."""
 
+from datetime import datetime
 from typing import Literal, TypeAlias
 
 from wakeline.kernel.log.events.base import Conversational, Event, Public, Wait, WaitClosed, WaitOpened
@@ -16,6 +17,18 @@ class ToolStarted(Event, kw_only=True, tag="tool_started"):
     call: Public[str]
     tool: Public[str]
     effect: Public[EffectClass]
+
+
+class ToolRetrying(Event, kw_only=True, tag="tool_retrying"):
+    """A tool with `retries` raised or timed out on `worker`. The call starts again at `retry_at`."""
+
+    call: Public[str]
+    tool: Public[str]
+    attempt: Public[int]
+    message: Conversational[str]
+    retry_at: Public[datetime]
+    duration_ms: Public[int] = 0
+    worker: str = ""
 
 
 class ToolExecuted(Event, kw_only=True, tag="tool_executed"):

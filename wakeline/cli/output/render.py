@@ -25,6 +25,7 @@ _TYPE_STYLES = {
     "reasoning_deferred": "yellow",
     "image_withheld": "yellow",
     "tool_started": "cyan",
+    "tool_retrying": "yellow",
     "tool_executed": "cyan",
     "tool_blocked": "yellow",
     "tool_reported_late": "yellow",
@@ -178,6 +179,12 @@ def details(event: ev.Event) -> str:
             return f"The provider refused an image. Those from message {event.first} on are left out."
         case ev.ToolStarted():
             return f"{event.tool} ({event.effect})"
+        case ev.ToolRetrying():
+            facts = f"attempt {event.attempt}" + (f", {_where(event)}" if event.worker else "")
+            pause = max((event.retry_at - (event.at or event.retry_at)).total_seconds(), 0)
+            return (
+                f"{event.tool} ({facts}): {one_line(event.message, EXCERPT)} Next attempt in {pause:.1f} s."
+            )
         case ev.ToolExecuted() | ev.ToolReportedLate():
             return _tool_result(event)
         case ev.ToolBlocked():
@@ -302,7 +309,7 @@ def _tool_result(event: ev.ToolExecuted | ev.ToolReportedLate) -> str:
     return f"{event.tool} ({', '.join(facts)}): {_blocks(event.content)}"
 
 
-def _where(event: ev.ToolExecuted | ev.HookActed) -> str:
+def _where(event: ev.ToolExecuted | ev.ToolRetrying | ev.HookActed) -> str:
     """Which worker's log to search, and for what."""
     return f"{event.call or event.run} on worker {event.worker}"
 

@@ -130,6 +130,8 @@ class RunView:
                     self._note(f"→ {call_text(call, EXCERPT)}", "cyan")
             case ev.ToolExecuted():
                 self._note(f"← {details(event)}", OUTCOME_STYLES[event.outcome])
+            case ev.ToolRetrying():
+                self._note(f"↻ {details(event)}", "yellow")
             case ev.ToolReportedLate():
                 self._note(f"← late: {details(event)}", "yellow")
             case ev.ToolBlocked() if event.call not in self._refused:

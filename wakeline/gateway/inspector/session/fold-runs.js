@@ -35,6 +35,7 @@ class Track {
     } else if (type === "assistant_message") this.end("model", event, "ok");
     else if (type === "reasoning_failed") this.end("model", event, "failed", words(event.kind));
     else if (type === "tool_started") this.begin(call, event, { symbol: "tool", label: tool });
+    else if (type === "tool_retrying") this.end(call, event, "failed", `attempt ${event.attempt}`);
     else if (type === "child_started") this.#delegate(event);
     else if (type === "child_ended") this.end(call, event, event.status);
     else if (type === "tool_executed") this.end(call, event, event.outcome);

@@ -102,6 +102,8 @@ export class Transcript {
         return;
       case "tool_started":
         return this.#changeCall(event, { status: "running", progress: null });
+      case "tool_retrying":
+        return this.#changeCall(event, { status: "retrying", progress: null });
       case "progress":
         return this.#changeCall(event, { progress: event });
       case "wait_started":
