@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from itertools import chain
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack, overload
+
+from typing_extensions import TypeVar
 
 from wakeline.kernel.admission.checks import check_agent, check_name
 from wakeline.kernel.requests import call_config
@@ -38,6 +40,9 @@ from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.tools.sources import ToolSource
 from wakeline.workers.tools.wrappers import name_of
 
+T = TypeVar("T")
+Output = TypeVar("Output", covariant=True, default=Any)
+
 
 @dataclass(frozen=True)
 class Delegate:
@@ -65,7 +70,35 @@ class Delegate:
         return delegate_spec(self.agent, self.description, is_ephemeral=self.persistence == "ephemeral")
 
 
-class Agent:
+if TYPE_CHECKING:
+
+    class _Settings(TypedDict, total=False):
+        model: ModelLike | None
+        instructions: str | Callable[[ToolContext], str | Awaitable[str]]
+        description: str
+        tools: Iterable[Callable[..., Any] | ToolSource]
+        hooks: Iterable[Hook]
+        skills: SkillSource | Iterable[SkillSource]
+        states: Iterable[State]
+        strategy: Strategy
+        router: ModelLike | None
+        speculation: Speculation | None
+        shadow: ModelLike | Mapping[str, Any] | None
+        allowed_models: Iterable[ModelLike]
+        delegates: "Iterable[Agent | Delegate | str]"
+        handoffs: "Iterable[Agent | str]"
+        backend: Backend | BackendProfile | None
+        budget: Budget | None
+        compaction: Compaction | None
+        retention: timedelta | float | None
+        max_steps: int
+        max_attempts: int | None
+        temperature: float | None
+        max_output_tokens: int | None
+        reasoning_effort: str | None
+
+
+class Agent(Generic[Output]):
     """An agent's settings. It holds no connection and no state, so any number of workers can serve it.
 
     Args:
@@ -93,6 +126,15 @@ class Agent:
         max_attempts: How many failed attempts in a row end a run. By default it retries for ten minutes.
         reasoning_effort: `"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own.
     """
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __init__(self: "Agent[str]", name: str, *, output: None = None, **rest: Unpack[_Settings]): ...
+        @overload
+        def __init__(self: "Agent[T]", name: str, *, output: type[T], **rest: Unpack[_Settings]): ...
+        @overload
+        def __init__(self: "Agent[Any]", name: str, *, output: object = None, **rest: Unpack[_Settings]): ...
 
     def __init__(
         self,
