@@ -47,6 +47,7 @@ from wakeline.kernel.run import (
     planning,
     remote_tasks,
     tool_calls,
+    tool_retries,
     tool_waits,
 )
 from wakeline.kernel.state.state import PassedOn, State
@@ -58,6 +59,7 @@ from wakeline.kernel.workflows import progress as workflows
 WAIT_KINDS = (
     approvals.WAITS
     | tool_waits.WAITS
+    | tool_retries.WAITS
     | delegation.WAITS
     | deadlines.WAITS
     | retries.WAITS
@@ -233,6 +235,7 @@ _HANDLERS: dict[type, Callable[[Step, Any], None]] = {
     inputs.Draining: _on_draining,
     inputs.TakenOver: lifecycle.on_taken_over,
     ToolReport: tool_calls.on_report,
+    inputs.AttemptFailed: tool_retries.on_attempt_failed,
     inputs.RemoteTaskReported: remote_tasks.on_task_reported,
     inputs.RemoteStopped: remote_tasks.on_stopped,
     inputs.ModelReplied: reasoning.on_replied,

@@ -9,10 +9,10 @@ from wakeline.kernel.log.events import HookActed
 from wakeline.kernel.state.state import PassedOn
 from wakeline.kernel.state.workflow_state import Ending
 from wakeline.kernel.types.definition import EffectClass, ToolSpec
-from wakeline.kernel.types.steps import StepKind
 from wakeline.kernel.types.failures import Failure, FailureKind
 from wakeline.kernel.types.messages import Reply, ToolUse, Usage, Value
 from wakeline.kernel.types.request import ModelRequest
+from wakeline.kernel.types.steps import StepKind
 
 
 class TakenOver(Value, frozen=True):
@@ -148,6 +148,16 @@ class CallChecked(Value, frozen=True):
     failure: Failure | None = None
 
 
+class AttemptFailed(Value, frozen=True):
+    """A tool that has a retry left raised or timed out. `jitter` is a fresh random number from 0 to 1."""
+
+    key: str
+    message: str
+    jitter: float = 0
+    duration_ms: int = 0
+    worker: str = ""
+
+
 class GuardsAnswered(Value, frozen=True):
     """`to` is the target of the first guard that returned true. It is None if none did, or if one raised."""
 
@@ -197,6 +207,7 @@ Input: TypeAlias = (
     | ModelDeferred
     | QueueChecked
     | CallChecked
+    | AttemptFailed
     | GuardsAnswered
     | WorkflowAdvanced
     | Signal

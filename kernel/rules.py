@@ -9,8 +9,8 @@ from wakeline.kernel.state.state import AbandonedTask, State
 from wakeline.kernel.types.definition import Definition, ToolSpec, version_of
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import ToolUse, Usage, Value
-from wakeline.kernel.types.steps import WORKFLOW
 from wakeline.kernel.types.plans import RunOptions, names_custom_resolver
+from wakeline.kernel.types.steps import WORKFLOW
 
 Cost: TypeAlias = Callable[[Usage], float]
 """In US dollars."""

@@ -17,13 +17,13 @@ from wakeline.kernel.log.events import (
     RunResolved,
     RunStarted,
     RunWaiting,
+    StepScheduled,
     ToolExecuted,
     ToolStarted,
     UserMessage,
     WaitEnded,
     WaitForwarded,
     WorkflowCancelled,
-    StepScheduled,
 )
 from wakeline.kernel.types.messages import Value
 from wakeline.projections import run_counts, usage

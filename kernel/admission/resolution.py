@@ -112,7 +112,9 @@ def _refusal_by_scope(request: RunRequest, candidate: Candidate, policy: Policy)
         message = f"The resolver gave a {target} plan for a {request.target} run. Leave `target` out."
         return Failure("unsupported_target", message)
     if target == "handoff" and candidate.definition.backend == WORKFLOW:
-        return Failure("unsupported_target", f"{name!r} is a workflow, which takes no handoff. Make it a delegate.")
+        return Failure(
+            "unsupported_target", f"{name!r} is a workflow, which takes no handoff. Make it a delegate."
+        )
     if not candidate.replayable and policy == "persistent":
         message = (
             f"The resolver built agent {name!r} for this request, so no other worker could finish the run. "
@@ -125,7 +127,7 @@ def _refusal_by_scope(request: RunRequest, candidate: Candidate, policy: Policy)
         )
         return Failure("nested_scope_mismatch", message)
     if request.parent and request.parent.read_only and candidate.definition.backend != "local":
-        message = f"Agent {name!r} is remote or a workflow, so it cannot be kept to reading, and this run is only a trial."
+        message = f"Agent {name!r} is remote or a workflow, so it may write, and this run is only a trial."
         return Failure("nested_scope_mismatch", message)
     return None
 

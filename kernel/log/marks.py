@@ -25,7 +25,13 @@ Mark: TypeAlias = tuple[str, str, str | int]
 
 _UNPARKED: Mark = "wait", "", 0
 _NEVER_MS = 2**53
-_UNMARKED = {events.ReasoningStarted, events.AssistantMessage, events.ToolStarted, events.ToolExecuted, events.StepScheduled}
+_UNMARKED = {
+    events.ReasoningStarted,
+    events.AssistantMessage,
+    events.ToolStarted,
+    events.ToolExecuted,
+    events.StepScheduled,
+}
 
 
 def marks_of(logged: Sequence[events.Event], after_seq: int) -> list[Mark]:

@@ -2,10 +2,10 @@
 
 import msgspec
 
+from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call, Woken
 from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
 from wakeline.kernel.types.steps import text_of_value
-from wakeline.kernel.run.result_size import cut
 
 
 def unknown_note(cause: str) -> str:
@@ -33,7 +33,7 @@ def fitted(
     kept = cut(content, limit_bytes)
     if kept is content or not is_step or outcome != "ok":
         return outcome, kept
-    problem = f"It is over {limit_bytes:,} bytes (max_tool_result_bytes). Keep the data elsewhere, and return its name."
+    problem = f"It is over {limit_bytes:,} bytes (max_tool_result_bytes). Store it, and return its name."
     outcome, note = lost_value(problem, effect)
     return outcome, (Text(note),)
 

@@ -22,7 +22,7 @@ from wakeline.kernel.log.events import (
     Wait,
     WorkflowCancelled,
 )
-from wakeline.kernel.run import branch_status, remote_tasks, tool_calls
+from wakeline.kernel.run import branch_status, remote_tasks, tool_calls, tool_retries
 from wakeline.kernel.run.billing import billed
 from wakeline.kernel.step import BranchStep, Step
 from wakeline.kernel.types.failures import Failure, FailureKind
@@ -83,7 +83,7 @@ def on_cancel(step: Step, asked: Cancel) -> None:
 
 
 def is_left_to_workflow(step: Step, reason: str, id: str) -> bool:
-    """Raise a first cancel in a workflow's function, which may undo its steps. False if the run must end now."""
+    """Raise a first cancel in a workflow's function, which may undo its steps. False: the run ends now."""
     workflow = step.state.workflow
     if workflow is None or workflow.is_final or not step.run.plan.version or step.state.damage:
         return False
@@ -127,7 +127,7 @@ def park_if_idle(step: Step, logged: int) -> None:
     listed = step.run.waits.listed if step.state.run and not step.run.waits.is_parked else ()
     if listed and (failure := _forbidden_wait(step)):
         refuse(step, failure)
-    elif listed and len(step.events) == logged and not step.state.pending:
+    elif listed and len(step.events) == logged and not (step.state.pending or tool_retries.has_pause(step)):
         park(step, listed, step.run.spending.usage)
 
 

@@ -17,16 +17,24 @@ from msgspec.structs import replace
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.inputs import CallChecked
 from wakeline.kernel.log.commands import ToolReport, ToolWait
-from wakeline.kernel.log.events import HookActed, WorkflowCancelled, StepCancelled, ToolBlocked, ToolExecuted, ToolReportedLate, ToolStarted
+from wakeline.kernel.log.events import (
+    HookActed,
+    StepCancelled,
+    ToolBlocked,
+    ToolExecuted,
+    ToolReportedLate,
+    ToolStarted,
+    WorkflowCancelled,
+)
 from wakeline.kernel.requests import strategies
-from wakeline.kernel.run import approvals, call_results, delegation, tool_waits
+from wakeline.kernel.run import approvals, call_results, delegation, tool_retries, tool_waits
 from wakeline.kernel.run.call_results import RESTORED_CALL, cut_short, fitted
-from wakeline.kernel.types.steps import WAIT_STEPS
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.definition import ToolKind, ToolSpec
 from wakeline.kernel.types.mending import mended_call
 from wakeline.kernel.types.messages import Outcome, Text, ToolResult, ToolUse
+from wakeline.kernel.types.steps import WAIT_STEPS
 
 
 def advance(step: Step) -> None:
@@ -57,9 +65,7 @@ def _later_delegates(step: Step, calls: list[Call], specs: list[ToolSpec | None]
     unstarted = [
         call.use.call
         for call, spec in zip(calls, specs, strict=True)
-        if spec
-        and spec.kind == "delegate"
-        and not (call.started or call.use.call in step.run.waits.open)
+        if spec and spec.kind == "delegate" and not (call.started or call.use.call in step.run.waits.open)
     ]
     return set(unstarted[delegation.starts_at_once(step) :]) if unstarted and len(calls) > 1 else ()
 
@@ -85,7 +91,7 @@ def _advance_call(step: Step, call: Call, spec: ToolSpec | None) -> None:
     use = call.use
     if call.is_answered:
         return accept_given(step, call)
-    if use.call in step.run.waits.open:
+    if use.call in step.run.waits.open or tool_retries.must_wait(step, use.call):
         return None
     use = mended_call(use, spec)
     # A deploy may have changed the tool's class since the call started; the safer of the two holds.
@@ -121,9 +127,9 @@ def _proceed(step: Step, call: Call, use: ToolUse, spec: ToolSpec) -> None:
 
 
 def _run_function(step: Step, use: ToolUse, spec: ToolSpec) -> None:
-    call = step.state.conversation.open_call(use.call)
+    call = step.state.conversation.open_call(use.call) or Call(use)
     step.log(ToolStarted(call=use.call, tool=use.tool, effect=spec.effect))
-    step.ask(RunTool(use.call, *step.origin, use, bool(call and call.started)))
+    step.ask(RunTool(use.call, *step.origin, use, bool(call.started), call.failed_attempts))
 
 
 # Each returns None, or tells the model why the call cannot start.
@@ -148,7 +154,9 @@ def accept_given(step: Step, call: Call) -> None:
         step.ask(RunAfterToolHooks(use.call, *step.origin, use, result, call.started))
     elif result:
         limit_bytes = step.rules.limits.max_tool_result_bytes
-        outcome, content = fitted(result.outcome, result.content, limit_bytes, is_step=call.is_step, effect=call.started)
+        outcome, content = fitted(
+            result.outcome, result.content, limit_bytes, is_step=call.is_step, effect=call.started
+        )
         step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=outcome, content=content))
 
 

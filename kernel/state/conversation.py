@@ -16,6 +16,7 @@ from wakeline.kernel.log.events import (
     StepScheduled,
     ToolBlocked,
     ToolExecuted,
+    ToolRetrying,
     ToolStarted,
     UserMessage,
     Wait,
@@ -52,6 +53,7 @@ class Call(Value, frozen=True):
     is_answered: bool = False
     """A person, a child or the end of a wait has given its result, which the log does not have yet."""
     woken: Woken | None = None
+    failed_attempts: int = 0
     is_step: bool = False
     is_cancelled: bool = False
 
@@ -102,6 +104,8 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
             return _with_call(conversation, event.call, is_cancelled=True)
         case ToolStarted():
             return _with_call(conversation, event.call, started=event.effect)
+        case ToolRetrying():
+            return _with_call(conversation, event.call, failed_attempts=event.attempt)
         case ToolExecuted():
             result = ToolResult(event.call, event.content, event.outcome)
             return _with_call(conversation, event.call, result=result)

@@ -61,13 +61,17 @@ def _run_started(state: State, event: events.RunStarted) -> State:
     context = state.context if event.context is None else event.context
     turn = state.turn if state.turn is _NEW_TURN else state.turn.replace(failure=None, has_speculated=False)
     workflow = state.workflow if event.resumed else None
-    state = replace(state, run=run, turn=turn, context=context, requested_budget=options.budget, workflow=workflow)
+    state = replace(
+        state, run=run, turn=turn, context=context, requested_budget=options.budget, workflow=workflow
+    )
     return _with_plan(state, event.plan) if event.plan else state
 
 
 def _with_plan(state: State, plan: RunPlan) -> State:
     turn = state.turn if state.turn.agent == plan.agent else Turn(agent=plan.agent)
-    return replace(state.with_run(agent=plan.agent, plan=plan), turn=turn, workflow=fold_workflows.planned(state, plan))
+    return replace(
+        state.with_run(agent=plan.agent, plan=plan), turn=turn, workflow=fold_workflows.planned(state, plan)
+    )
 
 
 def _handed_off(state: State, event: events.HandedOff) -> State:

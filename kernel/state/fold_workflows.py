@@ -59,6 +59,8 @@ def _workflow_cancelled(state: State, event: events.WorkflowCancelled) -> State:
 
 FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.StepScheduled: _step_scheduled,
-    events.StepCancelled: lambda state, event: replace(state, conversation=converse(state.conversation, event)),
+    events.StepCancelled: lambda state, event: replace(
+        state, conversation=converse(state.conversation, event)
+    ),
     events.WorkflowCancelled: _workflow_cancelled,
 }

@@ -15,7 +15,7 @@ WAIT_STEPS = frozenset({SLEEP, WAIT_FOR, APPROVAL})
 
 
 def text_of_value(value: Any) -> str:
-    """JSON, but a string stays as it is unless it would read as JSON. So hooks see what they see in agents."""
+    """JSON, but a string stays as it is unless it would read as JSON. So hooks see it as in an agent."""
     if isinstance(value, str) and value:
         try:
             msgspec.json.decode(value)

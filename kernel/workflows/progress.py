@@ -14,7 +14,9 @@ from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Text
 from wakeline.kernel.workflows import steps
 
-_NOTHING_TO_RESUME = "This session has no stopped run of this workflow, so there is nothing to resume. Send a prompt."
+_NOTHING_TO_RESUME = (
+    "This session has no stopped run of this workflow, so there is nothing to resume. Send a prompt."
+)
 _FINAL = (
     "This workflow cannot be resumed. Steps may have run since it failed or was cancelled, "
     "and have undone earlier ones. Send a new prompt."
@@ -23,7 +25,12 @@ _FINAL = (
 
 def is_due(step: Step) -> bool:
     state, run = step.state, step.state.run
-    if not (run and state.workflow) or run.plan.version != step.rules.version or state.draining or run.failure:
+    if (
+        not (run and state.workflow)
+        or run.plan.version != step.rules.version
+        or state.draining
+        or run.failure
+    ):
         return False
     function = state.function
     return function.run != run.id or (function.updates != state.workflow.updates and not function.ending)
@@ -51,7 +58,9 @@ def on_advanced(step: Step, advanced: WorkflowAdvanced) -> None:
     assert step.state.workflow is not None
     ending, workflow = advanced.ending, step.state.workflow
     if workflow.steps + len(advanced.steps) > (most := step.rules.limits.max_workflow_steps):
-        message = f"The workflow asks for over {most:,} steps (max_workflow_steps). Look for a loop, or raise that."
+        message = (
+            f"The workflow asks for over {most:,} steps (max_workflow_steps). Look for a loop, or raise that."
+        )
         ending = Stopped("limit", message)
     function = FunctionState(step.run.id, workflow.updates, advanced.specs, ending)
     step.state = step.state.replace(function=function)

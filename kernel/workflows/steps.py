@@ -1,4 +1,4 @@
-"""A workflow's steps. Each is a call, so hooks, approvals, budgets and the crash rule apply as for an agent."""
+"""A workflow's steps. Each is a call, so hooks, approvals, budgets and the crash rule apply to it."""
 
 from collections.abc import Sequence
 
@@ -42,7 +42,7 @@ def collect(step: Step) -> None:
 
 
 def start(step: Step) -> None:
-    """Start the steps that the function waits for. No effect overtakes a cancelled one that is still ending."""
+    """Start the steps that the function waits for. No effect overtakes a cancelled one that goes on."""
     calls, specs = step.state.conversation.calls, step.state.function.specs
     is_unwinding = any(each.is_cancelled for each in calls)
     ready = [
@@ -67,7 +67,9 @@ def wind_down(step: Step, *, keeps_children: bool) -> bool:
     With `keeps_children`, children and tools that wait go on to their end, so that a resume loses nothing.
     """
     for call in step.state.conversation.calls:
-        is_under_way = call.child or (call.started not in (None, "read") and call.use.call in step.run.waits.open)
+        is_under_way = call.child or (
+            call.started not in (None, "read") and call.use.call in step.run.waits.open
+        )
         if not (keeps_children and is_under_way):
             cancel(step, call.use.call)
     collect(step)

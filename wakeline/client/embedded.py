@@ -29,8 +29,8 @@ async def local(
     """Run a worker in this process and yield a client for it. It takes `Worker`'s arguments.
 
     With no `url` and no `WAKELINE_URL`, a private durable server is started under `./.wakeline/`. The
-    agents' delegates and handoffs are served too, as are those that a workflow's function names. The policy is
-    `embedded`.
+    agents' delegates and handoffs are served too, as are those that a workflow's function names. The
+    policy is `embedded`.
     """
     worker_settings.setdefault("policy", "embedded")
     url = url or settings.variable("url")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wakeline.kernel.effects import Caller, Effect
 from wakeline.kernel.inputs import Input, Streamed
+from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.json_values import storable
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.store.scheduling.leases import Lease
 from wakeline.workers.common.context import LargeToolContext, ToolContext, is_large
 from wakeline.workers.common.logs import log_context
 from wakeline.workers.runtime.services import Services
-from wakeline.kernel.types.definition import ToolSpec
 from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.versions.bound_agent import BoundAgent
 from wakeline.workers.versions.catalog import Catalog

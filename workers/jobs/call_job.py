@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.log.commands import ToolReport, ToolWait
 from wakeline.kernel.run.call_results import fitted, lost_value
-from wakeline.kernel.types.steps import text_of_value
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
+from wakeline.kernel.types.steps import text_of_value
 from wakeline.store.scheduling import leases
 from wakeline.workers.agents.hooks.chain import HookEvents
 from wakeline.workers.common import forks
@@ -108,13 +108,17 @@ class CallJob(Job[E]):
         if value is None or type(value) is str:
             return "ok", text_of_value(value and storable_text(value))
         rendered = value if type(value) is Rendered else await self._rendered().read_async(value)
-        return lost_value(next(iter(rendered.problems)), self._effect_class) if rendered.problems else ("ok", rendered)
+        return (
+            lost_value(next(iter(rendered.problems)), self._effect_class)
+            if rendered.problems
+            else ("ok", rendered)
+        )
 
     @property
     def _effect_class(self) -> str | None:
         if isinstance(self._effect, RunAfterToolHooks):
             return self._effect.started
-        return self._tool and self._tool._spec.effect
+        return self._tool._spec.effect if self._tool else None
 
     @contextlib.contextmanager
     def _timed(self, spec: ToolSpec, time_out: Callable[[], object]) -> Iterator[None]:

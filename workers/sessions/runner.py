@@ -201,7 +201,9 @@ class SessionRunner:
         return step
 
     async def _run_workflow(self, step: Step) -> None:
-        workflow = self._workflow or WorkflowDriver(self._services, self._pool.parked_functions, self.lease.keys)
+        workflow = self._workflow or WorkflowDriver(
+            self._services, self._pool.parked_functions, self.lease.keys
+        )
         self._workflow = workflow
         go_on(step, await workflow.advance(step, self._log.position, self._effects.context))
 

@@ -1,4 +1,4 @@
-"""Runs a workflow's function for the runner of its session, and keeps it in memory while the run is parked."""
+"""Runs a workflow's function for its session, and keeps it in memory while the run is parked."""
 
 from collections import OrderedDict
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from wakeline.workers.workflows.execution import Execution
 
 _REST_MS = 1000
 _LARGEST_SHARE = 4
+_SMALL_BYTES = 1 << 20
 
 
 class Followed(NamedTuple):
@@ -44,7 +45,7 @@ class ParkedFunctions:
     def keep(self, session: bytes, followed: Followed) -> None:
         self.drop(session)
         # The size is a guess, and a long run that never fitted would be replayed after every wait.
-        size = min(followed.execution.size, self._max_bytes // _LARGEST_SHARE)
+        size = min(followed.execution.size, max(self._max_bytes // _LARGEST_SHARE, _SMALL_BYTES))
         self._parked[session] = followed, size
         self._bytes += size
         while self._bytes > self._max_bytes:
@@ -110,7 +111,11 @@ class WorkflowDriver:
         store, keys, followed = self._services.store, self._keys, self._followed
         if followed and followed.run == step.run.id and followed.position == end:
             return followed.execution
-        if not (followed and followed.run == step.run.id and await logs.passes_through(store, keys, followed.position)):
+        if not (
+            followed
+            and followed.run == step.run.id
+            and await logs.passes_through(store, keys, followed.position)
+        ):
             self.close()
             followed = await self._started(step, end, context)
         async for page in logs.pages(store, keys, followed.position, end):
@@ -134,10 +139,16 @@ class WorkflowDriver:
         return self._followed
 
     async def _is_outdated(self, context: JobContext) -> bool:
-        """Whether a later deploy with other code is up. In a rolling update, that may have written the log."""
+        """Whether a later deploy with other code is up. It may have written the log."""
         name, present = context.agent.rules.definition.name, await agents.workers(self._services.store)
-        own, version = present.get(self._services.worker_id), context.catalog.own.get(name, context.agent).rules.version
+        own, version = (
+            present.get(self._services.worker_id),
+            context.catalog.own.get(name, context.agent).rules.version,
+        )
         return own is not None and any(
-            each.stamp > own.stamp and name in each.agents and version not in each.deployed and not each.draining
+            each.stamp > own.stamp
+            and name in each.agents
+            and version not in each.deployed
+            and not each.draining
             for each in present.values()
         )

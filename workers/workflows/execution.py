@@ -1,9 +1,9 @@
-"""One run of a workflow's function in this worker's memory. It follows the log, so a replay is no special case."""
+"""A workflow's function in this worker's memory. It follows the log, so a replay is no special case."""
 
 import asyncio
 import sys
 import traceback
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from wakeline.kernel.types.messages import text_of
 from wakeline.kernel.types.times import ms_of
 from wakeline.workers.common.logs import log
 from wakeline.workers.tools.converter import Mismatch
-from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.workflows.journal import Ask, Entry, Journal, Nondeterministic, Outcome
 from wakeline.workers.workflows.loop import ONLY_STEPS, Loop
 
@@ -98,13 +97,19 @@ class Execution:
                     tuple([call for call, each in claimed if not (each.is_awaited or each.is_cancelled)]),
                 )
             if not self._ending and self.loop.tasks:
-                self._stop(Stopped("workflow", f"The workflow's function waits for what will never come. {ONLY_STEPS}"))
+                self._stop(
+                    Stopped(
+                        "workflow", f"The workflow's function waits for what will never come. {ONLY_STEPS}"
+                    )
+                )
             self._ending = self._ending or self._outcome()
         except Nondeterministic as error:
             self._stop(Stopped("nondeterministic", str(error)))
         return WorkflowAdvanced(ending=self._ending)
 
-    def step(self, label: str, ask: Ask, check: Callable[[], object] | None = None) -> Coroutine[Any, Any, Any]:
+    def step(
+        self, label: str, ask: Ask, check: Callable[[], object] | None = None
+    ) -> Coroutine[Any, Any, Any]:
         """A step is named as it is called, so that it keeps its name if others join its `gather`.
 
         `check` may raise, and is left out for a step that the log has.
@@ -146,7 +151,7 @@ class Execution:
         except Exception as error:
             # Raising this in the function could set off the compensation of a step that has succeeded.
             cause = error if isinstance(error, Mismatch) else f"checking it raised {type(error).__name__}"
-            message = f"The value of {entry.name} does not fit its declared type: {cause}. Fix the hint, and resume."
+            message = f"The value of {entry.name} does not fit its type: {cause}. Fix the hint, and resume."
             self._stop(Stopped("nondeterministic" if outcome.seq else "workflow", message))
 
     def _stop(self, ending: Stopped) -> None:
@@ -162,13 +167,15 @@ class Execution:
             else:
                 log.error("The workflow's function raised an exception.", exc_info=error)
             before = min(vars(each).get(_STEPS_BEFORE, self._steps) for each in _causes(error))
-            return Raised(storable_text(self._described(error)[:_MAX_MESSAGE]), is_cancel, before < self._steps)
+            return Raised(
+                storable_text(self._described(error)[:_MAX_MESSAGE]), is_cancel, before < self._steps
+            )
         if type(ending) is Returned:
             self.journal.check_claimed("returns")
         return ending
 
     def _note_error(self, error: BaseException | None) -> None:
-        """Note how many steps there were when an exception was first seen. A later one may be a compensation."""
+        """Note how many steps came before an exception. A later one may be a compensation."""
         if error:
             vars(error).setdefault(_STEPS_BEFORE, self._steps)
 
@@ -194,7 +201,11 @@ def _causes(error: BaseException) -> list[BaseException]:
     while unseen:
         each = unseen.pop()
         members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        new = {id(one): one for one in (each.__cause__, each.__context__, *members) if one and id(one) not in found}
+        new = {
+            id(one): one
+            for one in (each.__cause__, each.__context__, *members)
+            if one and id(one) not in found
+        }
         found |= new
         unseen += new.values()
     return list(found.values())

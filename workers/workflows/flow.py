@@ -37,12 +37,16 @@ class Flow:
         self._execution = execution
 
     @overload
-    def call(  # type: ignore[overload-overlap]
-        self, tool: Callable[Concatenate[ToolContext, P], ToolWait | Awaitable[ToolWait]], /, *args: P.args, **kwargs: P.kwargs
+    def call(
+        self,
+        tool: Callable[Concatenate[ToolContext, P], ToolWait | Awaitable[ToolWait]],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
     ) -> Step[Any]: ...
 
     @overload
-    def call(  # type: ignore[overload-overlap]
+    def call(
         self, tool: Callable[Concatenate[ToolContext, P], Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs
     ) -> Step[R]: ...
 
@@ -50,7 +54,9 @@ class Flow:
     def call(self, tool: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs) -> Step[R]: ...
 
     @overload
-    def call(self, tool: Callable[Concatenate[ToolContext, P], R], /, *args: P.args, **kwargs: P.kwargs) -> Step[R]: ...
+    def call(
+        self, tool: Callable[Concatenate[ToolContext, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Step[R]: ...
 
     @overload
     def call(self, tool: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Step[R]: ...
@@ -95,25 +101,43 @@ class Flow:
 
     @overload
     def map(
-        self, function: Callable[[T], Awaitable[R]], items: Iterable[T], /, *, limit: int = 10, return_exceptions: Literal[False] = False
+        self,
+        function: Callable[[T], Awaitable[R]],
+        items: Iterable[T],
+        /,
+        *,
+        limit: int = 10,
+        return_exceptions: Literal[False] = False,
     ) -> Step[list[R]]: ...
 
     @overload
     def map(
-        self, function: Callable[[T], Awaitable[R]], items: Iterable[T], /, *, limit: int = 10, return_exceptions: bool
+        self,
+        function: Callable[[T], Awaitable[R]],
+        items: Iterable[T],
+        /,
+        *,
+        limit: int = 10,
+        return_exceptions: bool,
     ) -> Step[list[R | Exception]]: ...
 
     def map(
-        self, function: Callable[[Any], Awaitable[Any]], items: Iterable[Any], /, *, limit: int = 10, return_exceptions: bool = False
+        self,
+        function: Callable[[Any], Awaitable[Any]],
+        items: Iterable[Any],
+        /,
+        *,
+        limit: int = 10,
+        return_exceptions: bool = False,
     ) -> Step[list[Any]]:
         """Await `function(item)` for each item, `limit` at a time. The values are in the items' order.
 
-        The first exception cancels the others and is raised, or with `return_exceptions` takes its item's place.
+        The first exception cancels the others and is raised. `return_exceptions` collects them instead.
         """
         if type(limit) is not int or limit < 1:
             raise SetupError(f"The `limit` of `flow.map` is {limit!r:.60}. Give a whole number from 1.")
         if isinstance(items, set | frozenset):
-            raise SetupError("A set has another order in each process. Give `flow.map` a list, such as `sorted(items)`.")
+            raise SetupError("A set has another order in each process. Give `flow.map` `sorted(items)`.")
         name = self._execution.loop.current.next_name("map")
         return self._map(name, function, items, limit, return_exceptions)
 
@@ -140,14 +164,21 @@ class Flow:
             raise SetupError("`flow.approval` takes the question as a string, and then the details.")
         given = {"question": question} | ({} if details is None else {"details": details})
         arguments, size = plain("The details of an approval", given, self._execution.limits)
-        return self._execution.step("approval", Ask("approval", APPROVAL, arguments, _is_approved, size, given))
+        return self._execution.step(
+            "approval", Ask("approval", APPROVAL, arguments, _is_approved, size, given)
+        )
 
     def now(self) -> datetime:
         """The time of the last result that the function was given, in UTC. It is the same on a replay."""
         return time_of(self._execution.now_ms)
 
     async def _map(
-        self, name: str, function: Callable[[Any], Awaitable[Any]], items: Iterable[Any], limit: int, collects: bool
+        self,
+        name: str,
+        function: Callable[[Any], Awaitable[Any]],
+        items: Iterable[Any],
+        limit: int,
+        collects: bool,
     ) -> list[Any]:
         values: list[Any] = []
         slots = asyncio.Semaphore(limit - 1)

@@ -131,13 +131,15 @@ class Journal:
             del self._entries[name]
 
     def updates(self) -> Iterator[Update]:
-        """What can be handed over, always the earliest first. An outcome that nobody asks for is passed by."""
+        """What can be handed over, the earliest first. An outcome that nobody asks for is passed by."""
         while self._ready:
             yield heapq.heappop(self._ready)
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._unlogged_calls or self._unlogged_waits) or any(each.is_awaited for each in self.open.values())
+        return bool(self._unlogged_calls or self._unlogged_waits) or any(
+            each.is_awaited for each in self.open.values()
+        )
 
     def requests(self, now_ms: int) -> list[tuple[StepRequest, Ask]]:
         """The new steps that there is room for. Call it at the log's end. Raises Nondeterministic."""
@@ -148,7 +150,11 @@ class Journal:
                 break
             entry.since_ms = now_ms
         for queue in (self._unlogged_waits, self._unlogged_calls):
-            in_use = sum(each.ask is not None and self._queue_of(each.ask) is queue for each in self.open.values()) if queue else 0
+            in_use = (
+                sum(each.ask is not None and self._queue_of(each.ask) is queue for each in self.open.values())
+                if queue
+                else 0
+            )
             for entry in queue.values():
                 assert entry.ask is not None
                 if in_use >= self._limits.max_calls_per_reply or size >= self._limits.max_prompt_bytes:
@@ -165,7 +171,7 @@ class Journal:
         return taken
 
     def check_claimed(self, instead: str, task: str | None = None) -> None:
-        """Raises Nondeterministic if the log has an effect, of `task` or of any, that nobody has asked for."""
+        """Raises Nondeterministic if nobody has asked for a logged effect, of `task` or else of any."""
         for entry in self._unclaimed_effects.values():
             if task in (None, _task_of(entry.name)):
                 raise Nondeterministic(
@@ -212,7 +218,9 @@ def _check(logged: events.StepScheduled, ask: Ask) -> None:
     if not is_same(old, new, ask.source):
         differing = [name for name in old | new if old.get(name, ...) != new.get(name, ...)]
         was, now = (_shown({name: each[name] for name in differing if name in each}) for each in (old, new))
-        raise Nondeterministic(f"The step {logged.step} has {was} in the log, and {now} in the code. {_WAY_OUT}")
+        raise Nondeterministic(
+            f"The step {logged.step} has {was} in the log, and {now} in the code. {_WAY_OUT}"
+        )
 
 
 def _task_of(name: str) -> str:

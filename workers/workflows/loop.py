@@ -54,7 +54,9 @@ class Loop(asyncio.AbstractEventLoop):
     def current(self) -> Task:
         task = asyncio.current_task(self) if asyncio._get_running_loop() is self else None
         if not isinstance(task, Task):
-            raise SetupError("`flow` works only in its workflow's function, and in the tasks that this starts.")
+            raise SetupError(
+                "`flow` works only in its workflow's function, and in the tasks that this starts."
+            )
         return task
 
     async def settle(self) -> None:
@@ -93,14 +95,16 @@ class Loop(asyncio.AbstractEventLoop):
         self.misuse = self.misuse or error
         raise error
 
-    def create_task(self, coro: Any, **options: Any) -> Task:  # type: ignore[override]
+    def create_task(self, coro: Any, **options: Any) -> Task:
         creator, frame = self.current, getattr(coro, "cr_frame", None)
         self._on_error(sys.exception())
         if frame and frame.f_globals.get("__package__") == __package__:
             return self.start(coro, creator.path, **options)  # A step has its name already.
         if _is_called_by_as_completed():
             coro.close()
-            self.refuse("gives coroutines to `as_completed`, which starts them in any order", "Give it tasks.")
+            self.refuse(
+                "gives coroutines to `as_completed`, which starts them in any order", "Give it tasks."
+            )
         return self.start(coro, creator.next_name("task") + "/", **options)
 
     def create_future(self) -> asyncio.Future[Any]:

@@ -62,11 +62,17 @@ def declared_type(signature: Signature, parameter: inspect.Parameter, what: str)
     hint = signature.hint_of(parameter)
     try:
         # What ends a wait is not the tool's own value, and images are no JSON.
-        if hint in (Any, NoneType) or ToolWait in choices_of(hint) or Image in parts_of(hint, signature.scope):
+        if (
+            hint in (Any, NoneType)
+            or ToolWait in choices_of(hint)
+            or Image in parts_of(hint, signature.scope)
+        ):
             return UNTYPED
         return ValueType(converter_for(hint, Declared(hint, Definitions(), signature.scope, is_closed=False)))
     except (TypeError, NameError) as error:
-        raise SetupError(f"{signature.label}: {what} cannot be read from JSON: {error}. {SUPPORTED}") from error
+        raise SetupError(
+            f"{signature.label}: {what} cannot be read from JSON: {error}. {SUPPORTED}"
+        ) from error
 
 
 def returned_type(signature: Signature, function: Any) -> ValueType:
@@ -87,8 +93,9 @@ def plain(subject: str, value: Any, limits: Limits) -> tuple[Any, int]:
         raise SetupError(f"{subject} cannot be stored. {problem}")
     if not 0 < len(encoded) <= limits.max_prompt_bytes or nests_deeper(copy, limits.max_json_depth):
         raise SetupError(
-            f"{subject} cannot be stored. The limits are {limits.max_prompt_bytes:,} bytes (max_prompt_bytes) "
-            f"and {limits.max_json_depth} levels (max_json_depth). Keep the data elsewhere, and pass its name."
+            f"{subject} cannot be stored. The limits are {limits.max_prompt_bytes:,} bytes "
+            f"(max_prompt_bytes) and {limits.max_json_depth} levels (max_json_depth). "
+            "Keep the data elsewhere, and pass its name."
         )
     return copy, len(encoded)
 
@@ -107,7 +114,9 @@ def _holds_set(value: Any) -> bool:
         value = [getattr(value, each.name) for each in fields(value)]
     elif names := getattr(type(value), "__pydantic_fields__", None):
         value = [getattr(value, name) for name in names]
-    return isinstance(value, set | frozenset) or (isinstance(value, list | tuple) and any(map(_holds_set, value)))
+    return isinstance(value, set | frozenset) or (
+        isinstance(value, list | tuple) and any(map(_holds_set, value))
+    )
 
 
 def _sorted(value: Any) -> Any:

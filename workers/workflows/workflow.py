@@ -50,7 +50,9 @@ class Workflow(Agent[R]):
 
     def __init__(self, function: Callable[..., Awaitable[R]], options: Options, caller: FrameType) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
-            raise SetupError(f"`workflow` has no option `{min(unknown)}`. It takes {', '.join(Options.__annotations__)}.")
+            raise SetupError(
+                f"`workflow` has no option `{min(unknown)}`. It takes {', '.join(Options.__annotations__)}."
+            )
         if not (callable(function) and wrappers.is_async(function)):
             raise SetupError("`workflow` takes an `async def` function. Its options go by keyword.")
         code = wrappers.layers_of(function)[-1]
@@ -61,11 +63,19 @@ class Workflow(Agent[R]):
         self._signature = signature = Signature(function, f"Workflow `{self.name}`", locals_for(code, caller))
         given = list(wrappers.parameters_of(function).values())
         needed = [each for each in given if each.default is each.empty]
-        if not given or len(needed) > 2 or any(each.kind > each.POSITIONAL_OR_KEYWORD for each in given[:2] + needed):
-            raise SetupError(f"{signature.label} must take the `Flow` and one input. Put several values in a dataclass.")
+        if (
+            not given
+            or len(needed) > 2
+            or any(each.kind > each.POSITIONAL_OR_KEYWORD for each in given[:2] + needed)
+        ):
+            raise SetupError(
+                f"{signature.label} must take the `Flow` and one input. Put several values in a dataclass."
+            )
         for hook in self._definition.hooks:
             if _MODEL_POINTS.issuperset(hook.points):
-                raise SetupError(f"{signature.label} calls no model, so the hook `{hook.name}` belongs on its agents.")
+                raise SetupError(
+                    f"{signature.label} calls no model, so the hook `{hook.name}` belongs on its agents."
+                )
         self._takes_input = len(given) > 1
         is_json = self._takes_input and signature.hint_of(given[1]) is not str
         self._input = declared_type(signature, given[1], "its input") if is_json else None
@@ -89,9 +99,14 @@ class Workflow(Agent[R]):
         return [each for each in named if issubclass(type(each), Agent)]
 
     def _execute(self, state: State, limits: Limits) -> Execution:
-        prompt, file = state.conversation.history.last, inspect.getfile(self._code) if inspect.isroutine(self._code) else ""
+        prompt, file = (
+            state.conversation.history.last,
+            inspect.getfile(self._code) if inspect.isroutine(self._code) else "",
+        )
         assert prompt is not None and state.run is not None and state.workflow is not None
-        return Execution(partial(self._main, prompt, bool(state.run.sender.parent)), file, state.workflow, limits)
+        return Execution(
+            partial(self._main, prompt, bool(state.run.sender.parent)), file, state.workflow, limits
+        )
 
     async def _main(self, prompt: Message, is_child: bool, execution: Execution) -> Returned | Stopped:
         try:
