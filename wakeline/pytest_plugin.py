@@ -4,25 +4,30 @@ import asyncio
 import contextlib
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from wakeline.client.sync_client import SyncClient
+    pass
 
 
 @pytest.fixture
-def wakeline() -> Iterator[Callable[..., "SyncClient"]]:
+def wakeline() -> Iterator[Any]:
     """`client = wakeline([agent], deps=...)` runs a worker in memory until the test ends.
 
     It takes `Worker`'s arguments and returns a `SyncClient`. Each test has a store of its own.
+    `wakeline.skip(duration)` moves that store's time forward, and returns once all that became due is done.
     """
-    from wakeline import SyncClient, local
+    from wakeline import SetupError, SyncClient, local
+    from wakeline.client.time_skip import TimeSkip
+    from wakeline.workers.lifecycle import fixture_workers
 
-    own_url = f"memory://{secrets.token_hex(8)}"
+    own_url = f"memory://{(store_name := secrets.token_hex(8))}"
     loop = asyncio.new_event_loop()
+    time_skip, clients = TimeSkip(store_name, loop), dict[SyncClient, str]()
     thread = threading.Thread(target=loop.run_forever, name="wakeline-test-worker", daemon=True)
     thread.start()
 
@@ -35,9 +40,18 @@ def wakeline() -> Iterator[Callable[..., "SyncClient"]]:
         stack.callback(lambda: on_loop(running.__aexit__(None, None, None)))
         names = ("namespace", "durability", "limits", "credential_provider")
         shared = {name: settings[name] for name in names if name in settings}
-        return stack.enter_context(SyncClient(url, **shared))
+        clients[client := stack.enter_context(SyncClient(url, **shared))] = url
+        return client
 
+    def skip(duration: float | timedelta) -> None:
+        if any(url != own_url for url in clients.values()):
+            raise SetupError("Time can be skipped only in the test's own store, in memory. Leave `url` out.")
+        time_skip.skip(duration, list(clients))
+
+    start.skip = skip  # type: ignore[attr-defined]
     with contextlib.closing(loop), contextlib.ExitStack() as stack:
+        fixture_workers[own_url] = time_skip.workers
+        stack.callback(fixture_workers.pop, own_url)
         stack.callback(thread.join)
         stack.callback(loop.call_soon_threadsafe, loop.stop)
         yield start

@@ -42,6 +42,9 @@ _GRACE_SECONDS = 2
 _RESTART_SECONDS = 1
 _CATCH_UP_SECONDS = 1
 
+fixture_workers: dict[str, list[tuple[Services, Ticker]]] = {}
+"""For each URL of the pytest fixture, the workers to wake when it skips time."""
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Config:
@@ -146,6 +149,7 @@ async def _serving(config: Config, services: Services, catalog: Catalog, pool: P
                 await asyncio.wait_for(until_caught_up(services.store), _CATCH_UP_SECONDS)
             log.info("Worker %s serves: %s.", services.worker_id, ", ".join(catalog.own))
             pool.may_claim.set()
+            fixture_workers.get(config.url, []).append((services, ticker))
             queueing = partial(delays.queue_when_due, services, config.agents[0].name)
             tasks.append(asyncio.create_task(_keep_running("Queueing delayed prompts", queueing)))
             yield

@@ -6,6 +6,7 @@ from itertools import product
 
 from wakeline.kernel.log.schedules import ScheduleState
 from wakeline.kernel.types.errors import Refused, Unavailable, WakelineError
+from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.sessions.log import run_marks
 from wakeline.store.shared import schedules
 from wakeline.store.shared.schedules import Record
@@ -23,6 +24,7 @@ _RUN_TIME = "(run-time)"
 class Ticker:
     def __init__(self, services: Services, agents: Collection[str], declared: Iterable[str]) -> None:
         self._services, self._store, self._owners = services, services.store, ("", *agents)
+        self.wakeup = Wakeup()
         self._up_since_ms = services.store.clock.now_ms()
         self._lateness = services.metrics.timer_lateness_seconds.labels("tick")
         # To Prometheus, a series that first appears at 1 has not increased.
@@ -38,7 +40,7 @@ class Ticker:
                 await store.sync_clock()
                 await asyncio.gather(*map(self._try_to_advance, due))
             wait_ms = _POLL_MS if earliest_ms is None else earliest_ms - store.clock.now_ms()
-            await asyncio.sleep(min(max(wait_ms, 1), _POLL_MS) / 1000)
+            await self.wakeup.wait(min(max(wait_ms, 1), _POLL_MS) / 1000)
 
     async def _try_to_advance(self, record: Record) -> None:
         try:

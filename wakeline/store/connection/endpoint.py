@@ -50,7 +50,7 @@ class Endpoint:
             if self.topology:
                 self._options = self._group_options(protocol, url)
             else:
-                self._options = _memory_options(rest) if self.in_memory else dict(parse_url(url))
+                self._options = memory_options(rest) if self.in_memory else dict(parse_url(url))
             self.shown = f"{scheme}://{urlsplit(url).netloc.rpartition('@')[2]}{urlsplit(url).path}"
             self.connection()
         except (ValueError, TypeError, KeyError):
@@ -120,7 +120,7 @@ class Endpoint:
 
 
 @functools.cache
-def _memory_options(name: str) -> dict[str, Any]:
+def memory_options(name: str) -> dict[str, Any]:
     """Each name is one fakeredis server, shared by the whole process."""
     import fakeredis
 
