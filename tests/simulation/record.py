@@ -75,6 +75,11 @@ class Effect(NamedTuple):
     was_waiting: bool
     """Whether its wait was in the log that its worker had read or written."""
 
+    @property
+    def is_step(self):
+        """Whether a workflow has asked for it, and not a model."""
+        return "=" in self.word
+
 
 class Asked(NamedTuple):
     """A tool's body is about to wait for the signal `name`, or to sleep, `until` then at the least."""
@@ -231,9 +236,10 @@ class Sent:
 
 
 class Record(logging.Handler):
-    def __init__(self, loop):
+    def __init__(self, loop, seed=None):
         super().__init__(logging.WARNING)
         self._loop = loop
+        self.seed = seed
         self.trace = []
         self.writes = []
         self.effects = []
@@ -250,6 +256,9 @@ class Record(logging.Handler):
         self.commits = []
         self.rows = []
         self.sent = []
+        self.resumes = []
+        self.mishaps = set()
+        """The calls whose tool has raised an exception."""
         self.rulings = []
         self.listings = []
         self.deploys = []
@@ -281,6 +290,7 @@ class Record(logging.Handler):
         self.branches = {}
         self.tallies = {}
         self.stored_views = {}
+        self.workflow_runs = None
         # These keep all that was ever stored, even if a failover has lost it since.
         self._intents = defaultdict(list)
         self._purposes = {}
@@ -314,6 +324,8 @@ class Record(logging.Handler):
             session = event.session
             if event.type == "tool_started":
                 self._started.add(event.call)
+            elif event.type == "wait_started" and event.tool.startswith("flow.") and not event.child:
+                self.asked.append(Asked(session, event.call, event.name, self.time_of(event.until)))
             elif event.type == "branch_scheduled":
                 self._purposes[session, event.branch] = event.purpose
             elif event.type == "branch_committed":
@@ -358,5 +370,7 @@ class Record(logging.Handler):
         text = f"[{log_context.get()[0] or ''}] {entry.getMessage()}" + (f" {error!r}" if error else "")
         self.note(text)
         self.warnings.append(text)
-        if entry.levelno >= logging.ERROR and not isinstance(error, Planned):
+        # The oracle says whether a workflow's function was right to raise.
+        is_planned = isinstance(error, Planned) or "workflow's function raised" in text
+        if entry.levelno >= logging.ERROR and not is_planned:
             self.errors.append(self.format(entry))

@@ -20,6 +20,7 @@ from tests.simulation.machine.loop import Loop, Process, current
 from tests.simulation.machine.network import Connection, Network
 from tests.simulation.machine.server import Backend, Server
 from tests.simulation.record import Deploy, Record
+from tests.simulation.workflows.served import served, stop_and_resume
 from tests.support.servers import RedisServer
 from wakeline import Limits, RateLimits, Unavailable, Worker
 from wakeline.admin.dead_entries import resend_all
@@ -66,7 +67,7 @@ class World:
     def __init__(self, backend, seed):
         self.random = random.Random(seed)
         self.loop = Loop()
-        self.record = Record(self.loop)
+        self.record = Record(self.loop, seed)
         self.server = Server(backend, self.loop, self.record)
         self.network = Network(self.loop, self.server, self.random, self.record)
         self.durability = "replicated" if seed % 3 == 0 else "master"
@@ -76,7 +77,8 @@ class World:
         self.workers = []
         self.concurrency = None
         self.agents, self.projections = AGENTS, []
-        self.has_team = seed % 2 == 1
+        self.has_workflows = has_workflows(seed)
+        self.has_team = seed % 2 == 1 and not self.has_workflows
         self.is_thrifty = seed % 5 == 4
         """Prompts have budgets, and the model's context is small."""
         self.is_timed = False
@@ -127,6 +129,8 @@ class World:
 
     @property
     def prompted(self):
+        if self.has_workflows:
+            return [each for each in self.agents if each.name in ("program", "brief")]
         return team.team(self.style, self.edition)[:1] if self.style else self.agents
 
     def take_team(self, style, edition):
@@ -178,6 +182,8 @@ class World:
             "projections": self.projections,
             "webhooks": [receiver.HOOK] * self.is_timed,
         }
+        if self.has_workflows and self._seed % 4 == 3:
+            settings["limits"] = settings["limits"].replace(max_calls_per_reply=2)
         agents = team.served_by(member.pool, self.style, member.edition) if self.style else self.agents
         # A supervisor starts a worker again if it cannot reach Redis.
         while not member.stopping.is_set():
@@ -214,6 +220,9 @@ async def _call(callback):
 def _cast(world):
     """Each seed has only some, so that it stays short."""
     random = world.random
+    if world.has_workflows:
+        other = random.choice([senders.use_a_client, senders.publish, stop_and_resume])
+        return {"owner1": stop_and_resume, "owner2": stop_and_resume, "other": other}
     cast = {"client1": senders.use_a_client, "publisher": senders.publish}
     cast["client2"] = random.choice([senders.use_a_client, choosers.try_variants])
     if world.style and random.random() < 0.6:
@@ -230,7 +239,9 @@ def _cast(world):
 
 def start_workers(world):
     random, pools = world.random, [None] * 3
-    if world.has_team:
+    if world.has_workflows:
+        world.agents = served(world.record.seed, is_hooked=random.random() < 0.3)
+    elif world.has_team:
         world.take_team(
             random.choice(team.STYLES) + " waiting" * world.is_timed, random.choice(team.EDITIONS)
         )
@@ -273,8 +284,9 @@ async def rough_then_calm(world):
     world.server.confirmed = len(world.server.journal)
     world.is_rough = True
     tasks = [loop.process(name).start(send(world, name)) for name, send in _cast(world).items()]
-    people = [loop.process("people").start(deciders.attend(world, "people"))] if world.style else []
-    if world.is_timed:
+    is_asked = world.style or world.has_workflows
+    people = [loop.process("people").start(deciders.attend(world, "people"))] if is_asked else []
+    if world.is_timed or world.has_workflows:
         people.append(loop.process("provider").start(signallers.send_signals(world, "provider")))
     await faults.inject(world, _ROUGH_SECONDS)
     world.is_rough = False
@@ -294,7 +306,12 @@ async def rough_then_calm(world):
 
 
 def is_timed(seed):
-    return seed % 11 > 6
+    return seed % 11 > 6 and not has_workflows(seed)
+
+
+def has_workflows(seed):
+    """Every second thousand."""
+    return seed // 1000 % 2 == 1
 
 
 def simulate(backend, seed):

@@ -84,7 +84,7 @@ def losers_are_not_heard(record):
 
 def branches_only_read(record):
     own_since = _own_since(record)
-    for effect in record.effects:
+    for effect in (each for each in record.effects if not each.is_step):
         [number] = speakers(effect.word)
         intent = record.model_calls[number].intent
         if intent is None or intent.branch is None:

@@ -13,6 +13,7 @@ from tests.simulation.checkers import (
     team_checkers,
     view_checkers,
     wait_checkers,
+    workflow_checkers,
 )
 from tests.simulation.load.dice import TOO_LONG
 from wakeline.kernel.log.visibility import redacted
@@ -89,9 +90,10 @@ def one_outcome(record):
         waits = [each.waiting_for for each in waitings if sent.run in (each.run, *each.joined)]
         if any(result.waiting_for not in waits for result in sent.waits):
             yield f"The sender of {sent.text} was told of a wait that is not logged."
+    of_workflows = {run.end.run for run in workflow_checkers.runs(record)}
     for event in _events(record, "run_failed", "branch_failed"):
         is_too_long = event.type == "branch_failed" and event.message == TOO_LONG.message
-        if event.kind not in _EXPECTED_FAILURES and not is_too_long:
+        if event.kind not in _EXPECTED_FAILURES and not is_too_long and event.run not in of_workflows:
             yield f"{event.branch or event.run} failed as {event.kind}: {event.message}"
 
 
@@ -161,7 +163,7 @@ def honest_outcomes(record):
     given = {event.call for event in _events(record, "child_ended", "approval_decided") if _is_result(event)}
     for event in _events(record, "tool_executed", "tool_reported_late", "tool_blocked"):
         outcome = getattr(event, "outcome", "blocked")
-        needs_no_body = event.call in given or event.tool.startswith("transfer_to_")
+        needs_no_body = event.call in given or event.tool.startswith(("transfer_to_", "flow."))
         if outcome == "ok" and event.call not in ran and not needs_no_body:
             yield f"{event.call} is logged as done, and never ran."
         if outcome in ("error", "blocked") and event.call in ran and ran[event.call].effect == "write":
@@ -236,6 +238,7 @@ CHECKERS = [
     *wait_checkers.CHECKERS,
     *job_checkers.CHECKERS,
     *callback_checkers.CHECKERS,
+    *workflow_checkers.CHECKERS,
 ]
 
 

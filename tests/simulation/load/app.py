@@ -30,6 +30,7 @@ async def act(ctx, name, effect, word):
         world.random.choice([0, 0.01, 0.1, 0.4, 1.5 if world.is_rough else 0, 2.5 * world.is_rough])
     )
     if world.is_rough and world.random.random() < 0.1:
+        world.record.mishaps.add(ctx.call)
         raise Planned
     return f"{name} done for {word}"
 
