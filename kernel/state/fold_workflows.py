@@ -13,9 +13,6 @@ from wakeline.kernel.state.workflow_state import Cancellation, WorkflowState
 from wakeline.kernel.types.plans import RunPlan
 from wakeline.kernel.types.steps import WORKFLOW
 
-# The failures that come from the function's own end. Any other stops it from outside.
-_OWN_FAILURES = ("workflow", "deadline")
-
 
 def planned(state: State, plan: RunPlan) -> WorkflowState | None:
     """A resumed run goes on with the session's workflow, if that is the one it names."""
@@ -29,13 +26,11 @@ def planned(state: State, plan: RunPlan) -> WorkflowState | None:
 def stopped(workflow: WorkflowState, event: events.RunEnded) -> WorkflowState:
     """A step after a failure or a cancel may have undone earlier ones, which rules out a resume."""
     cancellation = workflow.cancellation
-    if type(event) is events.RunFailed:
-        if event.kind not in _OWN_FAILURES:
-            return workflow
-        is_final = event.final
-    else:
-        is_final = type(event) is events.RunCancelled and event.reason == "restored"
-    if is_final or (cancellation and workflow.steps > cancellation.steps):
+    if type(event) is events.RunFailed and event.kind != "deadline":
+        # A cancel stays in force, so that its compensation goes on after a fix.
+        return workflow.replace(is_final=workflow.is_final or event.final)
+    is_restored = type(event) is events.RunCancelled and event.reason == "restored"
+    if is_restored or (cancellation and workflow.steps > cancellation.steps):
         return workflow.replace(is_final=True)
     if cancellation:
         return workflow.replace(cancellation=None, lifted=(*workflow.lifted, cancellation.run))

@@ -1,5 +1,6 @@
 """The `tool` decorator, which turns a function into something that a model can call."""
 
+import asyncio
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -117,6 +118,9 @@ class Tool(Generic[P, R]):
         return Tool(function, options, sys._getframe(1))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        # Only a workflow's event loop has this. There the call would take effect again on each replay.
+        if self._spec.effect != "read" and (refuse := getattr(asyncio._get_running_loop(), "refuse", None)):
+            refuse(f"calls the tool `{self._spec.name}` directly", "Use `await flow.call(tool, ...)`.")
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from datetime import datetime, timedelta
 from typing import Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
@@ -63,7 +63,7 @@ class Flow:
 
     def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Step[Any]:
         """Call a tool, under its own effect rule. The value has the type that the tool declares."""
-        code, value_type = _tool_of(tool)
+        code, value_type = _tool_of(tool) if isinstance(tool, Hashable) else _tool_of.__wrapped__(tool)
         name, given = code._spec.name, _by_name(code, args, kwargs)
         arguments, size = plain(f"The arguments of `{name}`", given, self._execution.limits)
 
@@ -147,7 +147,7 @@ class Flow:
         return self._execution.step("sleep", Ask("sleep", SLEEP, _end_of(wait), lambda _: None, wait=wait))
 
     def wait_for(self, name: str, /, *, timeout: float | timedelta | datetime | None = None) -> Step[Any]:
-        """Wait for a signal, and return its data. Raises TimeoutError; by default after `approval_seconds`."""
+        """Wait for a signal, and return its data. Raises TimeoutError, by default after 7 days."""
         wait = timed_wait("A workflow", signal_wait(name), timeout)
 
         def read(outcome: Outcome) -> Any:

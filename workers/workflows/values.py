@@ -2,10 +2,18 @@
 
 import contextlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from dataclasses import fields, is_dataclass
-from types import NoneType
-from typing import Any
+from types import GenericAlias, NoneType
+from typing import Any, get_args, get_origin
 
 import msgspec
 
@@ -22,6 +30,9 @@ from wakeline.workers.tools.json_type import SUPPORTED, converter_for
 from wakeline.workers.tools.results.values import JsonWriter, encode_if_plain
 from wakeline.workers.tools.schema import Definitions
 from wakeline.workers.tools.signature import Signature
+
+_STREAMS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator)
+"""What a tool yields is stored as a list."""
 
 
 class ValueType:
@@ -60,6 +71,8 @@ UNTYPED = ValueType()
 
 def declared_type(signature: Signature, parameter: inspect.Parameter, what: str) -> ValueType:
     hint = signature.hint_of(parameter)
+    if get_origin(hint) in _STREAMS:
+        hint = GenericAlias(list, get_args(hint)[:1] or Any)
     try:
         # What ends a wait is not the tool's own value, and images are no JSON.
         if (

@@ -8,23 +8,46 @@ from wakeline import Agent
 
 # With `--strict`, an ignore that is not needed is an error too.
 PROGRAM = """
-from typing import Annotated, Any, Generic, Literal, TypeVar, assert_type
+from typing import Annotated, Any, Literal, TypeVar, assert_type
 
-from wakeline.workers.agents.agent import Agent
+from wakeline import Agent, Flow, ToolContext, ToolWait, tool, workflow
 
-I = TypeVar("I")
 R = TypeVar("R")
 
 class Foo: ...
 
-class Derived(Agent[R], Generic[I, R]):
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+@tool
+def plain(ctx: ToolContext, number: int) -> Foo:
+    return Foo()
+
+@tool(effect="read")
+async def later(number: int) -> list[int]:
+    return [number]
+
+@tool
+async def waits(ctx: ToolContext) -> ToolWait:
+    return ctx.wait_for("paid")
+
+@workflow(name="child")
+async def derived(flow: Flow, text: str) -> Foo:
+    return await flow.call(plain, number=1)
+
+@workflow
+async def parent(flow: Flow) -> None:
+    assert_type(await flow.call(plain, 1), Foo)
+    assert_type(await flow.call(later, number=1), list[int])
+    assert_type(await flow.call(waits), Any)
+    await flow.call(later, number="one")  # type: ignore[call-overload]
+    assert_type(await flow.run(derived, "text"), Foo)
+    assert_type(await flow.run(Agent("a"), "text"), str)
+    assert_type(await flow.run("elsewhere", "text"), Any)
+    assert_type(await flow.map(lambda each: flow.call(plain, each), [1]), list[Foo])
+    assert_type(await flow.map(flow.approval, ["Go?"], return_exceptions=True), list[bool | Exception])
 
 def run(agent: Agent[R]) -> R:
     raise NotImplementedError
 
-def check(derived: Derived[str, Foo], maybe: type[Foo] | None, unknown: Any) -> list[Agent]:
+def check(maybe: type[Foo] | None, unknown: Any) -> list[Agent]:
     assert_type(Agent("a", model="m"), Agent[str])
     assert_type(Agent("a", output=None), Agent[str])
     assert_type(Agent("a", model="m", output=Foo), Agent[Foo])
@@ -43,11 +66,15 @@ def check(derived: Derived[str, Foo], maybe: type[Foo] | None, unknown: Any) -> 
 """
 
 
-def test_type_checkers_know_an_agents_output(tmp_path):
+def test_type_checkers_know_the_values_of_agents_and_steps(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
-    # Only the class's own module is read, since the whole package would take half a minute.
+    # Only these modules are read, since the whole package would take half a minute.
+    modules = ["agents.agent", "common.context", "tools.decorator", "workflows.flow", "workflows.workflow"]
+    read = ",".join(
+        ["wakeline", "wakeline.kernel.log.commands", *(f"wakeline.workers.{each}" for each in modules)]
+    )
     (tmp_path / "mypy.ini").write_text(
-        "[mypy]\nfollow_imports = skip\n[mypy-wakeline.workers.agents.agent]\nfollow_imports = silent\n"
+        f"[mypy]\nfollow_imports = skip\n[mypy-{read}]\nfollow_imports = silent\n"
     )
     root = inspect.getfile(sys.modules["wakeline"]).rpartition("/wakeline/")[0]
     checked = subprocess.run(

@@ -196,6 +196,22 @@ async def test_a_compensation_in_another_task_also_rules_out_a_resume(serve, cli
     assert "cannot be resumed" in (await ended(await client.resume("s"))).failure.message
 
 
+async def test_a_compensation_with_a_bug_goes_on_after_a_fix(serve, client):
+    bugs = [lambda: asyncio.sleep(1), lambda: {}["typo"]]
+
+    async def undo(flow):
+        await (bugs[0]() if bugs else flow.call(shop.look))
+
+    await serve(saga(shop := Shop(), undo))
+    run = await parked(client, "order")
+    await client.cancel("s")
+    while bugs:
+        assert (await ended(run)).failure.kind == "workflow"
+        del bugs[0]
+        run = await client.resume("s")
+    assert ((await ended(run)).status, shop.done) == ("cancelled", ["charge 5", "look", "refund 5"])
+
+
 async def test_a_fork_has_nothing_to_resume(serve, client):
     await serve(saga(shop := Shop()))
     await parked(client, "order")
@@ -235,6 +251,7 @@ async def in_any_order():
         (lambda: asyncio.to_thread(threading.get_ident), "I/O or a thread"),
         (lambda: asyncio.open_connection("127.0.0.1", 1), "I/O or a thread"),
         (lambda: asyncio.Event().wait(), "what will never come"),
+        (lambda: Shop().charge(1), "calls the tool `charge` directly"),
         (in_any_order, "Give it tasks"),
         (spin, "takes no step"),
     ],
