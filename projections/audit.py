@@ -88,7 +88,11 @@ class Audit:
             self._awaiting = {wait.id for wait in run.waits.open.values() if wait.listed}
             for step in start.conversation.calls:
                 self._unanswered.add(step.use.call)
-                self._calls[step.use.call] = _Call(bool(step.started), step.started == "write")
+                self._calls[step.use.call] = _Call(
+                    started=bool(step.started),
+                    may_fail=step.started in ("read", "idempotent"),
+                    writes=step.started == "write",
+                )
 
     def see(self, commit_events: list[Event]) -> None:
         for event, following in zip(commit_events, _following(commit_events), strict=True):

@@ -8,6 +8,7 @@ from wakeline.kernel.log.events import ToolExecuted, ToolRetrying, ToolStarted
 from wakeline.kernel.types.definition import ToolSpec, Variant
 from wakeline.kernel.types.messages import ToolUse
 from wakeline.kernel.types.times import ms_of, time_of
+from wakeline.projections.audit import Audit
 
 LOOK = ToolSpec("look", "", {}, "read", retries=3)
 NAP = ToolSpec("nap", "", {}, "read")
@@ -114,3 +115,15 @@ def test_the_audit_finds_a_retry_with_no_attempt_that_may_be_repeated(before):
 
     [fault] = session.audit.faults
     assert "is retried" in fault
+
+
+def test_the_audit_accepts_a_retry_of_an_attempt_that_began_before_its_checkpoint():
+    session = Session(tools=(LOOK,))
+    session.send()
+    [call] = session.call("look")
+    audit = Audit(session.state)
+    fail(session, call)
+
+    audit.see([session.last(ToolRetrying)])
+
+    assert audit.faults == []
