@@ -1,5 +1,8 @@
 """A record, for a person to read."""
 
+from itertools import pairwise
+
+from tests.simulation.workflows.programs import generate
 from wakeline.cli.output.render import details
 
 
@@ -12,6 +15,11 @@ def trace_of(record):
             for event in log
             if event.type != "commit"
         ]
+        lines += [
+            (record.time_of(event.at), "", f"  {session} runs {generate(record.seed, prompt.blocks[0].text)}")
+            for prompt, event in pairwise(log)
+            if (prompt.type, getattr(event, "agent", None)) == ("user_message", "program")
+        ]
     lines.sort(key=lambda line: line[0])
     return "\n".join(f"{at:7.3f} {who:9} {text}" for at, who, text in lines)
 
@@ -23,6 +31,7 @@ def _line(event):
         branch and f"[{branch}]",
         event.type,
         getattr(event, "call", None),
+        getattr(event, "step", None) if event.type == "step_scheduled" else None,
         details(event),
     )
     return " ".join(filter(None, parts))

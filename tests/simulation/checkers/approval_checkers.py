@@ -58,6 +58,7 @@ def verdicts_are_carried_out(record):
     """In a run that succeeded, nothing was cut short."""
     results, started = _of_calls(record, "tool_executed", "tool_blocked"), _of_calls(record, "tool_started")
     succeeded = {each.run for log in record.logs.values() for each in log if each.type == "run_succeeded"}
+    given_up = _of_calls(record, "step_cancelled")
     for call, [*_, (request, verdict)] in own_asks(record).items():
         if verdict is None or call not in results:
             yield f"{call} still waits."
@@ -65,11 +66,11 @@ def verdicts_are_carried_out(record):
         result = results[call]
         if verdict.decision in ("deny", "expired"):
             is_done = result.type == "tool_blocked"
-        elif request.run not in succeeded:
+        elif request.run not in succeeded or call in given_up:
             continue
         elif verdict.decision == "answer":
             is_done = text_of(result.content).rstrip("!") == f"{verdict.by} answers"
-        elif request.tool.startswith("transfer_to_") or "max_delegation_depth" in repr(result):
+        elif request.tool.startswith(("transfer_to_", "flow.")) or "max_delegation_depth" in repr(result):
             continue
         elif result.type == "tool_blocked":
             is_done = "needs a new approval" in result.reason and verdict.arguments is None
@@ -156,6 +157,8 @@ def _parking_commits(record):
                 under_way.discard(event.branch)
             elif event.type == "assistant_message" and event.run and not event.branch:
                 under_way |= {block.call for block in event.blocks if hasattr(block, "arguments")}
+            elif event.type == "step_scheduled":
+                under_way.add(event.call)
             elif event.type in ("tool_executed", "tool_blocked", "child_started"):
                 under_way.discard(event.call)
             elif event.type == "child_ended":

@@ -42,13 +42,15 @@ def results_reach_parents(record):
     heard = {event.call: event for event in events_of(record, "child_ended")}
     results = {event.call: event for event in events_of(record, "tool_executed") if event.run}
     succeeded = {event.run for event in events_of(record, "run_succeeded")}
+    # The oracle checks what a workflow is told.
+    steps = {event.call for event in events_of(record, "step_scheduled")}
     for start in events_of(record, "child_started"):
         end, news = end_of(record, start.child), heard.get(start.call)
         if end is None:
             yield f"{start.child} has no outcome."
         elif news and f"run_{news.status}" != end.type:
             yield f"{start.child} has {end.type}, and its parent heard {news.status}."
-        elif start.run in succeeded and not start.branch:
+        elif start.run in succeeded and not start.branch and start.call not in steps:
             result, is_good = results[start.call], end.type == "run_succeeded"
             said = (end.text or "The delegate gave an empty answer.") if is_good else "The delegate"
             is_told = text_of(result.content).startswith(said)

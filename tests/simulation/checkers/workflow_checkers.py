@@ -14,6 +14,8 @@ class Run(NamedTuple):
 
     events: list
     ending: Ending | None
+    cancels: list
+    """Those that are in force, which may be an earlier run's."""
 
     @property
     def end(self):
@@ -36,14 +38,15 @@ def _runs_of(record, log):
             prompt = next(event for event in log if event.type == "user_message" and event.run == start.run)
             text, history, may_resume = prompt.blocks[0].text, [], _is_planned(own)
         if not may_resume:
-            yield Run(own, None)
+            yield Run(own, None, [])
             continue
         history += own
-        yield Run(own, run_plainly(record, text, history))
-        if own[-1].type != "run_succeeded" and getattr(own[-1], "kind", "") != "crash_loop":
-            kinds = [each.type for each in history if each.type in ("workflow_cancelled", "step_scheduled")]
-            may_resume = "workflow_cancelled" not in kinds[:-1] and not getattr(own[-1], "final", False)
-            history = [event for event in history if event.type != "workflow_cancelled"]
+        cancels = [event for event in history if event.type == "workflow_cancelled"]
+        yield Run(own, run_plainly(record, text, history), cancels)
+        may_resume = not getattr(own[-1], "final", False)
+        if cancels and _outcome(own[-1]) == "cancelled":
+            may_resume = not any(each.type == "step_scheduled" and each.seq > cancels[0].seq for each in history)
+            history = [event for event in history if event not in cancels]
 
 
 def runs(record):
@@ -60,7 +63,7 @@ def _outcome(end):
 
 def _is_cut_short(run):
     """Whether it may have been ended from outside. `one_cancel_lets_it_clean_up` asks if that was right."""
-    is_open_to_it = run.of("workflow_cancelled") or not run.of("step_scheduled", "tool_executed")
+    is_open_to_it = run.cancels or not (run.ending and _is_planned(run.events))
     return _outcome(run.end) == "crash_loop" or (_outcome(run.end) == "cancelled" and is_open_to_it)
 
 
@@ -88,7 +91,7 @@ def same_as_plain(record):
 def one_cancel_lets_it_clean_up(record):
     """Only a second cancel ends a run whose function would go on, or would not end as cancelled."""
     for run in runs(record):
-        is_stopped = _outcome(run.end) == "cancelled" and run.of("workflow_cancelled")
+        is_stopped = _outcome(run.end) == "cancelled" and run.cancels
         if is_stopped and run.ending.status != "cancelled" and not _had_second_cancel(record, run):
             yield f"Run {run.end.run} had one cancel, and ended while its function was {run.ending.status}."
 
@@ -122,7 +125,7 @@ def children_end_first(record):
 def _had_second_cancel(record, run):
     posted = [json.loads(each.text) for each in record.signals]
     causes = {each.get("id", "") for each in posted if (each["type"], each.get("run")) == ("cancel", run.end.run)}
-    return len(causes | {each.id for each in run.of("workflow_cancelled")}) > 1
+    return len(causes | {each.id for each in run.cancels}) > 1
 
 
 def _tokens(usage):

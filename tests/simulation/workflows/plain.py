@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from tests.simulation.workflows.programs import run_program
+from tests.simulation.workflows.programs import MAX_DEPTH, run_program
 
 _READS = ("look", "scout", "passing")
 _WRITES = ("refund", "transfer", "wire")
@@ -105,15 +105,15 @@ async def _settle():
 
 def run_plainly(record, text, events):
     """How the program of `text` ends. `events` are its runs', less any cancel that a resume has lifted."""
-    oracle = _Oracle(record)
+    oracle = _Oracle(record, text.count(">"))
     with asyncio.Runner() as runner:
         runner.get_loop().set_exception_handler(lambda *_: None)
         return runner.run(oracle.run(text, events))
 
 
 class _Oracle:
-    def __init__(self, record):
-        self._record = record
+    def __init__(self, record, depth):
+        self._record, self._depth = record, depth
 
     async def run(self, text, events):
         ending, flow, calls, tasks = Ending(), PlainFlow(events[0].at), defaultdict(dict), []
@@ -190,6 +190,8 @@ class _Oracle:
         return has_failed and attempts == _ATTEMPTS.get(name, 1)
 
     async def _answer(self, name, text, call, result):
+        if "step_cancelled" not in call and self._depth == MAX_DEPTH:
+            raise StepFailed("error")
         if "child_ended" not in call:
             raise StepFailed(result.outcome if "step_cancelled" in call else "no child")
         log = self._record.logs[call["child_started"].child]

@@ -15,7 +15,8 @@ _AGENTS = ("scout", "plain", "typed", "passing")
 _STEPS = ["call"] * 9 + ["agent", "child", "sleep", "wait_for"] * 2 + ["approval"]
 _BLOCKS = ("sequence", "loop", "branch", "map", "gather", "group", "race", "catch", "saga", "finally")
 _MOST_NODES = 16
-_DEEPEST_CHILD = 2
+MAX_DEPTH = 2
+"""The workers' `max_delegation_depth`, at which a step that runs an agent fails."""
 
 
 class Node(NamedTuple):
@@ -33,7 +34,7 @@ class Node(NamedTuple):
 def generate(seed, text):
     """The text of a child's prompt has a `>` for each of its ancestors."""
     random, numbers, depth = Random(f"{seed} {text}"), count(1), text.count(">")
-    steps = [each for each in _STEPS if each != "child" or depth < _DEEPEST_CHILD]
+    steps = [each for each in _STEPS if each != "child" or depth < MAX_DEPTH]
 
     def node(levels, kinds=_BLOCKS):
         number, option = next(numbers), random.randrange(60)

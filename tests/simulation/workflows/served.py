@@ -38,6 +38,7 @@ class Dawdler(Hook):
         await asyncio.sleep(ctx.deps.random.choice([0, 0.05]))
 
 
+_RESUMED = {"cancelled": 1, "failed": 0.5, "succeeded": 0.1}
 _READER = COMMON | {"tools": [look], "max_steps": 3}
 _AGENTS = [AGENTS[0], Agent("scout", **_READER), Agent("typed", **COMMON, output=Said)]
 _PASSING = Agent("passing", **_READER)
@@ -79,7 +80,7 @@ async def stop_and_resume(world, name):
                 world.record.note(f"cancels {run.id}")
                 await persist(partial(client.cancel, name, run=run.id))
             await watch(world, run, sent)
-            if sent.result.status != "cancelled" and random.random() < 0.3 + 0.5 * (not sent.result.failure):
+            if number == 2 or random.random() > _RESUMED[sent.result.status]:
                 return
             sent, send = Sent(name, name, sent.text, world.loop.now), client.resume
             world.record.resumes.append(sent)
