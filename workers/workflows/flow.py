@@ -19,7 +19,7 @@ from wakeline.workers.common.context import ToolContext, signal_wait, timed_wait
 from wakeline.workers.tools.decorator import Tool, as_tool
 from wakeline.workers.workflows.execution import Execution, SignalTimeout
 from wakeline.workers.workflows.journal import Ask, Outcome
-from wakeline.workers.workflows.values import UNTYPED, AnswerType, ValueType, plain, returned_type
+from wakeline.workers.workflows.values import TEXT, UNTYPED, AnswerType, ValueType, plain, returned_type
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -94,8 +94,8 @@ class Flow:
         task, size = plain(f"The input of `{spec.agent}`", input, self._execution.limits)
         if isinstance(task, str) and getattr(child, "_input", None):
             task = msgspec.json.encode(task).decode()
-        output = None if isinstance(child, str) else child._output
-        value_type = AnswerType(output._type) if output else getattr(child, "_returned", UNTYPED)
+        output, untyped = (None, UNTYPED) if isinstance(child, str) else (child._output, TEXT)
+        value_type = AnswerType(output._type) if output else getattr(child, "_returned", untyped)
         ask = Ask("run", spec.name, {"task": task}, functools.partial(_value, value_type), size, input, spec)
         return self._execution.step(f"run:{spec.agent}", ask)
 

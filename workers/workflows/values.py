@@ -66,7 +66,13 @@ class AnswerType(ValueType):
         return None if isinstance(value, str) else value
 
 
-UNTYPED = ValueType()
+class TextType(ValueType):
+    def read(self, content: tuple[Content, ...]) -> Any:
+        """An empty answer is stored as null, as is a workflow's None."""
+        return "" if (value := super().read(content)) is None else value
+
+
+UNTYPED, TEXT = ValueType(), TextType()
 
 
 def declared_type(signature: Signature, parameter: inspect.Parameter, what: str) -> ValueType:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from tests.support.waiting import logged, outcome
 from tests.workers.workflows.helpers import ended
-from wakeline import Agent, Hook, Image, Limits, SetupError, StepFailed, Text, tool, workflow
+from wakeline import Agent, Hook, Image, Limits, SetupError, StepFailed, Text, ToolUse, tool, workflow
 from wakeline.testing import ScriptedModel
 
 
@@ -111,6 +111,20 @@ async def test_an_agent_gives_its_typed_output_or_its_text(serve, client):
 
     await serve(parent, *agents)
     assert (await outcome(client, parent, "go")).output == {"dueDate": "2027-01-02", "total": "1.10"}
+
+
+async def test_an_agents_empty_answer_is_an_empty_text(serve, client):
+    @tool
+    def note() -> None: ...
+
+    silent = Agent("silent", model=ScriptedModel([ToolUse("note"), ""]), tools=[note])
+
+    @workflow
+    async def parent(flow):
+        return [await flow.run(silent, "Say nothing.")]
+
+    await serve(parent, silent)
+    assert (await outcome(client, parent, "go")).output == [""]
 
 
 async def test_images_iterators_aliases_and_secrets(serve, client):
