@@ -182,6 +182,8 @@ class Ruling:
     fields: dict
     began: float
     ended: float = math.inf
+    shown: dict | None = None
+    """The call's arguments, as they were listed."""
     tries: int = 0
     told: bool | None = None
 

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
 from tests.simulation import reading
+from tests.simulation.checkers.workflow_checkers import same_as_plain, steps_write_once
 from tests.simulation.machine import faults
 from tests.simulation.planted.planting import wrap
 from tests.simulation.world import PARTITIONS, World, _cast, bring_back_old_code, is_timed, start_workers
@@ -19,7 +20,7 @@ from wakeline.admin.backups.reader import read
 from wakeline.admin.verify import verify
 from wakeline.store.store import Store
 
-SEEDS = [1, 2, 5, 8]
+SEEDS = [1, 2, 5, 8, 1001]
 
 
 @contextlib.asynccontextmanager
@@ -38,6 +39,14 @@ async def exported(world):
     async with opened(world) as store:
         await Exporter(store, file.write, Exported(), world.record.errors.append).export(Selection())
     return file.getvalue()
+
+
+def logs_of(commits):
+    """An ephemeral child's is known only from its commits."""
+    logs = defaultdict(dict)
+    for commit in commits:
+        logs[commit.session] |= {event.seq: event for event in commit.events}
+    return {session: list(events.values()) for session, events in logs.items()}
 
 
 async def story(world, unfinished):
@@ -62,7 +71,7 @@ async def story(world, unfinished):
     await asyncio.sleep(25)
     file, before = file or await exported(world), record.effects[:]
 
-    world.is_rough = False
+    world.is_rough, commits = False, record.commits[:]
     world.server.go_down()
     world.server.rewind(0)
     world.server.is_up, world.network.cut_rate = True, 0.05
@@ -81,6 +90,7 @@ async def story(world, unfinished):
     assert [finding async for finding in verify(world.url, "wakeline")] == []
     async with Client(world.url) as client:
         assert not {"running", "queued", "damaged"} & {each.status for each in await client.sessions()}
+    record.logs = logs_of(commits + record.commits)
     assert record.errors == []
     return before, record.effects[len(before) :]
 
@@ -88,7 +98,11 @@ async def story(world, unfinished):
 def run(backend, seed, unfinished):
     world = World(backend, seed)
     world.is_timed = is_timed(seed)
-    return world.run(lambda world: story(world, unfinished))
+    record = world.record
+    effects = world.run(lambda world: story(world, unfinished))
+    if unfinished == "continue":
+        assert [*same_as_plain(record), *steps_write_once(record)] == []
+    return effects
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -6,7 +6,7 @@ from tests.simulation.world import World
 from wakeline.store.deleting import stream_entries, tombstones
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(8), 1001])
 def test_nothing_is_left_or_comes_back_and_each_prompt_has_one_outcome(backend, seed):
     assert World(backend, seed).run(with_deletes) == []
 

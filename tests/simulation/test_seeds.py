@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.simulation.checkers.core_checkers import check
+from tests.simulation.checkers.workflow_checkers import runs
 from tests.simulation.trace import trace_of
 from tests.simulation.world import simulate
 
@@ -15,6 +16,14 @@ def test_the_promises_hold(backend, first):
     for seed in range(first, first + 11):
         record = simulate(backend, seed)
         assert check(record) == [], f"Replay it with `make simulate SEED={seed}`.\n{trace_of(record)}"
+
+
+@pytest.mark.parametrize("seed", range(1001, 1005))
+def test_generated_workflows_end_as_they_do_on_plain_asyncio(backend, seed):
+    record = simulate(backend, seed)
+
+    assert check(record) == [], f"Replay it with `make simulate SEED={seed}`.\n{trace_of(record)}"
+    assert any(run.ending and run.ending.status for run in runs(record))
 
 
 def command(*arguments, **variables):

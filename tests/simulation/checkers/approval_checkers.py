@@ -106,6 +106,14 @@ def first_decision_wins(record):
                     yield f"{winner.by} decided {call}, though {rival.by} was accepted before."
 
 
+def people_approve_what_they_saw(record):
+    """A workflow's step keeps its call's id when a failover undoes it, but may get other arguments."""
+    rulings = {each.by: each for each in record.rulings}
+    for call, [(request, verdict), *_] in own_asks(record).items():
+        if verdict and verdict.decision == "approve" and rulings[verdict.by].shown != request.arguments:
+            yield f"{verdict.by} approved {call} with {rulings[verdict.by].shown}, not {request.arguments}."
+
+
 def _must_come_first(rival, winner, request):
     """The prompts stream keeps its own order, but a client can overtake it."""
     is_valid = (rival.word != "approve" or request.kind == "approval") and rival.kind == request.kind
@@ -116,13 +124,15 @@ def _must_come_first(rival, winner, request):
 
 def parents_tell_the_truth(record):
     """What a parent logs of a child's call is what the child logs, unless the parent has stopped caring."""
-    owned = own_asks(record)
+    owned, given_up = own_asks(record), _of_calls(record, "step_cancelled")
     for (session, call), stages in asks(record).items():
         truths = {request.kind: (request, verdict) for request, verdict in owned[call]}
         for request, verdict in stages:
             own_request, own = truths[request.kind]
             if request.wait != own_request.wait:
                 yield f"{session} shows {request.wait} for {own_request.wait}."
+            if own and own.decision == "withdrawn" and call in given_up:
+                continue  # A workflow may cancel a step while its decision is on the way.
             if verdict and own and verdict.decision != "withdrawn" and _gist(verdict) != _gist(own):
                 yield f"{session} logs {_gist(verdict)} for {call}, and {own.session} logs {_gist(own)}."
 
@@ -215,5 +225,5 @@ def true_approval_listings(record):
 
 CHECKERS = [
     *(only_approved_calls_run, verdicts_are_carried_out, first_decision_wins, parents_tell_the_truth),
-    *(parked_runs_hold_no_lease, true_approvals_view, true_approval_listings),
+    *(people_approve_what_they_saw, parked_runs_hold_no_lease, true_approvals_view, true_approval_listings),
 ]

@@ -45,7 +45,9 @@ def _runs_of(record, log):
         yield Run(own, run_plainly(record, text, history), cancels)
         may_resume = not getattr(own[-1], "final", False)
         if cancels and _outcome(own[-1]) == "cancelled":
-            may_resume = not any(each.type == "step_scheduled" and each.seq > cancels[0].seq for each in history)
+            may_resume = not any(
+                each.type == "step_scheduled" and each.seq > cancels[0].seq for each in history
+            )
             history = [event for event in history if event not in cancels]
 
 
@@ -77,7 +79,9 @@ def same_as_plain(record):
         yield from (f"{where} {fault}." for fault in plain.faults)
         if _is_cut_short(run):
             continue
-        yield from (f"{where} cancels {each.call} for no reason." for each in plain.dropped if each.run == end.run)
+        yield from (
+            f"{where} cancels {each.call} for no reason." for each in plain.dropped if each.run == end.run
+        )
         if plain.status != _outcome(end):
             is_same = False
         elif plain.status == "failed":
@@ -104,7 +108,9 @@ def never_nondeterministic(record):
 
 def steps_write_once(record):
     """Under whatever call, and in whatever run. A step's word has its place in the program before a `=`."""
-    writes = Counter(each.word.partition("=")[0] for each in record.effects if each.is_step and each.effect == "write")
+    writes = Counter(
+        each.word.partition("=")[0] for each in record.effects if each.is_step and each.effect == "write"
+    )
     yield from (f"The write step {step} ran {count} times." for step, count in writes.items() if count > 1)
     keys = {(each.word.partition("=")[0], each.key) for each in record.effects if each.tool == "book"}
     if len(keys) != len(dict(keys)):
@@ -124,7 +130,9 @@ def children_end_first(record):
 
 def _had_second_cancel(record, run):
     posted = [json.loads(each.text) for each in record.signals]
-    causes = {each.get("id", "") for each in posted if (each["type"], each.get("run")) == ("cancel", run.end.run)}
+    causes = {
+        each.get("id", "") for each in posted if (each["type"], each.get("run")) == ("cancel", run.end.run)
+    }
     return len(causes | {each.id for each in run.cancels}) > 1
 
 

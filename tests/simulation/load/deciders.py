@@ -52,6 +52,7 @@ async def _decide(world, name, client, link, approval):
     session = approval.child if is_below else approval.session
     word, fields = _verdict(random, approval, by)
     ruling = Ruling(by, way, session, approval.call, approval.kind, word, fields, world.loop.now)
+    ruling.shown = approval.arguments
     record.rulings.append(ruling)
     record.note(f"decides as {by}, by {way}: {word} {approval.call} of {session} {fields}")
     if way == "client":

@@ -84,5 +84,3 @@ async def stop_and_resume(world, name):
                 return
             sent, send = Sent(name, name, sent.text, world.loop.now), client.resume
             world.record.resumes.append(sent)
-
-
