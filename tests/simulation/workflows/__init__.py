@@ -1,1 +1,1 @@
-"""Generated workflows. `programs` and `plain` import nothing of the product; `served` gives it the programs."""
+"""Generated workflows. `programs` and `plain` import nothing of the product."""

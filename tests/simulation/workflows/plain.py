@@ -76,7 +76,9 @@ class PlainFlow:
             await room.acquire()
             try:
                 value = await function(item)
-            except Exception if return_exceptions else () as error:
+            except Exception as error:
+                if not return_exceptions:
+                    raise
                 value = error
             room.release()
             return value

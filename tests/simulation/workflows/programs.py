@@ -145,9 +145,10 @@ class _Program:
         return [tasks.index(winner), winner.result()]
 
     async def _catch(self, node, before):
+        caught = (Exception, asyncio.CancelledError) if node.option % 3 == 0 else Exception
         try:
             return await self.run(node.parts[0], before)
-        except (Exception, asyncio.CancelledError) if node.option % 3 == 0 else Exception as error:
+        except caught as error:
             return await self._sequence(node._replace(parts=node.parts[1:]), _shown(error))
 
     async def _saga(self, node, before):

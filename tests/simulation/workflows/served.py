@@ -1,4 +1,4 @@
-"""The workflow that simulated workers serve, with its tools and agents, and a user who stops and resumes it."""
+"""The workflow that simulated workers serve, its tools and agents, and a user who stops and resumes it."""
 
 import asyncio
 from functools import partial
