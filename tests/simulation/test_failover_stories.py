@@ -6,7 +6,7 @@ import pytest
 
 from tests.simulation.world import World
 from tests.support.models import echo
-from wakeline import Agent, Client, NotFound
+from wakeline import Agent, Client, NotFound, tool, workflow
 from wakeline.projections import projector
 from wakeline.projections.spending import list_usage
 from wakeline.store.sessions import log
@@ -141,3 +141,37 @@ def test_lost_events_with_no_usage_hide_no_later_call(backend):
         return usage
 
     assert [each.calls for each in World(backend, MASTER_ONLY).run(story)] == [1]
+
+
+def test_an_approval_that_is_undone_cannot_approve_other_arguments(backend):
+    prices = iter([10, 9000])
+
+    @tool(effect="read")
+    async def quote() -> int:
+        await asyncio.sleep(0.5)
+        return next(prices)
+
+    @workflow
+    async def buy(flow):
+        return await flow.approval("Pay?", await flow.call(quote))
+
+    async def asked(client):
+        while not (listed := await client.approvals()):
+            await asyncio.sleep(0.1)
+        return listed[0]
+
+    async def story(world):
+        world.agents = [buy]
+        world.start_worker()
+        async with Client(world.url) as client:
+            await client.send(buy, "go", session="s")
+            await asyncio.sleep(0.3)
+            cut_off_the_replica(world)
+            seen = await asked(client)
+            fail_over(world)
+            dearer = await asked(client)
+            with pytest.raises(NotFound):
+                await client.approve("s", seen.call)
+            return seen.arguments["details"], dearer.arguments["details"]
+
+    assert World(backend, MASTER_ONLY).run(story) == (10, 9000)

@@ -206,7 +206,9 @@ class Journal:
 
     def _request(self, entry: Entry, ask: Ask, since_ms: int) -> StepRequest:
         # Not a count: after a failover that has lost commits, another step must not get the same key.
+        # Nor may this one with other arguments, or an approval of the lost ones would hold for them.
         digest = hashlib.sha256(f"{self._workflow.origin} {entry.attempts} {entry.name}".encode())
+        digest.update(msgspec.json.encode(ask.arguments))
         use, wait = ToolUse(ask.tool, ask.arguments, "call_" + digest.hexdigest()[:20]), ask.wait
         if wait and wait.after_ms is not None:
             wait = wait.replace(at_ms=since_ms + wait.after_ms)
