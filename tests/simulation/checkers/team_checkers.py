@@ -70,6 +70,8 @@ def cancels_reach_descendants(record):
         end = end_of(record, child)
         if end is None or end.type == "run_cancelled" or getattr(end, "kind", "") == "crash_loop":
             continue
+        if any(event.type == "workflow_cancelled" for event in record.logs[child]):
+            continue  # It has got there, and the function decides how the run ends.
         posted = [each for each in record.signals if each.session == child]
         cancels = [each.number for each in posted if json.loads(each.text)["type"] == "cancel"]
         writes = [write for write in record.writes if write.session == child]

@@ -44,7 +44,8 @@ def _runs_of(record, log):
         cancels = [event for event in history if event.type == "workflow_cancelled"]
         yield Run(own, run_plainly(record, text, history), cancels)
         may_resume = not getattr(own[-1], "final", False)
-        if cancels and _outcome(own[-1]) == "cancelled":
+        has_answer = any(event.type == "run_succeeded" for event in history)
+        if cancels and _outcome(own[-1]) == "cancelled" and not has_answer:
             may_resume = not any(
                 each.type == "step_scheduled" and each.seq > cancels[0].seq for each in history
             )

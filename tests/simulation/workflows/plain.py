@@ -175,10 +175,12 @@ class _Oracle:
                 return f"{verdict.by} answers"
             if not isinstance(word := (verdict.arguments or {"word": word})["word"], str):
                 raise StepFailed("error")
+        if result.outcome == "error" and "given up before" in repr(result.content):
+            raise StepFailed("error")  # Its worker stopped first. `honest_outcomes` checks that it never ran.
         if result.outcome != "ok" and self._had_mishap(name, call, result):
             raise StepFailed("unknown" if name in _WRITES else result.outcome)
         if name == "reject":
-            raise StepFailed("error")
+            raise StepFailed("unknown" if result.outcome == "unknown" else "error")
         if result.reconciled:
             return "transfer done"
         return [len(word), f"book done for {word}"] if name == "book" else f"{name} done for {word}"
