@@ -3,7 +3,7 @@
 import pytest
 
 from tests.simulation.checkers.core_checkers import check
-from tests.simulation.planted.planting import likeliest_first, wrap
+from tests.simulation.planted.planting import likeliest_first, shown_by, wrap
 from tests.simulation.world import simulate
 from wakeline.kernel.workflows import steps
 from wakeline.workers.background import session_messages
