@@ -6,6 +6,7 @@ import runpy
 import sqlite3
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -124,10 +125,11 @@ async def test_the_tool_report_adds_up(capsys):
         ("support_desk/agents.py", ["reception", "billing"]),
         ("batch/agents.py", ["labeller"]),
         ("research.py", ["lead", "reader"]),
+        ("pipeline.py", ["rater", "writer"]),
     ],
 )
 async def test_a_variable_names_a_real_model(monkeypatch, serve, client, file, names):
-    said = '{"mood": "happy"}'
+    said = '{"mood": "happy", "risk": "low"}'
     with MockProvider(lambda seen: said) as provider:
         for name, value in (provider.env | {"MODEL": "openai:any"}).items():
             monkeypatch.setenv(name, value)
@@ -178,3 +180,20 @@ async def test_the_back_office_follows_up_charges_and_tells_the_crm(serve, clien
 
     assert "".join(printed).count("To the payment provider") == 1
     assert len(await logged(client, "invoice-7", "signal_received")) == 1
+
+
+def test_the_pipeline_publishes_only_what_is_signed_off_within_a_week(wakeline):
+    client = wakeline(load("pipeline.py")["review"])
+    contract = "Pay in 30 days.\nLiability is unlimited.\nFees are unlimited."
+    signed, forgotten = (client.send("review", contract, session=name) for name in ("signed", "forgotten"))
+
+    wakeline.skip(timedelta(days=6))
+    [asked] = client.approvals("signed")
+    client.approve("signed", asked.call)
+    assert forgotten.result().status == "waiting"
+    wakeline.skip(timedelta(days=2))
+
+    [report] = Path("reports").iterdir()
+    assert report.read_text() == "Liability is unlimited. Fees are unlimited."
+    assert signed.result().text == f"2 of 3 clauses are risky. See {report}."
+    assert forgotten.result().text == "Not published."
