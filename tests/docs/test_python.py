@@ -14,7 +14,7 @@ import wakeline
 from tests.docs.pages import PAGES, blocks
 from tests.support.mock_provider import Answer, Call, MockProvider
 from tests.support.waiting import logged, outcome, until
-from wakeline import Agent, Projection, local, tool
+from wakeline import Agent, Projection, Workflow, local, tool
 from wakeline.workers.models import example_models
 
 # Their agents need servers at made-up addresses, so they are built and not served.
@@ -80,8 +80,14 @@ async def execute(page, block, client, url):
     return names
 
 
+def own_tests(names):
+    return [value for name, value in names.items() if name.startswith("test_")]
+
+
 async def try_out(names, url, namespace):
     agents = [each for each in names.values() if isinstance(each, Agent)]
+    if own_tests(names):  # A workflow may need an input that only its own test knows.
+        agents = [each for each in agents if not isinstance(each, Workflow)]
     views = [each for each in names.values() if isinstance(each, Projection)]
     resolvers = names.get("resolvers", {})
     if not (agents or views or resolvers):
@@ -91,7 +97,8 @@ async def try_out(names, url, namespace):
     async with local(agents, url, **settings) as client:
         for agent in agents:
             result = await outcome(client, agent.name, "Hello!", resolver=next(iter(resolvers), None))
-            assert result.status == "succeeded", result.failure
+            may_wait = isinstance(agent, Workflow)
+            assert result.status in ("succeeded", "waiting" if may_wait else None), result.failure
             for view in views:
                 assert await client.view(view, result.session) is not None
 
@@ -124,7 +131,7 @@ async def test_the_code_runs(page, url, namespace, request):
             names = await execute(page, block, client, url)
             if page not in REMOTE:
                 await try_out(names, url, f"{namespace}-{place}")
-            for test in [value for name, value in names.items() if name.startswith("test_")]:
+            for test in own_tests(names):
                 await asyncio.to_thread(test, request.getfixturevalue("wakeline"))
 
         if client:
