@@ -37,7 +37,7 @@ def table(results: Results) -> str:
 
 def fastest_forms(results: Results) -> list[str]:
     """One contender for each product, in the order of `results`."""
-    slowest_first = sorted(results, key=lambda name: _median(results[name], "runs_per_second"))
+    slowest_first = sorted(results, key=lambda name: median_of(results[name], "runs_per_second"))
     fastest = {CONTENDERS[name].product: name for name in slowest_first}
     return [name for name in results if name in fastest.values()]
 
@@ -49,18 +49,18 @@ def ratios(results: Results) -> list[str]:
         return []
     rows = [["Wakeline / other (range by round)", *others, "Target"]]
     for measure, target in _TARGETS.items():
-        cells = [_ratio(results[SUBJECT], results[name], measure) for name in others]
+        cells = [ratio(results[SUBJECT], results[name], measure) for name in others]
         rows.append([_MEASURES[measure], *cells, target])
     return [markdown(rows)]
 
 
-def _ratio(ours: Sequence[Figures], theirs: Sequence[Figures], measure: str) -> str:
+def ratio(ours: Sequence[Figures], theirs: Sequence[Figures], measure: str) -> str:
     by_round = [getattr(a, measure) / getattr(b, measure) for a, b in zip(ours, theirs, strict=True)]
-    ratio = f"{_median(ours, measure) / _median(theirs, measure):.2f}"
-    return f"{ratio} ({min(by_round):.2f}-{max(by_round):.2f})" if len(by_round) > 1 else ratio
+    of_medians = f"{median_of(ours, measure) / median_of(theirs, measure):.2f}"
+    return f"{of_medians} ({min(by_round):.2f}-{max(by_round):.2f})" if len(by_round) > 1 else of_medians
 
 
-def _median(trials: Sequence[Figures], measure: str) -> float:
+def median_of(trials: Sequence[Figures], measure: str) -> float:
     return float(statistics.median(getattr(each, measure) for each in trials))
 
 

@@ -9,12 +9,13 @@ import msgspec
 import uvloop
 
 from ops.benchmarks import BenchmarkError
-from ops.benchmarks.contenders import CONTENDERS
+from ops.benchmarks.contenders import CHAIN_CONTENDERS, CONTENDERS
 from ops.benchmarks.cpu import cpu_seconds
 from ops.benchmarks.servers import server_of
 from ops.benchmarks.servers.process import Running
-from ops.benchmarks.workload import AT_ONCE, Workload, run_all
+from ops.benchmarks.workload import AT_ONCE, Chain, Workload, run_all
 
+WORKLOADS = {"W": (Workload, CONTENDERS), "chain": (Chain, CHAIN_CONTENDERS)}
 _WARM_UP_RUNS = 5 * AT_ONCE
 """Enough for DBOS to open its whole pool and to use each connection several times."""
 _LEAST_RUNS = 2 * AT_ONCE
@@ -22,6 +23,7 @@ _RUNS_ALONE = 30
 
 
 class Plan(msgspec.Struct, frozen=True):
+    workload: str
     contender: str
     server: Running
     seconds: float
@@ -43,7 +45,8 @@ class Figures(msgspec.Struct, frozen=True):
 
 
 async def measure(plan: Plan) -> Figures:
-    contender, workload, (url, pid) = CONTENDERS[plan.contender], Workload(), plan.server
+    new_workload, contenders = WORKLOADS[plan.workload]
+    contender, workload, (url, pid) = contenders[plan.contender], new_workload(), plan.server
     server = server_of(contender.server)
     async with contender.open(url, workload) as runner:
         await run_all(runner.run, workload.scripts(_WARM_UP_RUNS))

@@ -1,4 +1,4 @@
-"""Workload W: what each run says, and a model and a tool that answer from that at once."""
+"""Workload W: what each run says, and a model and a tool that answer from that at once. Also the chain."""
 
 import asyncio
 import random
@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ops.benchmarks import BenchmarkError
@@ -18,6 +18,8 @@ PROMPT_BYTES = 200
 ARGUMENT_BYTES = 100
 RESULT_BYTES = 1024
 ANSWER_BYTES = 500
+CHAIN_STEPS = 10
+CHAIN_TEXT_BYTES = 40
 
 _SEED = 1
 _VOCABULARY_WORDS = 10_000
@@ -109,6 +111,24 @@ class Workload:
     def _words(self, size: int) -> str:
         words = self._random.choices(self._vocabulary, k=size // (_SHORTEST_WORD + 1) + 1)
         return " ".join(words)[: size - 1] + "."
+
+
+class _ChainScript(Script):
+    @property
+    def steps(self) -> tuple[str, ...]:
+        return self.results
+
+
+class Chain(Workload):
+    """A workflow's load: only tool calls, each given the result of the one before."""
+
+    def __init__(self, rounds: int = CHAIN_STEPS) -> None:
+        super().__init__(rounds)
+
+    def _script(self) -> Script:
+        texts = tuple(self._words(CHAIN_TEXT_BYTES) for _ in range(self.rounds + 1))
+        self._results.update(pairwise(texts))
+        return _ChainScript(texts[0], texts[:-1], texts[1:], texts[-1])
 
 
 def check_answer(script: Script, answer: str) -> None:

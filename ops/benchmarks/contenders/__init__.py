@@ -41,3 +41,8 @@ CONTENDERS = {
     "langgraph": Contender("LangGraph", "langgraph", "postgres", "on_langgraph:runner"),
     "bare-loop": Contender("the bare loop", "hiredis", "redis", "bare_loop:runner"),
 }
+CHAIN_CONTENDERS = {
+    "wakeline": CONTENDERS["wakeline"]._replace(opener="on_wakeline:chain_runner"),
+    "dbos-async": CONTENDERS["dbos-async"]._replace(opener="on_dbos:async_chain_runner"),
+    "dbos-sync": CONTENDERS["dbos-sync"]._replace(opener="on_dbos:sync_chain_runner"),
+}

@@ -1,4 +1,4 @@
-"""Workload W as a DBOS workflow that is called directly, with a step for each model call and tool call."""
+"""The workloads as DBOS workflows that are called directly, with a step for each model call and tool call."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -63,6 +63,39 @@ async def sync_runner(url: str, workload: Workload) -> AsyncIterator[Runner]:
     with _launched(url), ThreadPoolExecutor(AT_ONCE) as threads:
         loop = asyncio.get_running_loop()
         yield Runner(lambda prompt: loop.run_in_executor(threads, agent, prompt), _stored_steps)
+
+
+@asynccontextmanager
+async def async_chain_runner(url: str, workload: Workload) -> AsyncIterator[Runner]:
+    @DBOS.step(name="work")
+    async def work(text: str) -> str:
+        return workload.tool(text)
+
+    @DBOS.workflow(name="chain")
+    async def chain(text: str) -> str:
+        for _ in range(workload.rounds):
+            text = await work(text)
+        return text
+
+    with _launched(url):
+        yield Runner(chain, _stored_steps)
+
+
+@asynccontextmanager
+async def sync_chain_runner(url: str, workload: Workload) -> AsyncIterator[Runner]:
+    @DBOS.step(name="work")
+    def work(text: str) -> str:
+        return workload.tool(text)
+
+    @DBOS.workflow(name="chain")
+    def chain(text: str) -> str:
+        for _ in range(workload.rounds):
+            text = work(text)
+        return text
+
+    with _launched(url), ThreadPoolExecutor(AT_ONCE) as threads:
+        loop = asyncio.get_running_loop()
+        yield Runner(lambda prompt: loop.run_in_executor(threads, chain, prompt), _stored_steps)
 
 
 async def _stored_steps() -> list[list[str]]:

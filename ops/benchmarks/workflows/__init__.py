@@ -1,0 +1,1 @@
+"""Workflows beside DBOS, and what a step costs as a run grows."""
