@@ -7,9 +7,12 @@ import pytest
 from redis.asyncio import Redis
 
 from ops.benchmarks import BenchmarkError, conversations, long_runs, provider
-from ops.benchmarks.contenders import CONTENDERS
+from ops.benchmarks.contenders import CHAIN_CONTENDERS, CONTENDERS
 from ops.benchmarks.speculation import figures, turns
-from ops.benchmarks.workload import Workload, check_answer
+from ops.benchmarks.trial import Figures
+from ops.benchmarks.workflows import app, scale
+from ops.benchmarks.workflows.__main__ import speed_verdicts
+from ops.benchmarks.workload import Chain, Workload, check_answer
 from tests.support.servers import RedisServer, need_real_server
 from wakeline import Client, ToolUse, Usage
 
@@ -133,6 +136,52 @@ async def test_a_long_run_is_measured_without_its_warm_up(own_url):
     text_kb = 60 * 1.124
     assert text_kb < cost.run_kb < 3 * text_kb
     assert 0 < cost.kernel_us < cost.client_us
+
+
+async def test_wakeline_runs_the_chain_as_a_workflow_of_ten_steps(own_url):
+    workload = Chain()
+    scripts = workload.scripts(3)
+    async with CHAIN_CONTENDERS["wakeline"].open(own_url, workload) as runner:
+        answers = await asyncio.gather(*(runner.run(script.prompt) for script in scripts))
+        stored = await runner.stored_steps()
+    assert answers == [script.answer for script in scripts]
+    assert [len(steps) for steps in stored] == [10] * 3
+    workload.check_steps(stored)
+    with pytest.raises(BenchmarkError, match="stored"):
+        workload.check_steps([steps[1:] for steps in stored])
+
+
+@pytest.mark.parametrize("flow", [app.map_of_tools, app.map_of_children, app.loop], ids=repr)
+async def test_a_workflows_step_is_measured_at_two_sizes(own_url, flow):
+    short, long = await scale.step_costs(own_url, flow, steps=2)
+    assert min(short.cpu_us, long.cpu_us, long.wall_us) > 0
+
+
+async def test_a_replay_and_more_parents_than_slots_are_measured(own_url):
+    assert await scale.replay_seconds(own_url, steps=5) > 0
+    assert await scale.parents_seconds(own_url, parents=2 * scale.PARENT_SLOTS) > 0
+
+
+@pytest.mark.parametrize(("ours", "verdict"), [(500, "met"), (499, "missed")])
+def test_workflows_are_compared_with_the_faster_form_of_dbos(ours, verdict):
+    rates = {"wakeline": ours, "dbos-async": 50, "dbos-sync": 100}
+    [line] = speed_verdicts({name: [Figures(1, rate, 1, 1, 1, 1)] for name, rate in rates.items()})
+    assert line.endswith(f"dbos-sync: {ours / 100:.2f}; 5 or more: {verdict}")
+
+
+@pytest.mark.parametrize(
+    ("output", "ran", "error"), [([2, 0], [0, 1], "wrong values"), ([0, 2], [0, 1, 1], "3 ran")]
+)
+def test_a_workflow_with_wrong_values_or_a_repeated_step_is_refused(output, ran, error):
+    app.doubled.update(ran)
+    with pytest.raises(BenchmarkError, match=error):
+        scale.check(output, range(2))
+
+
+async def test_a_loop_that_does_not_park_is_refused(own_url, monkeypatch):
+    monkeypatch.setattr(app, "SLEEP_SECONDS", 0)
+    with pytest.raises(BenchmarkError, match="parked for only 0 of its 1 sleeps"):
+        await scale.step_costs(own_url, app.loop, 10)
 
 
 def test_the_benchmark_of_streams_opens_more_than_a_default_worker_would():

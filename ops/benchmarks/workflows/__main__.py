@@ -37,7 +37,7 @@ def main() -> None:
     disk = folder_on_disk(options.folder)
     results, setting = rounds.run("chain", [SUBJECT, *options.beside], options.rounds, options.seconds, disk)
     print(f"\nWorkflows of {CHAIN_STEPS} steps, {AT_ONCE} at once; rounds: {options.rounds}")
-    print(*setting, "", _side_by_side(results), "", *_speed_verdicts(results), sep="\n", flush=True)
+    print(*setting, "", _side_by_side(results), "", *speed_verdicts(results), sep="\n", flush=True)
 
     growth = _growth(disk, options.steps)
     seconds = _on_new_server(disk, "Parents", scale.parents_seconds, options.parents)
@@ -66,7 +66,7 @@ def _side_by_side(results: Results) -> str:
     return tables.markdown(rows)
 
 
-def _speed_verdicts(results: Results) -> list[str]:
+def speed_verdicts(results: Results) -> list[str]:
     """Against the form of DBOS that was faster."""
     lines, ours, speed = [], results[SUBJECT], "runs_per_second"
     for name in report.fastest_forms(results)[1:]:

@@ -29,7 +29,11 @@ class StepCost(NamedTuple):
 
 async def step_costs(url: str, flow: Agent, steps: int) -> tuple[StepCost, StepCost]:
     """Of short runs and of a long one. It comes between them, so that a drift in speed cancels out."""
-    async with Worker(flow, url, concurrency=AT_ONCE), Client(url) as client, Redis.from_url(url) as redis:
+    async with (
+        Worker([flow, app.doubler], url, concurrency=AT_ONCE),
+        Client(url) as client,
+        Redis.from_url(url) as redis,
+    ):
 
         async def cost(size: int) -> StepCost:
             numbers = [each for each in range(size) if not (flow is app.loop and app.is_wait(each))]
@@ -68,7 +72,7 @@ async def parents_seconds(url: str, parents: int) -> float:
     async with Client(url) as client:
         runs = [await client.send(app.parent, str(number)) for number in range(parents)]
         began = time.perf_counter()
-        async with Worker(app.parent, url, concurrency=PARENT_SLOTS):
+        async with Worker([app.parent, app.doubler], url, concurrency=PARENT_SLOTS):
             results = [await _ended(run) for run in runs]
             seconds = time.perf_counter() - began
     check([each.output for each in results], range(parents))
