@@ -48,10 +48,10 @@ async def _served(url: str, agent: Agent, steps_of: _StepReader) -> AsyncIterato
                 raise BenchmarkError(f"A run ended as {result.status}: {result.failure}")
             return result.text
 
-        yield Runner(run, partial(_stored_steps, client, steps_of), settler(redis))
+        yield Runner(run, partial(_stored_steps, client, steps_of), _settler(redis))
 
 
-def settler(redis: Redis) -> Callable[[], Awaitable[None]]:
+def _settler(redis: Redis) -> Callable[[], Awaitable[None]]:
     """A function that waits until the projector has caught up."""
     feeds: set[bytes] = set()
 

@@ -7,10 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from redis.asyncio import Redis
-
 from ops.benchmarks import BenchmarkError
-from ops.benchmarks.contenders.on_wakeline import settler
 from ops.benchmarks.workflows import app
 from ops.benchmarks.workload import AT_ONCE
 from wakeline import Agent, Client, Result, Run, Worker
@@ -29,18 +26,15 @@ class StepCost(NamedTuple):
 
 async def step_costs(url: str, flow: Agent, steps: int) -> tuple[StepCost, StepCost]:
     """Of short runs and of a long one. It comes between them, so that a drift in speed cancels out."""
-    async with (
-        Worker([flow, app.doubler], url, concurrency=AT_ONCE),
-        Client(url) as client,
-        Redis.from_url(url) as redis,
-    ):
+    # Waiting for the projector's timer would add a fixed cost to each run, and so flatter the long one.
+    worker = Worker([flow, app.doubler], url, concurrency=AT_ONCE, projectors=False)
+    async with worker, Client(url) as client:
 
         async def cost(size: int) -> StepCost:
             numbers = [each for each in range(size) if not (flow is app.loop and app.is_wait(each))]
             sleeps, began = size - len(numbers), time.process_time()
             run = await client.send(flow, str(size))
             result = await _ended(run)
-            await settler(redis)()
             cpu_seconds = time.process_time() - began
             check(result.output, numbers)
             seconds = await _logged_seconds(client, run.session, sleeps) - sleeps * app.SLEEP_SECONDS
