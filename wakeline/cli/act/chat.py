@@ -20,6 +20,7 @@ from wakeline.client.run import Run
 from wakeline.client.session_handle import SessionHandle
 from wakeline.kernel.admission import checks
 from wakeline.kernel.types.errors import Refused
+from wakeline.kernel.types.steps import SLEEP
 from wakeline.projections.approvals import Approval
 from wakeline.projections.results import Result
 
@@ -194,6 +195,8 @@ class _Turns:
             return await view.show()
         only_sleeps = all(each.kind == "sleep" for each in asleep.waiting_for)
         effect = "wakes it" if only_sleeps else "is read after the signal"
+        if view.steps.open or any(each.tool == SLEEP for each in asleep.waiting_for):
+            effect = "is read after the workflow has ended"
         terminal.say(f"A message {effect}. Ctrl-C cancels the run. Ctrl-D leaves it waiting.")
         showing, steering = tasks = asyncio.create_task(view.show()), asyncio.create_task(self._steer_on())
         try:

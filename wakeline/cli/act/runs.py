@@ -12,7 +12,9 @@ from wakeline.cli.arguments.target import WRITE_DEFAULTS, WriteTarget
 from wakeline.cli.following.outcomes import follow_run, report_delay
 from wakeline.cli.output import terminal
 from wakeline.client.run import Run
+from wakeline.client.session_handle import SessionHandle
 from wakeline.kernel.log.commands import OnBusy
+from wakeline.kernel.log.events import WorkflowCancelled
 
 _CANCEL_SECONDS = 2
 _POLL_SECONDS = 0.02
@@ -107,13 +109,14 @@ async def cancel(
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> None:
     async with target.session(session) as handle, target.client() as client:
+        before = (await handle.end()).seq
         found = await client.cancel(session, run=run)
         if not found:
             news = f"Run {run} has ended already." if run else f"Session {session!r} has no run to cancel."
         elif run and await handle.is_behind_another(run):
             news = f"The cancel is stored. Run {run} is queued, and ends when its turn comes."
         else:
-            news = await _cancel_report(found)
+            news = await _cancel_report(found, handle, before)
         terminal.print_line(news)
         if not run and await client.delayed(session):
             terminal.say("Its delayed prompts stay. `wakeline delayed` lists them, and --run cancels one.")
@@ -125,14 +128,20 @@ def _delay_from(at: str | None, timeout: float | None) -> float | str | None:
     return args.time_from("--at", at, may_be_now=True)
 
 
-async def _cancel_report(cancelled: Run) -> str:
+async def _cancel_report(cancelled: Run, session: SessionHandle, since: int) -> str:
     try:
         async with asyncio.timeout(_CANCEL_SECONDS):
             # A waiting run gives that as its result until a worker has seen the cancel.
             while (status := (await cancelled.result()).status) == "waiting":
                 await asyncio.sleep(_POLL_SECONDS)
     except TimeoutError:
-        return f"The cancel is stored. Run {cancelled.id} ends as soon as a worker sees it."
+        status = "running"
     if status == "cancelled":
         return f"Run {cancelled.id} is cancelled."
+    logged = [event async for commit in session.commits(since, follow=False) for event in commit]
+    if any(type(each) is WorkflowCancelled and each.run == cancelled.id for each in logged):
+        rest = "is cleaning up. A second cancel ends it at once" if status == "running" else f"then {status}"
+        return f"The workflow of run {cancelled.id} got the cancel, and {rest}."
+    if status == "running":
+        return f"The cancel is stored. Run {cancelled.id} ends as soon as a worker sees it."
     return f"Run {cancelled.id} {status} before the cancel reached it."

@@ -15,6 +15,7 @@ from wakeline.cli.output import parked, terminal
 from wakeline.client.client import Client
 from wakeline.kernel.admission.checks import invalid, quoted
 from wakeline.kernel.types.errors import Refused
+from wakeline.kernel.types.steps import APPROVAL
 from wakeline.projections.approvals import Approval
 
 _LINE_BYTES = 65536
@@ -52,21 +53,23 @@ class DecisionPrompt:
 
     def _approval(self, approval: Approval) -> bool:
         client, ids, is_typed = self._client, (approval.session, approval.call), self._keyboard.is_typed
-        line = self._line("Approve? [y]es, [n]o, [e]dit: ")
+        is_call = approval.tool != APPROVAL
+        line = self._line(f"Approve? [y]es, [n]o{', [e]dit' * is_call}: ")
         word, _, rest = (part.strip() for part in line.strip().partition(" "))
         match word.lower():
             case "y" | "yes" | "approve" if not rest:
                 return self._runner.run(client.approve(*ids, by=self._by))
             case "n" | "no" | "deny":
-                if is_typed and not rest:
+                if is_typed and is_call and not rest:
                     rest = self._keyboard.read("Reason, for the model (optional): ").strip()
                 return self._runner.run(client.deny(*ids, reason=rest, by=self._by))
-            case "e" | "edit":
+            case "e" | "edit" if is_call:
                 # In ASCII, so that the model's text cannot steer the line editor.
                 text = rest or self._keyboard.read("Arguments: ", json.dumps(approval.arguments))
                 edited = object_from("The edit", text, '{"cents": 500}')
                 return self._runner.run(client.approve(*ids, by=self._by, arguments=edited))
-        raise invalid(f"{quoted(line)} is no decision. Give y, n [REASON] or e [JSON].")
+        choices = "y, n [REASON] or e [JSON]" if is_call else "y or n [REASON]"
+        raise invalid(f"{quoted(line)} is no decision. Give {choices}.")
 
     def _line(self, prompt: str) -> str:
         while not (line := self._keyboard.read(prompt)).strip():

@@ -11,7 +11,7 @@ from wakeline.cli.arguments.options import Json
 from wakeline.cli.arguments.target import READ_DEFAULTS, Target
 from wakeline.cli.output import parked, terminal
 from wakeline.cli.output.paging import After, Prefix, SessionLimit, by_session, check_ids, pages
-from wakeline.cli.output.render import EXCERPT, use_text
+from wakeline.cli.output.render import EXCERPT, reason_text, use_text
 from wakeline.cli.output.table import Table
 from wakeline.cli.output.terminal import one_line
 from wakeline.client.client import client_on
@@ -67,8 +67,8 @@ async def approvals(
 def _cells(approval: Approval, now_ms: int, most: int | None) -> list[Text]:
     waited = max(now_ms / 1000 - approval.requested.timestamp(), 0) if approval.requested else 0
     call = Text(use_text(approval.tool, approval.arguments, most))
-    if approval.reason:
-        call.append(f"  {one_line(approval.reason, most)}", "yellow")
+    if reason := reason_text(approval.reason, approval.arguments, most):
+        call.append(f"  {reason}", "yellow")
     if approval.child:
         call.append(f"  from {one_line(approval.child)}", "dim")
     ids = (approval.session, approval.call, approval.kind)

@@ -13,6 +13,7 @@ from wakeline.cli.arguments.options import Json, Limit, Session
 from wakeline.cli.arguments.target import READ_DEFAULTS, Target
 from wakeline.cli.output import render, terminal
 from wakeline.cli.output.paging import After, Prefix, check_ids, pages
+from wakeline.cli.output.step_names import StepNames
 from wakeline.cli.output.table import Table
 from wakeline.cli.output.terminal import one_line
 from wakeline.client.client import client_on
@@ -78,7 +79,7 @@ async def events(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
-    console, shown = terminal.stdout(), 0
+    console, shown, steps = terminal.stdout(), 0, StepNames()
     async with target.session(session) as handle:
         async with contextlib.aclosing(handle.commits(after, follow=follow)) as commits:
             async for commit in commits:
@@ -88,7 +89,7 @@ async def events(
                     if json:
                         terminal.print_json(event)
                     else:
-                        terminal.print_hanging(console, *render.event_parts(event))
+                        terminal.print_hanging(console, *render.event_parts(steps.named(event)))
                     if (shown := shown + 1) == limit:
                         return
         if not shown and not json:

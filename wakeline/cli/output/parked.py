@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from wakeline.cli.output import terminal
-from wakeline.cli.output.render import use_text
+from wakeline.cli.output.render import json_text, reason_text, use_text
 from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.steps import APPROVAL
 from wakeline.projections.approvals import Approval
 
 _RAIL = "│ "
@@ -23,17 +24,22 @@ def json_row(approval: Approval) -> JsonObject:
 def print_call(console: Console, approval: Approval) -> None:
     """Nothing is cut: a person must see all that they allow."""
     question = approval.arguments.get("question")
-    if approval.kind == "question" and isinstance(question, str):
-        console.print(Text("? The agent asks:", "bold yellow"))
+    if (approval.kind == "question" or approval.tool == APPROVAL) and isinstance(question, str):
+        console.print(
+            Text(f"? The {'workflow' if approval.tool == APPROVAL else 'agent'} asks:", "bold yellow")
+        )
         # The prefix keeps the model's text from imitating the commands below.
         for line in terminal.sanitized(question).split("\n"):
             terminal.print_hanging(console, Text(_RAIL, "dim"), Text(line.expandtabs(4), "bold"), _RAIL)
+        if approval.tool == APPROVAL and "details" in approval.arguments:
+            details = terminal.one_line(json_text(approval.arguments["details"]))
+            terminal.print_indented(console, f"Details: {details}")
     else:
         title = _TITLES.get(approval.kind, "needs an answer")
         console.print(Text(f"? This call {title}:", "bold yellow"))
         terminal.print_indented(console, use_text(approval.tool, approval.arguments), "bold")
-    if approval.reason:
-        terminal.print_indented(console, f"Reason: {terminal.one_line(approval.reason)}")
+    if reason := reason_text(approval.reason, approval.arguments):
+        terminal.print_indented(console, f"Reason: {reason}")
     if approval.child:
         terminal.print_indented(console, f"It comes from the delegate {approval.child}.", "dim")
 

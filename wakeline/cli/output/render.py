@@ -24,6 +24,9 @@ _TYPE_STYLES = {
     "reasoning_failed": "yellow",
     "reasoning_deferred": "yellow",
     "image_withheld": "yellow",
+    "step_scheduled": "bold cyan",
+    "step_cancelled": "yellow",
+    "workflow_cancelled": "bold yellow",
     "tool_started": "cyan",
     "tool_retrying": "yellow",
     "tool_executed": "cyan",
@@ -60,6 +63,7 @@ _DECISIONS = {
     "expired": "denied, as nobody decided in time",
     "withdrawn": "withdrawn, as its run ended first",
 }
+_UNWINDS = {"deadline": "The deadline has passed", "interrupt": "A newer prompt interrupts the run"}
 _WAKES = {
     "signal": "got its signal",
     "elapsed": "has slept",
@@ -99,6 +103,11 @@ def decision_text(decision: str, by: str, arguments: JsonObject | None = None, r
     edit = "" if arguments is None else f", edited to ({one_line(_pairs(arguments), EXCERPT)})"
     why = f" ({one_line(reason, EXCERPT)})" if reason else ""
     return f"{_DECISIONS.get(decision, decision)}{f' by {one_line(by)}' if by else ''}{edit}{why}"
+
+
+def reason_text(reason: str, arguments: JsonObject, most: int | None = None) -> str:
+    """Why a call waits. A workflow's approval has that among its arguments already."""
+    return "" if reason == arguments.get("question") else one_line(reason, most)
 
 
 def image_text(image: Image) -> str:
@@ -244,7 +253,7 @@ def _team_event(event: ev.Event) -> str:
         case ev.HandedOff():
             return f"{event.previous} → {event.agent}"
         case ev.ApprovalRequested():
-            why = f": {one_line(event.reason, EXCERPT)}" if event.reason else ""
+            why = f": {reason}" if (reason := reason_text(event.reason, event.arguments, EXCERPT)) else ""
             child = f", from {event.child}" if event.child else ""
             return f"{event.kind} {event.call}{child}, {use_text(event.tool, event.arguments, EXCERPT)}{why}"
         case ev.ApprovalDecided():
@@ -273,6 +282,17 @@ def _wait_event(event: ev.Event) -> str:
             return f"{event.call}, {wake_text(event)}" + (f" ({event.signal})" if event.signal else "")
         case ev.SignalReceived():
             return f"{event.name!r} ({event.id}): {one_line(json_text(event.data), EXCERPT)}"
+    return _workflow_event(event)
+
+
+def _workflow_event(event: ev.Event) -> str:
+    match event:
+        case ev.StepScheduled():
+            return use_text(event.step, event.arguments, EXCERPT)
+        case ev.StepCancelled():
+            return f"{event.tool} is no longer awaited"
+        case ev.WorkflowCancelled():
+            return f"{_UNWINDS.get(event.reason, 'A cancel has come')}. The workflow may undo its steps."
     return ""
 
 

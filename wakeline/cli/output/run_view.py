@@ -15,12 +15,14 @@ from wakeline.cli.output.render import (
     use_text,
     wake_text,
 )
+from wakeline.cli.output.step_names import StepNames
 from wakeline.cli.output.terminal import is_terminal, one_line, sanitized, stderr, stdout, write
 from wakeline.cli.output.tool_progress import ToolProgress
 from wakeline.client.run import Run
 from wakeline.client.viewer import Delta, Item, Progress, Reset, StreamEvent
 from wakeline.kernel.log import events as ev
 from wakeline.kernel.types.messages import ToolUse
+from wakeline.kernel.types.steps import WAIT_STEPS
 from wakeline.projections.results import Result, result_of
 
 _PICKS = {"skill": "Skill", "reasoning": "Reasoning mode"}
@@ -59,7 +61,9 @@ class RunView:
         self._has_voided = False
         self._picks: dict[str | None, str] = {}
         self._plan: tuple[str, ...] = ()
-        self._refused: set[str] = set()
+        self.steps = StepNames()
+        # The calls whose end has had its line, so that their result would say nothing new.
+        self._settled: set[str] = set()
 
     async def show(self) -> Result:
         """Show the run as it happens, until it ends or waits. Called again, it goes on from there."""
@@ -67,7 +71,11 @@ class RunView:
         try:
             async with contextlib.aclosing(self.run.stream(self._cursor)) as items:
                 async for item in items:
-                    event, self._cursor = item.event if isinstance(item, StreamEvent) else None, item.cursor
+                    event, self._cursor = None, item.cursor
+                    if isinstance(item, StreamEvent):
+                        if type(item.event) is ev.ToolExecuted and item.event.tool in WAIT_STEPS:
+                            self._settled.add(item.event.call)
+                        item = item.replace(event=(event := self.steps.named(item.event)))
                     self._progress.see(event)
                     if self._since is None or _is_start(event, self._since):
                         self._since = None
@@ -128,13 +136,17 @@ class RunView:
                 for call in (block for block in event.blocks if type(block) is ToolUse):
                     self._set_words_aside()
                     self._note(f"→ {call_text(call, EXCERPT)}", "cyan")
-            case ev.ToolExecuted():
+            case ev.StepScheduled():
+                self._note(f"→ {details(event)}", "cyan")
+            case ev.StepCancelled() | ev.WorkflowCancelled():
+                self._note(f"✗ {details(event)}", "yellow")
+            case ev.ToolExecuted() if event.call not in self._settled:
                 self._note(f"← {details(event)}", OUTCOME_STYLES[event.outcome])
             case ev.ToolRetrying():
                 self._note(f"↻ {details(event)}", "yellow")
             case ev.ToolReportedLate():
                 self._note(f"← late: {details(event)}", "yellow")
-            case ev.ToolBlocked() if event.call not in self._refused:
+            case ev.ToolBlocked() if event.call not in self._settled:
                 self._note(f"✗ {details(event)}", "yellow")
             case ev.HookActed() if event.action not in ("blocked", "asked"):
                 self._note(f"· {details(event)}", "magenta")
@@ -194,7 +206,7 @@ class RunView:
                 if event.decision in ("approve", "answer"):
                     self._note(f"✓ {event.tool} {decided}", "green")
                 else:
-                    self._refused.add(event.call)
+                    self._settled.add(event.call)
                     self._note(f"✗ {event.tool} {decided}", "yellow")
 
     def _step(self, number: int) -> str:

@@ -71,12 +71,15 @@ def dev(
             log.info("Ready on %s.%s", location(found_url, config), metrics_note)
             keeping = "" if given else f" The private Redis keeps its data in ./{DEFAULT_FOLDER}/."
             print_inspector_address(gateway)
-            _say_how_to_talk(loaded.agents[0].name, found_url, config, keeping)
+            # A workflow whose input is JSON would refuse the greeting.
+            first = min(loaded.agents, key=lambda each: bool(getattr(each, "_input", None)))
+            text = "JSON" if getattr(first, "_input", None) else "Hello there"
+            _say_how_to_talk(first.name, text, found_url, config, keeping)
 
         serve(one, config, on_ready, companion=gateway.serving() if gateway else None)
 
 
-def _say_how_to_talk(agent: str, url: str, config: WorkerSettings, keeping: str) -> None:
+def _say_how_to_talk(agent: str, text: str, url: str, config: WorkerSettings, keeping: str) -> None:
     from wakeline.client.connection import is_in_memory, prompts_stream, redacted_url
 
     console = terminal.stdout()
@@ -95,10 +98,10 @@ def _say_how_to_talk(agent: str, url: str, config: WorkerSettings, keeping: str)
         console.print(f"  {terminal.one_line(shlex.join(words))}", style="cyan")
 
     console.print("\nTalk to it from another terminal, in this folder:")
-    show("wakeline", "send", agent, "Hello there", *flags)
+    show("wakeline", "send", agent, text, *flags)
     show("wakeline", "chat", agent, *flags)
     console.print("Or from any language:")
-    show("redis-cli", *server, "XADD", prompts, "*", "agent", agent, "text", "Hello there")
+    show("redis-cli", *server, "XADD", prompts, "*", "agent", agent, "text", text)
     if shown != url:
         console.print("The URL's credentials and options are left out above. Add them.")
     console.print(f"Ctrl-C stops it.{keeping}\n")

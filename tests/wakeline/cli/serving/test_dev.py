@@ -27,6 +27,9 @@ async def test_the_printed_xadd_works_and_ctrl_c_stops_the_server(tmp_path):
 
 
 async def test_with_a_url_it_starts_no_server(tmp_path, real_url, namespace, client):
+    # It suggests the agent, since this workflow would refuse a greeting.
+    first = "import wakeline\n@wakeline.workflow\nasync def add(flow, numbers: list[int]): ...\n"
+    (tmp_path / "app.py").write_text(first + APP)
     async with launched(
         tmp_path, "dev", "app.py", "--url", real_url, "--namespace", namespace, "--port", 0
     ) as command:
