@@ -7,7 +7,7 @@ import { button } from "./widgets.js";
 const NEAR_PX = 60;
 
 /** It shows the last rows, unless the person has paged away. With `sticks`, it also scrolls along. */
-export function windowed(tag, { size = 100, sticks = false, ...drawing }) {
+export function windowed(tag, { size = 100, sticks = false, onDraw, ...drawing }) {
   let [rows, pinned, isAtEnd] = [[], null, true];
   const lastStart = () => Math.max(rows.length - size, 0);
   const start = () => Math.min(pinned ?? Infinity, lastStart());
@@ -27,6 +27,7 @@ export function windowed(tag, { size = 100, sticks = false, ...drawing }) {
   function draw() {
     const first = start();
     reconcile(list, rows.slice(first, first + size), drawing);
+    onDraw?.();
     above.hidden = first === 0;
     below.hidden = first === lastStart();
     setText(earlier, `${number(first)} earlier`);

@@ -10,10 +10,13 @@ const BY = "inspector";
 
 export function decisionForm(session, asked) {
   const node = h("div.decision", { tabindex: -1 });
-  const question = asked.kind === "question" && typeof asked.arguments.question === "string";
+  const isYesOrNo = asked.tool === "flow.approval";
+  const question = (isYesOrNo || asked.kind === "question") && typeof asked.arguments.question === "string";
   const about = () => [
     question ? longText("p.text", asked.arguments.question) : code(asked.arguments),
-    asked.reason && longText("p.text", asked.reason),
+    isYesOrNo
+      ? "details" in asked.arguments && code(asked.arguments.details)
+      : asked.reason && longText("p.text", asked.reason),
     asked.child && h("p.muted", {}, "It comes from ", sessionLink(asked.child, "a delegate"), "."),
   ];
 
@@ -47,7 +50,7 @@ export function decisionForm(session, asked) {
       (text) => decide("approve", { arguments: objectIn(text) }),
     );
   const deny = () =>
-    ask("Reason, for the model", h("input", {}), "Deny the call", (reason) =>
+    ask(isYesOrNo ? "Reason, for the log" : "Reason, for the model", h("input", {}), "Deny the call", (reason) =>
       decide("deny", { reason: reason || null }),
     );
   const answer = () =>
@@ -60,7 +63,7 @@ export function decisionForm(session, asked) {
       asked.kind === "approval"
         ? [
             button("Approve", { look: "primary", symbol: "check", onclick: () => decide("approve") }),
-            button("Edit", { onclick: edit }),
+            !isYesOrNo && button("Edit", { onclick: edit }),
           ]
         : button("Answer", { look: "primary", onclick: answer });
     const expiry = asked.until && h("span.muted", {}, `Expires ${date(asked.until)}`);

@@ -4,8 +4,9 @@ import { joined, words } from "../lib/format.js";
 
 const UNDRAWN = new Set(["user_message", "run_resolved", "guards_checked", "repair_kept", "wait_forwarded"]);
 const OUTCOMES = new Set(["run_succeeded", "run_failed", "run_cancelled"]);
-const UNPARKS = new Set(["approval_decided", "branch_committed", "wait_ended"]);
+const UNPARKS = new Set(["approval_decided", "branch_committed", "wait_ended", "workflow_cancelled"]);
 const WAKE_STATUS = { timeout: "unknown", withdrawn: "cancelled" };
+export const STEP_SYMBOLS = { run: "child", approval: "person", sleep: "clock", wait_for: "clock" };
 const MOVES = new Set(
   ["scheduled", "completed", "committed", "discarded", "failed", "cancelled"].map((each) => `branch_${each}`),
 );
@@ -18,7 +19,12 @@ class Track {
 
   see(event) {
     const { call, tool, type } = event;
-    if (type === "reasoning_started") {
+    if (this.#open.get(call)?.kind) this.#seeStep(this.#open.get(call), event);
+    else if (type === "step_scheduled") {
+      const { step: label, kind } = event;
+      this.begin(call, event, { symbol: STEP_SYMBOLS[kind] ?? "tool", label, kind, status: "queued" });
+    } else if (type === "workflow_cancelled") this.mark(event, event.reason, "unknown", "of the workflow");
+    else if (type === "reasoning_started") {
       const note = event.adopted_from
         ? `from ${event.adopted_from}`
         : event.attempt > 1 && `attempt ${event.attempt}`;
@@ -61,6 +67,22 @@ class Track {
     else if (type === "state_changed") this.mark(event, "state changed", "idle", `to ${event.state}`);
     else if (type === "hook_acted") this.mark(event, event.hook, "idle", event.action);
     else if (!UNDRAWN.has(type)) this.mark(event, words(type), "idle");
+  }
+
+  /** A workflow's step is one row, from when it is asked for to its result. */
+  #seeStep(step, event) {
+    const { call, type } = event;
+    if (type === "tool_started") step.status = "running";
+    else if (type === "child_started") step.child = event.child;
+    else if (type === "wait_started" || type === "approval_requested") step.status = "waiting";
+    else if (type === "tool_retrying") {
+      Object.assign(step, { status: "retrying", note: `attempt ${event.attempt + 1}` });
+    } else if (type === "wait_ended" && event.reason === "timeout") step.note = "timed out";
+    else if (type === "step_cancelled") step.isCancelled = true;
+    else if (type === "tool_blocked") this.end(call, event, event.hook === "approval" ? "denied" : "blocked");
+    else if (type === "tool_executed") {
+      this.end(call, event, step.isCancelled && event.outcome === "error" ? "cancelled" : event.outcome);
+    }
   }
 
   #delegate(event) {

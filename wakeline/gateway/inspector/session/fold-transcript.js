@@ -1,6 +1,7 @@
 // Folds a session's stream into the items of its transcript.
 // An item's `stamp` grows with each change but a token.
 
+import { STEP_SYMBOLS } from "./fold-runs.js";
 import { clock, words } from "../lib/format.js";
 
 const NOTES = {
@@ -24,6 +25,10 @@ const NOTES = {
   session_forked: (event) => ["idle", `Forked at event ${event.source_seq} of `, event.source],
   state_changed: (event) => ["idle", `The state moved from ${event.previous} to ${event.state}.`],
   tool_reported_late: (event) => ["unknown", `${event.tool} reported its outcome late: ${event.outcome}.`],
+  workflow_cancelled: (event) => [
+    "unknown",
+    `The workflow is told of the ${event.reason}, and may undo its steps.`,
+  ],
 };
 // The timeline has these.
 const UNSAID = new Set([
@@ -100,10 +105,14 @@ export class Transcript {
         for (const use of event.blocks)
           if (use.type === "tool_use") this.#calls.set(use.call, this.#newCall(use));
         return;
+      case "step_scheduled":
+        return this.#changeCall(event, { step: event.step, symbol: STEP_SYMBOLS[event.kind] });
+      case "step_cancelled":
+        return this.#changeCall(event, { isCancelled: true });
       case "tool_started":
         return this.#changeCall(event, { status: "running", progress: null });
       case "tool_retrying":
-        return this.#changeCall(event, { status: "retrying", progress: null });
+        return this.#changeCall(event, { status: "retrying", progress: null, retry: event });
       case "progress":
         return this.#changeCall(event, { progress: event });
       case "wait_started":

@@ -10,6 +10,7 @@ import { windowed } from "../lib/windowed.js";
 
 const LONGEST_WAIT = 0.15;
 const ROOM_AHEAD = 1.12;
+const PAGE = 100;
 
 /** It follows the latest run, until another is picked. */
 export function timeline(session, redraw) {
@@ -30,7 +31,11 @@ export function timeline(session, redraw) {
     key: (step) => step,
     stamp: (step) => joined(step.status, step.note, step.end, step.child),
     draw: (step) => stepRow(step, session),
+    size: PAGE,
+    onDraw: () => placeBars(shown, [...rows.node.querySelectorAll(".step")]),
   });
+  const hint = "Find steps by name or status";
+  const search = h("input", { type: "search", placeholder: hint, "aria-label": hint, oninput: redraw });
   const cards = branchCards(redraw);
   const branches = h("div", {}, h("h3", {}, "Branches"), cards.node);
   const none = empty("No run yet", "Its model calls, tools and branches will show here.");
@@ -39,6 +44,7 @@ export function timeline(session, redraw) {
     { hidden: true },
     h("div.picker", {}, h("h2", {}, "Run"), input, total, back, forth),
     summary,
+    search,
     rows.node,
     branches,
   );
@@ -55,16 +61,16 @@ export function timeline(session, redraw) {
     [none.hidden, body.hidden] = [Boolean(run), !run];
     if (!run) return;
     if (run !== shown) {
-      [shown, input.value] = [run, run.number];
+      [shown, input.value, search.value] = [run, run.number, ""];
       rows.toEnd();
       cards.toEnd();
     }
     setText(total, `of ${number(runs.length)}`);
     [back.ariaDisabled, forth.ariaDisabled] = [run.number === 1, run.number === runs.length];
     reconcile(summary, [run], { key: (each) => each, stamp: (each) => each.status, draw: runSummary });
-    rows.show(run.steps);
-    const place = scaleOf(run);
-    for (const row of rows.node.querySelectorAll(".step")) placeBar(row, place);
+    search.hidden = run.steps.length <= PAGE;
+    const fits = ({ label, status }) => joined(label, status).includes(search.value);
+    rows.show(search.value ? run.steps.filter(fits) : run.steps);
     branches.hidden = !run.branches.size;
     cards.show([...run.branches.values()]);
   }
@@ -99,10 +105,16 @@ function scaleOf(run) {
 
 const stepOf = new WeakMap();
 
-function placeBar(row, place) {
-  const { start, end } = stepOf.get(row);
-  row.style.setProperty("--from", place(start));
-  row.style.setProperty("--to", place(end));
+/** In a long run, the rows that are shown fill the width. */
+function placeBars(run, rows) {
+  const place = scaleOf(run);
+  const spans = rows.map((row) => [place(stepOf.get(row).start), place(stepOf.get(row).end)]);
+  const [from, to] = run.steps.length > PAGE ? [Math.min(...spans.flat()), Math.max(...spans.flat())] : [0, 1];
+  rows.forEach((row, at) => {
+    const [start, end] = spans[at].map((each) => (each - from) / (to - from || 1));
+    row.style.setProperty("--from", start);
+    row.style.setProperty("--to", end);
+  });
 }
 
 function stepRow(step, session) {
@@ -123,14 +135,14 @@ function stepRow(step, session) {
     });
   if (child) row = h("a.step", { ...about, href: sessionHref(child) });
   stepOf.set(row, step);
-  const isPlain = ["ok", "succeeded", "running"].includes(status);
+  const told = !["ok", "succeeded", "running"].includes(status) && !isMark && status;
   return fill(
     row,
     h(
       "span.label",
       {},
       icon(symbol),
-      h("span", {}, label, " ", h("small", {}, note || (!isPlain && !isMark && status))),
+      h("span", {}, label, " ", h("small", {}, step.kind ? joined(note, told) : note || told)),
     ),
     h("span.track", {}, h(isMark ? "span.point" : end ? "span.span" : "span.span.open", {})),
     h("span.took", {}, end && !isMark && duration(end - start)),

@@ -87,14 +87,16 @@ function reply(item, { session }) {
 }
 
 function call(item, { session }) {
-  const { tool, status, asked, decided, result, blocked, child, wait, woken, progress } = item;
-  const title = [icon(child ? "child" : "tool"), h("b", {}, tool)];
+  const { tool, step, asked, decided, result, blocked, child, wait, woken, progress, retry } = item;
+  const status = item.isCancelled && item.status === "error" ? "cancelled" : item.status;
+  const title = [icon(item.symbol ?? (child ? "child" : "tool")), h("b", {}, step ?? tool)];
   if (asked) {
     const decision = decisionForm(session, asked);
     return h("article.call.asks", {}, h("header", {}, title, h("span.gist", {}), badge("waiting")), decision);
   }
   const gist = h("span.gist", {}, pairs(item.arguments, 200));
   const took = result?.duration_ms && h("span.muted", {}, duration(result.duration_ms));
+  const wake = item.isCancelled ? "The step was cancelled." : WAKE_REASONS[woken?.reason];
   const details = () => [
     h("h4", {}, "Arguments"),
     item.unparsed ? longText("pre.code", item.unparsed) : code(item.arguments),
@@ -102,7 +104,8 @@ function call(item, { session }) {
       h("h4", {}, "Decision"),
       h("p.text", {}, joined(decided.decision, decided.by, decided.reason)),
     ],
-    woken && [h("h4", {}, "Wait"), h("p.text", {}, joined(woken.name, WAKE_REASONS[woken.reason]))],
+    woken && [h("h4", {}, "Wait"), h("p.text", {}, joined(woken.name, wake))],
+    retry && [h("h4", {}, `Attempt ${retry.attempt} failed`), longText("p.text", retry.message)],
     blocked && [h("h4", {}, `Blocked by ${blocked.hook}`), longText("p.text", blocked.reason)],
     result && [h("h4", {}, "Result"), h("div.result", {}, result.content.map(block))],
     result?.worker && h("p.muted", {}, `${result.call} on worker ${result.worker}`),
@@ -111,9 +114,9 @@ function call(item, { session }) {
   const card = disclosure("details.call", [title, gist, took, badge(status)], details, item);
   const origin = wait?.child && [" It comes from ", sessionLink(wait.child, "a delegate"), "."];
   const aside =
-    status === "waiting"
-      ? [waitText(wait), origin]
-      : status === "running" && progress && oneLine(progress.value, 300);
+    (status === "waiting" && [waitText(wait), origin]) ||
+    (status === "retrying" && `${oneLine(retry.message, 300)} Next attempt at ${clock(retry.retry_at)}.`) ||
+    (status === "running" && progress && oneLine(progress.value, 300));
   return aside ? h("div", {}, card, h("p.aside", {}, aside)) : card;
 }
 
