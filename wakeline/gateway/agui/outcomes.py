@@ -4,6 +4,7 @@ from ag_ui import core
 
 from wakeline.gateway.agui.thread import Thread, interrupt_id
 from wakeline.kernel.log import events
+from wakeline.kernel.types.steps import APPROVAL
 
 APPROVAL_SCHEMA = {
     "type": "object",
@@ -14,6 +15,7 @@ APPROVAL_SCHEMA = {
     },
     "required": ["approved"],
 }
+_YES_OR_NO = APPROVAL_SCHEMA | {"properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}}}
 _VARIANTS = "The thread waits for a choice among variants. Commit one, or discard them all."
 
 
@@ -22,7 +24,7 @@ def final_event(thread: Thread, thread_id: str, run_id: str) -> core.BaseEvent:
         thread_id=thread_id, run_id=run_id, outcome=core.RunFinishedSuccessOutcome()
     )
     asks = list(thread.asks.values())
-    interrupts = [_interrupt(each) for each in asks if not is_front_end_call(each)]
+    interrupts = [_interrupt(each, each.call in thread.steps) for each in asks if not is_front_end_call(each)]
     match thread.wait or thread.outcome:
         case events.RunWaiting() if interrupts:
             finished.outcome = core.RunFinishedInterruptOutcome(interrupts=interrupts)
@@ -43,11 +45,13 @@ def is_front_end_call(ask: events.ApprovalRequested) -> bool:
     return ask.kind == "client_tool" and not ask.child
 
 
-def _interrupt(ask: events.ApprovalRequested) -> core.Interrupt:
-    """A child's call is not among the thread's messages, so no `toolCallId` can point to it."""
+def _interrupt(ask: events.ApprovalRequested, is_step: bool) -> core.Interrupt:
+    """A step or a child's call is not among the thread's messages, so no `toolCallId` can point to it."""
+    call = None if ask.child or is_step else ask.call
     if ask.kind == "approval":
-        reason = "confirmation" if ask.child else "tool_call"
-        message, schema = ask.reason or f"Allow {ask.tool}?", APPROVAL_SCHEMA
+        reason = "tool_call" if call else "confirmation"
+        message = ask.reason or f"Allow {ask.tool}?"
+        schema = _YES_OR_NO if ask.tool == APPROVAL else APPROVAL_SCHEMA
     else:
         reason, schema = "input_required", {"type": "string"}
         message = str(ask.arguments.get("question") or ask.tool)
@@ -55,7 +59,7 @@ def _interrupt(ask: events.ApprovalRequested) -> core.Interrupt:
         id=interrupt_id(ask),
         reason=reason,
         message=message,
-        tool_call_id=None if ask.child else ask.call,
+        tool_call_id=call,
         response_schema=schema,
         expires_at=ask.until.isoformat() if ask.until else None,
         metadata={"tool": ask.tool, "arguments": ask.arguments} | ({"child": ask.child} if ask.child else {}),

@@ -28,6 +28,8 @@ class Thread:
         self.agent: str | None = None
         self.asked: set[str] = set()
         self.asks: dict[str, events.ApprovalRequested] = {}
+        self.steps: dict[str, str] = {}
+        """The names of a workflow's open steps, by call. Steps are no messages."""
         self.wait: events.RunWaiting | None = None
         self.outcome: events.RunEnded | None = None
         self.seq, self.result_ids = 0, result_ids
@@ -62,6 +64,10 @@ class Thread:
                 return self._add(user_message(id or f"user-{self._stem}-{event.seq}", event.blocks))
             case events.AssistantMessage():
                 return self._add_reply(event)
+            case events.StepScheduled():
+                self.steps[event.call], self.wait = event.step, None
+            case events.ToolExecuted() | events.ToolBlocked() if event.call in self.steps:
+                del self.steps[event.call]
             case events.ToolExecuted():
                 return self._add_result(event.call, event.content)
             case events.ToolBlocked():
@@ -78,7 +84,12 @@ class Thread:
                     self._edit(event.call, event.arguments)
             case events.RunWaiting():
                 self.wait = event
-            case events.ReasoningStarted() | events.WaitEnded() | events.WaitForwarded():
+            case (
+                events.ReasoningStarted()
+                | events.WaitEnded()
+                | events.WaitForwarded()
+                | events.WorkflowCancelled()
+            ):
                 self.wait = None
             case events.RunEnded():
                 self.outcome, self.wait = event, None

@@ -18,9 +18,11 @@ from wakeline.gateway.agui.snapshots import snapshots
 from wakeline.gateway.agui.thread import Thread, assistant_message, outline, put_result
 from wakeline.kernel.log import events
 from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.steps import SLEEP
 
 Events: TypeAlias = Iterator[core.BaseEvent]
 _BETWEEN_REPLIES = (events.AssistantMessage, events.ReasoningStarted, events.RunWaiting, events.RunEnded)
+_RESULTS = (events.ToolExecuted, events.ToolBlocked)
 _OUTLINE_BYTES = 128
 
 
@@ -46,8 +48,10 @@ class Translation:
 
     @property
     def ends_a_sleep(self) -> bool:
-        """Whether the client has sent a message that is about to wake the run."""
-        sleeps = not self.thread.asks and any(each.kind == "sleep" for each in self.thread.tool_waits)
+        """Whether the client has sent a message that is about to wake the run. None wakes a workflow."""
+        if self.thread.asks or self.thread.steps:
+            return False
+        sleeps = any(each.kind == "sleep" and each.tool != SLEEP for each in self.thread.tool_waits)
         return sleeps and any(each["role"] == "user" for each in self._unlogged)
 
     def start(self) -> Events:
@@ -57,6 +61,7 @@ class Translation:
         whole = self.thread.messages
         self.thread.keep_outlines()
         yield from self.snapshot(whole)
+        yield from (core.StepStartedEvent(step_name=each) for each in self.thread.steps.values())
 
     def snapshot(self, whole: list[JsonObject]) -> Events:
         """`whole` are the thread's messages with their text."""
@@ -81,6 +86,7 @@ class Translation:
     def finish(self) -> Events:
         self._has_ended = True
         yield from self._end_reply()
+        yield from self._leave_steps()
         if waits := self.thread.tool_waits:
             yield core.CustomEvent(name="waiting", value=msgspec.to_builtins(waits))
         yield final_event(self.thread, self._thread_id, self._run_id)
@@ -90,7 +96,13 @@ class Translation:
         if not self._has_ended:
             self._has_ended = True
             yield from self._end_reply()
+            yield from self._leave_steps()
             yield core.RunErrorEvent(code=code, message=message)
+
+    def _leave_steps(self) -> Events:
+        """The protocol lets no step outlast a request, so the next request starts these again."""
+        for name in self.thread.steps.values():
+            yield core.StepFinishedEvent(step_name=name, metadata={"outcome": "open"})
 
     def _keep_unlogged(self, messages: list[JsonObject]) -> None:
         """They may be large, so they are hashed and measured when they change, not at each event."""
@@ -103,6 +115,12 @@ class Translation:
     def _event(self, event: events.Event) -> Events:
         if isinstance(event, _BETWEEN_REPLIES):
             yield from self._end_reply()
+        if type(event) is events.StepScheduled:
+            yield core.StepStartedEvent(step_name=event.step)
+        elif isinstance(event, _RESULTS) and (name := self.thread.steps.get(event.call)):
+            yield core.StepFinishedEvent(
+                step_name=name, metadata={"outcome": getattr(event, "outcome", "blocked")}
+            )
         if not (message := self.thread.see(event)):
             return
         still_unlogged = [each for each in self._unlogged if each["id"] != message["id"]]
