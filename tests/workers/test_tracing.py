@@ -18,6 +18,7 @@ from tests.support.models import HeldEcho, calling, echo
 from tests.support.waiting import entries, logged, outcome, until, until_logged
 from tests.wakeline.cli.launching import APP, launched
 from tests.wakeline.gateway.conftest import gateway  # noqa: F401
+from tests.wakeline.orders import STEPS, Orders, flaky, parked
 from wakeline import Agent, Reply, SyncClient, Text, ToolError, Usage, tool
 from wakeline.kernel.admission.checks import traceparent_in
 from wakeline.testing import ScriptedModel, call
@@ -264,3 +265,29 @@ async def test_a_takeover_stays_in_the_trace_and_a_stopping_worker_exports(
         "execute_tool work",
         "invoke_agent shop",
     ]
+
+
+async def test_a_workflows_steps_and_children_are_below_its_run(spans, serve, client):
+    await serve(*Orders().agents)
+    await parked(client)
+    await client.cancel("s")
+    await until(lambda: any(each.attributes.get("wakeline.status") == "cancelled" for each in spans.named()))
+
+    runs, steps = spans.named("invoke_agent a"), spans.named("execute") + spans.named("invoke_agent shouter")
+    noted = [event for run in runs for event in run.events]
+    assert len(steps) == 4
+    assert {each.parent.span_id for each in steps} <= {each.context.span_id for each in runs}
+    assert len({each.context.trace_id for each in spans.named()}) == 1
+    names = [each.attributes["wakeline.step"] for each in noted if each.name == "wakeline.step_scheduled"]
+    assert names == [*STEPS, "call:refund#1"]
+    assert {"wakeline.step_cancelled", "wakeline.workflow_cancelled"} <= {each.name for each in noted}
+
+
+async def test_a_tools_retry_is_a_span_event_between_two_spans(spans, serve, client):
+    (gate := asyncio.Event()).set()
+    await serve(Agent("a", model=calling(call("fetch")), tools=[flaky(gate)]))
+    await outcome(client, "a", "go")
+    await until(lambda: any(each.attributes.get("wakeline.status") == "succeeded" for each in spans.named()))
+
+    assert [each.attributes.get("error.type") for each in spans.named("execute_tool")] == ["error", None]
+    assert [each.name for run in spans.named("invoke") for each in run.events] == ["wakeline.tool_retrying"]
