@@ -14,7 +14,7 @@ EXPORTS = {name: getattr(module, name) for module in (wakeline, wakeline.testing
 # Users get these from calls and never make them, so their constructors are private.
 HANDED_OUT = {
     *("Approval", "Asked", "Blocked", "Branch", "Delta", "Event", "Mismatch", "Model", "Reset", "Run"),
-    *("Session", "StreamEvent", "Supplied", "SyncRun", "Tool", "Wait"),
+    *("Session", "StreamEvent", "Supplied", "SyncRun", "Tool", "Wait", "Flow", "Workflow"),
 }
 _PROTOCOLS = {"__aenter__", "__enter__", "__call__", "__getitem__"}
 

@@ -122,6 +122,11 @@ async def test_a_samples_unfinished_sessions_go_on(sample, source, url):
                 *("kept", "unread", "at last")
             ]
             assert [each.text for each in await until_logged(client, "delayed", "run_succeeded")] == ["Later"]
+        if "events ordering" in recorded(sample):
+            await client.approve("ordering", (await client.approvals("ordering"))[0].call)
+            await client.signal("ordering", "shipped", "Friday")
+            [ended] = await until_logged(client, "ordering", "run_succeeded")
+            assert ended.output == {"labels": ["Tea 0", "Tea 1"], "paid": "paid", "shipped": "Friday"}
         unread = ["unread"] if source == "keys" else []
         await until(lambda: not unread or "unread" in ledger)
         await until(is_at_rest)

@@ -121,6 +121,17 @@ async def waits(client):
     await until_logged(client, "waiting", "signal_received")
 
 
+async def workflows(client):
+    for session in ("ordered", "unordered", "ordering"):
+        await client.send("order", "Tea", session=session)
+        await until_logged(client, session, "approval_requested")
+    await client.approve("ordered", (await client.approvals("ordered"))[0].call)
+    await client.signal("ordered", "shipped", "Monday")
+    await until_logged(client, "ordered", "run_succeeded")
+    await client.cancel("unordered")
+    await until_logged(client, "unordered", "run_cancelled")
+
+
 async def for_later(client):
     await client.signal("waiting", "other", "unread")
     await client.cancel("delayed", run=await client.send("shop", "Never", session="delayed", at=60, key="k"))
@@ -167,6 +178,7 @@ async def fill(url, raw):
             await ordinary(client, raw)
             await rare(client, odd)
             await waits(client)
+            await workflows(client)
             await outcome(client, "shop", "refund", session="decided")
         await crash(client, url, "crashed")
         [waiting] = await client.approvals("decided")
