@@ -66,6 +66,11 @@ class Names:
         """A number is a parameter's place. One with no number goes by keyword only."""
         facts, needed = [], []
         for place, each in enumerate((p for p in signature.parameters.values() if p.name != "self"), 1):
+            if typing.get_origin(hint := hints.get(each.name)) is typing.Unpack:
+                facts += [
+                    f"{name}: {self._type(one)}" for name, one in _hints(*typing.get_args(hint)).items()
+                ]
+                continue
             is_many = each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
             fact = "**" if is_many else "" if each.kind is each.KEYWORD_ONLY else f"{place} "
             fact += each.name + "/" * (each.kind is each.POSITIONAL_ONLY)

@@ -50,7 +50,7 @@ export function decisionForm(session, asked) {
       (text) => decide("approve", { arguments: objectIn(text) }),
     );
   const deny = () =>
-    ask(isYesOrNo ? "Reason, for the log" : "Reason, for the model", h("input", {}), "Deny the call", (reason) =>
+    ask(`Reason, for the ${isYesOrNo ? "log" : "model"}`, h("input", {}), "Deny the call", (reason) =>
       decide("deny", { reason: reason || null }),
     );
   const answer = () =>
