@@ -58,6 +58,7 @@ def verdicts_are_carried_out(record):
     """In a run that succeeded, nothing was cut short."""
     results, started = _of_calls(record, "tool_executed", "tool_blocked"), _of_calls(record, "tool_started")
     succeeded = {each.run for log in record.logs.values() for each in log if each.type == "run_succeeded"}
+    given_up = _of_calls(record, "step_cancelled")
     for call, [*_, (request, verdict)] in own_asks(record).items():
         if verdict is None or call not in results:
             yield f"{call} still waits."
@@ -65,11 +66,11 @@ def verdicts_are_carried_out(record):
         result = results[call]
         if verdict.decision in ("deny", "expired"):
             is_done = result.type == "tool_blocked"
-        elif request.run not in succeeded:
+        elif request.run not in succeeded or call in given_up:
             continue
         elif verdict.decision == "answer":
             is_done = text_of(result.content).rstrip("!") == f"{verdict.by} answers"
-        elif request.tool.startswith("transfer_to_") or "max_delegation_depth" in repr(result):
+        elif request.tool.startswith(("transfer_to_", "flow.")) or "max_delegation_depth" in repr(result):
             continue
         elif result.type == "tool_blocked":
             is_done = "needs a new approval" in result.reason and verdict.arguments is None
@@ -105,6 +106,14 @@ def first_decision_wins(record):
                     yield f"{winner.by} decided {call}, though {rival.by} was accepted before."
 
 
+def people_approve_what_they_saw(record):
+    """A workflow's step keeps its call's id when a failover undoes it, but may get other arguments."""
+    rulings = {each.by: each for each in record.rulings}
+    for call, [(request, verdict), *_] in own_asks(record).items():
+        if verdict and verdict.decision == "approve" and rulings[verdict.by].shown != request.arguments:
+            yield f"{verdict.by} approved {call} with {rulings[verdict.by].shown}, not {request.arguments}."
+
+
 def _must_come_first(rival, winner, request):
     """The prompts stream keeps its own order, but a client can overtake it."""
     is_valid = (rival.word != "approve" or request.kind == "approval") and rival.kind == request.kind
@@ -115,13 +124,15 @@ def _must_come_first(rival, winner, request):
 
 def parents_tell_the_truth(record):
     """What a parent logs of a child's call is what the child logs, unless the parent has stopped caring."""
-    owned = own_asks(record)
+    owned, given_up = own_asks(record), _of_calls(record, "step_cancelled")
     for (session, call), stages in asks(record).items():
         truths = {request.kind: (request, verdict) for request, verdict in owned[call]}
         for request, verdict in stages:
             own_request, own = truths[request.kind]
             if request.wait != own_request.wait:
                 yield f"{session} shows {request.wait} for {own_request.wait}."
+            if own and own.decision == "withdrawn" and call in given_up:
+                continue  # A workflow may cancel a step while its decision is on the way.
             if verdict and own and verdict.decision != "withdrawn" and _gist(verdict) != _gist(own):
                 yield f"{session} logs {_gist(verdict)} for {call}, and {own.session} logs {_gist(own)}."
 
@@ -156,6 +167,8 @@ def _parking_commits(record):
                 under_way.discard(event.branch)
             elif event.type == "assistant_message" and event.run and not event.branch:
                 under_way |= {block.call for block in event.blocks if hasattr(block, "arguments")}
+            elif event.type == "step_scheduled":
+                under_way.add(event.call)
             elif event.type in ("tool_executed", "tool_blocked", "child_started"):
                 under_way.discard(event.call)
             elif event.type == "child_ended":
@@ -212,5 +225,5 @@ def true_approval_listings(record):
 
 CHECKERS = [
     *(only_approved_calls_run, verdicts_are_carried_out, first_decision_wins, parents_tell_the_truth),
-    *(parked_runs_hold_no_lease, true_approvals_view, true_approval_listings),
+    *(people_approve_what_they_saw, parked_runs_hold_no_lease, true_approvals_view, true_approval_listings),
 ]
