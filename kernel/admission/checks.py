@@ -282,7 +282,8 @@ def _block(part: Any) -> Content:
         block: Content = msgspec.convert(storable(msgspec.to_builtins(part)), Text | Image)
     except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise invalid(
-            f"A prompt is a string, or a list of strings, Text and Image blocks: {error}."
+            f"A prompt is a string, or a list of strings, Text and Image blocks: {error}. "
+            "Send other data, such as a workflow's input, as JSON text."
         ) from None
     return block
 

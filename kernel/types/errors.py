@@ -61,16 +61,16 @@ class ToolError(WakelineError):
 
 
 class StepFailed(WakelineError):
-    """A workflow's step gave no value. `step` is the name of its tool or agent.
+    """A workflow's step gave no value. `tool` is the name of its tool or agent.
 
     `outcome` is `error`, `blocked` (by a hook or an approver), or `unknown`: it may have taken effect.
     """
 
-    def __init__(self, step: str, outcome: Literal["error", "blocked", "unknown"], message: str) -> None:
-        super().__init__(step, outcome, message)
-        self.step = step
+    def __init__(self, tool: str, outcome: Literal["error", "blocked", "unknown"], message: str) -> None:
+        super().__init__(tool, outcome, message)
+        self.tool = tool
         self.outcome = outcome
         self.message = message
 
     def __str__(self) -> str:
-        return f"The step `{self.step}` failed ({self.outcome}). {self.message}"
+        return f"The step `{self.tool}` failed ({self.outcome}). {self.message}"

@@ -12,6 +12,7 @@ WORKFLOW: Final = "workflow"
 # A wait is a call of one of these. No real tool has a dot in its name.
 SLEEP, WAIT_FOR, APPROVAL = "flow.sleep", "flow.wait_for", "flow.approval"
 WAIT_STEPS = frozenset({SLEEP, WAIT_FOR, APPROVAL})
+APPROVED = "true"
 
 
 def text_of_value(value: Any) -> str:

@@ -7,7 +7,7 @@ from wakeline.kernel.log.events import StepCancelled, StepScheduled
 from wakeline.kernel.run import approvals, delegation, tool_calls, tool_waits
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
-from wakeline.kernel.types.steps import APPROVAL
+from wakeline.kernel.types.steps import APPROVAL, APPROVED
 
 
 def schedule(step: Step, requests: Sequence[StepRequest]) -> None:
@@ -36,7 +36,7 @@ def collect(step: Step) -> None:
             if call.use.call not in step.state.pending:
                 tool_calls.accept_given(step, call)
         elif call.is_approved and call.use.tool == APPROVAL:
-            tool_calls.answer(step, call.use, "ok", "true")
+            tool_calls.answer(step, call.use, "ok", APPROVED)
         elif call.is_cancelled and not _must_finish(step, call):
             _close(step, call)
 

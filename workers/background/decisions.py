@@ -16,7 +16,7 @@ from wakeline.workers.tools.schema_validation import validation_error
 
 async def decide(store: Store, keys: SessionKeys, decision: Decision, entry: str = "") -> bool:
     """Post a decision. False if the call no longer waits. Raises NotFound or Refused."""
-    if decision.arguments is not None:
+    if decision.arguments is not None or decision.decision == "answer":
         await check(store, keys, [decision])
     return await inbox.settle(store, keys.session, decision, entry)
 
@@ -31,12 +31,13 @@ async def check(store: Store, keys: SessionKeys, decisions: Sequence[Decision]) 
         approval = waiting.get(decision.call)
         if approval is None and (kind := await log.kind_asked(store, keys, decision.call)) in TOOL_WAITS:
             raise inbox.wrong_kind(decision.call, kind)
+        is_plain = decision.decision != "answer" and decision.arguments is None
+        if approval and approval.tool == APPROVAL and not is_plain:
+            raise invalid("A workflow's approval is a yes or a no. Approve it with no arguments, or deny it.")
         if approval is None or decision.decision != "approve":
             continue
         if approval.kind != "approval":
             raise inbox.wrong_kind(decision.call, approval.kind)
-        if decision.arguments is not None and approval.tool == APPROVAL:
-            raise invalid("A workflow's approval is a yes or a no. Leave `arguments` out. It still waits.")
         if decision.arguments is not None and (
             found := await agents.readable_definition(store, approval.version)
         ):

@@ -108,14 +108,11 @@ class WorkflowDriver:
             followed.execution.loop.close()
 
     async def _caught_up(self, step: Step, end: Position, context: JobContext) -> Execution:
-        store, keys, followed = self._services.store, self._keys, self._followed
-        if followed and followed.run == step.run.id and followed.position == end:
+        store, keys = self._services.store, self._keys
+        followed = self._followed if self._followed and self._followed.run == step.run.id else None
+        if followed and followed.position == end:
             return followed.execution
-        if not (
-            followed
-            and followed.run == step.run.id
-            and await logs.passes_through(store, keys, followed.position)
-        ):
+        if not (followed and await logs.passes_through(store, keys, followed.position)):
             self.close()
             followed = await self._started(step, end, context)
         async for page in logs.pages(store, keys, followed.position, end):
@@ -141,14 +138,7 @@ class WorkflowDriver:
     async def _is_outdated(self, context: JobContext) -> bool:
         """Whether a later deploy with other code is up. It may have written the log."""
         name, present = context.agent.rules.definition.name, await agents.workers(self._services.store)
-        own, version = (
-            present.get(self._services.worker_id),
-            context.catalog.own.get(name, context.agent).rules.version,
-        )
-        return own is not None and any(
-            each.stamp > own.stamp
-            and name in each.agents
-            and version not in each.deployed
-            and not each.draining
-            for each in present.values()
-        )
+        version = context.catalog.own.get(name, context.agent).rules.version
+        own = present.get(self._services.worker_id)
+        later = (each for each in present.values() if own and each.stamp > own.stamp and not each.draining)
+        return any(name in each.agents and version not in each.deployed for each in later)

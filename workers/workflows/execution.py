@@ -2,32 +2,27 @@
 
 import asyncio
 import sys
-import traceback
 from collections.abc import Callable, Coroutine, Iterable
-from pathlib import Path
 from typing import Any
 
 from wakeline.kernel.inputs import WorkflowAdvanced
 from wakeline.kernel.log.events import Event, RunStarted, ToolExecuted
 from wakeline.kernel.state.workflow_state import Ending, Raised, Returned, Stopped, WorkflowState
-from wakeline.kernel.types.errors import StepFailed, WakelineError
+from wakeline.kernel.types.errors import StepFailed
+from wakeline.kernel.types.failures import FailureKind
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import text_of
 from wakeline.kernel.types.times import ms_of
 from wakeline.workers.common.logs import log
 from wakeline.workers.tools.converter import Mismatch
+from wakeline.workers.workflows import failures
 from wakeline.workers.workflows.journal import Ask, Entry, Journal, Nondeterministic, Outcome
 from wakeline.workers.workflows.loop import ONLY_STEPS, Loop
 
-_STEPS_BEFORE = "_wakeline_steps_before"
 _BASE_BYTES, _TASK_BYTES = 16 << 10, 4 << 10
 _MAX_MESSAGE = 2000
 _UPDATES_PER_TURN = 50
-
-
-class SignalTimeout(WakelineError, TimeoutError):
-    """Raised by `flow.wait_for`. Being one of ours, its message may be stored."""
 
 
 class Execution:
@@ -65,7 +60,7 @@ class Execution:
                 elif type(event) is RunStarted and event.run == self._origin:
                     self.now_ms = ms_of(event.at) if event.at else at_ms
         except Nondeterministic as error:
-            self._stop(Stopped("nondeterministic", str(error)))
+            self._stop("nondeterministic", str(error))
 
     async def catch_up(self) -> None:
         """Hand the results over one at a time, and after each let the function run as far as it can."""
@@ -85,26 +80,12 @@ class Execution:
 
     def report(self, now_ms: int) -> WorkflowAdvanced:
         """What the function wants, now that it has seen the whole log."""
-        claimed = [(call, each) for call, each in self.journal.open.items() if each.ask]
         try:
-            if not self._ending and self.loop.tasks and self.journal.is_waiting:
-                new = self.journal.requests(now_ms)
-                self.awaited = {call: each.ask for call, each in claimed if each.ask and each.is_awaited}
-                self.awaited |= {request.use.call: ask for request, ask in new}
-                return WorkflowAdvanced(
-                    tuple([request for request, _ in new]),
-                    {call: ask.spec for call, ask in self.awaited.items() if ask.spec},
-                    tuple([call for call, each in claimed if not (each.is_awaited or each.is_cancelled)]),
-                )
-            if not self._ending and self.loop.tasks:
-                self._stop(
-                    Stopped(
-                        "workflow", f"The workflow's function waits for what will never come. {ONLY_STEPS}"
-                    )
-                )
+            if self._ending is None and self.loop.tasks:
+                return self._waiting(now_ms)
             self._ending = self._ending or self._outcome()
         except Nondeterministic as error:
-            self._stop(Stopped("nondeterministic", str(error)))
+            self._stop("nondeterministic", str(error))
         return WorkflowAdvanced(ending=self._ending)
 
     def step(
@@ -125,7 +106,7 @@ class Execution:
         try:
             self.journal.claim(name, ask, future)
         except Nondeterministic as error:
-            self._stop(Stopped("nondeterministic", str(error)))
+            self._stop("nondeterministic", str(error))
         try:
             return await future
         finally:
@@ -138,74 +119,46 @@ class Execution:
             self.loop.cancel_tasks()
             await self.loop.settle()
         if misuse := self.loop.misuse:
-            self._stop(Stopped("workflow", f"{misuse}{self._place_of(misuse)}"))
+            self._stop("workflow", f"{misuse}{failures.place_of(misuse, self._file)}")
 
     def _hand_over(self, entry: Entry, outcome: Outcome) -> None:
         assert entry.ask is not None and entry.future is not None
         self._value_bytes += len(text_of(outcome.content)) if type(outcome) is ToolExecuted else 0
         try:
             entry.future.set_result(entry.ask.read(outcome))
-        except (StepFailed, SignalTimeout) as error:
+        except (StepFailed, failures.SignalTimeoutError) as error:
             self._note_error(error)
             entry.future.set_exception(error)
         except Exception as error:
             # Raising this in the function could set off the compensation of a step that has succeeded.
             cause = error if isinstance(error, Mismatch) else f"checking it raised {type(error).__name__}"
             message = f"The value of {entry.name} does not fit its type: {cause}. Fix the hint, and resume."
-            self._stop(Stopped("nondeterministic" if outcome.seq else "workflow", message))
+            self._stop("nondeterministic" if outcome.seq else "workflow", message)
 
-    def _stop(self, ending: Stopped) -> None:
-        message = storable_text(ending.message[:_MAX_MESSAGE])
-        self._ending, self.loop.is_stopped = self._ending or ending.replace(message=message), True
+    def _stop(self, kind: FailureKind, message: str) -> None:
+        self._ending = self._ending or Stopped(kind, storable_text(message[:_MAX_MESSAGE]))
+        self.loop.is_stopped = True
+
+    def _waiting(self, now_ms: int) -> WorkflowAdvanced:
+        steps, self.awaited = self.journal.requests(now_ms)
+        if not (self.awaited or self.journal.has_queued):
+            self._stop("workflow", f"The workflow's function waits for what will never come. {ONLY_STEPS}")
+        specs = {call: ask.spec for call, ask in self.awaited.items() if ask.spec}
+        return WorkflowAdvanced(steps, specs, self.journal.given_up, self._ending)
 
     def _outcome(self) -> Ending:
         try:
             ending: Returned | Stopped = self._main.result()
         except BaseException as error:
             if is_cancel := self._is_cancelled and self._main.cancelled():
-                self.journal.check_claimed("is cancelled before it")
+                self.journal.check_claimed("is cancelled")
             else:
                 log.error("The workflow's function raised an exception.", exc_info=error)
-            before = min(vars(each).get(_STEPS_BEFORE, self._steps) for each in _causes(error))
-            return Raised(
-                storable_text(self._described(error)[:_MAX_MESSAGE]), is_cancel, before < self._steps
-            )
+            message = storable_text(failures.described(error, self._file)[:_MAX_MESSAGE])
+            return Raised(message, is_cancel, failures.has_later_step(error, self._steps))
         if type(ending) is Returned:
             self.journal.check_claimed("returns")
         return ending
 
     def _note_error(self, error: BaseException | None) -> None:
-        """Note how many steps came before an exception. A later one may be a compensation."""
-        if error:
-            vars(error).setdefault(_STEPS_BEFORE, self._steps)
-
-    def _described(self, error: BaseException) -> str:
-        """Another's message may hold a secret, so only its type is stored."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        told = f"The workflow raised {type(error).__name__}{self._place_of(error)}."
-        if isinstance(error, WakelineError):
-            return f"{told} {error}"
-        is_foreign_loop = type(error) is RuntimeError and "to a different" in str(error)
-        return f"{told} {ONLY_STEPS if is_foreign_loop else 'The log of its worker has the traceback.'}"
-
-    def _place_of(self, error: BaseException) -> str:
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == self._file]
-        return f" ({Path(self._file).name}, line {lines[-1]})" if lines else ""
-
-
-def _causes(error: BaseException) -> list[BaseException]:
-    found = {id(error): error}
-    unseen = [error]
-    while unseen:
-        each = unseen.pop()
-        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        new = {
-            id(one): one
-            for one in (each.__cause__, each.__context__, *members)
-            if one and id(one) not in found
-        }
-        found |= new
-        unseen += new.values()
-    return list(found.values())
+        failures.note_steps(error, self._steps)

@@ -12,12 +12,13 @@ from wakeline.kernel.log.commands import ToolWait
 from wakeline.kernel.log.events import ToolBlocked
 from wakeline.kernel.types.errors import SetupError, StepFailed, ToolError
 from wakeline.kernel.types.messages import JsonObject, text_of
-from wakeline.kernel.types.steps import APPROVAL, SLEEP, WAIT_FOR
+from wakeline.kernel.types.steps import APPROVAL, APPROVED, SLEEP, WAIT_FOR
 from wakeline.kernel.types.times import time_of
 from wakeline.workers.agents.agent import Agent, Delegate
 from wakeline.workers.common.context import ToolContext, signal_wait, timed_wait
 from wakeline.workers.tools.decorator import Tool, as_tool
-from wakeline.workers.workflows.execution import Execution, SignalTimeout
+from wakeline.workers.workflows.execution import Execution
+from wakeline.workers.workflows.failures import SignalTimeoutError
 from wakeline.workers.workflows.journal import Ask, Outcome
 from wakeline.workers.workflows.values import TEXT, UNTYPED, AnswerType, ValueType, plain, returned_type
 
@@ -152,7 +153,7 @@ class Flow:
 
         def read(outcome: Outcome) -> Any:
             if isinstance(outcome, ToolBlocked) or outcome.outcome != "ok":
-                raise SignalTimeout(f"The signal {wait.name!r} did not come in time.")
+                raise SignalTimeoutError(f"The signal {wait.name!r} did not come in time.")
             return UNTYPED.read(outcome.content)
 
         ask = Ask("wait_for", WAIT_FOR, {"name": wait.name} | _end_of(wait), read, wait=wait)
@@ -229,7 +230,7 @@ def _value(value_type: ValueType, outcome: Outcome) -> Any:
 
 
 def _is_approved(outcome: Outcome) -> bool:
-    return not isinstance(outcome, ToolBlocked) and UNTYPED.read(outcome.content) is True
+    return not isinstance(outcome, ToolBlocked) and text_of(outcome.content) == APPROVED
 
 
 def _end_of(wait: ToolWait) -> JsonObject:

@@ -9,6 +9,7 @@ import heapq
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -57,7 +58,10 @@ class Ask(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """One step. It is claimed once it has an `ask`. `since_ms` is when it was first asked for."""
+    """One step. It is claimed once it has an `ask`, and void while the log has no call that counts for it.
+
+    `since_ms` is when it was first asked for, and `place` where it was first logged.
+    """
 
     name: str
     ask: Ask | None = None
@@ -66,8 +70,10 @@ class Entry:
     update: "Update | None" = None
     attempts: int = 0
     since_ms: int = 0
-    has_effect: bool = False
+    place: int = 0
+    started: EffectClass | None = None
     is_cancelled: bool = False
+    is_void: bool = True
 
     @property
     def is_awaited(self) -> bool:
@@ -85,13 +91,14 @@ class Update(NamedTuple):
 
 class Journal:
     def __init__(self, workflow: WorkflowState, limits: Limits) -> None:
-        self.open: dict[str, Entry] = {}
+        self._open: dict[str, Entry] = {}
         """The logged steps that have no outcome yet, by call."""
         self._workflow, self._limits = workflow, limits
         self._entries: dict[str, Entry] = {}
         self._unlogged_calls, self._unlogged_waits = OrderedDict[str, Entry](), OrderedDict[str, Entry]()
         self._unclaimed_effects: dict[str, Entry] = {}
         self._ready: list[Update] = []
+        self._cancel: Update | None = None
         self._place = 0
 
     def see(self, event: events.Event, at_ms: int) -> None:
@@ -100,14 +107,16 @@ class Journal:
         if type(event) is events.StepScheduled:
             self._on_scheduled(event, at_ms)
         elif type(event) is events.WorkflowCancelled and event.run not in self._workflow.lifted:
-            heapq.heappush(self._ready, Update(self._place, at_ms))
-        elif entry := self.open.get(getattr(event, "call", "")):
-            if type(event) is events.ToolStarted:
-                entry.has_effect = entry.logged is not None and entry.logged.effect != "read"
+            self._cancel = Update(self._place, at_ms)
+        elif entry := self._open.get(getattr(event, "call", "")):
+            if type(event) is events.ToolStarted and entry.logged:
+                entry.started = entry.logged.effect
+            elif type(event) is events.WaitStarted and entry.started == "idempotent":
+                entry.started = "write"  # It has run to its end, and a call waits only once.
             elif type(event) is events.StepCancelled:
                 entry.is_cancelled = True
             elif isinstance(event, Outcome):
-                self._on_outcome(self.open.pop(event.call), Update(self._place, at_ms, entry, event))
+                self._on_outcome(self._open.pop(event.call), Update(self._place, at_ms, entry, event))
 
     def has(self, name: str) -> bool:
         return name in self._entries
@@ -117,9 +126,9 @@ class Journal:
         entry = self._entries.setdefault(name, Entry(name))
         entry.ask, entry.future = ask, future
         self._unclaimed_effects.pop(name, None)
-        if entry.logged is None:
+        if entry.is_void:
             self._queue_of(ask)[name] = entry
-        else:
+        if entry.logged:
             _check(entry.logged, ask)
         if entry.update:
             heapq.heappush(self._ready, entry.update)
@@ -132,56 +141,75 @@ class Journal:
 
     def updates(self) -> Iterator[Update]:
         """What can be handed over, the earliest first. An outcome that nobody asks for is passed by."""
-        while self._ready:
+        while True:
+            # An added step must not get the cancel while the effects that it should undo lie ahead.
+            first = self._cancel and next(iter(self._unclaimed_effects.values()), None)
+            if self._cancel and not (first and first.place < self._cancel.place):
+                heapq.heappush(self._ready, self._cancel)
+                self._cancel = None
+            if not self._ready:
+                return
             yield heapq.heappop(self._ready)
 
     @property
-    def is_waiting(self) -> bool:
-        return bool(self._unlogged_calls or self._unlogged_waits) or any(
-            each.is_awaited for each in self.open.values()
+    def has_queued(self) -> bool:
+        return bool(self._unlogged_calls or self._unlogged_waits)
+
+    @property
+    def given_up(self) -> tuple[str, ...]:
+        """The open calls that the function has cancelled, and the log not yet."""
+        return tuple(
+            [
+                call
+                for call, each in self._open.items()
+                if each.ask and not (each.is_awaited or each.is_cancelled)
+            ]
         )
 
-    def requests(self, now_ms: int) -> list[tuple[StepRequest, Ask]]:
-        """The new steps that there is room for. Call it at the log's end. Raises Nondeterministic."""
-        taken: list[tuple[StepRequest, Ask]] = []
-        held, size = None, 0
-        for entry in reversed(self._unlogged_waits.values()):
-            if entry.since_ms:
-                break
+    def requests(self, now_ms: int) -> tuple[tuple[StepRequest, ...], dict[str, Ask]]:
+        """The new steps that there is room for; and with those, all that the function waits for, by call.
+
+        Call it at the log's end. Raises Nondeterministic.
+        """
+        for entry in takewhile(lambda each: not each.since_ms, reversed(self._unlogged_waits.values())):
             entry.since_ms = now_ms
-        for queue in (self._unlogged_waits, self._unlogged_calls):
-            in_use = (
-                sum(each.ask is not None and self._queue_of(each.ask) is queue for each in self.open.values())
-                if queue
-                else 0
+        awaited = {call: each.ask for call, each in self._open.items() if each.ask and each.is_awaited}
+        steps: list[StepRequest] = []
+        held, size = None, 0
+        for queue in filter(None, (self._unlogged_waits, self._unlogged_calls)):
+            room = self._limits.max_calls_per_reply - sum(
+                self._queue_of(each) is queue for each in awaited.values()
             )
             for entry in queue.values():
                 assert entry.ask is not None
-                if in_use >= self._limits.max_calls_per_reply or size >= self._limits.max_prompt_bytes:
+                if room <= 0 or size >= self._limits.max_prompt_bytes:
                     break
                 if self._unclaimed_effects and entry.ask.effect != "read":
                     held = held or entry
                 else:
-                    taken.append((self._request(entry, entry.ask, entry.since_ms or now_ms), entry.ask))
-                    in_use, size = in_use + 1, size + entry.ask.size
+                    steps.append(request := self._request(entry, entry.ask))
+                    awaited[request.use.call] = entry.ask
+                    room, size = room - 1, size + entry.ask.size
         if held:
             # Steps that a deploy has added may yet lead another task to its logged ones.
-            may_catch_up = bool(taken) or any(each.is_awaited for each in self.open.values())
-            self.check_claimed(f"asks for {_described(held)}", _task_of(held.name) if may_catch_up else None)
-        return taken
+            self.check_claimed(f"asks for {_described(held)}", _task_of(held.name) if awaited else None)
+        if self._cancel and not any(each.spec for each in awaited.values()):
+            self.check_claimed("is cancelled")
+        return tuple(steps), awaited
 
-    def check_claimed(self, instead: str, task: str | None = None) -> None:
+    def check_claimed(self, action: str, task: str | None = None) -> None:
         """Raises Nondeterministic if nobody has asked for a logged effect, of `task` or else of any."""
         for entry in self._unclaimed_effects.values():
             if task in (None, _task_of(entry.name)):
                 raise Nondeterministic(
                     f"The log has the step {_described(entry)}, which has an effect. "
-                    f"The code no longer asks for it, and {instead} instead. {_WAY_OUT}"
+                    f"The code has not asked for it when it {action}. {_WAY_OUT}"
                 )
 
     def _on_scheduled(self, event: events.StepScheduled, at_ms: int) -> None:
-        entry = self.open[event.call] = self._entries.setdefault(event.step, Entry(event.step))
-        entry.logged, entry.since_ms = event, entry.since_ms or at_ms
+        entry = self._open[event.call] = self._entries.setdefault(event.step, Entry(event.step))
+        entry.logged, entry.is_void = event, False
+        entry.place, entry.since_ms = entry.place or self._place, entry.since_ms or at_ms
         if entry.ask:
             self._queue_of(entry.ask).pop(entry.name, None)
             _check(event, entry.ask)
@@ -189,30 +217,39 @@ class Journal:
             self._unclaimed_effects[entry.name] = entry
 
     def _on_outcome(self, entry: Entry, update: Update) -> None:
-        if entry.is_cancelled and not entry.has_effect:
-            # As if it had never been logged. So after a resume it is made again, as a new call.
-            entry.logged, entry.is_cancelled, entry.attempts = None, False, entry.attempts + 1
-            self._unclaimed_effects.pop(entry.name, None)
-            if entry.ask and entry.is_awaited:
-                self._queue_of(entry.ask)[entry.name] = entry
+        """A cancelled step is void, and is made again if the function still wants it, as after a resume.
+
+        One that had no effect becomes a new call. An idempotent one that had started keeps its call and key.
+        """
+        if not entry.is_cancelled or entry.started == "write":
+            entry.update = update
+            if entry.is_awaited:
+                heapq.heappush(self._ready, update)
             return
-        entry.update = update
-        if entry.is_awaited:
-            heapq.heappush(self._ready, update)
+        entry.is_void, entry.is_cancelled = True, False
+        if entry.started != "idempotent":
+            entry.logged, entry.attempts = None, entry.attempts + 1
+            self._unclaimed_effects.pop(entry.name, None)
+        if entry.ask and entry.is_awaited:
+            self._queue_of(entry.ask)[entry.name] = entry
 
     def _queue_of(self, ask: Ask) -> OrderedDict[str, Entry]:
         """Waits and calls each have their own room, so that neither can keep the other out."""
         return self._unlogged_calls if ask.spec else self._unlogged_waits
 
-    def _request(self, entry: Entry, ask: Ask, since_ms: int) -> StepRequest:
+    def _request(self, entry: Entry, ask: Ask) -> StepRequest:
+        if entry.logged and ask.effect != entry.logged.effect:
+            raise Nondeterministic(
+                f"The step {entry.name} was cut short as `idempotent`, and is `{ask.effect}` now. {_WAY_OUT}"
+            )
         # Not a count: after a failover that has lost commits, another step must not get the same key.
         # Nor may this one with other arguments, or an approval of the lost ones would hold for them.
-        digest = hashlib.sha256(f"{self._workflow.origin} {entry.attempts} {entry.name}".encode())
-        digest.update(msgspec.json.encode(ask.arguments))
-        use, wait = ToolUse(ask.tool, ask.arguments, "call_" + digest.hexdigest()[:20]), ask.wait
+        identity = msgspec.json.encode((self._workflow.origin, entry.attempts, entry.name, ask.arguments))
+        call = entry.logged.call if entry.logged else "call_" + hashlib.sha256(identity).hexdigest()[:20]
+        wait = ask.wait
         if wait and wait.after_ms is not None:
-            wait = wait.replace(at_ms=since_ms + wait.after_ms)
-        return StepRequest(entry.name, ask.kind, use, ask.effect, wait)
+            wait = wait.replace(at_ms=entry.since_ms + wait.after_ms)
+        return StepRequest(entry.name, ask.kind, ToolUse(ask.tool, ask.arguments, call), ask.effect, wait)
 
 
 def _check(logged: events.StepScheduled, ask: Ask) -> None:

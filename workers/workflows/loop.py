@@ -17,7 +17,6 @@ from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common.logs import log
 
 ONLY_STEPS = "A workflow can await only its steps. Use `flow.sleep` to wait, and a tool for anything outside."
-_TIMERS = "sleeps or sets a time-out with asyncio"
 _CALLBACKS_PER_TURN = 500
 _MAX_CALLBACKS = 1_000_000
 _CLEAN_UP_ROUNDS = 100
@@ -170,8 +169,7 @@ def _is_called_by_as_completed() -> bool:
 
 
 def _refusing(name: str) -> Callable[..., NoReturn]:
-    what = _TIMERS if name in ("time", "call_at", "call_later") else f"uses I/O or a thread (`{name}`)"
-    return lambda loop, *_, **__: loop.refuse(what)
+    return lambda loop, *_, **__: loop.refuse(f"uses a timer, I/O or a thread (`loop.{name}`)")
 
 
 for _name in vars(asyncio.AbstractEventLoop).keys() - vars(Loop).keys():

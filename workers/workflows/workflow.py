@@ -59,18 +59,14 @@ class Workflow(Agent[R]):
         own: Options = {"name": wrappers.name_of(function), "description": inspect.getdoc(code) or ""}
         super().__init__(**(own | options), backend=WORKFLOW_PROFILE)
         update_wrapper(self, function, updated=())
-        self._function, self._code = function, code
-        self._signature = signature = Signature(function, f"Workflow `{self.name}`", locals_for(code, caller))
+        self._function, self._file = function, code.__code__.co_filename if hasattr(code, "__code__") else ""
+        signature = Signature(function, f"Workflow `{self.name}`", locals_for(code, caller))
         given = list(wrappers.parameters_of(function).values())
-        needed = [each for each in given if each.default is each.empty]
-        if (
-            not given
-            or len(needed) > 2
-            or any(each.kind > each.POSITIONAL_OR_KEYWORD for each in given[:2] + needed)
-        ):
-            raise SetupError(
-                f"{signature.label} must take the `Flow` and one input. Put several values in a dataclass."
-            )
+        try:
+            inspect.Signature(given).bind(*[None] * (2 if len(given) > 1 else 1))
+        except TypeError:
+            problem = "must take the `Flow` and one input. Put several values in a dataclass."
+            raise SetupError(f"{signature.label} {problem}") from None
         for hook in self._definition.hooks:
             if _MODEL_POINTS.issuperset(hook.points):
                 raise SetupError(
@@ -99,14 +95,10 @@ class Workflow(Agent[R]):
         return [each for each in named if issubclass(type(each), Agent)]
 
     def _execute(self, state: State, limits: Limits) -> Execution:
-        prompt, file = (
-            state.conversation.history.last,
-            inspect.getfile(self._code) if inspect.isroutine(self._code) else "",
-        )
-        assert prompt is not None and state.run is not None and state.workflow is not None
-        return Execution(
-            partial(self._main, prompt, bool(state.run.sender.parent)), file, state.workflow, limits
-        )
+        prompt, run = state.conversation.history.last, state.run
+        assert prompt is not None and run is not None and state.workflow is not None
+        main = partial(self._main, prompt, bool(run.sender.parent))
+        return Execution(main, self._file, state.workflow, limits)
 
     async def _main(self, prompt: Message, is_child: bool, execution: Execution) -> Returned | Stopped:
         try:

@@ -11,6 +11,11 @@ from tests.workers.workflows.helpers import Shop, ended
 from wakeline import Limits, Worker, tool, workflow
 
 
+@tool(effect="read")
+def rate() -> int:
+    return 2
+
+
 @pytest.fixture
 def deployed(url, namespace):
     def deploy(function, *others, **options):
@@ -49,10 +54,6 @@ async def run(client, deployed, first, shop):
 
 
 async def test_code_may_add_steps_and_drop_reads(client, deployed, shop, run):
-    @tool(effect="read")
-    def rate() -> int:
-        return 2
-
     async def second(flow):
         factor = await flow.call(rate)
         await flow.call(shop.charge, 5)
@@ -97,6 +98,27 @@ async def test_code_that_does_not_fit_stops_before_any_effect_and_resumes_after_
         await client.signal("s", "sent")
         assert ((await ended(resumed)).output, shop.done) == (6, ["charge 6"])
     await logged(client, "s")
+
+
+@pytest.mark.parametrize("added", ["read", "wait"])
+async def test_a_cancel_is_raised_behind_the_logged_effects_and_not_in_an_added_step(
+    client, deployed, shop, run, added
+):
+    async def second(flow):
+        await (flow.call(rate) if added == "read" else flow.wait_for("never"))
+        await flow.call(shop.charge, 5)
+        try:
+            await flow.wait_for("sent")
+        finally:
+            await flow.call(shop.refund, 5)
+
+    await client.cancel("s")
+    async with deployed(second):
+        result = await ended(run)
+    if added == "read":
+        assert (result.status, shop.done) == ("cancelled", ["refund 5"])
+    else:
+        assert (result.failure.kind, shop.done) == ("nondeterministic", [])
 
 
 async def test_a_run_that_does_not_fit_lets_its_child_finish(client, deployed, shop, caplog):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.waiting import logged, outcome, until, until_logged
 from tests.workers.workflows.helpers import Shop, ended, shouter
-from wakeline import StepFailed, workflow
+from wakeline import StepFailed, ToolContext, tool, workflow
 
 
 def saga(shop, undo=None):
@@ -125,6 +125,30 @@ async def test_a_cancel_interrupts_a_write_which_a_resume_does_not_repeat(serve,
     await client.cancel("s")
     assert (await ended(run)).status == "cancelled"
     assert (await ended(await client.resume("s"))).text == "unknown"
+
+
+async def test_an_interrupted_idempotent_step_is_resumed_with_its_key(serve, client):
+    keys = []
+
+    @tool(effect="idempotent")
+    async def upload(ctx: ToolContext) -> int:
+        keys.append(ctx.idempotency_key)
+        await asyncio.sleep(3600 if len(keys) < 3 else 0)
+        return len(keys)
+
+    @workflow
+    async def order(flow):
+        return await flow.call(upload)
+
+    await serve(order)
+    run = await client.send(order, "go", session="s")
+    for attempt in (1, 2):
+        await until(lambda attempt=attempt: len(keys) == attempt)
+        await client.cancel("s")
+        assert (await ended(run)).status == "cancelled"
+        run = await client.resume("s")
+    assert ((await ended(run)).output, len(set(keys))) == (3, 1)
+    await logged(client, "s")
 
 
 async def test_a_cancel_that_no_step_followed_is_lifted_by_a_resume(serve, client):
@@ -247,7 +271,7 @@ async def in_any_order():
     ("other", "told"),
     [
         (lambda: asyncio.sleep(1), "Use `flow.sleep`"),
-        (lambda: asyncio.wait_for(asyncio.Future(), 1), "sets a time-out"),
+        (lambda: asyncio.wait_for(asyncio.Future(), 1), "uses a timer"),
         (lambda: asyncio.to_thread(threading.get_ident), "I/O or a thread"),
         (lambda: asyncio.open_connection("127.0.0.1", 1), "I/O or a thread"),
         (lambda: asyncio.Event().wait(), "what will never come"),

@@ -30,6 +30,8 @@ async def test_a_workflow_takes_every_kind_of_step(serve, client):
     assert (asked.reason, asked.arguments["details"]) == ("Publish these?", ["A", "B", "C"])
     with pytest.raises(Refused, match="yes or a no"):
         await client.approve("s", asked.call, arguments={"details": []})
+    with pytest.raises(Refused, match="yes or a no"):
+        await client.answer("s", asked.call, "yes")
     await client.approve("s", asked.call)
     await client.signal("s", "reply", {"ok": 1})
     result = await ended(run)
@@ -81,7 +83,7 @@ async def test_a_failed_step_says_how_it_ended(serve, client):
     async def attempt(flow):
         failures = await flow.map(flow.call, [shop.ship, crash, guarded, shop.charge], return_exceptions=True)
         assert all(type(each) is StepFailed for each in failures)
-        return [(each.step, each.outcome) for each in failures]
+        return [(each.tool, each.outcome) for each in failures]
 
     await serve(attempt)
     run = await client.send(attempt, "go", session="s")
