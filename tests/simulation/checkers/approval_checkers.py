@@ -118,6 +118,7 @@ def _must_come_first(rival, winner, request):
     """The prompts stream keeps its own order, but a client can overtake it."""
     is_valid = (rival.word != "approve" or request.kind == "approval") and rival.kind == request.kind
     is_valid = is_valid and _fits(rival.fields.get("arguments"))
+    is_valid = is_valid and (request.tool, rival.word) != ("flow.approval", "answer")
     is_in_line = rival.way == "prompt" or rival.way == winner.way == "stream"
     return is_valid and is_in_line and rival.session == winner.session and rival.ended < winner.began
 

@@ -29,7 +29,7 @@ def a_replay_hands_the_latest_result_over_first(monkeypatch):
 def a_resume_repeats_an_interrupted_write(monkeypatch):
     @wrap(monkeypatch, Journal, "_on_outcome")
     def _(real, self, entry, update):
-        entry.has_effect = False
+        entry.started = None
         real(self, entry, update)
 
 

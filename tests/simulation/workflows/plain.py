@@ -12,7 +12,7 @@ from datetime import timedelta
 
 from tests.simulation.workflows.programs import MAX_DEPTH, run_program
 
-_READS = ("look", "scout", "passing")
+_REPEATABLE = ("look", "book", "scout", "passing")
 _WRITES = ("refund", "transfer", "wire")
 _ATTEMPTS = {"book": 3}
 ENDS = ("run_succeeded", "run_failed", "run_cancelled")
@@ -125,6 +125,8 @@ class _Oracle:
         await _settle()
         for event in events:
             call, was_done = calls[getattr(event, "call", None)], main.done()
+            if event.type == "step_scheduled":
+                call.clear()  # An idempotent step that is made again keeps its call.
             call[event.type] = event
             key = "step_scheduled" in call and _key(call["step_scheduled"])
             if event.type == "workflow_cancelled":
@@ -136,8 +138,8 @@ class _Oracle:
             elif event.type == "step_cancelled" and flow.waits_for(key):
                 ending.dropped.append(event)
             elif event.type in ("tool_executed", "tool_blocked") and flow.waits_for(key):
-                if "step_cancelled" in call and ("tool_started" not in call or key[0] in _READS):
-                    continue  # It has had no effect, so a resume makes it again.
+                if "step_cancelled" in call and ("tool_started" not in call or key[0] in _REPEATABLE):
+                    continue  # A resume makes it again.
                 (future, since), flow.time = flow.asked[key], event.at
                 try:
                     future.set_result(await self._value(key, call, event, since, ending.faults))
