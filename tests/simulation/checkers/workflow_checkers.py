@@ -37,15 +37,16 @@ def _runs_of(record, log):
         if not start.resumed:
             prompt = next(event for event in log if event.type == "user_message" and event.run == start.run)
             text, history, may_resume = prompt.blocks[0].text, [], _is_planned(own)
-        if not may_resume:
+        # After a success, a resume only repeats the answer. No function is left to get its cancel.
+        has_answer = any(event.type == "run_succeeded" for event in history)
+        if not may_resume or (has_answer and _outcome(own[-1]) == "cancelled"):
             yield Run(own, None, [])
             continue
         history += own
         cancels = [event for event in history if event.type == "workflow_cancelled"]
         yield Run(own, run_plainly(record, text, history), cancels)
         may_resume = not getattr(own[-1], "final", False)
-        has_answer = any(event.type == "run_succeeded" for event in history)
-        if cancels and _outcome(own[-1]) == "cancelled" and not has_answer:
+        if cancels and _outcome(own[-1]) == "cancelled":
             may_resume = not any(
                 each.type == "step_scheduled" and each.seq > cancels[0].seq for each in history
             )

@@ -31,7 +31,7 @@ def viewers_get_a_branchs_text(monkeypatch):
     monkeypatch.setattr(viewer, "redacted", lambda event: event)
 
 
-@shown_by(8)
+@shown_by(48)
 def a_loser_stays_in_the_conversation(monkeypatch):
     @wrap(monkeypatch, fold_branches, "_ended")
     def _(real, state, branch, event):
