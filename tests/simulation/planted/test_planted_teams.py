@@ -29,7 +29,7 @@ def a_denial_counts_as_approval(monkeypatch):
         return real(store, session, decision.replace(decision="approve") if is_denial else decision, *rest)
 
 
-@shown_by(3)
+@shown_by(27)
 def a_parent_forgets_who_decided(monkeypatch):
     real = decide._HANDLERS[ChildSettled]
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
@@ -40,6 +40,7 @@ def every_decision_is_told_that_it_won(monkeypatch):
     edit(monkeypatch, inbox._SIGNAL, b"  return {'late'}", b"  return {'accepted'}")
 
 
+@shown_by(3)
 def a_parked_run_keeps_its_lease(monkeypatch):
     kept = b"if release_seen ~= posted or (appends and redis.call('HEXISTS', head, 'wait') == 1) then"
     edit(monkeypatch, commit._COMMIT, b"if release_seen ~= posted then", kept)
@@ -71,7 +72,7 @@ def a_childs_answer_is_dropped(monkeypatch):
         return (Text("Nothing."),)
 
 
-@shown_by(13)
+@shown_by(17)
 def children_get_no_cancel(monkeypatch):
     async def is_ending(*_):
         return False
@@ -87,7 +88,7 @@ def a_deploy_changes_a_runs_instructions(monkeypatch):
         return real(self, pinned.replace(instructions=self._own.instructions))
 
 
-@shown_by(13)
+@shown_by(29)
 def a_version_that_is_asked_for_is_ignored(monkeypatch):
     @wrap(monkeypatch, inbox, "accept")
     def _(real, store, session, prompt, *rest):

@@ -33,7 +33,7 @@ def a_cancel_leaves_the_delayed_prompt(monkeypatch):
     edit(monkeypatch, delays._DROP, b"drop_delayed(member, run, 'cancel')", b"")
 
 
-@shown_by(7)
+@shown_by(8)
 def a_tick_that_is_sent_again_is_doubled(monkeypatch):
     @wrap(monkeypatch, ticks, "prompt_of")
     def _(real, spec, tick):
@@ -43,7 +43,7 @@ def a_tick_that_is_sent_again_is_doubled(monkeypatch):
     monkeypatch.setattr(ticks, "_SENDING_MS", 0)
 
 
-@shown_by(41)
+@shown_by(9)
 def missed_ticks_are_not_counted(monkeypatch):
     @wrap(monkeypatch, ticks, "decided")
     def _(real, *given, **named):
@@ -55,7 +55,7 @@ def a_timer_is_early(monkeypatch):
     wrap(monkeypatch, fold_calls, "ms_of")(lambda real, time: real(time) - 50)
 
 
-@shown_by(8)
+@shown_by(10)
 def an_early_signal_is_lost(monkeypatch):
     real = decide._HANDLERS[NamedSignal]
     monkeypatch.setitem(
@@ -84,7 +84,7 @@ def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
-@shown_by(9)
+@shown_by(18)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None

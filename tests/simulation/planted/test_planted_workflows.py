@@ -18,7 +18,7 @@ def a_map_returns_its_values_backwards(monkeypatch):
         return (await real(*given))[::-1]
 
 
-@shown_by(1001)
+@shown_by(1005)
 def a_replay_hands_the_latest_result_over_first(monkeypatch):
     @wrap(monkeypatch, Journal, "_on_outcome")
     def _(real, self, entry, update):
