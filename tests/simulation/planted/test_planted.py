@@ -41,7 +41,7 @@ def tools_start_before_their_commit(monkeypatch):
 def write_tools_run_again(monkeypatch):
     real = tool_calls._advance_call
     monkeypatch.setattr(
-        tool_calls, "_advance_call", lambda step, call: real(step, call.replace(started=None))
+        tool_calls, "_advance_call", lambda step, call, spec: real(step, call.replace(started=None), spec)
     )
 
 

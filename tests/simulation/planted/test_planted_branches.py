@@ -45,14 +45,14 @@ def a_variant_runs_write_tools(monkeypatch):
     monkeypatch.setattr(progress, "_first_with_effects", lambda lane: None)
 
 
-@shown_by(8)
+@shown_by(12)
 def a_draft_reads_before_its_commit(monkeypatch):
     def complete(step):
         looks = [call for call in step.state.conversation.calls if call.use.tool == "look"]
         if step.branch.purpose != "draft" or not looks or looks[0].result:
             progress._complete(step)
         elif not step.state.pending:
-            tool_calls._advance_call(step, looks[0])
+            tool_calls._advance_call(step, looks[0], step.rules.spec_of(step.state, looks[0].use))
 
     rows = [(test, complete if action is progress._complete else action) for test, action in progress._BRANCH]
     monkeypatch.setattr(progress, "_BRANCH", rows)
