@@ -64,7 +64,8 @@ class Execution:
 
     async def catch_up(self) -> None:
         """Hand the results over one at a time, and after each let the function run as far as it can."""
-        await self._settle()
+        if self.loop.is_busy:
+            await self._settle()
         for count, (_, at_ms, entry, outcome) in enumerate(self.journal.updates(), 1):
             if self._ending:
                 return
@@ -137,7 +138,7 @@ class Execution:
 
     def _stop(self, kind: FailureKind, message: str) -> None:
         self._ending = self._ending or Stopped(kind, storable_text(message[:_MAX_MESSAGE]))
-        self.loop.is_stopped = True
+        self.loop.is_halted = True
 
     def _waiting(self, now_ms: int) -> WorkflowAdvanced:
         steps, self.awaited = self.journal.requests(now_ms)

@@ -5,11 +5,10 @@ take the same course whenever the same results are handed over in the same order
 """
 
 import asyncio
-import contextlib
 import inspect
 import sys
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import Context
 from typing import Any, NoReturn
 
@@ -44,8 +43,9 @@ class Loop(asyncio.AbstractEventLoop):
     def __init__(self, on_error: Callable[[BaseException | None], None]) -> None:
         self.tasks: dict[Task, None] = {}
         self.misuse: SetupError | None = None
-        self.is_stopped = False
-        self._on_error = on_error
+        self.is_halted = False
+        self._on_error: Callable[[BaseException | None], None] | None = on_error
+        """None once it is closed."""
         self._ready: deque[asyncio.Handle] = deque()
         self._created = 0
 
@@ -58,10 +58,15 @@ class Loop(asyncio.AbstractEventLoop):
             )
         return task
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._ready) and not self.is_halted
+
     async def settle(self) -> None:
         """Run until every task waits. The worker's other sessions get a turn now and then."""
         for _ in range(_MAX_CALLBACKS // _CALLBACKS_PER_TURN):
-            if not self._run_turn():
+            self._run(_CALLBACKS_PER_TURN)
+            if not self.is_busy:
                 return
             await asyncio.sleep(0)
         self.misuse = SetupError("The workflow's function goes round in a loop that takes no step.")
@@ -79,24 +84,24 @@ class Loop(asyncio.AbstractEventLoop):
 
     def close(self) -> None:
         """Unwind the tasks. A `finally` runs, but a step that it asks for is only cancelled in turn."""
-        self.is_stopped = True
+        self._on_error = None
         for _ in range(_CLEAN_UP_ROUNDS):
-            self.cancel_tasks()
-            with self._running():
-                for _ in range(len(self._ready)):
-                    self._run_next()
             if not self.tasks:
                 return
+            self.cancel_tasks()
+            self.is_halted = False
+            self._run(len(self._ready))
 
     def refuse(self, what: str, way_out: str = ONLY_STEPS) -> NoReturn:
         """The run stops even if the function catches this, since it would not do the same on a replay."""
         error = SetupError(f"The workflow's function {what}. {way_out}")
-        self.misuse = self.misuse or error
+        self.misuse, self.is_halted = self.misuse or error, True
         raise error
 
     def create_task(self, coro: Any, **options: Any) -> Task:
         creator, frame = self.current, getattr(coro, "cr_frame", None)
-        self._on_error(sys.exception())
+        if self._on_error:
+            self._on_error(sys.exception())
         if frame and frame.f_globals.get("__package__") == __package__:
             return self.start(coro, creator.path, **options)  # A step has its name already.
         if _is_called_by_as_completed():
@@ -116,7 +121,7 @@ class Loop(asyncio.AbstractEventLoop):
         return handle
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        if not self.is_stopped:
+        if self._on_error:
             log.warning("In a workflow: %s", context["message"], exc_info=context.get("exception"))
 
     def get_debug(self) -> bool:
@@ -128,27 +133,18 @@ class Loop(asyncio.AbstractEventLoop):
     def is_running(self) -> bool:
         return True
 
-    def _run_turn(self) -> bool:
-        with self._running():
-            for _ in range(_CALLBACKS_PER_TURN):
-                if not self._ready or self.misuse or self.is_stopped:
-                    return False
-                self._run_next()
-        return True
-
-    def _run_next(self) -> None:
-        if not (handle := self._ready.popleft()).cancelled():
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # Its task has the exception too.
-                handle._run()
-
-    @contextlib.contextmanager
-    def _running(self) -> Iterator[None]:
+    def _run(self, most: int) -> None:
+        """Run callbacks as the thread's running loop, in the place of the worker's."""
         outer = asyncio.get_running_loop()
-        if task := asyncio.current_task():
+        if task := asyncio.current_task(outer):
             asyncio._leave_task(outer, task)
         asyncio._set_running_loop(self)
         try:
-            yield
+            while self._ready and (most := most - 1) >= 0 and not self.is_halted:
+                if not (handle := self._ready.popleft()).cancelled():
+                    handle._run()
+        except (SystemExit, KeyboardInterrupt):
+            pass  # Its task has the exception too.
         finally:
             asyncio._set_running_loop(outer)
             if task:
@@ -156,7 +152,8 @@ class Loop(asyncio.AbstractEventLoop):
 
     def _on_done(self, task: Any) -> None:
         del self.tasks[task]
-        self._on_error(task._exception)  # `exception()` would keep asyncio from reporting one that is lost.
+        if self._on_error:
+            self._on_error(task._exception)  # After `exception()`, asyncio would not report a lost one.
 
 
 def _is_called_by_as_completed() -> bool:
