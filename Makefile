@@ -35,7 +35,7 @@ test-lowest: .venv/.installed-dev
 	$(call in_env,.venv-lowest,--all) .venv-lowest/bin/python -m pytest -n 3
 
 # `make simulate SEEDS=10000` looks for faults; `make simulate SEED=7` prints one seed's trace.
-SEEDS ?= 1000
+SEEDS ?= 2000
 simulate: .venv/.installed-dev
 	@$(call in_env,.venv) .venv/bin/python -m tests.simulation $(if $(SEED),--seed $(SEED),--seeds $(SEEDS))
 

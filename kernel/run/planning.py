@@ -10,6 +10,7 @@ from wakeline.kernel.state.waits import DEADLINE
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.plans import Parent, RunOptions, RunPlan
+from wakeline.kernel.types.steps import WORKFLOW
 
 
 def start(step: Step) -> None:
@@ -51,7 +52,7 @@ def on_unresolvable(step: Step, unresolvable: Unresolvable) -> None:
         lifecycle.start(step)
     if step.state.run is None or step.run.id != unresolvable.run:
         return
-    if step.state.workflow:  # Its tools may be running.
+    if step.run.plan.backend == WORKFLOW:  # Its tools may be running.
         step.state = step.state.with_run(failure=unresolvable.failure)
     else:
         lifecycle.refuse(step, unresolvable.failure)

@@ -13,6 +13,7 @@ from wakeline.kernel.state.run_state import RunState, Sender, Variants
 from wakeline.kernel.state.state import AbandonedTask, Answer, State
 from wakeline.kernel.state.turn import Turn
 from wakeline.kernel.state.waits import CHOICE, DEADLINE, OpenWait
+from wakeline.kernel.state.workflow_state import WorkflowState
 from wakeline.kernel.types.plans import NO_OPTIONS, RunPlan
 from wakeline.kernel.types.times import ms_of
 
@@ -60,7 +61,8 @@ def _run_started(state: State, event: events.RunStarted) -> State:
         run = replace(run, waits=run.waits.plus(OpenWait(DEADLINE, DEADLINE, ms_of(event.deadline))))
     context = state.context if event.context is None else event.context
     turn = state.turn if state.turn is _NEW_TURN else state.turn.replace(failure=None, has_speculated=False)
-    workflow = state.workflow if event.resumed else None
+    # A run with no plan may fail before it gets one. If it is a workflow's, a resume then starts that.
+    workflow = state.workflow if event.resumed or event.plan else WorkflowState(event.agent, name)
     state = replace(
         state, run=run, turn=turn, context=context, requested_budget=options.budget, workflow=workflow
     )

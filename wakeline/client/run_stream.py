@@ -97,7 +97,8 @@ async def _follow(
                     if viewer.has_ended:
                         return
                     shown, viewer.progress = before_it, entry
-                    yield Progress(call, msgspec.json.decode(value), viewer.cursor)
+                    if call not in viewer.ended_calls:
+                        yield Progress(call, msgspec.json.decode(value), viewer.cursor)
             for item in viewer.see(events[shown:]):
                 yield item
                 del item

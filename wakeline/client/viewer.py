@@ -1,6 +1,7 @@
 """The items of a stream, and a viewer's place among them."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
@@ -13,12 +14,14 @@ from wakeline.kernel.log.events import (
     ReasoningStarted,
     RunEnded,
     RunWaiting,
+    ToolExecuted,
     ToolStarted,
 )
 from wakeline.kernel.log.visibility import redacted
 from wakeline.kernel.types.messages import Value, text_of, thinking_of
 from wakeline.store.sessions import live
 
+_RECENT_CALLS = 128
 OUTCOMES = {tag for tag, kind in STORED.items() if issubclass(kind, RunEnded)}
 CURSOR = re.compile(
     r"(\d{1,15})\.([0-9a-f]{1,64})\.(\d{1,15})\.(\d{1,15})\.(\d{1,15})(?:\.(\d{1,15}-\d{1,15}))?"
@@ -86,6 +89,8 @@ class Viewer:
         self.progress = ""
         """The id of the last progress shown, if no event has followed it."""
         self.may_have_tools = False
+        self.ended_calls = deque[str](maxlen=_RECENT_CALLS)
+        """A cancel's commit can overtake a call's last progress, which must then not be shown."""
 
     @classmethod
     def at(cls, run: str | None, cursor: re.Match[str]) -> "Viewer":
@@ -124,6 +129,10 @@ class Viewer:
         self.has_ended = event.type in OUTCOMES and self.run is not None
         if not event.branch and isinstance(event, ToolStarted | ReasoningStarted | RunWaiting | RunEnded):
             self.may_have_tools = type(event) is ToolStarted
+        if type(event) is ToolExecuted:
+            self.ended_calls.append(event.call)
+        elif type(event) is ToolStarted and event.call in self.ended_calls:
+            self.ended_calls.remove(event.call)
         if event.seq == self.seq:
             return
         self.progress = ""

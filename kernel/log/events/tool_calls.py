@@ -94,7 +94,7 @@ class ApprovalRequested(WaitOpened, kw_only=True, tag="approval_requested"):
 
 
 class ApprovalDecided(WaitClosed, kw_only=True, tag="approval_decided"):
-    """A wait for a person is over. `arguments` are set if edited. `withdrawn`: the run ended first."""
+    """A wait for a person is over. `arguments` are set if edited. `withdrawn`: it was cancelled."""
 
     decision: Public[ApprovalOutcome]
     by: Public[str] = ""

@@ -31,7 +31,7 @@ class WaitForwarded(Event, kw_only=True, tag="wait_forwarded"):
 class WaitEnded(WaitClosed, kw_only=True, tag="wait_ended"):
     """A sleep or a wait for a signal is over. `signal` is the id of the one that it has used up.
 
-    A sleep has `elapsed`, or was `steered` by `prompt`. `withdrawn`: the run ended first.
+    A sleep has `elapsed`, or was `steered` by `prompt`. `withdrawn`: the call was cancelled.
     """
 
     reason: Public[WakeReason]

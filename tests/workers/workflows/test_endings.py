@@ -236,6 +236,14 @@ async def test_a_compensation_with_a_bug_goes_on_after_a_fix(serve, client):
     assert ((await ended(run)).status, shop.done) == ("cancelled", ["charge 5", "look", "refund 5"])
 
 
+async def test_a_prompt_that_was_cancelled_in_the_queue_is_started_by_a_resume(serve, client):
+    run = await client.send("order", "go", session="s")
+    await client.cancel("s")
+    await serve(saga(shop := Shop()))
+    assert ((await ended(run)).status, shop.done) == ("cancelled", [])
+    assert ((await (await client.resume("s")).result()).status, shop.done) == ("waiting", ["charge 5"])
+
+
 async def test_a_fork_has_nothing_to_resume(serve, client):
     await serve(saga(shop := Shop()))
     await parked(client, "order")

@@ -61,7 +61,7 @@ _DECISIONS = {
     "deny": "denied",
     "answer": "answered",
     "expired": "denied, as nobody decided in time",
-    "withdrawn": "withdrawn, as its run ended first",
+    "withdrawn": "withdrawn, as its run ended first or gave it up",
 }
 _UNWINDS = {"deadline": "The deadline has passed", "interrupt": "A newer prompt interrupts the run"}
 _WAKES = {
@@ -69,7 +69,7 @@ _WAKES = {
     "elapsed": "has slept",
     "timeout": "got no signal in time",
     "steered": "was woken by a prompt",
-    "withdrawn": "waits no more, as its run ended first",
+    "withdrawn": "waits no more, as its run ended first or gave it up",
 }
 
 

@@ -16,7 +16,7 @@ const WAKE_REASONS = {
   elapsed: "Its time came.",
   timeout: "No signal came in time.",
   steered: "A prompt ended it early.",
-  withdrawn: "The run ended first.",
+  withdrawn: "The run ended first, or gave it up.",
 };
 const DRAWERS = { user, queued, reply, call, signal, branches, choice, outcome, note, other };
 
