@@ -152,3 +152,15 @@ async def test_it_goes_with_a_delete(serve, client, raw, store):
     assert await raw.exists(store.keys.of("s").progress)
     await client.delete("s")
     assert not await raw.exists(store.keys.of("s").progress)
+
+
+async def test_a_value_that_the_result_has_overtaken_is_not_shown(serve, client, store, raw):
+    await serve(agent_of(plain))
+    run = await client.send("a", "x", session="s")
+    await run.result()
+    (executed,) = await logged(client, "s", "tool_executed")
+    commit = next(
+        each for each in await client.events("s") if each.type == "commit" and each.seq > executed.seq
+    )
+    await raw.xadd(store.keys.of("s").progress, {"call": executed.call, "value": '"late"'}, f"{commit.seq}-1")
+    assert shown([each async for each in run.stream()])[-1] == "tool_executed"
