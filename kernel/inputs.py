@@ -5,14 +5,13 @@ from typing import Any, TypeAlias
 from wakeline.kernel.admission.resolution import Candidate
 from wakeline.kernel.history.repairs import Refusal
 from wakeline.kernel.log.commands import Prompt, Signal, ToolWait
-from wakeline.kernel.log.events import HookActed
+from wakeline.kernel.log.events import HookActed, StepScheduled
 from wakeline.kernel.state.state import PassedOn
 from wakeline.kernel.state.workflow_state import Ending
-from wakeline.kernel.types.definition import EffectClass, ToolSpec
+from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.failures import Failure, FailureKind
-from wakeline.kernel.types.messages import Reply, ToolUse, Usage, Value
+from wakeline.kernel.types.messages import Reply, Usage, Value
 from wakeline.kernel.types.request import ModelRequest
-from wakeline.kernel.types.steps import StepKind
 
 
 class TakenOver(Value, frozen=True):
@@ -169,10 +168,7 @@ class GuardsAnswered(Value, frozen=True):
 class StepRequest(Value, frozen=True):
     """A step that the log does not have yet. `wait` is set for a sleep, and for a wait for a signal."""
 
-    name: str
-    kind: StepKind
-    use: ToolUse
-    effect: EffectClass = "read"
+    event: StepScheduled
     wait: ToolWait | None = None
 
 

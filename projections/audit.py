@@ -129,10 +129,12 @@ class Audit:
                 self._end_attempt(event)
                 self._open_calls(event, [block.call for block in event.blocks if isinstance(block, ToolUse)])
             case StepScheduled():
-                # A resume makes an idempotent step again under the same id, so that it keeps its key.
-                if event.effect == "idempotent" and event.call not in self._unanswered:
+                if is_reopened := event.reopened and event.call not in self._unanswered:
                     self._calls.pop(event.call, None)
                 self._open_calls(event, [event.call])
+                self._calls[event.call] = _Call(
+                    started=is_reopened, writes=is_reopened and event.effect == "write"
+                )
             case ReasoningFailed() | ReasoningDeferred():
                 self._end_attempt(event)
             case ToolStarted():

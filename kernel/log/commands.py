@@ -157,6 +157,7 @@ class ChildEnds(Value, frozen=True, tag="child_ends"):
     status: str
     content: tuple[Content, ...]
     usage: Usage | None = None
+    failure: str = ""
 
 
 class QueueReady(Value, frozen=True, tag="turn_call"):

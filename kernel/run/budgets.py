@@ -17,6 +17,7 @@ from wakeline.kernel.types.budget import Budget, dollars
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Usage
 from wakeline.kernel.types.request import ModelRequest
+from wakeline.kernel.types.steps import SLEEP
 
 USUAL_CAP = 8192
 """A call with no `max_output_tokens` needs room for a reply this long, and gets more if more is free."""
@@ -118,9 +119,12 @@ def must_wait_for_refund(step: Step) -> bool:
 
 
 def _unstarted_children(step: Step) -> int:
-    unstarted = (each.use for each in step.state.conversation.calls if not (each.child or each.result))
-    specs = (step.rules.spec_of(step.state, use) for use in unstarted)
-    return sum(spec is not None and spec.kind == "delegate" for spec in specs)
+    """A workflow's other steps may each lead to a child. A sleep is left out, as it is often a time-out."""
+    names = [each.use.tool for each in step.state.conversation.calls if not (each.child or each.result)]
+    if step.rules.is_workflow:
+        return len(names) - names.count(SLEEP)
+    tools = step.rules.call_config(step.state).tools
+    return sum(name in tools and tools[name].kind == "delegate" for name in names)
 
 
 def unpriced(model: str) -> str:

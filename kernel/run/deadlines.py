@@ -7,7 +7,7 @@ from wakeline.kernel.step import Step, WaitKind
 
 def _expire(step: Step, _: OpenWait) -> None:
     message = "The run's deadline passed. Resume it, or send a later deadline next time."
-    if not lifecycle.is_left_to_workflow(step, "deadline", DEADLINE):
+    if not lifecycle.is_left_to_workflow(step, "deadline", step.run.id):
         lifecycle.fail(step, "deadline", message)
 
 

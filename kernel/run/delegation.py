@@ -54,20 +54,21 @@ def start_child(step: Step, use: ToolUse, spec: ToolSpec) -> str | None:
     task = task if isinstance(task, str) else msgspec.json.encode(task).decode()
     if depth > limit:
         return f"Not run: delegates are nested {limit} deep already (max_delegation_depth). Do it yourself."
-    if not task.strip():
+    if not (task.strip() or step.rules.is_workflow):
         return "Not run: the task is empty. Say what is to be done."
-    child = _child_of(run.id, use.call)
+    call, new = step.state.conversation.open_call(use.call), _child_of(run.id, use.call)
+    child = (call and call.resumes) or new
     read_only = bool(run.branch.purpose or (run.sender.parent and run.sender.parent.read_only))
     step.log(ToolStarted(call=use.call, tool=use.tool, effect="read" if read_only else "write"))
     share = budgets.share(step)
     step.log(ChildStarted(call=use.call, agent=spec.agent, child=child, budget=share))
     # The store fills in this session's id, which the kernel does not know.
     parent = Parent("", run.id, use.call, depth, run.plan.replayable, spec.ephemeral, read_only, share)
-    root = root_of(step) if is_counted(step) else (child, _run_of(child))
+    root = root_of(step) if is_counted(step) else (child, _run_of(new))
     prompt = Prompt(
-        run=_run_of(child),
+        run=_run_of(new),
         agent=spec.agent,
-        blocks=(Text(task),),
+        blocks=(Text(task),) if child == new else (),
         context=step.state.context or None,
         parent=parent.replace(root=root, is_step=step.rules.is_workflow),
         traceparent=run.sender.traceparent,
@@ -81,14 +82,17 @@ def start_child(step: Step, use: ToolUse, spec: ToolSpec) -> str | None:
 def cancel_child(step: Step, wait: OpenWait) -> None:
     call = step.state.conversation.open_call(wait.id)
     second = wait.id if call and call.is_cancelled else ""
-    step.send(wait.source, Cancel(_run_of(wait.source), "cancel", second))
+    run = _run_of(_child_of(step.run.id, wait.id) if call and call.resumes else wait.source)
+    step.send(wait.source, Cancel(run, "cancel", second))
 
 
 def _on_child_asks(step: Step, signal: ChildAsks) -> None:
     run, via, wait = step.state.run, step.state.conversation.open_call(signal.call), signal.wait
     if run is None or via is None or not via.child or via.is_answered:
         return
-    is_new = wait.id not in run.waits.open and (wait.id, wait.kind) not in run.waits.closed_in_children
+    is_new = (
+        wait.id not in run.waits.open and (via.child, wait.id, wait.kind) not in run.waits.closed_in_children
+    )
     if is_new and (mirror := step.wait_kinds[wait.kind].mirror):
         mirror(step, wait, via.child)
 
@@ -102,7 +106,10 @@ def _on_child_ends(step: Step, signal: ChildEnds) -> None:
         for wait in step.run.waits.open.values():
             if wait.listed and wait.source == call.child and (withdraw := step.wait_kinds[wait.kind].cancel):
                 withdraw(step, wait)
-        step.log(ChildEnded(call=signal.call, child=call.child, status=signal.status, usage=signal.usage))
+        status, failure = signal.status, signal.failure
+        step.log(
+            ChildEnded(call=signal.call, child=call.child, status=status, failure=failure, usage=signal.usage)
+        )
     step.give(ToolResult(signal.call, signal.content, "ok" if signal.status == "succeeded" else "error"))
 
 

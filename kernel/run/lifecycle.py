@@ -34,6 +34,7 @@ from wakeline.kernel.types.times import time_of
 SUSPECT_CRASHES = 2
 """After this many lost workers with no progress, a worker takes only one such session at a time."""
 CRASH_LOOP_CRASHES = 5
+_MAX_DETAILED_WAITS = 16
 RESTORED: Final = "restored"
 """Why a run from a backup is cancelled: it may have gone on, and had effects, after the backup was taken."""
 _RESTORED_NOTE = (
@@ -141,6 +142,9 @@ def _forbidden_wait(step: Step) -> Failure | None:
 
 def park(step: Step, waits: tuple[Wait, ...], usage: Usage, until: datetime | None = None) -> None:
     """Log that the run waits for someone outside."""
+    if step.state.workflow and len(waits) > _MAX_DETAILED_WAITS:
+        # Each decision parks it again, so the details of many would fill the log.
+        waits = tuple(each.replace(arguments={}) for each in waits)
     run, spent = step.run, None if usage == Usage() else usage
     step.log(RunWaiting(waiting_for=waits, until=until, usage=spent, joined=run.joined))
 

@@ -67,7 +67,11 @@ def _later_delegates(step: Step, calls: list[Call], specs: list[ToolSpec | None]
         for call, spec in zip(calls, specs, strict=True)
         if spec and spec.kind == "delegate" and not (call.started or call.use.call in step.run.waits.open)
     ]
-    return set(unstarted[delegation.starts_at_once(step) :]) if unstarted and len(calls) > 1 else ()
+    return (
+        set(unstarted[delegation.starts_at_once(step) :])
+        if unstarted and len(step.state.conversation.calls) > 1
+        else ()
+    )
 
 
 def _refuse_excess(step: Step, offered: dict[str, ToolSpec]) -> None:

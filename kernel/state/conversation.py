@@ -56,6 +56,10 @@ class Call(Value, frozen=True):
     failed_attempts: int = 0
     is_step: bool = False
     is_cancelled: bool = False
+    predates_cancel: bool = False
+    """It was open when its workflow was cancelled, and so is no part of the compensation."""
+    resumes: str = ""
+    """The stopped child that it goes on with."""
 
 
 class Conversation(Value, frozen=True):
@@ -98,7 +102,11 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
             calls = tuple([Call(block) for block in event.blocks if type(block) is ToolUse])
             return Conversation(conversation.history.plus(reply), calls)
         case StepScheduled():
-            step = Call(ToolUse(event.tool, event.arguments, event.call), is_step=True)
+            use, started = (
+                ToolUse(event.tool, event.arguments, event.call),
+                event.effect if event.reopened else None,
+            )
+            step = Call(use, started, is_step=True, resumes=event.child)
             return Conversation(conversation.history, (*conversation.calls, step))
         case StepCancelled():
             return _with_call(conversation, event.call, is_cancelled=True)

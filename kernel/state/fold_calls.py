@@ -80,7 +80,7 @@ def _wait_closed(state: State, event: events.WaitClosed) -> State:
     if state.run is None or (wait := state.run.waits.open.get(event.call)) is None:
         return state
     if wait.source:
-        closed = state.run.waits.closed_in_children | {(wait.id, wait.kind)}
+        closed = state.run.waits.closed_in_children | {(wait.source, wait.id, wait.kind)}
         state = state.with_run(waits=state.run.waits.replace(closed_in_children=closed))
     return _call_ended(state, event)
 
@@ -114,7 +114,9 @@ def _child_started(state: State, event: events.ChildStarted) -> State:
 
 def _child_ended(state: State, event: events.ChildEnded) -> State:
     if state.run:
-        state = state.with_run(spending=state.run.spending.plus(event.usage))
+        closed = frozenset(each for each in state.run.waits.closed_in_children if each[0] != event.child)
+        waits = state.run.waits.replace(closed_in_children=closed)
+        state = state.with_run(spending=state.run.spending.plus(event.usage), waits=waits)
     return _call_ended(state, event)
 
 

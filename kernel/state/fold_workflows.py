@@ -39,6 +39,8 @@ def stopped(workflow: WorkflowState, event: events.RunEnded) -> WorkflowState:
 
 def _step_scheduled(state: State, event: events.StepScheduled) -> State:
     workflow = state.workflow and replace(state.workflow, steps=state.workflow.steps + 1)
+    if event.reopened:
+        state = replace(state, unknown_calls=state.unknown_calls - {event.call})
     return replace(state, conversation=converse(state.conversation, event), workflow=workflow)
 
 
@@ -49,7 +51,9 @@ def _workflow_cancelled(state: State, event: events.WorkflowCancelled) -> State:
     workflow = workflow.replace(cancellation=cancellation, updates=workflow.updates + 1)
     # The deadline must not cut the compensation short.
     waits = state.run.waits.minus(DEADLINE).replace(is_parked=False)
-    return replace(state.with_run(waits=waits), workflow=workflow)
+    calls = tuple(each.replace(predates_cancel=True) for each in state.conversation.calls)
+    conversation = state.conversation.replace(calls=calls)
+    return replace(state.with_run(waits=waits), workflow=workflow, conversation=conversation)
 
 
 FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {

@@ -46,8 +46,8 @@ class Waits(Value, frozen=True):
     open: dict[str, OpenWait] = {}
     is_parked: bool = False
     """The last `run_waiting` still holds."""
-    closed_in_children: frozenset[tuple[str, str]] = frozenset()
-    """The id and kind of children's waits that are over, since a `ChildAsks` may be delivered again."""
+    closed_in_children: frozenset[tuple[str, str, str]] = frozenset()
+    """The child, id and kind of children's waits that are over, since a `ChildAsks` may come again."""
     last_steered_by: str = ""
     """The last prompt that has ended a sleep of this run."""
 

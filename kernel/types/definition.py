@@ -126,7 +126,7 @@ class Definition(Value, frozen=True, kw_only=True):
     reasoning_effort: str | None = None
     fallbacks: dict[str, tuple[str, ...]] = {}
     source_digest: str = ""
-    """Of a workflow's function, so that a deploy that changes it is a new version."""
+    """Of a workflow's file, so that a deploy that changes it is a new version."""
     format: int = 2
     """A later release raises this for an agent that uses something new, so that no older worker runs it."""
 

@@ -3,30 +3,22 @@
 from collections.abc import Sequence
 
 from wakeline.kernel.inputs import StepRequest
-from wakeline.kernel.log.events import StepCancelled, StepScheduled
+from wakeline.kernel.log.events import StepCancelled
 from wakeline.kernel.run import approvals, delegation, tool_calls, tool_waits
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
+from wakeline.kernel.types.messages import ToolUse
 from wakeline.kernel.types.steps import APPROVAL, APPROVED
 
 
 def schedule(step: Step, requests: Sequence[StepRequest]) -> None:
-    for each in requests:
-        use = each.use
-        step.log(
-            StepScheduled(
-                call=use.call,
-                step=each.name,
-                kind=each.kind,
-                tool=use.tool,
-                arguments=use.arguments,
-                effect=each.effect,
-            )
-        )
-        if each.wait:
-            tool_waits.start(step, use.call, use.tool, each.wait)
-        elif each.kind == "approval":
-            approvals.request(step, use, "approval", use.arguments["question"])
+    for request in requests:
+        step.log(event := request.event)
+        if request.wait:
+            tool_waits.start(step, event.call, event.tool, request.wait)
+        elif event.kind == "approval":
+            use = ToolUse(event.tool, event.arguments, event.call)
+            approvals.request(step, use, "approval", event.arguments["question"])
 
 
 def collect(step: Step) -> None:
@@ -78,9 +70,8 @@ def wind_down(step: Step, *, keeps_children: bool) -> bool:
 
 def _must_finish(step: Step, call: Call) -> bool:
     """A child may have its own steps to undo. Only the run's cancel interrupts a tool with an effect."""
-    assert step.state.workflow is not None
     is_running = call.started not in (None, "read") and call.use.call in step.state.pending
-    return bool(call.child) or (is_running and not step.state.workflow.cancellation)
+    return bool(call.child) or (is_running and not call.predates_cancel)
 
 
 def _close(step: Step, call: Call) -> None:

@@ -1,11 +1,7 @@
 """The app that the stored samples were written by. Add to it, but keep what their unfinished runs need."""
 
-import asyncio
-
-from wakeline import Agent, Compaction, Flow, Hook, Projection, State, ToolContext, Transition, tool, workflow
+from wakeline import Agent, Compaction, Hook, Projection, State, ToolContext, Transition, tool
 from wakeline.testing import FunctionModel, call
-
-_counted = set()
 
 
 class Runs(Projection):
@@ -41,35 +37,6 @@ def charge(ctx: ToolContext):
     return ctx.wait_for("paid")
 
 
-@tool(effect="read", retries=1)
-def count(ctx: ToolContext) -> int:
-    """Count the stock, which fails at first."""
-    if ctx.session not in _counted:
-        _counted.add(ctx.session)
-        raise ConnectionError
-    return 2
-
-
-@tool
-def undo(ctx: ToolContext):
-    """Take a payment back."""
-    return ctx.deps(ctx.session, "undone")
-
-
-@workflow
-async def order(flow: Flow, item: str) -> dict:
-    stock = await flow.call(count)
-    labels = await flow.map(lambda number: flow.run("clerk", f"{item} {number}"), range(stock))
-    await flow.sleep(0.001)
-    paid = await flow.call(pay)
-    try:
-        is_approved = await flow.approval("Ship these?", labels)
-        return {"labels": labels, "paid": paid, "shipped": is_approved and await flow.wait_for("shipped")}
-    except asyncio.CancelledError:
-        await flow.call(undo)
-        raise
-
-
 def is_member(ctx):
     return ctx.get("member")
 
@@ -93,7 +60,6 @@ def agents():
         clerk,
         Agent("shop", model=model, instructions="Be brief.", tools=[pay, refund], hooks=[Careful()], **team),
         till,
-        order,
         Agent("office", model=model, delegates=[till]),
         Agent("door", model=model, states=states),
         Agent("diary", model=model, compaction=Compaction(at_tokens=150, keep_tokens=20)),

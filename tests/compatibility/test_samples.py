@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import redis.asyncio
 
-from tests.compatibility import shop, stored
+from tests.compatibility import orders, shop, stored
 from tests.compatibility.stored import NAMESPACE, command
 from tests.support.servers import RedisServer
 from tests.support.waiting import logged, outcome, until, until_logged
@@ -105,7 +105,7 @@ async def test_a_samples_unfinished_sessions_go_on(sample, source, url):
 
     settings = {"deps": lambda: contextlib.nullcontext(book), "projections": [shop.Runs()], "drain": 0}
     async with (
-        Worker(shop.agents(), url, namespace=NAMESPACE, **settings),
+        Worker([*shop.agents(), orders.order], url, namespace=NAMESPACE, **settings),
         Client(url, namespace=NAMESPACE) as client,
     ):
         [own], [childs] = await client.approvals("parked"), await client.approvals("parent")

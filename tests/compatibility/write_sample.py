@@ -15,7 +15,7 @@ from pathlib import Path
 
 import redis.asyncio
 
-from tests.compatibility import shop, stored
+from tests.compatibility import orders, shop, stored
 from tests.compatibility.stored import NAMESPACE
 from tests.support import a2a_server
 from tests.support.servers import RedisServer
@@ -140,7 +140,9 @@ async def for_later(client):
 
 def _die_paying(url):
     async def serve():
-        async with Worker(shop.agents(), url, deps=_given(lambda *_: os._exit(0)), lease=1, **_SETTINGS):
+        async with Worker(
+            [*shop.agents(), orders.order], url, deps=_given(lambda *_: os._exit(0)), lease=1, **_SETTINGS
+        ):
             await asyncio.Event().wait()
 
     asyncio.run(serve())
@@ -163,7 +165,7 @@ async def fill(url, raw):
         FunctionModel(odd.reply),
         FunctionModel(odd.reply, limits=RateLimits(concurrent_calls=1), name="narrow"),
     )
-    async with Worker(shop.agents(), url, **_SETTINGS):
+    async with Worker([*shop.agents(), orders.order], url, **_SETTINGS):
         pass
     async with Client(url, namespace=NAMESPACE) as client, a2a_server.A2AServer(a2a_server.slow) as remote:
         await crash(client, url, "taken over")
@@ -173,7 +175,9 @@ async def fill(url, raw):
             Agent("planner", model=model, strategy="plan_and_execute"),
             Agent("far", backend=A2ABackend(remote.url)),
         ]
-        async with Worker([*shop.agents(), *others], url, deps=_given(odd.book), lease=1, **_SETTINGS):
+        async with Worker(
+            [*[*shop.agents(), orders.order], *others], url, deps=_given(odd.book), lease=1, **_SETTINGS
+        ):
             await until_logged(client, "taken over", "run_succeeded")
             await ordinary(client, raw)
             await rare(client, odd)

@@ -55,4 +55,5 @@ def of_result(services: Services, address: Address, result: Result) -> OutboxMes
         shown = each if isinstance(each, Image) else each.replace(data=None)
         parts.append(shown if isinstance(shown, Image) else Text("\n" + msgspec.json.encode(shown).decode()))
     content = cut_for_inbox(tuple(parts) or (Text("The delegate gave an empty answer."),), services.limits)
-    return OutboxMessage(address.parent, ChildEnds(address.call, result.status, content, result.usage))
+    kind = result.failure.kind if result.failure else ""
+    return OutboxMessage(address.parent, ChildEnds(address.call, result.status, content, result.usage, kind))

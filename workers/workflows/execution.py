@@ -7,7 +7,8 @@ from typing import Any
 
 from wakeline.kernel.inputs import WorkflowAdvanced
 from wakeline.kernel.log.events import Event, RunStarted, ToolExecuted
-from wakeline.kernel.state.workflow_state import Ending, Raised, Returned, Stopped, WorkflowState
+from wakeline.kernel.state.state import State
+from wakeline.kernel.state.workflow_state import Ending, Raised, Returned, Stopped
 from wakeline.kernel.types.errors import StepFailed
 from wakeline.kernel.types.failures import FailureKind
 from wakeline.kernel.types.json_values import storable_text
@@ -32,24 +33,27 @@ class Execution:
         self,
         main: Callable[["Execution"], Coroutine[Any, Any, Returned | Stopped]],
         file: str,
-        workflow: WorkflowState,
+        state: State,
         limits: Limits,
     ) -> None:
+        workflow, run = state.workflow, state.run
+        assert workflow is not None and run is not None
         self.limits, self.now_ms = limits, 0
         self.loop: Loop = Loop(self._note_error)  # type: ignore[abstract]
-        self.journal = Journal(workflow, limits)
+        self.journal = Journal(run.id, workflow, limits)
         self.awaited: dict[str, Ask] = {}
         """The steps that it waited for at its last report, by call."""
         self._origin, self._file = workflow.origin, file
-        self._steps = self._value_bytes = 0
-        self._is_cancelled = self._is_cleaning_up = False
+        self._steps, self._value_bytes = 0, sum(len(each.text) for each in state.conversation.history[-1:])
+        self._is_cancelled = False
         self._ending: Ending | None = None
         self._main = self.loop.start(main(self), "")
 
     @property
     def size(self) -> int:
         """A guess at its memory, which takes it that the function keeps every value."""
-        return _BASE_BYTES + len(self.loop.tasks) * _TASK_BYTES + self._value_bytes
+        arguments = sum(ask.size for ask in self.awaited.values())
+        return _BASE_BYTES + len(self.loop.tasks) * _TASK_BYTES + self._value_bytes + arguments
 
     def see(self, events: Iterable[Event], at_ms: int = 0) -> None:
         """Take in the log's next events. `at_ms` is the time of those that are not read from it."""
@@ -96,12 +100,18 @@ class Execution:
 
         `check` may raise, and is left out for a step that the log has.
         """
+        if self.loop.is_closed() and asyncio._get_running_loop() is not self.loop:
+            return asyncio.sleep(0)  # Python is closing it. To raise would spin a loop that catches all.
         self._note_error(sys.exception())
         return self._perform(self.loop.current.next_name(label), ask, check)
 
     async def _perform(self, name: str, ask: Ask, check: Callable[[], object] | None) -> Any:
         if check and not self.journal.has(name):
-            check()
+            try:
+                check()
+            except StepFailed:
+                await asyncio.sleep(0)  # Or a loop that tries again would block the worker.
+                raise
         self._steps += 1
         future = self.loop.create_future()
         try:
@@ -115,10 +125,6 @@ class Execution:
 
     async def _settle(self) -> None:
         await self.loop.settle()
-        if self._main.done() and not self._is_cleaning_up:
-            self._is_cleaning_up = True
-            self.loop.cancel_tasks()
-            await self.loop.settle()
         if misuse := self.loop.misuse:
             self._stop("workflow", f"{misuse}{failures.place_of(misuse, self._file)}")
 
@@ -145,7 +151,7 @@ class Execution:
         if not (self.awaited or self.journal.has_queued):
             self._stop("workflow", f"The workflow's function waits for what will never come. {ONLY_STEPS}")
         specs = {call: ask.spec for call, ask in self.awaited.items() if ask.spec}
-        return WorkflowAdvanced(steps, specs, self.journal.given_up, self._ending)
+        return WorkflowAdvanced(steps, specs, self.journal.given_up(is_parked=not specs), self._ending)
 
     def _outcome(self) -> Ending:
         try:
@@ -156,6 +162,9 @@ class Execution:
             else:
                 log.error("The workflow's function raised an exception.", exc_info=error)
             message = storable_text(failures.described(error, self._file)[:_MAX_MESSAGE])
+            if self.journal.has_unclaimed:
+                # New code has broken down before the log's end, so the children are not its to cancel.
+                return Stopped("workflow", message)
             return Raised(message, is_cancel, failures.has_later_step(error, self._steps))
         if type(ending) is Returned:
             self.journal.check_claimed("returns")

@@ -12,7 +12,7 @@ from wakeline.kernel.log.commands import ToolWait
 from wakeline.kernel.log.events import ToolBlocked
 from wakeline.kernel.types.errors import SetupError, StepFailed, ToolError
 from wakeline.kernel.types.messages import JsonObject, text_of
-from wakeline.kernel.types.steps import APPROVAL, APPROVED, SLEEP, WAIT_FOR
+from wakeline.kernel.types.steps import APPROVAL, APPROVED, SLEEP, WAIT_FOR, WORKFLOW
 from wakeline.kernel.types.times import time_of
 from wakeline.workers.agents.agent import Agent, Delegate
 from wakeline.workers.common.context import ToolContext, signal_wait, timed_wait
@@ -80,12 +80,12 @@ class Flow:
         return self._execution.step(f"call:{name}", ask, check)
 
     @overload
-    def run(self, agent: Agent[R], input: object = None, /) -> Step[R]: ...
+    def run(self, agent: Agent[R], input: object = None) -> Step[R]: ...
 
     @overload
-    def run(self, agent: Delegate | str, input: object = None, /) -> Step[Any]: ...
+    def run(self, agent: Delegate | str, input: object = None) -> Step[Any]: ...
 
-    def run(self, agent: Agent | Delegate | str, input: object = None, /) -> Step[Any]:
+    def run(self, agent: Agent | Delegate | str, input: object = None) -> Step[Any]:
         """Run an agent or a workflow as a child session. The value is its typed output, or else its text.
 
         An `input` that is no string is sent as JSON. Give a name for one that another pool serves.
@@ -98,14 +98,19 @@ class Flow:
         output, untyped = (None, UNTYPED) if isinstance(child, str) else (child._output, TEXT)
         value_type = AnswerType(output._type) if output else getattr(child, "_returned", untyped)
         ask = Ask("run", spec.name, {"task": task}, functools.partial(_value, value_type), size, input, spec)
-        return self._execution.step(f"run:{spec.agent}", ask)
+
+        def check() -> None:
+            is_agent = isinstance(child, Agent) and child._definition.backend != WORKFLOW
+            if is_agent and (input is None or (isinstance(input, str) and not input.strip())):
+                raise StepFailed(spec.name, "error", "Its input is empty, and a model needs some text.")
+
+        return self._execution.step(f"run:{spec.agent}", ask, check)
 
     @overload
     def map(
         self,
         function: Callable[[T], Awaitable[R]],
         items: Iterable[T],
-        /,
         *,
         limit: int = 10,
         return_exceptions: Literal[False] = False,
@@ -116,7 +121,6 @@ class Flow:
         self,
         function: Callable[[T], Awaitable[R]],
         items: Iterable[T],
-        /,
         *,
         limit: int = 10,
         return_exceptions: bool,
@@ -126,7 +130,6 @@ class Flow:
         self,
         function: Callable[[Any], Awaitable[Any]],
         items: Iterable[Any],
-        /,
         *,
         limit: int = 10,
         return_exceptions: bool = False,
@@ -138,16 +141,16 @@ class Flow:
         if type(limit) is not int or limit < 1:
             raise SetupError(f"The `limit` of `flow.map` is {limit!r:.60}. Give a whole number from 1.")
         if isinstance(items, set | frozenset):
-            raise SetupError("A set has another order in each process. Give `flow.map` `sorted(items)`.")
+            items = sorted(items)  # Its own order differs from process to process.
         name = self._execution.loop.current.next_name("map")
         return self._map(name, function, items, limit, return_exceptions)
 
-    def sleep(self, duration: float | timedelta | datetime, /) -> Step[None]:
+    def sleep(self, duration: float | timedelta | datetime) -> Step[None]:
         """Wait for a duration, or until a time with its zone. The run holds no worker meanwhile."""
         wait = timed_wait("A workflow", ToolWait("sleep"), duration)
         return self._execution.step("sleep", Ask("sleep", SLEEP, _end_of(wait), lambda _: None, wait=wait))
 
-    def wait_for(self, name: str, /, *, timeout: float | timedelta | datetime | None = None) -> Step[Any]:
+    def wait_for(self, name: str, *, timeout: float | timedelta | datetime | None = None) -> Step[Any]:
         """Wait for a signal, and return its data. Raises TimeoutError, by default after 7 days."""
         wait = timed_wait("A workflow", signal_wait(name), timeout)
 
@@ -159,7 +162,7 @@ class Flow:
         ask = Ask("wait_for", WAIT_FOR, {"name": wait.name} | _end_of(wait), read, wait=wait)
         return self._execution.step(f"wait_for:{wait.name}", ask)
 
-    def approval(self, question: str, details: object = None, /) -> Step[bool]:
+    def approval(self, question: str, details: object = None) -> Step[bool]:
         """Ask a person, who is shown `details` too. False if denied, or if nobody decides in time."""
         if not isinstance(question, str):
             raise SetupError("`flow.approval` takes the question as a string, and then the details.")
@@ -182,7 +185,8 @@ class Flow:
         collects: bool,
     ) -> list[Any]:
         values: list[Any] = []
-        slots = asyncio.Semaphore(limit - 1)
+        running: dict[asyncio.Task[None], None] = {}
+        ended = asyncio.Queue[asyncio.Task[None]]()
 
         async def fill(index: int, item: Any) -> None:
             try:
@@ -191,20 +195,36 @@ class Flow:
                 if not collects:
                     raise
                 values[index] = error
-            slots.release()
 
+        async def reduce_to(count: int) -> None:
+            while len(running) > count:
+                del running[task := await ended.get()]
+                task.result()
+
+        # Not a TaskGroup, which loses a cancel that comes while it unwinds from a failure.
         try:
-            async with asyncio.TaskGroup() as group:
-                for index, item in enumerate(items):
-                    values.append(None)
-                    task: Any = group.create_task(fill(index, item))
-                    task.path = f"{name}[{index}]/"
-                    await slots.acquire()
-        except ExceptionGroup as failed:
-            first = failed.exceptions[0]
-        else:
-            return values
-        raise first
+            for index, item in enumerate(items):
+                values.append(None)
+                task: Any = asyncio.create_task(fill(index, item))
+                task.path, running[task] = f"{name}[{index}]/", None
+                task.add_done_callback(ended.put_nowait)
+                await reduce_to(limit - 1)
+            await reduce_to(0)
+        except BaseException as error:
+            if running and not isinstance(error, GeneratorExit):
+                await _unwind(list(running), error)
+            raise
+        return values
+
+
+async def _unwind(tasks: list[asyncio.Task[None]], cause: BaseException) -> None:
+    """Cancel the tasks and wait for them. A compensation that fails is raised in the place of a cancel."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+    errors = [error for task in tasks if not task.cancelled() and (error := task.exception())]
+    if errors and isinstance(cause, asyncio.CancelledError):
+        raise errors[0]
 
 
 @functools.lru_cache(maxsize=1024)

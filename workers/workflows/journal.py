@@ -20,7 +20,7 @@ from wakeline.kernel.log.commands import ToolWait
 from wakeline.kernel.state.workflow_state import WorkflowState
 from wakeline.kernel.types.definition import EffectClass, ToolSpec
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import JsonObject, ToolUse
+from wakeline.kernel.types.messages import JsonObject, text_of
 from wakeline.kernel.types.steps import StepKind
 from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.workflows.values import is_same
@@ -55,6 +55,11 @@ class Ask(NamedTuple):
     def effect(self) -> EffectClass:
         return self.spec.effect if self.spec else "read"
 
+    @property
+    def room(self) -> str:
+        """Each of these has its own limit, so that no time-out or call queues behind other waits."""
+        return "calls" if self.spec else "sleeps" if self.kind == "sleep" else "waits"
+
 
 @dataclass(slots=True, eq=False)
 class Entry:
@@ -74,6 +79,7 @@ class Entry:
     started: EffectClass | None = None
     is_cancelled: bool = False
     is_void: bool = True
+    stopped_child: str = ""
 
     @property
     def is_awaited(self) -> bool:
@@ -90,12 +96,12 @@ class Update(NamedTuple):
 
 
 class Journal:
-    def __init__(self, workflow: WorkflowState, limits: Limits) -> None:
+    def __init__(self, run: str, workflow: WorkflowState, limits: Limits) -> None:
         self._open: dict[str, Entry] = {}
         """The logged steps that have no outcome yet, by call."""
-        self._workflow, self._limits = workflow, limits
+        self._run, self._workflow, self._limits = run, workflow, limits
         self._entries: dict[str, Entry] = {}
-        self._unlogged_calls, self._unlogged_waits = OrderedDict[str, Entry](), OrderedDict[str, Entry]()
+        self._unlogged = {room: OrderedDict[str, Entry]() for room in ("waits", "sleeps", "calls")}
         self._unclaimed_effects: dict[str, Entry] = {}
         self._ready: list[Update] = []
         self._cancel: Update | None = None
@@ -110,9 +116,10 @@ class Journal:
             self._cancel = Update(self._place, at_ms)
         elif entry := self._open.get(getattr(event, "call", "")):
             if type(event) is events.ToolStarted and entry.logged:
-                entry.started = entry.logged.effect
-            elif type(event) is events.WaitStarted and entry.started == "idempotent":
-                entry.started = "write"  # It has run to its end, and a call waits only once.
+                # A deploy may have changed the tool's effect. A child's start is a write whatever it does.
+                entry.started = entry.logged.effect if entry.logged.kind == "run" else event.effect
+            elif type(event) is events.ChildEnded and event.failure == "nondeterministic":
+                entry.stopped_child = "" if entry.is_cancelled else event.child
             elif type(event) is events.StepCancelled:
                 entry.is_cancelled = True
             elif isinstance(event, Outcome):
@@ -127,7 +134,7 @@ class Journal:
         entry.ask, entry.future = ask, future
         self._unclaimed_effects.pop(name, None)
         if entry.is_void:
-            self._queue_of(ask)[name] = entry
+            self._unlogged[ask.room][name] = entry
         if entry.logged:
             _check(entry.logged, ask)
         if entry.update:
@@ -135,7 +142,7 @@ class Journal:
 
     def release(self, name: str, ask: Ask) -> None:
         """The function waits for this step no more."""
-        self._queue_of(ask).pop(name, None)
+        self._unlogged[ask.room].pop(name, None)
         if self._entries[name].update:
             del self._entries[name]
 
@@ -153,16 +160,22 @@ class Journal:
 
     @property
     def has_queued(self) -> bool:
-        return bool(self._unlogged_calls or self._unlogged_waits)
+        return any(self._unlogged.values())
 
     @property
-    def given_up(self) -> tuple[str, ...]:
-        """The open calls that the function has cancelled, and the log not yet."""
+    def has_unclaimed(self) -> bool:
+        return bool(self._unclaimed_effects)
+
+    def given_up(self, *, is_parked: bool) -> tuple[str, ...]:
+        """The open calls that the function has cancelled; and once it is parked, any it has dropped."""
+        idle = (
+            (call, each) for call, each in self._open.items() if not (each.is_awaited or each.is_cancelled)
+        )
         return tuple(
             [
                 call
-                for call, each in self._open.items()
-                if each.ask and not (each.is_awaited or each.is_cancelled)
+                for call, each in idle
+                if each.ask or (is_parked and each.name not in self._unclaimed_effects)
             ]
         )
 
@@ -171,15 +184,15 @@ class Journal:
 
         Call it at the log's end. Raises Nondeterministic.
         """
-        for entry in takewhile(lambda each: not each.since_ms, reversed(self._unlogged_waits.values())):
-            entry.since_ms = now_ms
         awaited = {call: each.ask for call, each in self._open.items() if each.ask and each.is_awaited}
         steps: list[StepRequest] = []
         held, size = None, 0
-        for queue in filter(None, (self._unlogged_waits, self._unlogged_calls)):
-            room = self._limits.max_calls_per_reply - sum(
-                self._queue_of(each) is queue for each in awaited.values()
-            )
+        for kind, queue in self._unlogged.items():
+            if not queue:
+                continue
+            for entry in takewhile(lambda each: not each.since_ms, reversed(queue.values())):
+                entry.since_ms = now_ms
+            room = self._limits.max_calls_per_reply - sum(each.room == kind for each in awaited.values())
             for entry in queue.values():
                 assert entry.ask is not None
                 if room <= 0 or size >= self._limits.max_prompt_bytes:
@@ -188,7 +201,7 @@ class Journal:
                     held = held or entry
                 else:
                     steps.append(request := self._request(entry, entry.ask))
-                    awaited[request.use.call] = entry.ask
+                    awaited[request.event.call] = entry.ask
                     room, size = room - 1, size + entry.ask.size
         if held:
             # Steps that a deploy has added may yet lead another task to its logged ones.
@@ -208,48 +221,60 @@ class Journal:
 
     def _on_scheduled(self, event: events.StepScheduled, at_ms: int) -> None:
         entry = self._open[event.call] = self._entries.setdefault(event.step, Entry(event.step))
-        entry.logged, entry.is_void = event, False
+        entry.logged, entry.is_void, entry.stopped_child = event, False, ""
         entry.place, entry.since_ms = entry.place or self._place, entry.since_ms or at_ms
         if entry.ask:
-            self._queue_of(entry.ask).pop(entry.name, None)
+            self._unlogged[entry.ask.room].pop(entry.name, None)
             _check(event, entry.ask)
         elif event.effect != "read":
             self._unclaimed_effects[entry.name] = entry
 
     def _on_outcome(self, entry: Entry, update: Update) -> None:
-        """A cancelled step is void, and is made again if the function still wants it, as after a resume.
+        """A step that was cut short is void. It is made again if the function wants it, as after a resume.
 
-        One that had no effect becomes a new call. An idempotent one that had started keeps its call and key.
+        One that had no effect becomes a new call. A tool with an effect keeps its call, and so its key and
+        crash rule. A child that did not fit its log stops its parent too, and is resumed with it.
         """
-        if not entry.is_cancelled or entry.started == "write":
+        outcome = update.outcome
+        assert outcome is not None and entry.logged is not None
+        is_unknown = type(outcome) is events.ToolExecuted and outcome.outcome == "unknown"
+        is_settled = entry.started == "write" and not (is_unknown and entry.logged.kind == "call")
+        if not entry.stopped_child and (is_settled or not entry.is_cancelled):
             entry.update = update
             if entry.is_awaited:
                 heapq.heappush(self._ready, update)
             return
-        entry.is_void, entry.is_cancelled = True, False
-        if entry.started != "idempotent":
-            entry.logged, entry.attempts = None, entry.attempts + 1
+        if entry.stopped_child and outcome.run == self._run:
+            told = text_of(outcome.content) if type(outcome) is events.ToolExecuted else ""
+            raise Nondeterministic(
+                f"The step {entry.name} has stopped, in session {entry.stopped_child}. {told}"
+            )
+        entry.is_void, entry.is_cancelled, entry.attempts = True, False, entry.attempts + 1
+        if entry.started in (None, "read"):
+            entry.logged = None
             self._unclaimed_effects.pop(entry.name, None)
         if entry.ask and entry.is_awaited:
-            self._queue_of(entry.ask)[entry.name] = entry
-
-    def _queue_of(self, ask: Ask) -> OrderedDict[str, Entry]:
-        """Waits and calls each have their own room, so that neither can keep the other out."""
-        return self._unlogged_calls if ask.spec else self._unlogged_waits
+            self._unlogged[entry.ask.room][entry.name] = entry
 
     def _request(self, entry: Entry, ask: Ask) -> StepRequest:
-        if entry.logged and ask.effect != entry.logged.effect:
-            raise Nondeterministic(
-                f"The step {entry.name} was cut short as `idempotent`, and is `{ask.effect}` now. {_WAY_OUT}"
-            )
         # Not a count: after a failover that has lost commits, another step must not get the same key.
         # Nor may this one with other arguments, or an approval of the lost ones would hold for them.
         identity = msgspec.json.encode((self._workflow.origin, entry.attempts, entry.name, ask.arguments))
-        call = entry.logged.call if entry.logged else "call_" + hashlib.sha256(identity).hexdigest()[:20]
+        event = events.StepScheduled(
+            call="call_" + hashlib.sha256(identity).hexdigest()[:20],
+            step=entry.name,
+            kind=ask.kind,
+            tool=ask.tool,
+            arguments=ask.arguments,
+            effect=ask.effect,
+            child=entry.stopped_child,
+        )
+        if entry.logged and entry.started and ask.kind == "call":
+            event.call, event.effect, event.reopened = entry.logged.call, entry.started, True
         wait = ask.wait
         if wait and wait.after_ms is not None:
             wait = wait.replace(at_ms=entry.since_ms + wait.after_ms)
-        return StepRequest(entry.name, ask.kind, ToolUse(ask.tool, ask.arguments, call), ask.effect, wait)
+        return StepRequest(event, wait)
 
 
 def _check(logged: events.StepScheduled, ask: Ask) -> None:

@@ -21,11 +21,18 @@ _MAX_CALLBACKS = 1_000_000
 _CLEAN_UP_ROUNDS = 100
 
 
+class Misuse(BaseException):
+    """The function has done what cannot be replayed. No `except Exception` may go on, or try it for ever."""
+
+
 class Task(asyncio.Task[Any]):
     """`path` names it by how it was created. Its hash is its number, so a set of tasks has a fixed order."""
 
     def __init__(self, coroutine: Any, loop: "Loop", path: str, number: int, **options: Any) -> None:
         self.path, self._number, self._counts = path, number, Counter[str]()
+        self.owner: Task | None = None
+        """The nearest task above it that has not ended."""
+        self.owned: dict[Task, None] = {}
         super().__init__(coroutine, loop=loop, **options)
         asyncio._unregister_task(self)  # Those of all workflows would collide in asyncio's own set.
 
@@ -42,7 +49,7 @@ class Loop(asyncio.AbstractEventLoop):
 
     def __init__(self, on_error: Callable[[BaseException | None], None]) -> None:
         self.tasks: dict[Task, None] = {}
-        self.misuse: SetupError | None = None
+        self.misuse: Misuse | None = None
         self.is_halted = False
         self._on_error: Callable[[BaseException | None], None] | None = on_error
         """None once it is closed."""
@@ -69,18 +76,16 @@ class Loop(asyncio.AbstractEventLoop):
             if not self.is_busy:
                 return
             await asyncio.sleep(0)
-        self.misuse = SetupError("The workflow's function goes round in a loop that takes no step.")
+        self.misuse = Misuse("The workflow's function goes round in a loop that takes no step.")
 
-    def start(self, coroutine: Any, path: str, **options: Any) -> Task:
+    def start(self, coroutine: Any, path: str, owner: Task | None = None, **options: Any) -> Task:
         self._created += 1
         task = Task(coroutine, self, path, self._created, **options)
         self.tasks[task] = None
+        if owner:
+            task.owner, owner.owned[task] = owner, None
         task.add_done_callback(self._on_done)
         return task
-
-    def cancel_tasks(self) -> None:
-        for task in list(self.tasks):
-            task.cancel()
 
     def close(self) -> None:
         """Unwind the tasks. A `finally` runs, but a step that it asks for is only cancelled in turn."""
@@ -88,13 +93,14 @@ class Loop(asyncio.AbstractEventLoop):
         for _ in range(_CLEAN_UP_ROUNDS):
             if not self.tasks:
                 return
-            self.cancel_tasks()
+            for task in list(self.tasks):
+                task.cancel()
             self.is_halted = False
             self._run(len(self._ready))
 
     def refuse(self, what: str, way_out: str = ONLY_STEPS) -> NoReturn:
         """The run stops even if the function catches this, since it would not do the same on a replay."""
-        error = SetupError(f"The workflow's function {what}. {way_out}")
+        error = Misuse(f"The workflow's function {what}. {way_out}")
         self.misuse, self.is_halted = self.misuse or error, True
         raise error
 
@@ -103,13 +109,13 @@ class Loop(asyncio.AbstractEventLoop):
         if self._on_error:
             self._on_error(sys.exception())
         if frame and frame.f_globals.get("__package__") == __package__:
-            return self.start(coro, creator.path, **options)  # A step has its name already.
+            return self.start(coro, creator.path, creator, **options)  # A step has its name already.
         if _is_called_by_as_completed():
             coro.close()
             self.refuse(
                 "gives coroutines to `as_completed`, which starts them in any order", "Give it tasks."
             )
-        return self.start(coro, creator.next_name("task") + "/", **options)
+        return self.start(coro, creator.next_name("task") + "/", creator, **options)
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)
@@ -128,7 +134,7 @@ class Loop(asyncio.AbstractEventLoop):
         return False
 
     def is_closed(self) -> bool:
-        return False
+        return self._on_error is None
 
     def is_running(self) -> bool:
         return True
@@ -151,7 +157,16 @@ class Loop(asyncio.AbstractEventLoop):
                 asyncio._enter_task(outer, task)
 
     def _on_done(self, task: Any) -> None:
+        """Once the function has ended, the tasks that it leaves are cancelled, unless they are unwinding."""
         del self.tasks[task]
+        if owner := task.owner:
+            del owner.owned[task]
+        for each in task.owned:
+            each.owner = owner
+            if owner:
+                owner.owned[each] = None
+            elif not each.cancelling():
+                each.cancel()
         if self._on_error:
             self._on_error(task._exception)  # After `exception()`, asyncio would not report a lost one.
 

@@ -6,6 +6,7 @@ from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
     AsyncIterator,
+    Callable,
     Generator,
     Iterable,
     Iterator,
@@ -31,6 +32,7 @@ from wakeline.workers.tools.results.values import JsonWriter, encode_if_plain
 from wakeline.workers.tools.schema import Definitions
 from wakeline.workers.tools.signature import Signature
 
+_NO_SECRETS = "It holds a secret, and the log keeps none. Let each tool take it from `ctx.deps`."
 _STREAMS = (Iterable, Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator)
 """What a tool yields is stored as a list."""
 
@@ -80,12 +82,11 @@ def declared_type(signature: Signature, parameter: inspect.Parameter, what: str)
     if get_origin(hint) in _STREAMS:
         hint = GenericAlias(list, get_args(hint)[:1] or Any)
     try:
+        parts = parts_of(hint, signature.scope)
+        if any(map(_is_secret, parts)):
+            raise SetupError(f"{signature.label}: {what} cannot be stored. {_NO_SECRETS}")
         # What ends a wait is not the tool's own value, and images are no JSON.
-        if (
-            hint in (Any, NoneType)
-            or ToolWait in choices_of(hint)
-            or Image in parts_of(hint, signature.scope)
-        ):
+        if hint in (Any, NoneType) or ToolWait in choices_of(hint) or Image in parts:
             return UNTYPED
         return ValueType(converter_for(hint, Declared(hint, Definitions(), signature.scope, is_closed=False)))
     except (TypeError, NameError) as error:
@@ -116,26 +117,36 @@ def plain(subject: str, value: Any, limits: Limits) -> tuple[Any, int]:
             f"(max_prompt_bytes) and {limits.max_json_depth} levels (max_json_depth). "
             "Keep the data elsewhere, and pass its name."
         )
+    if b"**********" in encoded and _holds(value, _is_secret):
+        raise SetupError(f"{subject} cannot be stored. {_NO_SECRETS}")
     return copy, len(encoded)
 
 
 def is_same(logged: Any, asked: Any, source: Any) -> bool:
     """`asked` was made from `source`. A set in that is written in another order by each process."""
-    return bool(logged == asked or (_holds_set(source) and _sorted(logged) == _sorted(asked)))
+    return bool(logged == asked or (_holds(source, _is_set) and _sorted(logged) == _sorted(asked)))
 
 
-def _holds_set(value: Any) -> bool:
+def _is_set(value: Any) -> bool:
+    return isinstance(value, set | frozenset)
+
+
+def _is_secret(value: Any) -> bool:
+    """It is written as asterisks, which a step must not get in its place."""
+    return hasattr(value, "get_secret_value")
+
+
+def _holds(value: Any, is_wanted: Callable[[Any], bool]) -> bool:
+    parts: Iterable[Any] = value if isinstance(value, list | tuple | set | frozenset) else ()
     if isinstance(value, Mapping):
-        value = list(value.values())
+        parts = value.values()
     elif isinstance(value, msgspec.Struct):
-        value = msgspec.structs.astuple(value)
+        parts = msgspec.structs.astuple(value)
     elif is_dataclass(value):
-        value = [getattr(value, each.name) for each in fields(value)]
+        parts = [getattr(value, each.name) for each in fields(value)]
     elif names := getattr(type(value), "__pydantic_fields__", None):
-        value = [getattr(value, name) for name in names]
-    return isinstance(value, set | frozenset) or (
-        isinstance(value, list | tuple) and any(map(_holds_set, value))
-    )
+        parts = [getattr(value, name) for name in names]
+    return is_wanted(value) or any(_holds(each, is_wanted) for each in parts)
 
 
 def _sorted(value: Any) -> Any:

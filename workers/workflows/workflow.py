@@ -7,7 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 from functools import partial, update_wrapper
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 import msgspec
@@ -80,7 +80,8 @@ class Workflow(Agent[R]):
             schema = msgspec.json.encode(self._input.converter.whole_schema).decode()
             self._task_note = f"JSON that fits this schema: {schema}"
         with contextlib.suppress(OSError, TypeError):  # As in an interactive shell.
-            digest = hashlib.sha256(inspect.getsource(code).encode()).hexdigest()[:12]
+            lines, start = inspect.findsource(code)  # The whole file, which has its helpers too.
+            digest = hashlib.sha256(f"{start} {''.join(lines)}".encode()).hexdigest()[:12]
             self._definition = self._definition.replace(source_digest=digest)
 
     def __call__(self, flow: Flow, /, *args: Any, **kwargs: Any) -> Awaitable[R]:
@@ -90,15 +91,21 @@ class Workflow(Agent[R]):
         return f"<Workflow {self.name}>"
 
     def _teammates(self) -> list[Agent]:
-        """The agents that its code names."""
-        named = wrappers.named_by(wrappers.layers_of(self._function))
+        """The agents that its code names, also in the helper functions of its file."""
+        named: list[Any] = [self._function]
+        for each in named:
+            if each is self._function or (
+                type(each) is FunctionType and each.__code__.co_filename == self._file
+            ):
+                new = {id(one): one for one in wrappers.named_by(wrappers.layers_of(each))}
+                named += [one for one in new.values() if not any(one is seen for seen in named)]
         return [each for each in named if issubclass(type(each), Agent)]
 
     def _execute(self, state: State, limits: Limits) -> Execution:
         prompt, run = state.conversation.history.last, state.run
-        assert prompt is not None and run is not None and state.workflow is not None
+        assert prompt is not None and run is not None
         main = partial(self._main, prompt, bool(run.sender.parent))
-        return Execution(main, self._file, state.workflow, limits)
+        return Execution(main, self._file, state, limits)
 
     async def _main(self, prompt: Message, is_child: bool, execution: Execution) -> Returned | Stopped:
         try:

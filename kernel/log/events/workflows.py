@@ -7,7 +7,10 @@ from wakeline.kernel.types.steps import StepKind
 
 
 class StepScheduled(Event, kw_only=True, tag="step_scheduled"):
-    """A workflow's function asks for a step. `step` is the name by which a replay finds it again."""
+    """A workflow's function asks for a step. `step` is the name by which a replay finds it again.
+
+    After a resume, a call that was cut short is `reopened`, and a `child` that had stopped is resumed.
+    """
 
     call: Public[str]
     step: Public[str]
@@ -15,6 +18,8 @@ class StepScheduled(Event, kw_only=True, tag="step_scheduled"):
     tool: Public[str]
     arguments: Conversational[JsonObject] = {}
     effect: Public[EffectClass] = "read"
+    reopened: Public[bool] = False
+    child: Public[str] = ""
 
 
 class StepCancelled(Event, kw_only=True, tag="step_cancelled"):

@@ -39,8 +39,8 @@ def a_cancelled_child_is_not_waited_for(monkeypatch):
 
 def a_childs_usage_is_dropped(monkeypatch):
     @wrap(monkeypatch, session_messages, "ChildEnds")
-    def _(real, call, status, content, usage):
-        return real(call, status, content, None)
+    def _(real, call, status, content, usage, *rest):
+        return real(call, status, content, None, *rest)
 
 
 WITH_WORKFLOWS = range(1000, 1200)

@@ -83,12 +83,20 @@ class PlainFlow:
             room.release()
             return value
 
+        tasks = [asyncio.create_task(one(item)) for item in items]
         try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(one(item)) for item in items]
-        except ExceptionGroup as failed:
-            raise failed.exceptions[0] from None
-        return [None if task.cancelled() else task.result() for task in tasks]
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION) if tasks else ((), ())
+            for task in filter(done.__contains__, tasks):
+                task.result()
+        except BaseException as cause:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            for task in tasks if isinstance(cause, asyncio.CancelledError) else ():
+                if not task.cancelled():
+                    task.result()
+            raise
+        return [task.result() for task in tasks]
 
 
 def _key(step):
@@ -118,15 +126,15 @@ class _Oracle:
         self._record, self._depth = record, depth
 
     async def run(self, text, events):
-        ending, flow, calls, tasks = Ending(), PlainFlow(events[0].at), defaultdict(dict), []
+        ending, flow, calls, tasks = Ending(), PlainFlow(events[0].at), defaultdict(dict), {}
         loop = asyncio.get_running_loop()
         loop.set_task_factory(lambda _, work, **given: _noted(tasks, asyncio.Task(work, **given)))
         main = asyncio.create_task(run_program(flow, _Names(), self._record.seed, text))
         await _settle()
         for event in events:
-            call, was_done = calls[getattr(event, "call", None)], main.done()
+            call = calls[getattr(event, "call", None)]
             if event.type == "step_scheduled":
-                call.clear()  # An idempotent step that is made again keeps its call.
+                call.clear()  # A step with an effect that is made again keeps its call.
             call[event.type] = event
             key = "step_scheduled" in call and _key(call["step_scheduled"])
             if event.type == "workflow_cancelled":
@@ -138,7 +146,7 @@ class _Oracle:
             elif event.type == "step_cancelled" and flow.waits_for(key):
                 ending.dropped.append(event)
             elif event.type in ("tool_executed", "tool_blocked") and flow.waits_for(key):
-                if "step_cancelled" in call and ("tool_started" not in call or key[0] in _REPEATABLE):
+                if "step_cancelled" in call and _is_made_again(key[0], call, event):
                     continue  # A resume makes it again.
                 (future, since), flow.time = flow.asked[key], event.at
                 try:
@@ -146,8 +154,8 @@ class _Oracle:
                 except (StepFailed, TimeoutError) as error:
                     future.set_exception(error)
             await _settle()
-            if main.done() and not was_done:
-                await _cancel(tasks)  # As `asyncio.run` does.
+            while main.done() and (left := _left_over(tasks)):
+                await _cancel(left)
         if all(task.done() for task in tasks):
             ending.status = "cancelled" if main.cancelled() else "failed" if main.exception() else "succeeded"
             ending.value = None if main.cancelled() else main.exception() or main.result()
@@ -212,12 +220,27 @@ class _Oracle:
         raise StepFailed("error")
 
 
+def _is_made_again(name, call, result):
+    has_started = "tool_started" in call or call["step_scheduled"].reopened
+    is_lost = call["step_scheduled"].kind == "call" and getattr(result, "outcome", "") == "unknown"
+    return not has_started or name in _REPEATABLE or is_lost
+
+
 def _noted(tasks, task):
-    tasks.append(task)
+    tasks[task] = asyncio.current_task()
     return task
 
 
+def _left_over(tasks):
+    """Those that nobody has cancelled, and that have no task above them left."""
+
+    def is_owned(task):
+        return tasks.get(task) in tasks and (not tasks[task].done() or is_owned(tasks[task]))
+
+    return [task for task in tasks if not (task.done() or task.cancelling() or is_owned(task))]
+
+
 async def _cancel(tasks):
-    for task in tasks:
+    for task in list(tasks):
         task.cancel()
     await _settle()

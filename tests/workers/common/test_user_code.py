@@ -54,17 +54,17 @@ async def test_what_is_no_exception_is_a_failure_like_any_other(serve, client):
 
 
 async def test_a_job_that_dies_without_a_result_is_treated_as_a_crash(serve, client, monkeypatch):
-    real, paid = call_job.cut, []
+    real, paid = call_job.fitted, []
 
-    def cut_badly_once(*arguments):
-        monkeypatch.setattr(call_job, "cut", real)
+    def cut_badly_once(*arguments, **named):
+        monkeypatch.setattr(call_job, "fitted", real)
         raise MemoryError
 
     @tool
     async def pay():
         paid.append(1)
 
-    monkeypatch.setattr(call_job, "cut", cut_badly_once)
+    monkeypatch.setattr(call_job, "fitted", cut_badly_once)
     await serve(Agent("a", model=calling(call("pay")), tools=[pay]), lease=0.2)
 
     assert "unknown" in (await outcome(client, "a", "go")).text

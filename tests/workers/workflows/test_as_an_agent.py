@@ -111,7 +111,7 @@ async def test_a_child_waits_for_its_share_while_another_holds_the_whole_budget(
     @workflow(budget=Budget(total_tokens=50_000))
     async def parent(flow):
         first = asyncio.create_task(flow.run(slow, "go"))
-        await flow.call(shop.look)
+        await flow.sleep(0)
         return await flow.run(spender, "go"), await first
 
     await serve(parent, slow, spender)
@@ -119,6 +119,30 @@ async def test_a_child_waits_for_its_share_while_another_holds_the_whole_budget(
     await until_logged(client, "s", "step_scheduled", 3)
     shop.gate.set()
     assert (await ended(run)).output == ["ok", "done"]
+
+
+async def test_a_parked_child_leaves_budget_for_other_branches_and_a_cancelled_one_gives_its_back(
+    serve, client
+):
+    shop = Shop()
+
+    @workflow
+    async def parked(flow):
+        await flow.wait_for("never")
+
+    @workflow(budget=Budget(total_tokens=50_000))
+    async def parent(flow):
+        beside = asyncio.create_task(flow.run(parked))
+        await flow.call(shop.look)
+        first = await flow.run(spender, "go")
+        alone = asyncio.create_task(flow.run(parked))
+        await flow.sleep(0)
+        beside.cancel()
+        alone.cancel()
+        return first, await flow.run(spender, "go")
+
+    await serve(parent, parked, spender)
+    assert (await ended(await client.send(parent, "go"))).output == ["ok", "ok"]
 
 
 async def test_max_descendants_bounds_each_child_of_a_workflow_at_the_top(serve, client):
@@ -201,11 +225,14 @@ async def test_a_drain_hands_the_run_on_between_steps(serve, client, url, namesp
 
 
 def test_the_fixture_serves_the_named_agents_and_skips_a_sleep_and_a_schedule(wakeline):
+    def shout(flow, text):
+        return flow.run(shouter, text)
+
     @workflow
     async def digest(flow) -> str:
         start = flow.now()
         await flow.sleep(timedelta(days=3))
-        return await flow.run(shouter, f"slept {(flow.now() - start).days} days")
+        return await shout(flow, f"slept {(flow.now() - start).days} days")
 
     client = wakeline([digest])
     run = client.send(digest, "go")

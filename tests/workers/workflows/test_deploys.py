@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.waiting import logged, until, until_logged
 from tests.workers.workflows.helpers import Shop, ended
-from wakeline import Limits, Worker, tool, workflow
+from wakeline import Limits, StepFailed, Worker, tool, workflow
 
 
 @tool(effect="read")
@@ -142,6 +142,109 @@ async def test_a_run_that_does_not_fit_lets_its_child_finish(client, deployed, s
         assert (await ended(run)).failure.kind == "nondeterministic"
     async with deployed(parent(60), child):
         assert ((await ended(await client.resume("s"))).output, shop.done) == ([5, "went"], ["charge 5"])
+
+
+async def test_a_typo_before_the_logged_children_leaves_them_running(client, deployed, shop, caplog):
+    @workflow
+    async def child(flow):
+        return await flow.wait_for("cents")
+
+    async def parent(flow):
+        return await asyncio.gather(flow.run(child), flow.wait_for("go"))
+
+    async def broken(flow):
+        raise NameError
+
+    async with deployed(parent, child):
+        run = await client.send("order", "go", session="s")
+        await until_logged(client, "s", "wait_started", 2)
+    async with deployed(broken, child):
+        await client.signal("s", "go")
+        await until(lambda: "The workflow is stopped" in caplog.text)
+    async with deployed(parent, child):
+        await client.signal("s", "cents", 5)
+        assert (await ended(run)).output == [5, None]
+
+
+async def test_a_child_that_does_not_fit_stops_its_parent_and_is_resumed_with_it(client, deployed, shop):
+    def child(cents):
+        async def function(flow):
+            return [await flow.call(shop.charge, cents), await flow.wait_for("a"), await flow.wait_for("b")]
+
+        return workflow(function, name="child")
+
+    async def parent(flow):
+        try:
+            return await flow.run("child")
+        except StepFailed:
+            await flow.call(shop.refund, 5)
+
+    async with deployed(parent, child(5)):
+        run = await client.send("order", "go", session="s")
+        await run.result()
+    async with deployed(parent, child(6)):
+        await client.signal("s", "a")
+        failure = (await ended(run)).failure
+    assert (failure.kind, '{"cents":5} in the log' in failure.message) == ("nondeterministic", True)
+    async with deployed(parent, child(5)):
+        resumed = await client.resume("s")
+        assert [each.name for each in (await resumed.result()).waiting_for] == ["b"]
+        await client.signal("s", "b", 1)
+        assert ((await ended(resumed)).output, shop.done) == ([5, None, 1], ["charge 5"])
+    await logged(client, "s")
+
+
+async def test_a_write_that_was_lost_under_code_that_did_not_fit_is_reconciled_on_resume(
+    client, deployed, shop
+):
+    @tool(reconcile=lambda: "paid")
+    async def pay(cents: int) -> str:
+        shop.holding.set()
+        await asyncio.Event().wait()
+
+    def paying(cents):
+        async def function(flow):
+            return await flow.call(pay, cents)
+
+        return function
+
+    async with deployed(paying(5)):
+        run = await client.send("order", "go", session="s")
+        await shop.holding.wait()
+    async with deployed(paying(6)):
+        assert (await ended(run)).failure.kind == "nondeterministic"
+    async with deployed(paying(5)):
+        assert (await ended(await client.resume("s"))).text == "paid"
+    assert len(await logged(client, "s", "tool_started")) == 1
+
+
+async def test_a_read_that_became_a_write_before_it_started_is_not_repeated(client, deployed, shop):
+    def calling(effect):
+        async def function(flow):
+            return await flow.call(guarded)
+
+        guarded = tool(shop.hold, effect=effect, approval=True)
+        return function
+
+    async with deployed(calling("read")):
+        run = await client.send("order", "go", session="s")
+        [asked] = (await run.result()).waiting_for
+    async with deployed(calling("write")):
+        await client.approve("s", asked.call)
+        await shop.holding.wait()
+        await client.cancel("s")
+        await ended(run)
+        assert "(unknown)" in (await ended(await client.resume("s"))).failure.message
+
+
+async def test_a_wait_that_the_code_has_dropped_is_withdrawn(client, deployed, run):
+    async def second(flow):
+        await flow.call(Shop().charge, 5)
+        await flow.approval("Go on?")
+
+    async with deployed(second):
+        await until_logged(client, "s", "approval_requested")
+        assert [each.kind for each in (await run.result()).waiting_for] == ["approval"]
 
 
 async def test_an_older_worker_leaves_a_log_that_it_does_not_fit_to_the_newer_deploy(

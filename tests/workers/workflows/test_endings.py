@@ -241,7 +241,10 @@ async def test_a_prompt_that_was_cancelled_in_the_queue_is_started_by_a_resume(s
     await client.cancel("s")
     await serve(saga(shop := Shop()))
     assert ((await ended(run)).status, shop.done) == ("cancelled", [])
-    assert ((await (await client.resume("s")).result()).status, shop.done) == ("waiting", ["charge 5"])
+    assert ((await (await client.resume("s", agent="order")).result()).status, shop.done) == (
+        "waiting",
+        ["charge 5"],
+    )
 
 
 async def test_a_fork_has_nothing_to_resume(serve, client):

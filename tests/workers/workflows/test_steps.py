@@ -204,6 +204,19 @@ async def test_steps_past_the_limit_wait_their_turn_and_waits_keep_no_call_out(s
     assert (await ended(run)).output == [list(range(7)), [0, 1, 2]]
 
 
+async def test_a_time_out_does_not_queue_behind_many_approvals_whose_details_are_logged_once(serve, client):
+    @workflow
+    async def ask(flow):
+        asked = asyncio.gather(*(flow.approval("Go?", number) for number in range(25)))
+        await asyncio.wait([asked, asyncio.create_task(flow.sleep(0.2))], return_when=asyncio.FIRST_COMPLETED)
+        return await flow.map(flow.sleep, {0, -1})
+
+    await serve(ask, limits=Limits(max_calls_per_reply=20))
+    assert (await ended(await client.send(ask, "go", session="s"))).output == [None, None]
+    [parked] = await logged(client, "s", "run_waiting")
+    assert [each.arguments for each in parked.waiting_for] == [{}] * 21
+
+
 async def test_an_endless_loop_fails_at_the_limit_of_steps(serve, client):
     @workflow
     async def endless(flow):
@@ -228,5 +241,5 @@ async def test_a_prompt_that_steers_does_not_cut_a_sleep_short(serve, client):
     [ended_wait] = await until(lambda: logged(client, "s", "wait_ended"))
     assert (ended_wait.name, [each.kind for each in (await run.result()).waiting_for]) == (
         "a",
-        ["sleep", "signal"],
+        ["signal", "sleep"],
     )

@@ -13,7 +13,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from tests.support.waiting import logged, outcome
-from tests.workers.workflows.helpers import ended
+from tests.workers.workflows.helpers import ended, shouter
 from wakeline import Agent, Hook, Image, Limits, SetupError, StepFailed, Text, ToolUse, tool, workflow
 from wakeline.testing import ScriptedModel
 
@@ -82,9 +82,8 @@ async def test_values_pass_through_tools_and_children_unchanged(serve, client):
     @workflow
     async def parent(flow):
         seen.append(values := [])
-        for (echo, child), (hint, value) in zip(pairs, VALUES, strict=True):
-            is_empty_prompt = hint is str and not value.strip()
-            values += await flow.call(echo, value), value if is_empty_prompt else await flow.run(child, value)
+        for (echo, child), (_, value) in zip(pairs, VALUES, strict=True):
+            values += await flow.call(echo, value), await flow.run(child, value)
         await flow.wait_for("go")
 
     await serve(parent, *(child for _, child in pairs), limits=Limits(max_cache_bytes=1))
@@ -127,7 +126,7 @@ async def test_an_agents_empty_answer_is_an_empty_text(serve, client):
     assert (await outcome(client, parent, "go")).output == [""]
 
 
-async def test_images_iterators_aliases_and_secrets(serve, client):
+async def test_images_iterators_and_aliases(serve, client):
     picture = Image(data=b"png", media_type="image/png")
 
     @tool
@@ -135,16 +134,15 @@ async def test_images_iterators_aliases_and_secrets(serve, client):
         return picture
 
     @tool
-    def count(to: Annotated[int, Field(alias="upTo")], key: str) -> Iterator[int]:
+    def count(to: Annotated[int, Field(alias="upTo")]) -> Iterator[int]:
         yield from range(to)
 
     @workflow
     async def function(flow):
-        return await flow.call(draw) == picture, await flow.call(count, to=2, key=SecretStr("hunter2"))
+        return await flow.call(draw) == picture, await flow.call(count, to=2)
 
     await serve(function)
     assert (await outcome(client, function, "go", session="s")).output == [True, [0, 1]]
-    assert "hunter2" not in repr(await logged(client, "s"))
 
 
 @pytest.mark.parametrize(("effect", "expected"), [("read", "error"), ("write", "unknown")])
@@ -225,6 +223,9 @@ def nested(depth):
     return [nested(depth - 1)] if depth else []
 
 
+def login() -> SecretStr: ...
+
+
 def cycle():
     (value := []).append(value)
     return value
@@ -240,7 +241,9 @@ def cycle():
         (lambda flow: flow.run(nested), "is an Agent or a name"),
         (lambda flow: flow.call(nested, 1, 2), "too many arguments"),
         (lambda flow: flow.map(flow.sleep, [1], limit=0), "whole number from 1"),
-        (lambda flow: flow.map(flow.sleep, {1}), "sorted(items)"),
+        (lambda flow: flow.approval("Go?", {"key": SecretStr("hunter2")}), "holds a secret"),
+        (lambda flow: flow.call(login), "holds a secret"),
+        (lambda flow: flow.run(shouter), "input is empty"),
         (lambda flow: flow.sleep("soon"), "A workflow cannot wait for 'soon'"),
         (lambda flow: flow.wait_for(""), "name"),
     ],

@@ -23,7 +23,7 @@ CARRIED_FIELDS = {
     "signal:",
     "to:",
 }
-FROM_THE_LOG = {"child:", "commit", "end:", "format", "hears:", "kept", "seq", "start:", "wait"}
+FROM_THE_LOG = {"child:", "commit", "end:", "format", "hears:", "kept", "seq", "start:", "unwinding:", "wait"}
 COUNTED_AGAIN = {"tenant", "bytes"}
 LEFT_BEHIND = {
     "worker": "names the source's worker that has the session cached",
