@@ -80,6 +80,8 @@ class Entry:
     is_cancelled: bool = False
     is_void: bool = True
     stopped_child: str = ""
+    edited: JsonObject | None = None
+    """The arguments that an approver has put in the place of the function's."""
 
     @property
     def is_awaited(self) -> bool:
@@ -120,6 +122,8 @@ class Journal:
                 entry.started = entry.logged.effect if entry.logged.kind == "run" else event.effect
             elif type(event) is events.ChildEnded and event.failure == "nondeterministic":
                 entry.stopped_child = "" if entry.is_cancelled else event.child
+            elif type(event) is events.ApprovalDecided:
+                entry.edited = event.arguments
             elif type(event) is events.StepCancelled:
                 entry.is_cancelled = True
             elif isinstance(event, Outcome):
@@ -221,11 +225,13 @@ class Journal:
 
     def _on_scheduled(self, event: events.StepScheduled, at_ms: int) -> None:
         entry = self._open[event.call] = self._entries.setdefault(event.step, Entry(event.step))
-        entry.logged, entry.is_void, entry.stopped_child = event, False, ""
+        entry.is_void, entry.stopped_child = False, ""
+        if not (event.reopened and entry.logged):
+            entry.logged, entry.edited = event, None
         entry.place, entry.since_ms = entry.place or self._place, entry.since_ms or at_ms
         if entry.ask:
             self._unlogged[entry.ask.room].pop(entry.name, None)
-            _check(event, entry.ask)
+            _check(entry.logged, entry.ask)
         elif event.effect != "read":
             self._unclaimed_effects[entry.name] = entry
 
@@ -271,6 +277,7 @@ class Journal:
         )
         if entry.logged and entry.started and ask.kind == "call":
             event.call, event.effect, event.reopened = entry.logged.call, entry.started, True
+            event.arguments = ask.arguments if entry.edited is None else entry.edited
         wait = ask.wait
         if wait and wait.after_ms is not None:
             wait = wait.replace(at_ms=entry.since_ms + wait.after_ms)

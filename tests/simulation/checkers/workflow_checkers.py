@@ -36,13 +36,16 @@ def _runs_of(record, log):
         own = own[: next((place for place, event in enumerate(own, 1) if event.type in ENDS), None)]
         if not start.resumed:
             prompt = next(event for event in log if event.type == "user_message" and event.run == start.run)
-            text, history, may_resume = prompt.blocks[0].text, [], _is_planned(own)
+            text, history, may_resume = prompt.blocks[0].text, [], True
         # After a success, a resume only repeats the answer. No function is left to get its cancel.
         has_answer = any(event.type == "run_succeeded" for event in history)
         if not may_resume or (has_answer and _outcome(own[-1]) == "cancelled"):
             yield Run(own, None, [])
             continue
         history += own
+        if not _is_planned(own):  # Its function never ran, and a resume may start it.
+            yield Run(own, None, [])
+            continue
         cancels = [event for event in history if event.type == "workflow_cancelled"]
         yield Run(own, run_plainly(record, text, history), cancels)
         may_resume = not getattr(own[-1], "final", False)

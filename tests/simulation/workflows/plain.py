@@ -133,9 +133,11 @@ class _Oracle:
         await _settle()
         for event in events:
             call = calls[getattr(event, "call", None)]
-            if event.type == "step_scheduled":
-                call.clear()  # A step with an effect that is made again keeps its call.
-            call[event.type] = event
+            if event.type == "step_scheduled" and event.reopened:
+                for over in ("step_cancelled", "tool_retrying"):
+                    call.pop(over, None)
+            else:
+                call[event.type] = event
             key = "step_scheduled" in call and _key(call["step_scheduled"])
             if event.type == "workflow_cancelled":
                 flow.time = event.at
@@ -221,13 +223,12 @@ class _Oracle:
 
 
 def _is_made_again(name, call, result):
-    has_started = "tool_started" in call or call["step_scheduled"].reopened
     is_lost = call["step_scheduled"].kind == "call" and getattr(result, "outcome", "") == "unknown"
-    return not has_started or name in _REPEATABLE or is_lost
+    return "tool_started" not in call or name in _REPEATABLE or is_lost
 
 
 def _noted(tasks, task):
-    tasks[task] = asyncio.current_task()
+    tasks[task] = asyncio.current_task(task.get_loop())
     return task
 
 

@@ -127,21 +127,22 @@ async def test_a_cancel_interrupts_a_write_which_a_resume_does_not_repeat(serve,
     assert (await ended(await client.resume("s"))).text == "unknown"
 
 
-async def test_an_interrupted_idempotent_step_is_resumed_with_its_key(serve, client):
+async def test_an_interrupted_idempotent_step_is_resumed_with_its_key_and_approved_arguments(serve, client):
     keys = []
 
-    @tool(effect="idempotent")
-    async def upload(ctx: ToolContext) -> int:
-        keys.append(ctx.idempotency_key)
+    @tool(effect="idempotent", approval=True)
+    async def upload(ctx: ToolContext, to: str) -> int:
+        keys.append((ctx.idempotency_key, to))
         await asyncio.sleep(3600 if len(keys) < 3 else 0)
         return len(keys)
 
     @workflow
     async def order(flow):
-        return await flow.call(upload)
+        return await flow.call(upload, "everyone")
 
     await serve(order)
     run = await client.send(order, "go", session="s")
+    await client.approve("s", (await run.result()).waiting_for[0].call, arguments={"to": "me"})
     for attempt in (1, 2):
         await until(lambda attempt=attempt: len(keys) == attempt)
         await client.cancel("s")
