@@ -55,7 +55,7 @@ def a_timer_is_early(monkeypatch):
     wrap(monkeypatch, fold_calls, "ms_of")(lambda real, time: real(time) - 50)
 
 
-@shown_by(10)
+@shown_by(18)
 def an_early_signal_is_lost(monkeypatch):
     real = decide._HANDLERS[NamedSignal]
     monkeypatch.setitem(
