@@ -18,7 +18,8 @@ from wakeline.kernel.types.times import ms_of
 from wakeline.workers.common.logs import log
 from wakeline.workers.tools.converter import Mismatch
 from wakeline.workers.workflows import failures
-from wakeline.workers.workflows.journal import Ask, Entry, Journal, Nondeterministic, Outcome
+from wakeline.workers.workflows.entries import Ask, Entry, Outcome
+from wakeline.workers.workflows.journal import Journal, Nondeterministic
 from wakeline.workers.workflows.loop import ONLY_STEPS, Loop
 
 _BASE_BYTES, _TASK_BYTES = 16 << 10, 4 << 10

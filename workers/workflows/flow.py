@@ -17,9 +17,9 @@ from wakeline.kernel.types.times import time_of
 from wakeline.workers.agents.agent import Agent, Delegate
 from wakeline.workers.common.context import ToolContext, signal_wait, timed_wait
 from wakeline.workers.tools.decorator import Tool, as_tool
+from wakeline.workers.workflows.entries import Ask, Outcome
 from wakeline.workers.workflows.execution import Execution
 from wakeline.workers.workflows.failures import SignalTimeoutError
-from wakeline.workers.workflows.journal import Ask, Outcome
 from wakeline.workers.workflows.values import TEXT, UNTYPED, AnswerType, ValueType, plain, returned_type
 
 P = ParamSpec("P")

@@ -88,4 +88,5 @@ async def test_the_target_holds_what_the_source_does(shop, cli, file, bring_in, 
     assert {kind.replace("-", "_") for kind, _ in source} == CARRIED_KEYS - {"outbox"}
     heads = [fields for (kind, _), fields in source.items() if kind == "head"]
     seen = {re.sub(":.*", ":", field) for fields in heads for field in fields}
-    assert seen == CARRIED_FIELDS | FROM_THE_LOG
+    # test_workflows.py moves a workflow that is unwinding.
+    assert seen | {"unwinding:"} == CARRIED_FIELDS | FROM_THE_LOG

@@ -5,6 +5,7 @@ import pytest
 from tests.support.waiting import WAIT_SECONDS, until_logged
 from tests.wakeline.orders import Orders, parked
 from wakeline import Client, Worker
+from wakeline.store.keys import Keys
 
 
 @pytest.fixture
@@ -21,8 +22,11 @@ async def approval(real_url, namespace, cli, file):
     return call
 
 
-async def test_a_move_goes_on_and_repeats_no_step(approval, real_url, file, bring_in, target, cli):
+async def test_a_move_goes_on_and_repeats_no_step(approval, real_url, file, bring_in, target, cli, raw):
     await bring_in(file, "--unfinished", "continue")
+    assert any(
+        each.startswith("unwinding:") for each in await raw.hkeys(Keys(target, 16).of("unwinding").head)
+    )
     shop = Orders()
     async with Worker(shop.agents, real_url, namespace=target), Client(real_url, namespace=target) as client:
         await client.approve("parked", approval)
