@@ -78,9 +78,7 @@ def decide(
         _HANDLERS[type(each)](progress.owner(step, _key_of(each)) if step.state.branches else step, each)
     while _advance(step):
         pass
-    if step.state.given:
-        _drop_logged_results(step)
-    _schedule_next(step)
+    _finish(step)
     return step
 
 
@@ -89,6 +87,10 @@ def go_on(step: Step, happened: inputs.Input) -> None:
     _HANDLERS[type(happened)](step, happened)
     while step.state.run and _advance(step):
         pass
+    _finish(step)
+
+
+def _finish(step: Step) -> None:
     if step.state.given:
         _drop_logged_results(step)
     _schedule_next(step)

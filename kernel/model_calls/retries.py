@@ -82,8 +82,7 @@ def after_empty_reply(step: Step) -> Retry:
 
 
 def must_wait(step: Step) -> bool:
-    wait = step.run.waits.open.get(RETRY)
-    return wait is not None and not wait.is_due(step.now_ms)
+    return step.run.waits.is_pending(RETRY, step.now_ms)
 
 
 # Nothing happens at its expiry but the next model call.

@@ -9,7 +9,7 @@
 | started, `write`                | never started again: reconciled, or `unknown` |
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -38,16 +38,16 @@ from wakeline.kernel.types.steps import WAIT_STEPS
 
 
 def advance(step: Step) -> None:
+    offered = step.rules.call_config(step.state).tools
     if len(step.state.conversation.calls) > 1:
-        _refuse_excess(step, step.rules.call_config(step.state).tools)
-    start(step, step.state.conversation.open_calls)
+        _refuse_excess(step, offered)
+    start(step, [(call, offered.get(call.use.tool)) for call in step.state.conversation.open_calls])
 
 
-def start(step: Step, still_open: list[Call]) -> None:
+def start(step: Step, still_open: Sequence[tuple[Call, ToolSpec | None]]) -> None:
     """Start every call that may start. A sequential call waits for those before it, and they for it."""
-    specs = [step.rules.spec_of(step.state, call.use) for call in still_open]
-    behind_others, held_back = False, _later_delegates(step, still_open, specs)
-    for call, spec in zip(still_open, specs, strict=True):
+    behind_others, held_back = False, _later_delegates(step, still_open)
+    for call, spec in still_open:
         if spec and spec.kind == "handoff" and len(still_open) > 1:
             continue  # It goes last, since this agent must run the others first.
         alone = spec is not None and spec.sequential
@@ -60,11 +60,11 @@ def start(step: Step, still_open: list[Call]) -> None:
         behind_others = True
 
 
-def _later_delegates(step: Step, calls: list[Call], specs: list[ToolSpec | None]) -> Container[str]:
+def _later_delegates(step: Step, calls: Sequence[tuple[Call, ToolSpec | None]]) -> Container[str]:
     """The delegates' calls that are left for a later step, so that no commit grows too large."""
     unstarted = [
         call.use.call
-        for call, spec in zip(calls, specs, strict=True)
+        for call, spec in calls
         if spec and spec.kind == "delegate" and not (call.started or call.use.call in step.run.waits.open)
     ]
     return (

@@ -37,8 +37,7 @@ def on_attempt_failed(step: Step, failed: AttemptFailed) -> None:
 
 
 def must_wait(step: Step, call: str) -> bool:
-    pause = step.run.waits.open.get(tool_retry_id(call))
-    return pause is not None and not pause.is_due(step.now_ms)
+    return step.run.waits.is_pending(tool_retry_id(call), step.now_ms)
 
 
 def has_pause(step: Step) -> bool:

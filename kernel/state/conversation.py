@@ -102,11 +102,9 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
             calls = tuple([Call(block) for block in event.blocks if type(block) is ToolUse])
             return Conversation(conversation.history.plus(reply), calls)
         case StepScheduled():
-            use, started = (
-                ToolUse(event.tool, event.arguments, event.call),
-                event.effect if event.reopened else None,
+            step = Call(
+                event.use, event.effect if event.reopened else None, is_step=True, resumes=event.child
             )
-            step = Call(use, started, is_step=True, resumes=event.child)
             return Conversation(conversation.history, (*conversation.calls, step))
         case StepCancelled():
             return _with_call(conversation, event.call, is_cancelled=True)

@@ -17,7 +17,7 @@ from wakeline.kernel.types.times import ms_of
 def _call_changed(state: State, event: Any) -> State:
     """Whatever happens to a call also ends its pause between two attempts."""
     run = state.run
-    if run and (pause := tool_retry_id(event.call)) in run.waits.open:
+    if run and run.waits.open and (pause := tool_retry_id(event.call)) in run.waits.open:
         run = replace(run, waits=run.waits.minus(pause))
     if run and run.waits.is_parked:
         run = replace(run, waits=run.waits.replace(is_parked=False))

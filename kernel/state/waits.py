@@ -59,6 +59,11 @@ class Waits(Value, frozen=True):
             return self
         return self.replace(open={name: wait for name, wait in self.open.items() if name not in ids})
 
+    def is_pending(self, id: str, now_ms: int) -> bool:
+        """Whether this wait is open, and not yet due."""
+        wait = self.open.get(id)
+        return wait is not None and not wait.is_due(now_ms)
+
     @property
     def listed(self) -> tuple[Wait, ...]:
         return tuple([wait.listed for wait in self.open.values() if wait.listed and wait.forwarded is None])

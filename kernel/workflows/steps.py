@@ -7,7 +7,6 @@ from wakeline.kernel.log.events import StepCancelled
 from wakeline.kernel.run import approvals, delegation, tool_calls, tool_waits
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
-from wakeline.kernel.types.messages import ToolUse
 from wakeline.kernel.types.steps import APPROVAL, APPROVED
 
 
@@ -17,8 +16,7 @@ def schedule(step: Step, requests: Sequence[StepRequest]) -> None:
         if request.wait:
             tool_waits.start(step, event.call, event.tool, request.wait)
         elif event.kind == "approval":
-            use = ToolUse(event.tool, event.arguments, event.call)
-            approvals.request(step, use, "approval", event.arguments["question"])
+            approvals.request(step, event.use, "approval", event.arguments["question"])
 
 
 def collect(step: Step) -> None:
@@ -38,7 +36,7 @@ def start(step: Step) -> None:
     calls, specs = step.state.conversation.calls, step.state.function.specs
     is_unwinding = any(each.is_cancelled for each in calls)
     ready = [
-        each
+        (each, spec)
         for each in calls
         if (spec := specs.get(each.use.call)) and not (is_unwinding and spec.effect != "read")
     ]

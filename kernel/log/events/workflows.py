@@ -2,7 +2,7 @@
 
 from wakeline.kernel.log.events.base import Conversational, Event, Public
 from wakeline.kernel.types.definition import EffectClass
-from wakeline.kernel.types.messages import JsonObject
+from wakeline.kernel.types.messages import JsonObject, ToolUse
 from wakeline.kernel.types.steps import StepKind
 
 
@@ -20,6 +20,10 @@ class StepScheduled(Event, kw_only=True, tag="step_scheduled"):
     effect: Public[EffectClass] = "read"
     reopened: Public[bool] = False
     child: Public[str] = ""
+
+    @property
+    def use(self) -> ToolUse:
+        return ToolUse(self.tool, self.arguments, self.call)
 
 
 class StepCancelled(Event, kw_only=True, tag="step_cancelled"):
