@@ -27,6 +27,7 @@ from .kernel.types.failures import Failure as Failure
 from .kernel.types.failures import Mismatch as Mismatch
 from .kernel.types.limits import Limits as Limits
 from .kernel.types.messages import Artifact as Artifact
+from .kernel.types.messages import File as File
 from .kernel.types.messages import Image as Image
 from .kernel.types.messages import Message as Message
 from .kernel.types.messages import Native as Native

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Content, Image, Text
+from wakeline.kernel.types.messages import Content, File, Media, Text
 
 _BLOCK_BYTES = 32
 """What each block after the first counts for, beyond its content: about what its JSON takes."""
@@ -16,9 +16,9 @@ _LONGEST_ESCAPE = 6
 _ORDINARY_ESCAPE = 2
 """In JSON a quote or a line break takes two bytes, and another control character six."""
 _TEXT_SHARE = 4
-"""Images leave a quarter of the room to text that needs it."""
+"""Images and files leave a quarter of the room to text that needs it."""
 _NOTE = "\n[The result was cut here: {} of its {} bytes are missing.{}]\n"
-_IMAGES_NOTE = " Images that did not fit were left out."
+_LEFT_OUT = " {} that did not fit were left out."
 
 
 def cut_for_inbox(blocks: tuple[Content, ...], limits: Limits) -> tuple[Content, ...]:
@@ -32,17 +32,18 @@ def cut(blocks: tuple[Content, ...], limit_bytes: int) -> tuple[Content, ...]:
         return blocks
     if _fits(blocks, limit_bytes):
         return blocks
-    size, images = _content_bytes(blocks), len(_images(blocks))
-    room = limit_bytes - len(_NOTE.format(size, size, _IMAGES_NOTE if images else ""))
-    kept, room = _without_excess_images(blocks, room)
+    size, media = _content_bytes(blocks), len(_media(blocks))
+    left_out = _LEFT_OUT.format("Files or images" if File in map(type, blocks) else "Images")
+    room = limit_bytes - len(_NOTE.format(size, size, left_out if media else ""))
+    kept, room = _without_excess_media(blocks, room)
     start, end = kept, []
     if not _fits([each for each in kept if isinstance(each, Text)], room - _BLOCK_BYTES):
         # Where there are several blocks, the note may have to be one of its own.
         half = (room - (2 * _BLOCK_BYTES if len(blocks) > 1 else 0)) // 2
         start, end = _edge(kept, half, 1), _edge(reversed(kept), half, -1)[::-1]
-        start += _images(kept)[len(_images(start)) : len(_images(kept)) - len(_images(end))]
+        start += _media(kept)[len(_media(start)) : len(_media(kept)) - len(_media(end))]
     missing = size - _content_bytes(start + end)
-    note = _NOTE.format(missing, size, _IMAGES_NOTE if len(_images(kept)) < images else "")
+    note = _NOTE.format(missing, size, left_out if len(_media(kept)) < media else "")
     if start and isinstance(last := start[-1], Text):
         start, note = start[:-1], last.text + note
     if end and isinstance(first := end[0], Text):
@@ -50,13 +51,13 @@ def cut(blocks: tuple[Content, ...], limit_bytes: int) -> tuple[Content, ...]:
     return (*start, Text(note), *end)
 
 
-def _without_excess_images(blocks: Sequence[Content], room: int) -> tuple[list[Content], int]:
-    """The text with the images that fit, and the room that those leave."""
+def _without_excess_media(blocks: Sequence[Content], room: int) -> tuple[list[Content], int]:
+    """The text with the images and files that fit, and the room that those leave."""
     for_text = sum(_size(each, _utf8_size) + _BLOCK_BYTES for each in blocks if isinstance(each, Text))
     reserved = min(for_text, room // _TEXT_SHARE)
     kept = []
     for block in blocks:
-        if isinstance(block, Image):
+        if isinstance(block, Media):
             if (needed := _size(block, _stored_size) + _BLOCK_BYTES) > room - reserved:
                 continue
             room -= needed
@@ -86,8 +87,8 @@ def _start_of(text: str, room: int) -> str:
     return start[: bisect.bisect(range(len(start)), room, key=lambda last: _stored_size(start[: last + 1]))]
 
 
-def _images(blocks: Iterable[Content]) -> list[Content]:
-    return [each for each in blocks if isinstance(each, Image)]
+def _media(blocks: Iterable[Content]) -> list[Content]:
+    return [each for each in blocks if isinstance(each, Media)]
 
 
 def _fits(blocks: Sequence[Content], room: int) -> bool:
@@ -104,7 +105,8 @@ def _size(block: Content, size_of: Callable[[str], int]) -> int:
     if isinstance(block, Text):
         return size_of(block.text)
     excess = max(len(block.media_type or "") - _LONGEST_MEDIA_TYPE, 0)
-    return excess + len(block.data or b"") + size_of(block.url or "")
+    name = block.name if isinstance(block, File) else ""
+    return excess + len(block.data or b"") + size_of(block.url or "") + size_of(name)
 
 
 def _utf8_size(text: str) -> int:

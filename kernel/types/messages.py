@@ -38,6 +38,19 @@ class Image(Value, frozen=True, tag="image"):
             raise ValueError("an image needs either `data` with a `media_type`, or a `url`")
 
 
+class File(Value, frozen=True, tag="file"):
+    """A document, such as a PDF: its `media_type`, and either `data` (base64 in JSON) or a `url`."""
+
+    data: bytes | None = None
+    media_type: str = ""
+    name: str = ""
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.data) == bool(self.url) or not self.media_type:
+            raise ValueError("a file needs a `media_type`, and either `data` that is not empty or a `url`")
+
+
 class Thinking(Value, frozen=True, tag="thinking"):
     """A model's reasoning. `text` is empty when the provider hides it."""
 
@@ -64,7 +77,7 @@ class ToolResult(Value, frozen=True, tag="tool_result"):
     """The answer to one call."""
 
     call: str
-    content: tuple[Text | Image, ...]
+    content: tuple[Text | Image | File, ...]
     outcome: Outcome = "ok"
 
     @property
@@ -88,8 +101,9 @@ class Artifact(Value, frozen=True, tag="artifact"):
     url: str | None = None
 
 
-Content: TypeAlias = Text | Image
-Block: TypeAlias = Text | Image | Thinking | ToolUse | ToolResult | Native | Artifact
+Media: TypeAlias = Image | File
+Content: TypeAlias = Text | Image | File
+Block: TypeAlias = Text | Image | File | Thinking | ToolUse | ToolResult | Native | Artifact
 
 
 class Message(Value, frozen=True):
