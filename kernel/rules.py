@@ -4,7 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from wakeline.kernel.admission.resolution import Policy
-from wakeline.kernel.requests.call_config import CallConfig, call_config_of, fallback_chains, models_of
+from wakeline.kernel.requests.call_config import (
+    READ_RESULT,
+    CallConfig,
+    call_config_of,
+    fallback_chains,
+    models_of,
+)
 from wakeline.kernel.state.state import AbandonedTask, State
 from wakeline.kernel.types.definition import Definition, ToolSpec, version_of
 from wakeline.kernel.types.limits import Limits
@@ -65,7 +71,7 @@ class Rules:
         self.host = host
         self.version = version or version_of(definition)
         self.is_published = is_published
-        self.tools = definition.all_tools
+        self.tools = {READ_RESULT.name: READ_RESULT} | definition.all_tools
         self.is_workflow = definition.backend == WORKFLOW
         points = {point for hook in definition.hooks for point in hook.points}
         self.edits_requests = "before_model" in points
@@ -80,7 +86,7 @@ class Rules:
         is_special = run and (
             run.branch.part or run.plan.overrides or run.sender.parent or run.sender.options.client_tools
         )
-        if self.routes or state.turn.variant or is_special:
+        if self.routes or state.turn.variant or state.kept or is_special:
             return call_config_of(self.definition, state)
         return self._plain
 

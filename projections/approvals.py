@@ -52,7 +52,7 @@ async def approvals_of(store: Store, keys: SessionKeys) -> list[Approval]:
     found: list[ApprovalRequested] = []
     while seqs:
         first = min(seqs)
-        commit = await log.commit_holding(store, keys, first)
+        commit = await log.commit_holding(store, keys, first, hollow=True)
         found += [event for event in commit if event.seq in seqs and type(event) is ApprovalRequested]
         seqs -= {first, *(event.seq for event in commit)}
     now = time_of(store.clock.now_ms())

@@ -12,6 +12,7 @@ import msgspec
 from wakeline.kernel.log.commits import Position, require_known
 from wakeline.kernel.log.events import Commit, Event
 from wakeline.kernel.types.errors import NewerFormat, SetupError, StorageError, Unavailable
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.sessions import log
@@ -72,15 +73,15 @@ class CustomView:
         self._last_fault = ""
 
     async def refresh(self, store: Store, partition: Partition, sessions: Sequence[str]) -> list[str]:
-        """Returns the sessions for which the user's code failed, and those left to a newer worker."""
+        """Returns the sessions for which the user's code failed, and those left for later."""
         failed = []
         for session in sessions:
             try:
                 await self.update(store, SessionKeys(partition, session))
+            except (NewerFormat, ArchiveAway):
+                failed.append(session)
             except Unavailable:
                 raise
-            except NewerFormat:
-                failed.append(session)
             except Exception as error:
                 failed.append(session)
                 if repr(error) != self._last_fault:

@@ -15,9 +15,10 @@ import msgspec
 from wakeline.kernel.log.commits import Position, has_unknown
 from wakeline.kernel.log.formats import BASE_FORMAT
 from wakeline.kernel.types.errors import StorageError
-from wakeline.projections import run_counts, usage
+from wakeline.projections import run_counts, stored_rows, usage
 from wakeline.projections.branches import Branch, BranchRow, described
 from wakeline.projections.sessions import Row, Session, fold
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.sessions import index, log
 from wakeline.store.shared import views
@@ -30,29 +31,34 @@ class _Folded(NamedTuple):
     row: Row
     settled: list[BranchRow]
     sums: Mapping[str, int]
-    is_newer: bool
+    is_left: bool
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Row).decode
 _decode_branch = msgspec.json.Decoder(BranchRow).decode
 
 
 async def refresh(store: Store, partition: Partition, sessions: Sequence[str]) -> Sequence[str]:
-    """Returns the sessions that are left to a newer worker. A row that passed its events would lack them."""
+    """Returns the sessions that are left for later: to a newer worker, or until the archive is back."""
     left: list[str] = []
     while sessions:
         stored = await views.read_rows(store, partition, VIEW, sessions)
         keys = [SessionKeys(partition, session) for session in sessions]
-        folded = await asyncio.gather(*map(partial(_caught_up, store), keys, stored))
-        if newer := [session for session, each in zip(sessions, folded, strict=True) if each.is_newer]:
+        folded = await asyncio.gather(*map(partial(_caught_up_if_possible, store), keys, stored))
+        if newer := [session for session, each in zip(sessions, folded, strict=True) if each.is_left]:
             left += newer
             sessions = [each for each in sessions if each not in newer]
             continue
         if store.link.replicated and not await _are_durable(store, partition, sessions, folded):
             continue
         changes = [
-            views.Change(session, old, _encode(row), {each.id: _encode(each) for each in settled}, sums)
+            views.Change(
+                session,
+                old,
+                stored_rows.encode(row, store.format),
+                {each.id: _encode(each) for each in settled},
+                sums,
+            )
             for session, old, (row, settled, sums, _) in zip(sessions, stored, folded, strict=True)
         ]
         # Rows that another projector wrote first, perhaps from a shorter log, are refreshed again.
@@ -79,7 +85,7 @@ async def behind(store: Store, partition: Partition, sessions: Sequence[str]) ->
     return [
         session
         for session, row, end in zip(sessions, stored, ends, strict=True)
-        if end and end.commit.encode() not in row
+        if end and not stored_rows.is_at(row, end)
     ]
 
 
@@ -116,19 +122,26 @@ async def exact_row(store: Store, keys: SessionKeys) -> tuple[Row, list[BranchRo
     return (await _caught_up(store, keys, stored, await log.end(store, keys)))[:2]
 
 
+async def _caught_up_if_possible(store: Store, keys: SessionKeys, stored: bytes) -> _Folded:
+    try:
+        return await _caught_up(store, keys, stored)
+    except ArchiveAway:
+        return _Folded(Row(), [], {}, is_left=True)
+
+
 async def _caught_up(
     store: Store, keys: SessionKeys, stored: bytes, until: Position | None = None, counted: int = 0
 ) -> _Folded:
     """The updated row, the branches that the new events settle, and the usage after seq `counted`."""
     try:
-        row = _decode(stored) if stored else Row()
+        row = stored_rows.decode(stored) if stored else Row()
     except msgspec.DecodeError:
         row, counted = Row(), sys.maxsize
     start = row.position
     settled: list[BranchRow] = []
     spent, ended, is_newer = usage.Spent(), run_counts.Ended(), False
     try:
-        async for events in log.pages(store, keys, start, until):
+        async for events in log.pages(store, keys, start, until, hollow=True):
             row, is_newer = fold(row, events, settled, spent, ended), is_newer or has_unknown(events)
         # With no new commit, the hash chain has not confirmed that the row belongs to this log.
         if stored and until is None and row.position == start:
@@ -148,7 +161,12 @@ async def _caught_up(
 
 async def _with_texts(store: Store, keys: SessionKeys, row: BranchRow) -> Branch:
     seqs = [seq for seq in (row.variant_seq, row.result_seq) if seq]
-    texts = [each for seq in seqs for each in await log.commit_holding(store, keys, seq) if each.seq == seq]
+    texts = [
+        each
+        for seq in seqs
+        for each in await log.commit_holding(store, keys, seq, hollow=True)
+        if each.seq == seq
+    ]
     return described(row, texts)
 
 

@@ -69,7 +69,7 @@ async def of_whole_log(store: Store, keys: SessionKeys) -> dict[str, int]:
     """The sums for the log of an ephemeral child, which no projector sees. Raises NewerFormat."""
     row, spent, ended = Row(), usage.Spent(), run_counts.Ended()
     try:
-        async for events in log.pages(store, keys, Position()):
+        async for events in log.pages(store, keys, Position(), hollow=True):
             require_known(events)
             row = fold(row, events, [], spent, ended)
     except NewerFormat:

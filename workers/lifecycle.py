@@ -20,7 +20,16 @@ from wakeline.workers import tracing
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Resolver
 from wakeline.workers.agents.webhook import Webhook
-from wakeline.workers.background import delays, deleting, delivery, maintenance, retention, upgrade, webhooks
+from wakeline.workers.background import (
+    archiving,
+    delays,
+    deleting,
+    delivery,
+    maintenance,
+    retention,
+    upgrade,
+    webhooks,
+)
 from wakeline.workers.background.app_schedules import AppSchedules
 from wakeline.workers.background.intake import forward_prompts, until_caught_up
 from wakeline.workers.background.schedules import Ticker
@@ -70,6 +79,7 @@ class Config:
     own_views: list[CustomView]
     schedules: list[ScheduleSpec]
     webhooks: list[Webhook]
+    archive: str | None
     metrics: Metrics
 
 
@@ -126,6 +136,7 @@ async def _serving_later(
 @contextlib.asynccontextmanager
 async def _serving(config: Config, services: Services, catalog: Catalog, pool: Pool) -> AsyncIterator[None]:
     await upgrade.upgrade(services.store)
+    await archiving.attach(services, config.archive)
     await services.accounts.look()
     await services.health.look()
     app_schedules = AppSchedules(services, catalog.own, config.schedules)
@@ -171,6 +182,8 @@ def _loops(config: Config) -> dict[str, Callable[[Services], Awaitable[None]]]:
         "Measuring": maintenance.refresh_gauges,
         "Keeping limits": lambda services: services.accounts.watch(),
         "Watching models": lambda services: services.health.watch(),
+        "Archiving": archiving.archive_idle,
+        "Sweeping the archive": partial(archiving.keep_sweeping, url=config.archive),
     }
     if config.intake:
         loops["Intake"] = forward_prompts

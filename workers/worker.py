@@ -18,6 +18,7 @@ from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.resolvers import Resolver, checked_resolvers
 from wakeline.workers.agents.webhook import Webhook, checked_webhooks
 from wakeline.workers.backends.a2a import A2ABackend
+from wakeline.workers.background.archiving import archive_from
 from wakeline.workers.common import settings
 from wakeline.workers.metrics.worker_metrics import Metrics
 from wakeline.workers.schedules.schedule import Schedule, checked_schedules
@@ -52,6 +53,8 @@ class Worker:
         projections: Views of your own to keep up to date.
         schedules: Each sends a prompt at the ticks of a cron line.
         webhooks: Each posts the results of one `reply_to` name to a URL.
+        archive: An `s3://`, `gs://`, `az://` or `file://` URL for idle sessions and large files. The
+            namespace records it, and its other workers then use it too.
         credential_provider: One of redis-py's, for a login that expires. The default is the one that
             `WAKELINE_CREDENTIAL_PROVIDER` names.
     """
@@ -78,6 +81,7 @@ class Worker:
         projections: Iterable[Projection] = (),
         schedules: Iterable[Schedule] = (),
         webhooks: Iterable[Webhook] = (),
+        archive: str | None = None,
         credential_provider: CredentialProvider | None = None,
     ) -> None:
         agents = _checked(agents)
@@ -109,6 +113,7 @@ class Worker:
             own_views=own_views(projections),
             schedules=checked_schedules(schedules, limits),
             webhooks=checked_webhooks(webhooks),
+            archive=archive_from(archive),
             metrics=Metrics(),
         )
         self._running: contextlib.AbstractAsyncContextManager[None] | None = None

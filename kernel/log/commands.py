@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias
 
 from wakeline.kernel.log.events import ApprovalOutcome, HookActed, Wait, WakeReason
 from wakeline.kernel.types.definition import Variant
-from wakeline.kernel.types.messages import Content, JsonObject, Outcome, Usage, Value
+from wakeline.kernel.types.messages import Content, JsonObject, Outcome, StoredFile, Usage, Value
 from wakeline.kernel.types.plans import Parent, RunOptions
 
 OnBusy: TypeAlias = Literal["queue", "steer", "interrupt", "reject"]
@@ -103,6 +103,7 @@ class ToolReport(Value, frozen=True, kw_only=True, tag="tool_report"):
     reconciled: bool = False
     acts: tuple[HookActed, ...] = ()
     worker: str = ""
+    kept: tuple[StoredFile, ...] = ()
     wait: ToolWait | None = None
     """If set, the tool has run, but the result is still to come."""
 

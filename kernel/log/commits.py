@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
+from wakeline.kernel.log import stored_files
 from wakeline.kernel.log.events import (
     STORED,
     AssistantMessage,
@@ -33,10 +34,18 @@ class Position(Value, frozen=True):
 
 
 class Sealed(Value, frozen=True):
-    """A batch of events as stored. `position` is that of its closing `commit` event."""
+    """A batch of events as stored. `position` is that of its closing `commit` event.
+
+    `files` has the large content that is stored apart. Without it, such a block holds only its file's name.
+    """
 
     position: Position
     body: bytes
+    files: dict[str, bytes] | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.body) + (sum(map(len, self.files.values())) if self.files else 0)
 
 
 _Stored = TypeVar("_Stored")
@@ -71,13 +80,27 @@ def seal(events: Sequence[Event], parent: Position, at_ms: int) -> Sealed:
     return Sealed(Position(parent.seq + len(events) + 1, _hash(body)), body)
 
 
+def with_files_apart(sealed: Sealed) -> Sealed:
+    """Another commit of the same events, whose large content is in `files`."""
+    if len(sealed.body) < stored_files.LARGE_BYTES:
+        return sealed
+    body, files = stored_files.split(sealed.body)
+    return Sealed(Position(sealed.position.seq, _hash(body)), body, files or None)
+
+
+def files_of(sealed: Sealed) -> dict[str, int]:
+    """The size of each file that a commit refers to. A damaged one has none, and `unseal` refuses it."""
+    is_listed = stored_files.has_files(sealed.body) and _hash(sealed.body) == sealed.position.commit
+    return stored_files.listed(sealed.body) if is_listed else {}
+
+
 def unseal(session: str, sealed: Sealed, parent: Position | None = None) -> list[Event]:
     """The batch's events, ending in its `commit`. With `parent`, also check that it follows that point."""
     end = sealed.position
     if _hash(sealed.body) != end.commit:
         raise _damaged(session, end.seq, "does not match its hash")
     try:
-        body = _read(sealed.body)
+        body = _read(stored_files.joined(sealed.body, sealed.files) if sealed.files else sealed.body)
     except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise _damaged(session, end.seq, f"cannot be read ({error})") from None
     seq = end.seq - len(body.events) - 1

@@ -17,6 +17,23 @@ from wakeline.kernel.types.request import ModelRequest
 # A slot names a model by its role in the agent, since two of its models may have the same name.
 OWN_SLOT, ROUTER_SLOT, SHADOW_SLOT, SUMMARY_SLOT = "", "router", "shadow", "summary"
 
+READ_RESULT = ToolSpec(
+    "read_long_result",
+    "Read a part of a tool's result that was cut. The note at the cut has its name.",
+    {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string"},
+            "offset": {"type": "integer", "description": "Where to start, in bytes. The default is 0."},
+            "length": {"type": "integer", "description": "How many bytes to read. The default is 20000."},
+        },
+        "required": ["name"],
+        "additionalProperties": False,
+    },
+    effect="read",
+)
+"""It is offered only from a session's first long result on, so that other requests stay as they are."""
+
 
 def state_slot(state: str) -> str:
     return f"state:{state}"
@@ -91,6 +108,8 @@ def call_config_of(definition: Definition, state: State) -> CallConfig:
     states = [agent_state] if agent_state else []
     owners: list[Definition | SkillSpec | StateSpec] = [definition, *skills, *states]
     tools = {tool.name: tool for owner in owners for tool in owner.tools}
+    if state.kept:
+        tools.setdefault(READ_RESULT.name, READ_RESULT)
     if run:
         tools |= {tool.name: tool for tool in run.sender.options.client_tools}
     if run and run.sender.parent and run.sender.parent.read_only:

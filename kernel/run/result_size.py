@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Content, File, Media, Text
+from wakeline.kernel.types.messages import Content, File, Media, Text, text_of
 
 _BLOCK_BYTES = 32
 """What each block after the first counts for, beyond its content: about what its JSON takes."""
@@ -26,15 +26,17 @@ def cut_for_inbox(blocks: tuple[Content, ...], limits: Limits) -> tuple[Content,
     return cut(blocks, max(limits.max_prompt_bytes, limits.max_tool_result_bytes))
 
 
-def cut(blocks: tuple[Content, ...], limit_bytes: int) -> tuple[Content, ...]:
-    """The result, within the limit unless the note alone is over it."""
+def cut(blocks: tuple[Content, ...], limit_bytes: int, advice: str = "") -> tuple[Content, ...]:
+    """The result, within the limit unless the note alone is over it. That ends in `advice`, with its `offset`."""
     if len(blocks) == 1 and type(blocks[0]) is Text and len(blocks[0].text) * _LONGEST_ESCAPE <= limit_bytes:
         return blocks
     if _fits(blocks, limit_bytes):
         return blocks
     size, media = _content_bytes(blocks), len(_media(blocks))
     left_out = _LEFT_OUT.format("Files or images" if File in map(type, blocks) else "Images")
-    room = limit_bytes - len(_NOTE.format(size, size, left_out if media else ""))
+    room = limit_bytes - len(
+        _NOTE.format(size, size, (left_out if media else "") + advice.format(offset=size))
+    )
     kept, room = _without_excess_media(blocks, room)
     start, end = kept, []
     if not _fits([each for each in kept if isinstance(each, Text)], room - _BLOCK_BYTES):
@@ -43,7 +45,8 @@ def cut(blocks: tuple[Content, ...], limit_bytes: int) -> tuple[Content, ...]:
         start, end = _edge(kept, half, 1), _edge(reversed(kept), half, -1)[::-1]
         start += _media(kept)[len(_media(start)) : len(_media(kept)) - len(_media(end))]
     missing = size - _content_bytes(start + end)
-    note = _NOTE.format(missing, size, left_out if len(_media(kept)) < media else "")
+    advice = advice.format(offset=_utf8_size(text_of(start)))
+    note = _NOTE.format(missing, size, (left_out if len(_media(kept)) < media else "") + advice)
     if start and isinstance(last := start[-1], Text):
         start, note = start[:-1], last.text + note
     if end and isinstance(first := end[0], Text):
@@ -73,14 +76,14 @@ def _edge(blocks: Iterable[Content], room: int, step: int) -> list[Content]:
             if not _fits([block], room):
                 room = max(room, 0)
                 side = block.text[:room] if step == 1 else block.text[: -room - 1 : -1]
-                part = _start_of(side, room)[::step]
+                part = start_of(side, room)[::step]
                 return [*kept, Text(part)] if part else kept
             room -= _stored_size(block.text) + _BLOCK_BYTES
         kept.append(block)
     return kept
 
 
-def _start_of(text: str, room: int) -> str:
+def start_of(text: str, room: int) -> str:
     start = text.encode()[:room].decode(errors="ignore")
     if _stored_size(start) <= room:
         return start

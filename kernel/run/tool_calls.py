@@ -29,6 +29,7 @@ from wakeline.kernel.log.events import (
 from wakeline.kernel.requests import strategies
 from wakeline.kernel.run import approvals, call_results, delegation, tool_retries, tool_waits
 from wakeline.kernel.run.call_results import RESTORED_CALL, cut_short, fitted
+from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.definition import ToolKind, ToolSpec
@@ -150,14 +151,14 @@ def _given(step: Step, call: Call) -> ToolResult | None:
     return call_results.of_wait(call) or step.given.get(call.use.call)
 
 
-def accept_given(step: Step, call: Call) -> None:
-    """The result of a person, a child or a wait goes through the hooks like any other."""
-    use, result = call.use, _given(step, call)
-    if result and _has_hooks(step, call):
+def accept_given(step: Step, call: Call, *, is_ending: bool = False) -> None:
+    """The result of a person, a child or a wait goes through the hooks like any other. A long one may be kept."""
+    use, result, limit_bytes = call.use, _given(step, call), step.rules.limits.max_tool_result_bytes
+    is_long = result and not is_ending and cut(result.content, limit_bytes) is not result.content
+    if result and (is_long or _has_hooks(step, call)):
         use = mended_call(use, step.rules.spec_of(step.state, use))
         step.ask(RunAfterToolHooks(use.call, *step.origin, use, result, call.started))
     elif result:
-        limit_bytes = step.rules.limits.max_tool_result_bytes
         outcome, content = fitted(
             result.outcome, result.content, limit_bytes, is_step=call.is_step, effect=call.started
         )
@@ -208,7 +209,7 @@ def on_report(step: Step, report: ToolReport) -> None:
     """The first report answers an open call. A later one is logged only if the result was `unknown`."""
     call = report.call
     fields: dict[str, Any] = {"call": call, "tool": report.tool, "outcome": report.outcome}
-    fields |= {"content": report.content, "duration_ms": report.duration_ms}
+    fields |= {"content": report.content, "duration_ms": report.duration_ms, "kept": report.kept}
     open_call = step.state.run and step.state.conversation.open_call(call)
     if report.wait:
         # A report that came through the inbox may be read twice.
@@ -242,7 +243,7 @@ def close_all(step: Step, cause: str, *, is_restored: bool = False) -> None:
 
 def close(step: Step, call: Call, cause: str, *, is_restored: bool = False) -> None:
     if _given(step, call) and not _has_hooks(step, call) and step.run.plan.version == step.rules.version:
-        return accept_given(step, call)
+        return accept_given(step, call, is_ending=True)
     if call.is_step and not call.is_cancelled:
         step.log(StepCancelled(call=call.use.call, tool=call.use.tool))
     return answer(step, call.use, *(("unknown", RESTORED_CALL) if is_restored else cut_short(call, cause)))

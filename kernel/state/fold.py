@@ -141,7 +141,9 @@ _FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
         state, turn=state.turn.replace(plan=event.steps, is_in_plan=bool(event.steps))
     ),
     events.RunWaiting: _run_waiting,
-    events.SessionForked: lambda state, event: replace(state, context=event.context, states=event.states),
+    events.SessionForked: lambda state, event: replace(
+        state, context=event.context, states=event.states, kept=event.kept
+    ),
     events.RunSucceeded: _run_succeeded,
     events.RunEnded: _run_stopped,
 }

@@ -39,6 +39,8 @@ def _tool_retrying(state: State, event: events.ToolRetrying) -> State:
 def _tool_executed(state: State, event: events.ToolExecuted) -> State:
     if event.outcome == "unknown":
         state = replace(state, unknown_calls=state.unknown_calls | {event.call})
+    if event.kept:
+        state = replace(state, kept=tuple(dict.fromkeys(state.kept + event.kept)))
     return _call_ended(_with_result(state), event)
 
 

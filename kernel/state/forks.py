@@ -7,7 +7,9 @@ from wakeline.kernel.state.state import State
 
 def forked_events(source: str, seq: int, state: State) -> list[Event]:
     """`state` is the source's at `seq`. Open calls get errors, so that none runs in both sessions."""
-    forked = SessionForked(source=source, source_seq=seq, context=state.context, states=state.states)
+    forked = SessionForked(
+        source=source, source_seq=seq, context=state.context, states=state.states, kept=state.kept
+    )
     return [forked, *supplied_events(state.conversation.messages(), None, leave_last_open=False)]
 
 

@@ -18,7 +18,7 @@ from wakeline.kernel.state.waits import RATE_LIMIT
 from wakeline.kernel.state.workflow_state import FunctionState, WorkflowState
 from wakeline.kernel.types.branch_kinds import Purpose
 from wakeline.kernel.types.budget import Budget
-from wakeline.kernel.types.messages import JsonObject, ToolResult, Value
+from wakeline.kernel.types.messages import JsonObject, StoredFile, ToolResult, Value
 
 
 class AbandonedTask(Value, frozen=True):
@@ -119,6 +119,8 @@ class State(Value, frozen=True):
     refused_settings: dict[str, JsonObject] = {}
     """For each model, the settings that it has refused, with their values. Requests leave them out."""
     workflow: WorkflowState | None = None
+    kept: tuple[StoredFile, ...] = ()
+    """The long results that the model can read."""
 
     newest: dict[str, str] = {}
     given: dict[str, ToolResult] = {}

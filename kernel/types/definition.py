@@ -18,6 +18,7 @@ HookPoint: TypeAlias = Literal[
     "before_model", "after_model", "before_tool", "after_tool", "on_error", "on_run_start", "on_run_end"
 ]
 KEEP_TOKENS = 20_000
+ARCHIVE_AFTER_MS = 24 * 3600 * 1000
 
 # What every provider accepts.
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -123,6 +124,7 @@ class Definition(Value, frozen=True, kw_only=True):
     backend: str = "local"
     profile: BackendProfile = LOCAL
     retention_ms: int | None = None
+    archive_after_ms: int = ARCHIVE_AFTER_MS
     reasoning_effort: str | None = None
     fallbacks: dict[str, tuple[str, ...]] = {}
     source_digest: str = ""

@@ -51,6 +51,14 @@ class File(Value, frozen=True, tag="file"):
             raise ValueError("a file needs a `media_type`, and either `data` that is not empty or a `url`")
 
 
+class StoredFile(Value, frozen=True):
+    """Content that a session keeps in the archive. `name` is a hash of it, and `size` is in bytes."""
+
+    name: str
+    size: int
+    media_type: str
+
+
 class Thinking(Value, frozen=True, tag="thinking"):
     """A model's reasoning. `text` is empty when the provider hides it."""
 

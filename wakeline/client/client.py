@@ -29,7 +29,8 @@ from wakeline.projections.delayed import DelayedPrompt, delayed_of, list_delayed
 from wakeline.projections.projector import list_branches, list_sessions
 from wakeline.projections.sessions import Session
 from wakeline.projections.transcript import transcript_of
-from wakeline.store.sessions import delays, inbox, log, named_signals
+from wakeline.store.archive import files
+from wakeline.store.sessions import creating, delays, inbox, log, named_signals
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.store import CredentialProvider, Store
 from wakeline.workers.background import deleting
@@ -229,7 +230,8 @@ class Client(ScheduleCalls):
         _check_count("at", 1 if at is None else at, 1, 2**53)
         store, source, head = await self._connection.existing(session)
         _, keys = await self._connection.locate(new_session_id() if to is None else to)
-        await self._create(keys.session, *await forks.start_of(store, source, head, at))
+        events, agent = await forks.start_of(store, source, head, at)
+        await self._create(keys.session, events, agent, await forks.long_results(store, source, events))
         return keys.session
 
     async def cancel(self, session: str, *, run: "str | Run | None" = None) -> Run | None:
@@ -257,7 +259,7 @@ class Client(ScheduleCalls):
         return await self._signal(session, checks.admit_signal(id, name, data, key, now_ms, self._limits))
 
     async def delete(self, session: str) -> None:
-        """Remove the session and its children from Redis, for good. Open prompts end as `cancelled`."""
+        """Remove the session and its children from Redis and the archive, for good. Open prompts end as `cancelled`."""
         store, _ = await self._connection.locate(session)
         await deleting.delete(store, session, self._limits)
 
@@ -298,6 +300,11 @@ class Client(ScheduleCalls):
         _check_count("limit", 1 if limit is None else limit, 1, 2**53)
         store, keys, head = await self._connection.existing(session)
         return await log.events(store, keys, head.position, after, limit)
+
+    async def file(self, session: str, name: str) -> bytes:
+        """A file that the session keeps in the archive, such as a whole result. An event's `kept` names it."""
+        store, keys, _ = await self._connection.existing(session)
+        return await files.read(store, keys, name)
 
     async def transcript(self, session: str) -> list[Message]:
         return transcript_of(await self.events(session))
@@ -358,8 +365,10 @@ class Client(ScheduleCalls):
     async def _signal(self, session: str, signal: NamedSignal) -> bool:
         return await named_signals.post(await self._store(), session, signal, self._limits)
 
-    async def _create(self, session: str, events: Sequence[Event], agent: str | None = None) -> None:
-        if not await log.create(*await self._connection.locate(session), events, agent):
+    async def _create(
+        self, session: str, events: Sequence[Event], agent: str | None = None, kept: Mapping[str, bytes] = {}
+    ) -> None:
+        if not await creating.create(*await self._connection.locate(session), events, agent, kept):
             raise Refused("key_conflict", f"Session {session!r} exists already. Use another id.")
 
     async def _decide(self, session: str, decision: Decision) -> bool:

@@ -1,12 +1,15 @@
 """Start a session from an earlier point of another."""
 
+from collections.abc import Sequence
+
 from wakeline.kernel.log.commits import Position
-from wakeline.kernel.log.events import Event, RunStarted, UnknownEvent
+from wakeline.kernel.log.events import Event, RunStarted, SessionForked, UnknownEvent
 from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.forks import agent_after, agent_in_charge, forked_events
 from wakeline.kernel.state.state import State
 from wakeline.kernel.types.errors import NewerFormat, NotFound, StorageError
+from wakeline.store.archive import files
 from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import log
 from wakeline.store.store import Store
@@ -23,6 +26,12 @@ async def start_of(
             raise NotFound(f"Redis has lost session {source.session!r}, in a crash or a failover.")
         head = rewound
     return start
+
+
+async def long_results(store: Store, source: SessionKeys, events: Sequence[Event]) -> dict[str, bytes]:
+    """A fork gets its own copies, so that it outlives its source."""
+    kept = [file for event in events if type(event) is SessionForked for file in event.kept]
+    return {file.name: await files.required(store, source, file.name, file.size) for file in kept}
 
 
 async def _start(

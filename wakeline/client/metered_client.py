@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 import msgspec
 
@@ -53,10 +53,16 @@ class MeteredClient(Client):
             await self._refund(request)
         return is_first
 
-    async def _create(self, session: str, events: Sequence[Event], agent: str | None = None) -> None:
-        size = _RECORD_BYTES + sum(len(msgspec.json.encode(each)) for each in events)
+    async def _create(
+        self, session: str, events: Sequence[Event], agent: str | None = None, kept: Mapping[str, bytes] = {}
+    ) -> None:
+        size = (
+            _RECORD_BYTES
+            + sum(len(msgspec.json.encode(each)) for each in events)
+            + sum(map(len, kept.values()))
+        )
         async with self._refunded_if_refused(await self._charge(size, self._quota)):
-            await super()._create(session, events, agent)
+            await super()._create(session, events, agent, kept)
 
     async def _decide(self, session: str, decision: Decision) -> bool:
         size = _size_of(decision)

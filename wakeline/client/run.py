@@ -10,6 +10,7 @@ from wakeline.kernel.log.commits import Sealed
 from wakeline.kernel.log.events import RunEnded, RunWaiting
 from wakeline.kernel.types.errors import NotFound, ResultTimeout, StorageError
 from wakeline.projections.results import Result, result_of
+from wakeline.store.archive import location
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.sessions import delays, log
 from wakeline.store.store import Store
@@ -70,6 +71,8 @@ class Run:
                 await wakeup.wait(min(gives_up - time.monotonic(), run_stream.POLL_SECONDS))
 
     async def _why_not_started(self) -> str:
+        if why := await location.why_waiting(self._store, self._keys):
+            return why
         is_delayed = self.id in await delays.runs(self._store, self._keys)
         return "It is delayed." if is_delayed else "If it never starts, check that a worker runs."
 

@@ -104,6 +104,7 @@ class SyncClient:
     run = _blocking_run(Client.run)
     create = _blocking(Client.create)
     events = _blocking(Client.events)
+    file = _blocking(Client.file)
     transcript = _blocking(Client.transcript)
     try_variants = _blocking_run(Client.try_variants)
     commit_branch = _blocking_run(Client.commit_branch)

@@ -34,6 +34,8 @@ class Partition:
         self.clock = prefix + b"clock"
         self.scratch = prefix + b"scratch"
         self.deleting = prefix + b"deleting"
+        self.resting = prefix + b"resting"
+        self.sweeping = prefix + b"sweeping"
 
     def key(self, kind: bytes, name: str) -> bytes:
         return b"%b%b:%b" % (self._prefix, kind, name.encode())
@@ -74,6 +76,10 @@ class SessionKeys:
         return self.partition.key(b"call-checkpoints", self.session)
 
     @property
+    def files(self) -> bytes:
+        return self.partition.key(b"files", self.session)
+
+    @property
     def progress(self) -> bytes:
         return self.partition.key(b"progress", self.session)
 
@@ -108,6 +114,9 @@ class Keys:
         self.reply_lengths = prefix + b"{meta}:reply-lengths"
         self.slowed = prefix + b"{meta}:slowed"
         self.down = prefix + b"{meta}:down"
+        self.archive = prefix + b"{meta}:archive"
+        self.archive_lock = prefix + b"{meta}:archive-lock"
+        self.archive_fault = prefix + b"{meta}:archive-fault"
         self.schedules = prefix + b"{meta}:schedules"
         self.schedules_revision = prefix + b"{meta}:schedules-revision"
 

@@ -13,6 +13,7 @@ from redis.credentials import CredentialProvider as CredentialProvider
 from wakeline.kernel.log.formats import BASE_FORMAT, FORMAT
 from wakeline.kernel.types.errors import Refused, SetupError, StorageError, WakelineError
 from wakeline.store.connection import rights, server
+from wakeline.store.connection.bucket import Bucket
 from wakeline.store.connection.credentials import provider_from
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.connection.link import CommandError, Link
@@ -59,6 +60,8 @@ class Store:
         """The namespace's format, as last read. New sessions get it too."""
         self.skew_ms = [0] * len(keys.partitions)
         """How far each partition's server is ahead of `clock`, as of the last claim from it."""
+        self.bucket: Bucket | None = None
+        """The archive, as last looked up. See `archive/location.py`."""
         self._is_sharded = may_shard and link.endpoint.topology == "cluster"
         self._notices = Notices(link.nodes, is_sharded=self._is_sharded)
         self._following: asyncio.Task[None] | None = None
@@ -158,6 +161,8 @@ class Store:
         if self._following:
             self._following.cancel()
             await asyncio.wait([self._following])
+        if self.bucket:
+            self.bucket.close()
         await self._notices.close()
         await self.link.close()
 

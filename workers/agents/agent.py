@@ -11,8 +11,9 @@ from typing_extensions import TypeVar
 
 from wakeline.kernel.admission.checks import check_agent, check_name
 from wakeline.kernel.requests import call_config
+from wakeline.kernel.types import times
 from wakeline.kernel.types.budget import Budget
-from wakeline.kernel.types.definition import EFFORT, EFFORTS, Definition, Strategy, ToolSpec
+from wakeline.kernel.types.definition import ARCHIVE_AFTER_MS, EFFORT, EFFORTS, Definition, Strategy, ToolSpec
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.json_values import storable_text
 from wakeline.kernel.types.profiles import BackendProfile
@@ -91,6 +92,7 @@ if TYPE_CHECKING:
         budget: Budget | None
         compaction: Compaction | None
         retention: timedelta | float | None
+        archive_after: timedelta | float
         max_steps: int
         max_attempts: int | None
         temperature: float | None
@@ -122,6 +124,7 @@ class Agent(Generic[Output]):
         budget: The most that one run may spend. A prompt's own budget replaces it.
         compaction: When old messages are summarised. By default, when a provider asks; with None, never.
         retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
+        archive_after: How long a session is idle until it moves to the archive, if there is one. Default: a day.
         max_steps: The model replies that one run may take.
         max_attempts: How many failed attempts in a row end a run. By default it retries for ten minutes.
         reasoning_effort: `"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own.
@@ -159,6 +162,7 @@ class Agent(Generic[Output]):
         budget: Budget | None = None,
         compaction: Compaction | None = WHEN_TOO_LONG,
         retention: timedelta | float | None = None,
+        archive_after: timedelta | float = timedelta(milliseconds=ARCHIVE_AFTER_MS),
         max_steps: int = 50,
         max_attempts: int | None = None,
         temperature: float | None = None,
@@ -236,6 +240,7 @@ class Agent(Generic[Output]):
             output_schema=self._output.schema if self._output else None,
             budget=budget,
             retention_ms=duration_ms(owner, "retention", retention),
+            archive_after_ms=_archive_after_ms(owner, archive_after),
             max_steps=max_steps,
             max_attempts=max_attempts,
             temperature=None if temperature is None else float(temperature),
@@ -285,6 +290,14 @@ class Agent(Generic[Output]):
             raise SetupError(
                 f"Agent `{self.name}`: `instructions` must be a string, or a function that takes the context."
             )
+
+
+def _archive_after_ms(owner: str, given: object) -> int:
+    if (wait_ms := times.duration_ms(given)) is None or wait_ms < 0:
+        raise SetupError(
+            f"{owner}: `archive_after` is {given!r}. Give seconds or a timedelta, up to ten years."
+        )
+    return wait_ms
 
 
 def _by_name(owner: str, tools: Iterable[Tool[..., Any]]) -> dict[str, Tool[..., Any]]:

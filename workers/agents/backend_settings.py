@@ -21,6 +21,7 @@ _USED_BY_REMOTES = {
     "max_steps",
     "max_attempts",
     "retention_ms",
+    "archive_after_ms",
 }
 _ARGUMENT_OF_FIELD = {"instructions_function": "instructions", "max_calls": "speculation"} | dict.fromkeys(
     ("compacts", "compact_at_tokens", "compact_keep_tokens", "summariser"), "compaction"

@@ -6,19 +6,23 @@ slots, and removing it is idempotent. The caller does so at once, and a worker t
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
 
 from wakeline.kernel.types.errors import NewerFormat, NotFound
 from wakeline.kernel.types.limits import Limits
 from wakeline.projections import spending
+from wakeline.store.archive import location, uploads
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.deleting import finder, stream_entries, tombstones
 from wakeline.store.deleting.tombstones import DeleteRequest, Tombstone
+from wakeline.store.keys import Partition
 from wakeline.store.shared import views
 from wakeline.store.store import Store
 from wakeline.workers.background import entries
 from wakeline.workers.background.waiting_entries import PROMPT_OPS
+from wakeline.workers.common.logs import log
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -65,7 +69,17 @@ async def finish(store: Store, sessions: Sequence[str], limits: Limits) -> bool:
         left |= {each.keys.session for each in generation if left & {kid.session for kid in each.children}}
         finished = [each for each in generation if each.keys.session not in left]
         await _for_each(partial(tombstones.finish, store), finished)
+    await _sweep_archive(store, {each.keys.partition for generation in generations for each in generation})
     return not left
+
+
+async def _sweep_archive(store: Store, partitions: Collection[Partition]) -> None:
+    """The delete is on record, so any worker finishes this."""
+    try:
+        if partitions and (bucket := await location.bucket_of(store)):
+            await uploads.sweep(store, bucket, list(partitions))
+    except ArchiveAway as fault:
+        log.warning("%s A worker removes the deleted sessions from it when it can.", fault)
 
 
 async def finish_abandoned(store: Store, limits: Limits) -> None:

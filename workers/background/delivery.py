@@ -17,6 +17,7 @@ from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Usage
 from wakeline.projections import spending
 from wakeline.projections.results import Result, result_of
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.connection.link import CommandError
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.deleting import tombstones
@@ -162,7 +163,7 @@ async def _watch(services: Services, partition: Partition, wakeup: Wakeup) -> No
 
 
 async def _result(store: Store, entry: OutboxEntry) -> Result | None:
-    """The result that an outbox entry stands for. None if only a newer release can read it."""
+    """The result that an outbox entry stands for. None if it needs a newer release, or the archive."""
     if type(deleted := entry.outcome) is DeletedOutcome:
         message = BUSY_WHEN_DUE if deleted.is_dropped else NO_MESSAGE
         cause, usage = Failure(deleted.kind, message) if deleted.kind else None, deleted.usage or Usage()
@@ -173,7 +174,7 @@ async def _result(store: Store, entry: OutboxEntry) -> Result | None:
     if isinstance(failure, int):
         try:
             return result_of(await log.outcome_at(store, store.keys.of(entry.session), failure))
-        except NewerFormat:
+        except (NewerFormat, ArchiveAway):
             return None
         except StorageError as error:
             failure = Failure("storage", str(error))

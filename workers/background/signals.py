@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from wakeline.kernel.log.commands import Cancel, Decision, NamedSignal
-from wakeline.kernel.types.errors import NotFound, Refused
+from wakeline.kernel.types.errors import NotFound, Refused, StorageError
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.limits import Limits
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.connection.link import CommandError
 from wakeline.store.sessions import inbox, named_signals
 from wakeline.store.store import Store
@@ -52,4 +53,9 @@ async def _apply(store: Store, submission: Submission, limits: Limits) -> Failur
         return Failure("invalid_prompt", str(error))
     except CommandError as error:
         return Failure("storage", f"The keys of session {session!r} are damaged. {error}")
+    except ArchiveAway as fault:
+        # Only a run or a call that is over, or unknown, is looked for there.
+        return Failure("unavailable", f"It names nothing that is open. {fault}")
+    except StorageError as error:
+        return Failure("storage", str(error))
     return True

@@ -50,7 +50,7 @@ class JobContext:
     """The tools of a workflow's open steps, by call."""
 
     def tool(self, name: str, call: str) -> Tool[..., Any] | None:
-        return self.step_tools.get(call) or self.agent.code.tools.get(name)
+        return self.step_tools.get(call) or self.agent.tool(name)
 
     def spec(self, name: str, call: str) -> ToolSpec | None:
         return tool._spec if (tool := self.step_tools.get(call)) else self.agent.rules.tools.get(name)

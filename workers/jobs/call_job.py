@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.log.commands import ToolReport, ToolWait
+from wakeline.kernel.requests.call_config import READ_RESULT
 from wakeline.kernel.run.call_results import fitted, lost_value
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.json_values import storable_text
-from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
+from wakeline.kernel.types.messages import Content, Outcome, StoredFile, Text, ToolResult
 from wakeline.kernel.types.steps import text_of_value
 from wakeline.store.scheduling import leases
 from wakeline.workers.agents.hooks.chain import HookEvents
@@ -24,6 +25,7 @@ from wakeline.workers.common.countdown import Countdown
 from wakeline.workers.common.logs import log, log_call
 from wakeline.workers.common.user_code import USER_ERRORS
 from wakeline.workers.jobs.base import Job, JobContext
+from wakeline.workers.runtime import long_results
 from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.tools.results.render import Rendered
 from wakeline.workers.tools.threads import Owner
@@ -170,16 +172,14 @@ class CallJob(Job[E]):
         if self._ctx._has_made_wait and outcome == "ok":
             message = "Tool `%s` does not wait (%s). It must return what `ctx.sleep` or `ctx.wait_for` gives."
             log.warning(message, use.tool, use.call)
-        is_step, effect = self._agent.rules.is_workflow, self._effect_class
-        if is_step and outcome == "ok":
+        if self._agent.rules.is_workflow and outcome == "ok":
             outcome, value = await self._whole(value)
         content = await self._content(value)
         has_failed_here = outcome != "ok" and type(self._effect) is not RunAfterToolHooks
         if hooks.at["after_tool"]:
             result, edits = await hooks.after_tool(self._ctx, use, ToolResult(use.call, content, outcome))
             outcome, content, acts = result.outcome, result.content, acts + edits
-        limit_bytes = self._services.limits.max_tool_result_bytes
-        outcome, content = fitted(outcome, content, limit_bytes, is_step=is_step, effect=effect)
+        outcome, content, kept = await self._fitted(outcome, content)
         return ToolReport(
             run=self._ctx.run,
             call=use.call,
@@ -190,4 +190,18 @@ class CallJob(Job[E]):
             reconciled=reconciled,
             acts=acts,
             worker=self._services.worker_label if has_failed_here else "",
+            kept=kept,
         )
+
+    async def _fitted(
+        self, outcome: Outcome, content: tuple[Content, ...]
+    ) -> tuple[Outcome, tuple[Content, ...], tuple[StoredFile, ...]]:
+        services, rules = self._services, self._agent.rules
+        limit_bytes, kept = services.limits.max_tool_result_bytes, None
+        if services.store.bucket and rules.is_workflow:
+            # The function needs the whole value, and the commit takes it to the archive.
+            limit_bytes = max(limit_bytes, services.limits.max_prompt_bytes)
+        fits = fitted(outcome, content, limit_bytes, is_step=rules.is_workflow, effect=self._effect_class)
+        if fits[1] is not content and not rules.is_workflow and rules.tools[READ_RESULT.name] is READ_RESULT:
+            kept = await long_results.keep(services, self._context.lease, content)
+        return (outcome, *kept) if kept else (*fits, ())

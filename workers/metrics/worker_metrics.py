@@ -58,6 +58,8 @@ class Metrics:
         self.fenced_writes = counter("fenced_writes", "Commits refused because the lease was lost.")
         self.dead_entries = counter("dead_entries", "Entries moved to the dead stream.")
         self.sessions_expired = counter("sessions_expired", "Sessions deleted by retention.", "agent")
+        self.sessions_archived = counter("sessions_archived", "Sessions moved to the archive.")
+        self.archive_away = gauge("archive_away", "1 while this worker cannot use the archive.")
         self.timer_lateness_seconds = seconds(
             "timer_lateness", "Time from a timer's due time to its firing.", _WAIT_BUCKETS, "kind"
         )

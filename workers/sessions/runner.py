@@ -11,12 +11,14 @@ from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.run.lifecycle import SUSPECT_CRASHES
 from wakeline.kernel.run.needs import next_timer
 from wakeline.kernel.state.state import State
-from wakeline.kernel.step import Step
+from wakeline.kernel.step import Due, Release, Step
 from wakeline.kernel.types.errors import NewerFormat
+from wakeline.store.archive import location
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.connection.link import CommandError
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.scheduling.leases import Lease
-from wakeline.store.sessions.commit import CommitResult, commit
+from wakeline.store.sessions.commit import CommitResult, Taken, commit
 from wakeline.store.sessions.inbox import InboxPage
 from wakeline.store.sessions.log import set_aside
 from wakeline.workers.common.logs import log, log_context
@@ -30,6 +32,7 @@ from wakeline.workers.sessions.workflow_driver import ParkedFunctions, WorkflowD
 from wakeline.workers.versions.catalog import Catalog
 
 _SUSPECT_REST_MS = 250
+_LEAST_ARCHIVE_WAIT_SECONDS, _MOST_ARCHIVE_WAIT_SECONDS = 1, 15
 
 
 class Scheduler(Protocol):
@@ -113,9 +116,10 @@ class SessionRunner:
                 await set_aside(self._services.store, self.lease.keys)
                 damage = f"The session's keys are damaged. {error}"
                 page = await self.inbox.read(crash, from_start=True)
-            state = await self._load(page, damage, is_takeover=bool(crash))
             try:
-                result = await self._advance(state)
+                result = await self._advance(await self._load(page, damage, is_takeover=bool(crash)))
+            except ArchiveAway as fault:
+                return await self._wait_for_archive(fault)
             except CommandError as error:
                 if damage:
                     raise
@@ -127,6 +131,25 @@ class SessionRunner:
             if self._workflow:
                 self._workflow.close()
             crash, self._inputs = "", [Draining()] if self.is_draining else []
+
+    async def _wait_for_archive(self, fault: ArchiveAway) -> CommitResult:
+        """Give the session up as it is. The longer the outage has lasted, the later the next try."""
+        store, result = self._services.store, CommitResult.HELD
+        self._effects.abandon()
+        if self._workflow:
+            self._workflow.close()
+        away_seconds = time.monotonic() - store.bucket.away_since if store.bucket else 0
+        seconds = min(max(away_seconds / 4, _LEAST_ARCHIVE_WAIT_SECONDS), _MOST_ARCHIVE_WAIT_SECONDS)
+        log.warning("The session waits for the archive. %s", fault)
+        await location.note_waiting(store, fault, 2 * seconds + _MOST_ARCHIVE_WAIT_SECONDS)
+        step = Step(State(), self._effects.agent.rules, store.clock.now_ms(), {})
+        step.release = Release(Due("", step.now_ms + int(seconds * 1000)))
+        # The log has not been read to its end, so only the head has that.
+        position, posted = (await self.inbox.read()).position, self.inbox.seen
+        while result is CommitResult.HELD:
+            last = await commit(store, self.lease, position, step, Taken(seen=posted))
+            result, posted = last.result, last.posted
+        return result
 
     async def _load(self, page: InboxPage, damage: str | None, *, is_takeover: bool) -> State:
         try:

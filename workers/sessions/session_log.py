@@ -22,6 +22,8 @@ _SHORT_LOG = 32
 """In events. A log this short is cheap to read whole, and most sessions never outgrow it."""
 _CHECKPOINT_BYTES_PER_EVENT = 2048
 """A large state is saved less often, so that the cost of saving stays the same for each turn."""
+_BROUGHT_BACK_BYTES = 1 << 20
+"""A session that comes back from the archive gets a checkpoint at once, if its state is under this."""
 
 
 class SessionLog:
@@ -31,15 +33,17 @@ class SessionLog:
         self._cached = cache.take(lease.keys.name)
         """The last state at rest, and the number of events between the stored checkpoint and it."""
         self._size = self._unsaved = 0
-        self._has_compacted = False
+        self._has_compacted = self._is_back = False
 
     async def load(self, page: InboxPage, damage: str | None) -> tuple[State, list[Input]]:
         """Load the state. For a damaged log, it is only enough to fail each prompt. Raises NewerFormat."""
         store, keys = self._services.store, self._lease.keys
-        self._lease.is_cached = page.position.seq > _SHORT_LOG
+        self._lease.life = page.stub.life
+        self._lease.is_cached = self._is_worth_keeping(page.position)
         if damage is None:
             try:
                 state = await self._fold_to(page.position)
+                self._is_back = 0 < page.stub.seq == page.position.seq and self._size < _BROUGHT_BACK_BYTES
                 return state, await _cancel_from_parent(self._services, state, page)
             except NewerFormat:
                 raise
@@ -61,13 +65,13 @@ class SessionLog:
         self.position = position
         if is_at_rest(state) and not state.damage:
             self._cached = Checkpoint(position, state, self._size), self._unsaved
-        self._lease.is_cached = position.seq > _SHORT_LOG
+        self._lease.is_cached = self._is_worth_keeping(position)
 
     def save_if_due(self) -> None:
         if self._cached is None or self._cached[0].position != self.position or not self._lease.is_cached:
             return
         interval = max(_CHECKPOINT_EVENTS, self._size // _CHECKPOINT_BYTES_PER_EVENT)
-        if self._has_compacted or self._unsaved >= interval:
+        if self._has_compacted or self._is_back or self._unsaved >= interval:
             saved = Checkpoint(self.position, as_logged(self._cached[0].state))
             encoded, self._size = encode(saved, checkpoints.FOLD)
             store, keys, is_compacted = self._services.store, self._lease.keys, self._has_compacted
@@ -75,17 +79,22 @@ class SessionLog:
                 checkpoints.save(store, keys, self.position, encoded, is_compacted=is_compacted)
             )
             self._cached, self._unsaved, self._has_compacted = (saved.replace(size=self._size), 0), 0, False
+            self._is_back = False
 
     def close(self) -> None:
         entry = self._cached if self._lease.is_cached else None
         entry = entry and (entry[0].replace(state=as_logged(entry[0].state)), entry[1])
         self._cache.give_back(self._lease.keys.name, entry)
 
+    def _is_worth_keeping(self, position: Position) -> bool:
+        """A state at hand also lets a session go on while the archive is away."""
+        return position.seq > _SHORT_LOG or bool(self._lease.life)
+
     async def _fold_to(self, end: Position) -> State:
         """A cached or stored state is used only if the log still holds the commit that it was made at."""
         if self._cached and (state := await self._fold_from(*self._cached, end)):
             return state
-        if end.seq > _SHORT_LOG:
+        if self._is_worth_keeping(end):
             saved = decode(await checkpoints.latest(self._services.store, self._lease.keys), checkpoints.FOLD)
             if saved and (state := await self._fold_from(saved, 0, end)):
                 return state
@@ -95,7 +104,10 @@ class SessionLog:
         store, keys, state = self._services.store, self._lease.keys, as_logged(start.state)
         self.position, self._size, self._unsaved = start.position, start.size, unsaved
         self._cached, self._has_compacted = (start, unsaved), False
-        page = await log.commits(store, keys, start.position.seq, end.seq) if end.seq else []
+        # A state has the content of its last commit already.
+        is_hollow = bool(start.position.seq and self._lease.life)
+        last = start.position.seq if is_hollow else end.seq
+        page = await log.commits(store, keys, start.position.seq, last, hollow=is_hollow) if end.seq else []
         if start.position.seq and not (page and page.pop(0).position == start.position):
             return None
         audit = None
@@ -106,7 +118,7 @@ class SessionLog:
             sealed, audit = page.pop(0), audit or Audit(state)
             events = unseal(keys.session, sealed, self.position)
             state = _checked_fold(state, events, audit)
-            self.advance(sealed.position, state, events, len(sealed.body))
+            self.advance(sealed.position, state, events, sealed.size)
         return state
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from wakeline.kernel.log.events.base import Conversational, Event, Public, Wait
 from wakeline.kernel.types.definition import Variant
 from wakeline.kernel.types.failures import Mismatch
-from wakeline.kernel.types.messages import Artifact, Content, Image, JsonObject, Usage
+from wakeline.kernel.types.messages import Artifact, Content, Image, JsonObject, StoredFile, Usage
 from wakeline.kernel.types.plans import Parent, RunOptions, RunPlan
 
 
@@ -76,12 +76,16 @@ class RunWaiting(Event, kw_only=True, tag="run_waiting"):
 
 
 class SessionForked(Event, kw_only=True, tag="session_forked"):
-    """A fork: the next messages are those of `source` up to `source_seq`. `states` has each agent's state."""
+    """A fork: the next messages are those of `source` up to `source_seq`. `states` has each agent's state.
+
+    `kept` are the fork's own copies of the long results in those messages.
+    """
 
     source: Public[str]
     source_seq: Public[int]
     context: JsonObject = {}
     states: Public[dict[str, str]] = {}
+    kept: Conversational[tuple[StoredFile, ...]] = ()
 
 
 class RunEnded(Event, kw_only=True):

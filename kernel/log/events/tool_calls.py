@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from wakeline.kernel.log.events.base import Conversational, Event, Public, Wait, WaitClosed, WaitOpened
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.definition import EffectClass, HookPoint
-from wakeline.kernel.types.messages import Content, JsonObject, Outcome, Usage
+from wakeline.kernel.types.messages import Content, JsonObject, Outcome, StoredFile, Usage
 
 ApprovalOutcome: TypeAlias = Literal["approve", "deny", "answer", "expired", "withdrawn"]
 
@@ -35,6 +35,7 @@ class ToolExecuted(Event, kw_only=True, tag="tool_executed"):
     """A call's result. `reconciled`: it was found by the tool's `reconcile` function.
 
     If the call failed on a worker, `worker` is `ID@HOST`. Its log has any traceback, under the call's id.
+    With an archive, `kept` has the whole of what was too long for `content`.
     """
 
     call: Public[str]
@@ -44,6 +45,7 @@ class ToolExecuted(Event, kw_only=True, tag="tool_executed"):
     duration_ms: Public[int] = 0
     reconciled: Public[bool] = False
     worker: str = ""
+    kept: Conversational[tuple[StoredFile, ...]] = ()
 
 
 class ToolBlocked(Event, kw_only=True, tag="tool_blocked"):
@@ -65,6 +67,7 @@ class ToolReportedLate(Event, kw_only=True, tag="tool_reported_late"):
     outcome: Public[Outcome]
     content: Conversational[tuple[Content, ...]]
     duration_ms: Public[int] = 0
+    kept: Conversational[tuple[StoredFile, ...]] = ()
 
 
 class HookActed(Event, kw_only=True, tag="hook_acted"):

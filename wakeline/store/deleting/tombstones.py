@@ -14,6 +14,7 @@ from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import StorageError
 from wakeline.kernel.types.failures import Failure
 from wakeline.store.backups.staging import staged_keys
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.connection.channel import Argument
 from wakeline.store.connection.link import CommandError
 from wakeline.store.deleting import finder
@@ -74,7 +75,8 @@ async def delete(store: Store, order: DeleteRequest, views: Sequence[str]) -> De
             *(partition.outbox_lock, partition.feed, partition.forwarded, partition.deleting),
             *(partition.due(queue), partition.tenant_queue(queue), partition.format_1_outbox_lock),
             *(partition.timers, partition.delays, partition.delaying, partition.tenant_bytes),
-            *(keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint),
+            *(partition.resting, partition.sweeping),
+            *(keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint, keys.files),
             *(keys.call_checkpoints, keys.progress, keys.delayed_times, keys.delayed_prompts),
             *(partition.key(kind, keys.session) for kind in _DAMAGED),
             *staged_keys(keys),
@@ -169,7 +171,7 @@ async def _redacted_outcome(store: Store, keys: SessionKeys, kind: bytes, what: 
             failure = msgspec.json.decode(what, type=Failure)
             return msgspec.json.encode(DeletedOutcome(status="failed", kind=failure.kind))
         ended = await log.outcome_at(store, keys, int(what))
-    except (StorageError, ValueError, msgspec.DecodeError):
+    except (StorageError, ArchiveAway, ValueError, msgspec.DecodeError):
         return msgspec.json.encode(DeletedOutcome(status="failed", kind="storage"))
     if type(ended) is RunWaiting:
         return b""

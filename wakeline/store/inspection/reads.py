@@ -6,13 +6,13 @@ from collections.abc import AsyncGenerator, AsyncIterator
 import msgspec
 
 from wakeline.kernel.log.commands import Decision
-from wakeline.kernel.log.commits import Position, Sealed, damaged_log, unseal
+from wakeline.kernel.log.commits import Position, damaged_log, unseal
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.log.formats import BASE_FORMAT
-from wakeline.kernel.types.errors import NotFound, StorageError
+from wakeline.kernel.types.errors import NewerFormat, NotFound, StorageError
 from wakeline.store.connection.credentials import provider_from
 from wakeline.store.connection.endpoint import Endpoint
-from wakeline.store.connection.link import CommandError, Link
+from wakeline.store.connection.link import Link
 from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Keys, SessionKeys
 from wakeline.store.sessions import delays, log, paging
@@ -82,21 +82,21 @@ async def commits(
     """Each commit's events. Unlike `log.pages`, it yields every intact commit before raising BrokenChain."""
     while after.seq < until.seq:
         try:
-            entries = (await paging.read(store.link, keys.log, f"({after.seq}-0", until.seq)).entries
-        except CommandError as error:
-            fault = f"it cannot be read ({error})"
-            raise BrokenChain(after.seq + 1, damaged_log(keys.session, fault)) from None
-        if not entries:
+            page = await log.commits(store, keys, after.seq + 1, until.seq)
+        except NewerFormat:
+            raise
+        except StorageError as error:
+            raise BrokenChain(after.seq + 1, error) from None
+        if not page:
             fault = f"the events from {after.seq + 1} to its head, at {until.seq}, are gone"
             raise BrokenChain(after.seq + 1, damaged_log(keys.session, fault))
-        for entry_id, fields in entries:
-            end = Position(int(entry_id.partition(b"-")[0]), fields[1].decode(errors="replace"))
+        for sealed in page:
             try:
-                events = unseal(keys.session, Sealed(end, fields[-1]), after)
+                events = unseal(keys.session, sealed, after)
             except StorageError as error:
-                raise BrokenChain(end.seq, error) from None
+                raise BrokenChain(sealed.position.seq, error) from None
             yield events
-            after = end
+            after = sealed.position
     if after != until:
         fault = f"its head names another commit at {until.seq} than the log has"
         raise BrokenChain(until.seq, damaged_log(keys.session, fault))

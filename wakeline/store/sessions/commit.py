@@ -8,7 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from wakeline.kernel.log.commits import Position, Sealed, seal
+from wakeline.kernel.log.stored_files import LARGE_BYTES
 from wakeline.kernel.step import Release, Step
+from wakeline.store.archive import files
 from wakeline.store.connection.channel import Argument
 from wakeline.store.scheduling import queues
 from wakeline.store.scheduling.leases import Lease
@@ -44,7 +46,7 @@ class Taken(NamedTuple):
 
 
 class Committed(NamedTuple):
-    """`size` is the bytes appended. While the lease is held, `posted` is the id of the last command."""
+    """`size` is the bytes appended, with their files. While the lease is held, `posted` is the id of the last command."""
 
     result: CommitResult
     position: Position
@@ -58,25 +60,31 @@ async def commit(
     """`spent` are the calls whose checkpoints go with this commit."""
     keys, partition = lease.keys, lease.keys.partition
     sealed = seal(step.events, parent, step.now_ms) if step.events else Sealed(parent, b"")
+    if store.bucket and len(sealed.body) >= LARGE_BYTES:
+        sealed = await files.put_large_content(store, lease, sealed)
     position, body = sealed.position, sealed.body
     names: list[Argument] = [keys.head, keys.log, partition.leases, partition.feed, partition.tenant_bytes]
     arguments: list[Argument] = [keys.name, lease.token, parent.commit, position.commit, position.seq]
     arguments += (body, store.topics(partition))
     lease.log_bytes = len(body) + (lease.log_bytes if parent.seq else 0)
     marks, agent, run = _marks(lease, parent, step), step.last_agent(lease.agent), step.state.run
+    if lease.life and (sealed.files or any(getattr(each, "kept", ()) for each in step.events)):
+        marks += ("life", "", lease.life)
     for call in spent:
         marks += ("spent", call, 0)
     if agent or marks or taken.last_prompt or taken.last_signal or step.release:
         queue, due, timer_ms = _next_due(lease, step.release or Release(), step.now_ms)
         names += (keys.inbox, keys.signals, keys.live, partition.outbox, partition.wanted)
         names += (partition.due(lease.queue), partition.due(queue), partition.asking, partition.timers)
-        names += (partition.tenant_queue(queue), keys.call_checkpoints)
+        names += (partition.tenant_queue(queue), keys.call_checkpoints, partition.resting)
         arguments += (partition.number, run.id if run else "", agent, taken.last_prompt or "")
         arguments += (len(step.queued_ms), taken.last_signal or "", taken.seen if step.release else "")
         arguments += (queue, due, timer_ms, "1" if lease.is_cached else "", step.now_ms, *marks)
     confirm = store.link.replicated and step.starts_side_effects
     answer: int = await store.link.run(_COMMIT, names, arguments, confirm=confirm)
-    return Committed(CommitResult.HELD if answer >= 0 else CommitResult(answer), position, len(body), answer)
+    return Committed(
+        CommitResult.HELD if answer >= 0 else CommitResult(answer), position, sealed.size, answer
+    )
 
 
 def _marks(lease: Lease, parent: Position, step: Step) -> list[Argument]:

@@ -12,6 +12,7 @@ from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.formats import FORMAT, is_newer
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.limits import Limits
+from wakeline.store.archive.segments import Stub
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling import tenant_usage
 from wakeline.store.scheduling.queues import version_in
@@ -47,6 +48,7 @@ class InboxPage(NamedTuple):
     is_deleted: bool
     is_overdrawn: bool
     """Redis is so far over `maxmemory` that no further prompt may start."""
+    stub: Stub = Stub()
 
 
 async def accept(
@@ -106,7 +108,7 @@ async def settle(store: Store, session: str, command: Settlement, entry: str = "
     kinds, nonce = " ".join(command.kinds), secrets.token_hex(4)
     arguments = (_encode(command), "", "", command.call, kinds, nonce, is_over)
     answer, *child = await posting.post(store, _SIGNAL, session, "", entry, (*arguments, ""))
-    if answer == b"unknown":
+    if answer == b"unknown" and not await log.has_asked(store, store.keys.of(session), command.call):
         raise unknown_call(session, command.call)
     if answer == b"other_kind":
         raise wrong_kind(command.call, child[0].decode())
@@ -177,7 +179,7 @@ async def read(
         (keys.head, keys.inbox, keys.signals, keys.partition.newest, keys.partition.index),
         (f"{after}-0", room, crash, f"{after_signal}-0"),
     )
-    posted, stored_format, seq, commit, crashes, run = head
+    posted, stored_format, seq, commit, crashes, run, stub = head
     least = int(stored_format or 0)
     prompts: list[tuple[int, Prompt]] = []
     signals: list[tuple[int, Signal]] = []
@@ -204,4 +206,5 @@ async def read(
             signals.append((int(inbox_id[:-2]), Cancel("", "cancel")))
     position = Position(int(seq or 0), (commit or b"").decode())
     facts = int(posted or 0), least, position, int(crashes or 0), (run or b"").decode()
-    return InboxPage(*facts, prompts, bool(more), signals, newest, stored_format == b"0", bool(is_overdrawn))
+    more_facts = stored_format == b"0", bool(is_overdrawn), Stub.read(stub)
+    return InboxPage(*facts, prompts, bool(more), signals, newest, *more_facts)

@@ -25,7 +25,9 @@ async def is_ending(store: Store, session: str, run: str) -> bool:
         start, cancel, end, is_unwinding = await store.link.call("HMGET", keys.head, *fields)
         if cancel or end or is_unwinding:
             return not is_unwinding  # A workflow that undoes its steps goes on, whatever has cancelled it.
-        commit = await log.commit_holding(store, keys, int(start)) if start and int(start) else []
+        commit = (
+            await log.commit_holding(store, keys, int(start), hollow=True) if start and int(start) else []
+        )
     except (StorageError, CommandError, ValueError):
         return False  # A damaged session fails when a worker loads it, and then cancels its children.
     started = next((each for each in commit if type(each) is RunStarted and each.run == run), None)

@@ -32,7 +32,7 @@ async def append(store: Store, lease: Lease, attempt: int, tokens: Tokens) -> No
 
 async def read(store: Store, keys: SessionKeys, attempt: int, after: int) -> tuple[list[Tokens], bool]:
     """A page of the attempt's chunks, and whether more may follow."""
-    entries, is_full, _ = await paging.read(store.link, keys.live, f"{attempt}-{after + 1}", attempt, _PAGE)
+    entries, is_full, *_ = await paging.read(store.link, keys.live, f"{attempt}-{after + 1}", attempt, _PAGE)
     return [
         Tokens(int(entry_id.partition(b"-")[2]), fields[1].decode(), fields[3].decode())
         for entry_id, fields in entries

@@ -1,28 +1,26 @@
-"""Reading logs and heads, and starting a log from a supplied history."""
+"""Reads logs and heads. The start of a log may be in the archive, and is then read there.
+
+Large content is put back from its files. A `hollow` read spares that, for a reader that needs no prompt or result.
+"""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import NamedTuple
 
-import msgspec
-
-from wakeline.kernel.log.commits import Position, Sealed, damaged_log, seal, unseal
+from wakeline.kernel.log.commits import Position, Sealed, damaged_log, unseal
 from wakeline.kernel.log.events import Commit, Event, RunEnded, RunWaiting, UnknownEvent
+from wakeline.kernel.log.stored_files import has_files
 from wakeline.kernel.types.errors import NewerFormat, NotFound, StorageError
-from wakeline.store.connection.channel import Argument
+from wakeline.store.archive import files, segments
+from wakeline.store.archive.segments import Stub
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scripts import Script
 from wakeline.store.sessions import paging
-from wakeline.store.sessions.posting import no_room
 from wakeline.store.store import Store, to_dict
 
-_CREATE = Script("sessions/create")
 _FORGET = Script("deleting/forget")
-_FIRST_COMMIT_BYTES = 12 << 20
-"""A commit is read whole. So a fork is cut into commits that are no larger than a prompt can be."""
 
 
 class Head(NamedTuple):
@@ -45,6 +43,12 @@ class RunMarks(NamedTuple):
     end: int
     waiting: int = 0
     """The seq of the run's `run_waiting` event, while it still waits."""
+
+
+class _Page(NamedTuple):
+    commits: list[Sealed]
+    is_full: bool
+    next_bytes: int = 0
 
 
 async def head(store: Store, keys: SessionKeys) -> Head | None:
@@ -74,18 +78,19 @@ async def waiting(store: Store, keys: SessionKeys) -> tuple[int, str | None]:
 
 
 async def run_marks(store: Store, keys: SessionKeys, run: str) -> RunMarks | None:
-    fields = ("HMGET", keys.head, f"start:{run}", f"end:{run}", "wait")
-    start, end, waiting = await store.link.call(*fields)
+    fields = ("HMGET", keys.head, f"start:{run}", f"end:{run}", "wait", "archive")
+    start, end, waiting, stub = await store.link.call(*fields)
     if start is None and store.link.replicated:
         # A delayed prompt that is dropped has no marks, and a failover could still undo that.
-        start, end, waiting = await store.link.call(*fields, confirm=True)
+        start, end, waiting, stub = await store.link.call(*fields, confirm=True)
     if waiting:
         # A decision or a cancel that no worker has logged yet is about to end the wait.
         has_signals = await store.link.call("EXISTS", keys.signals)
-        start, end, waiting = await store.link.call(*fields)
+        start, end, waiting, stub = await store.link.call(*fields)
         waiting = 0 if has_signals else waiting
     if start is None:
-        return None
+        start, end = await _archived_marks(store, keys, stub, f"start:{run}", f"end:{run}")
+        return RunMarks(start, end) if start else None
     return RunMarks(int(start), int(end or 0), int(waiting or 0) if int(start) and not end else 0)
 
 
@@ -94,7 +99,13 @@ def unknown_run(session: str, run: str) -> NotFound:
 
 
 async def has_asked(store: Store, keys: SessionKeys, call: str) -> bool:
-    return bool(await store.link.call("HEXISTS", keys.head, f"ask:{call}"))
+    mark, stub = await store.link.call("HMGET", keys.head, f"ask:{call}", "archive")
+    return bool(mark or (await _archived_marks(store, keys, stub, f"ask:{call}"))[0])
+
+
+async def _archived_marks(store: Store, keys: SessionKeys, stored: bytes | None, *fields: str) -> list[int]:
+    stub = Stub.read(stored)
+    return await segments.marks(store, keys.session, stub, fields) if stub.last else [0] * len(fields)
 
 
 async def kind_asked(store: Store, keys: SessionKeys, call: str) -> str:
@@ -109,7 +120,7 @@ async def undecided(store: Store, keys: SessionKeys, calls: Sequence[str]) -> li
 
 
 async def prompts(store: Store, keys: SessionKeys) -> dict[str, RunMarks]:
-    """All prompts that the session has accepted, by id."""
+    """The prompts that the session has accepted, by id, but for those whose runs are archived."""
     fields = to_dict(await store.link.call("HGETALL", keys.head))
     return {
         field[6:].decode(): RunMarks(int(start), int(fields.get(b"end:" + field[6:], 0)))
@@ -124,13 +135,18 @@ async def next_page(store: Store, keys: SessionKeys, after: Position) -> list[Ev
 
 
 async def pages(
-    store: Store, keys: SessionKeys, after: Position, until: Position | None = None
+    store: Store, keys: SessionKeys, after: Position, until: Position | None = None, *, hollow: bool = False
 ) -> AsyncIterator[list[Event]]:
     """The rest of the log. With `until`, it must reach that point."""
-    page = paging.Page([], is_full=True)
+    page = _Page([], is_full=True)
     while until is None or after.seq < until.seq:
         page = await _page(
-            store, keys, after.seq + 1, until.seq if until else "+", first_bytes=page.next_bytes
+            store,
+            keys,
+            after.seq + 1,
+            until.seq if until else None,
+            first_bytes=page.next_bytes,
+            hollow=hollow,
         )
         if events := _unsealed(keys, page, after):
             yield events
@@ -141,9 +157,11 @@ async def pages(
         raise damaged_log(keys.session, f"it does not reach its last commit, at {until.seq}")
 
 
-async def commits(store: Store, keys: SessionKeys, first: int, last: int) -> list[Sealed]:
+async def commits(
+    store: Store, keys: SessionKeys, first: int, last: int, *, hollow: bool = False
+) -> list[Sealed]:
     """A page of stored commits, from the one that holds seq `first`. They are not checked yet."""
-    return list(map(_sealed, (await _page(store, keys, first, last)).entries))
+    return (await _page(store, keys, first, last, hollow=hollow)).commits
 
 
 async def events(
@@ -180,22 +198,22 @@ def end_of(events: Sequence[Event]) -> Position:
     return Position(last.seq, last.id)
 
 
-async def commit_holding(store: Store, keys: SessionKeys, seq: int) -> list[Event]:
+async def commit_holding(store: Store, keys: SessionKeys, seq: int, *, hollow: bool = False) -> list[Event]:
     """The events of the commit that `seq` is part of; none if the log is shorter."""
-    return _unsealed(keys, await _page(store, keys, seq, count=1, confirm=True), None)
+    return _unsealed(keys, await _page(store, keys, seq, count=1, confirm=True, hollow=hollow), None)
 
 
 async def passes_through(
     store: Store, keys: SessionKeys, position: Position, *, confirm: bool = False
 ) -> bool:
-    page = await _page(store, keys, position.seq, count=1, confirm=confirm)
-    return [_sealed(each).position for each in page.entries] == [position]
+    page = await _page(store, keys, position.seq, count=1, confirm=confirm, hollow=True)
+    return [each.position for each in page.commits] == [position]
 
 
 async def ends_at(store: Store, keys: SessionKeys, position: Position) -> bool:
     """Unlike `passes_through`, it reads no commit, and so costs the same however large that is."""
     found, has_log = await asyncio.gather(end(store, keys), store.link.call("EXISTS", keys.log))
-    return found == position and bool(has_log)
+    return found == position and bool(has_log or await store.link.call("HEXISTS", keys.head, "archive"))
 
 
 async def is_durable(store: Store, keys: SessionKeys, position: Position) -> bool:
@@ -219,7 +237,7 @@ async def outcome_at(
     for event in (
         unseal(keys.session, from_notice)
         if from_notice and is_known
-        else await commit_holding(store, keys, seq)
+        else await commit_holding(store, keys, seq, hollow=True)
     ):
         if event.seq == seq and isinstance(event, RunEnded | RunWaiting):
             return event
@@ -249,38 +267,18 @@ async def set_aside(store: Store, keys: SessionKeys) -> None:
             await store.link.call("RENAME", key, keys.partition.key(b"damaged-" + kind, keys.session))
 
 
-async def create(store: Store, keys: SessionKeys, events: Sequence[Event], agent: str | None = None) -> bool:
-    """Start a log. False if the session exists already. `agent` is the one that `resume` would use."""
-    *earlier, sealed = _first_commits(events, store.clock.now_ms())
-    seq, commit = sealed.position.seq, sealed.position.commit
-    names = (keys.head, keys.log, keys.partition.index, keys.partition.feed)
-    arguments: list[Argument] = [keys.name, secrets.token_hex(8), store.format]
-    arguments += (commit, seq, sealed.body, agent or "")
-    arguments += (word for each in earlier for word in (each.position.commit, each.position.seq, each.body))
-    if (answer := await store.link.run(_CREATE, names, arguments, confirm=True)) is None:
-        raise no_room()
-    return bool(answer)
-
-
-def _first_commits(events: Sequence[Event], now_ms: int) -> list[Sealed]:
-    batches: list[list[Event]] = []
-    room = 0
-    for event in events:
-        if (size := len(msgspec.json.encode(event))) > room:
-            batches.append([])
-            room = _FIRST_COMMIT_BYTES
-        batches[-1].append(event)
-        room -= size
-    sealed = [Sealed(Position(), b"")]
-    for batch in batches:
-        sealed.append(seal(batch, sealed[-1].position, now_ms))
-    return sealed[1:] or sealed
-
-
 async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> None:
     """Remove a finished ephemeral child, and add its usage (`sums`) to the partition's totals."""
     streams = (keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint, keys.call_checkpoints)
-    names = (keys.head, keys.partition.leases, keys.partition.gone_sums, *streams, keys.progress)
+    names = (
+        keys.head,
+        keys.partition.leases,
+        keys.partition.gone_sums,
+        keys.partition.sweeping,
+        *streams,
+        keys.progress,
+        keys.files,
+    )
     amounts = (word for name, amount in sums.items() for word in (name, str(amount)))
     await store.link.run(_FORGET, names, (keys.name, store.topics(keys.partition), *amounts))
 
@@ -289,23 +287,39 @@ async def _page(
     store: Store,
     keys: SessionKeys,
     first: int,
-    last: int | str = "+",
+    last: int | None = None,
     *,
     count: int = paging.ENTRIES,
     confirm: bool = False,
     first_bytes: int = 0,
-) -> paging.Page:
+    hollow: bool = False,
+) -> _Page:
+    """From Redis or the archive, whichever has the commit that holds `first`."""
     try:
-        return await paging.read(
-            store.link, keys.log, first, last, count, confirm=confirm, first_bytes=first_bytes
+        bounds = keys.log, first, "+" if last is None else last, count
+        read = await paging.read(
+            store.link, *bounds, confirm=confirm, first_bytes=first_bytes, head=keys.head
         )
-    except CommandError as error:
+        stub = Stub.read(read.stub) if read.stub else None
+    except (CommandError, ValueError) as error:
         raise damaged_log(keys.session, f"it cannot be read ({error})") from None
+    if stub and max(first, 1) <= stub.seq:
+        found = await segments.commits_from(store, keys.session, stub, first)
+        found = [each for each in found if last is None or each.position.seq <= last]
+        page = _Page(found[:1] if count == 1 else found, is_full=True)
+        await paging.reserve(sum(each.size for each in page.commits))
+    else:
+        page = _Page(list(map(_sealed, read.entries)), read.is_full, read.next_bytes)
+    if hollow or not any(has_files(each.body) for each in page.commits):
+        return page
+    listings, size = files.needed_by(page.commits)
+    await paging.reserve(size, is_extra=True)
+    return _Page(await files.attached(store, keys, page.commits, listings), is_full=True)
 
 
-def _unsealed(keys: SessionKeys, page: paging.Page, after: Position | None) -> list[Event]:
+def _unsealed(keys: SessionKeys, page: _Page, after: Position | None) -> list[Event]:
     events: list[Event] = []
-    for sealed in map(_sealed, page.entries):
+    for sealed in page.commits:
         events += unseal(keys.session, sealed, after)
         after = sealed.position
     return events

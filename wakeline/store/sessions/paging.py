@@ -32,11 +32,15 @@ _gates: WeakKeyDictionary[Link, tuple[asyncio.Semaphore, asyncio.Semaphore]] = W
 
 
 class Page(NamedTuple):
-    """`is_full`: more entries may follow. `next_bytes` is the next one's size, if that is known."""
+    """`is_full`: more entries may follow. `next_bytes` is the next one's size, if that is known.
+
+    With a `stub`, the entries that were asked for may be in the archive instead.
+    """
 
     entries: list[Entry]
     is_full: bool
     next_bytes: int = 0
+    stub: bytes | None = None
 
 
 async def read(
@@ -49,28 +53,36 @@ async def read(
     confirm: bool = False,
     first_bytes: int = 0,
     is_extra: bool = False,
+    head: bytes | None = None,
 ) -> Page:
     """The bounds are those of `XRANGE`. With `confirm`, the replicas have whatever is returned.
 
     `first_bytes`, from the page before, spares Redis from measuring a large entry again.
-    `is_extra`: the reader still holds a page of the log.
+    `is_extra`: the reader still holds a page of the log. `head` is given for a log.
     """
+    names = (stream, head) if head else (stream,)
     arguments = (first, last, count, BYTES)
     is_large = first_bytes > BYTES
-    entries, size, left_out = (
-        ([], 0, first_bytes) if is_large else await link.run(_READ, (stream,), arguments)
+    entries, size, left_out, *stub = (
+        ([], 0, first_bytes) if is_large else await link.run(_READ, names, arguments)
     )
     is_stale = bool(entries and confirm and link.replicated)
     if (wait := reserve_memory.get()(size or left_out, is_extra)) is not None:
         entries, is_stale = [], bool(entries)
         await wait
     if is_stale:
-        entries, size, left_out = await link.run(_READ, (stream,), arguments, confirm=confirm)
+        entries, size, left_out, *stub = await link.run(_READ, names, arguments, confirm=confirm)
     if left_out and not entries:
         async with gate(link, left_out):
             entries = await link.call("XRANGE", stream, first, last, "COUNT", 1, confirm=confirm)
-        return Page(entries, is_full=True)
-    return Page(entries, bool(left_out) or len(entries) == count, left_out)
+        return Page(entries, True, 0, head and await link.call("HGET", head, "archive"))
+    return Page(entries, bool(left_out) or len(entries) == count, left_out, *stub)
+
+
+async def reserve(size: int, *, is_extra: bool = False) -> None:
+    """For a page, or a part of one, that does not come from Redis."""
+    if (wait := reserve_memory.get()(size, is_extra)) is not None:
+        await wait
 
 
 async def entries_of(link: Link, stream: bytes) -> AsyncIterator[Entry]:

@@ -34,7 +34,7 @@ async def progress(
     """Each entry's id, call and JSON. An id is `SEQ-N`, where SEQ ends the commit that the value follows."""
     is_full = True
     while is_full:
-        entries, is_full, _ = await paging.read(
+        entries, is_full, *_ = await paging.read(
             store.link, keys.progress, f"({after}", last_seq, is_extra=True
         )
         for entry_id, fields in entries:

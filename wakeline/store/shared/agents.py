@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from wakeline.kernel.log.formats import BASE_FORMAT, FORMAT, is_newer
-from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.definition import ARCHIVE_AFTER_MS, Definition
 from wakeline.kernel.types.errors import NewerFormat
 from wakeline.kernel.types.messages import Value
 from wakeline.store.keys import Partition
@@ -119,14 +119,26 @@ async def retentions_ms(store: Store) -> dict[str, int]:
     So neither an older worker that is left alone nor a canary with a small share can delete too early.
     """
     found = {}
-    for agent, route in (await routes(store)).items():
-        definitions = [
-            await readable_definition(store, each) for each in {route.last_deploy.version, *route.shares}
-        ]
+    for agent, definitions in (await _in_use(store)).items():
         retentions = [(each.retention_ms or 0) if each else 0 for each in definitions]
         if all(retentions):
             found[agent] = max(retentions)
     return found
+
+
+async def archive_waits_ms(store: Store) -> dict[str, int]:
+    """Each agent's longest `archive_after`, among the same versions."""
+    return {
+        agent: max(each.archive_after_ms if each else ARCHIVE_AFTER_MS for each in definitions)
+        for agent, definitions in (await _in_use(store)).items()
+    }
+
+
+async def _in_use(store: Store) -> dict[str, list[Definition | None]]:
+    return {
+        agent: [await readable_definition(store, each) for each in {route.last_deploy.version, *route.shares}]
+        for agent, route in (await routes(store)).items()
+    }
 
 
 async def published(store: Store) -> dict[str, int]:

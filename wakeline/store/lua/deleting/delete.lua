@@ -1,10 +1,10 @@
--- uses: notify clock stream_ids due expiry tenant_bytes
+-- uses: notify clock stream_ids due stub expiry tenant_bytes
 -- Replace a session by its tombstone, and list it as `deleting` until its data in other slots is gone too.
 -- `scope` is `existing`, `any` (a child may not have started yet) or `idle`. With `agent`, it must also be `age_ms` old.
 local head, leases, index, asking, outbox, outbox_lock, feed, forwarded, deleting, due_set, tenant_queue = unpack(KEYS, 1, 11)
-local format_1_outbox_lock, timers, delays, delaying, tenant_bytes, log, inbox = unpack(KEYS, 12, 18)
+local format_1_outbox_lock, timers, delays, delaying, tenant_bytes, resting, sweeping, log, inbox = unpack(KEYS, 12, 20)
 local RETIRED = 'retired'
-local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 33, 1000000, 64, 5000
+local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 36, 1000000, 64, 5000
 local session, topics, partition, format, nonce, through, queue, scope, agent, age_ms, only_at = unpack(ARGV, 1, 11)
 
 local fields, flat = {}, redis.pcall('HGETALL', head)
@@ -13,7 +13,7 @@ if fields.deleted == nonce then return {'deleted'} end
 if (tonumber(fields.format) or 0) > tonumber(format) then return {'format'} end
 local is_listed, token = redis.call('ZSCORE', index, session), redis.call('HGET', leases, session)
 if scope == 'idle' and (fields.due or fields.delayed or token) then return {'spared'} end
-if agent ~= '' and (fields.agent ~= agent or not is_older(log, fields.posted, tonumber(age_ms))) then
+if agent ~= '' and (fields.agent ~= agent or not is_older(log, fields.posted, fields.archive, tonumber(age_ms))) then
   return {'spared'}
 end
 if only_at ~= '' and only_at ~= (fields.seq or 0) .. ' ' .. (fields.posted or 0) then return {'spared'} end
@@ -45,8 +45,9 @@ if address then fields['reply:' .. first_run] = address .. (fields['reply:' .. f
 redis.call('HDEL', leases, session)
 if fields.due then remove_due(head, due_set, tenant_queue, session) end
 if fields.tenant then add_to_tenant(tenant_bytes, fields.tenant, -(tonumber(fields.bytes) or 0)) end
-redis.call('UNLINK', head, unpack(KEYS, 17, LAST_OWN_KEY))
-for _, set in ipairs({index, asking, timers, delays, delaying}) do redis.call('ZREM', set, session) end
+redis.call('UNLINK', head, unpack(KEYS, 19, LAST_OWN_KEY))
+for _, set in ipairs({index, asking, timers, delays, delaying, resting}) do redis.call('ZREM', set, session) end
+if fields.archive then sweep_later(sweeping, 0, life_of(fields.archive), 'all', session) end
 for at = LAST_OWN_KEY + 1, #KEYS, 2 do
   local rows, parts = KEYS[at], KEYS[at + 1]
   redis.call('HDEL', rows, session)
@@ -68,9 +69,9 @@ for _, entry in ipairs(pending) do
 end
 for at = 1, #flat, 2 do
   local value, mark, name = flat[at + 1], string.match(flat[at], '^(%a+):(.*)')
-  if mark == 'dropped' or (mark == 'start' and fields['end:' .. name]) then
+  if mark == 'dropped' or mark == 'end' then
     note_gone(name, 'ended')
-  elseif mark == 'start' then
+  elseif mark == 'start' and not fields['end:' .. name] then
     note_gone(name, 'open')
     local run = value ~= '0' and fields.run or name
     if fields['reply:' .. name] then add_outcome(fields['reply:' .. name], '{"run":"' .. run .. '"}') end

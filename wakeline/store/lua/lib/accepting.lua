@@ -29,11 +29,12 @@ end
 -- `no_room` is empty, or the refusal for a prompt that is new. With `at`, the keys of delays must be selected.
 local function accept(no_room, run, prompt, on_busy, key, digest, address, mark, place, tenant, at)
   local ephemeral, is_child = mark == 'ephemeral', is_from_parent(address, mark)
-  local posted, due, active, known, dropped, keyed, delayed, stored_format, deleted, owner = unpack(redis.call('HMGET', head,
-    'posted', 'due', 'run', 'start:' .. run, 'dropped:' .. run, 'key:' .. key, 'delayed', 'format', 'deleted', 'tenant'))
+  local posted, due, active, known, ended, dropped, keyed, delayed, stored_format, deleted, owner = unpack(redis.call('HMGET', head,
+    'posted', 'due', 'run', 'start:' .. run, 'end:' .. run, 'dropped:' .. run, 'key:' .. key,
+    'delayed', 'format', 'deleted', 'tenant'))
   if deleted and is_child then return {'accepted', run} end
   if deleted and is_for_deleted(head, entry, run) then return {'deleted'} end
-  if known or dropped then return {'accepted', run} end
+  if known or ended or dropped then return {'accepted', run} end
   local now = now_ms()
 
   if keyed then

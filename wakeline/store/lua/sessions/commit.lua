@@ -1,4 +1,4 @@
--- uses: notify clock memory due marks tenant_bytes
+-- uses: notify clock memory due marks tenant_bytes stub
 -- The fenced commit. Returns the id of the last command posted, or one of the codes below.
 -- It may be sent again: an append that already landed is skipped, and the rest is safe to repeat.
 local LEASE_OVER, FENCED, CONFLICT = -1, -2, -3
@@ -36,8 +36,8 @@ end
 -- Most commits are in the middle of a run, and end here.
 if #KEYS == 5 then return tonumber(posted) end
 
-local inbox, signals, live, outbox, wanted, due_now, due_next, asking, timers, tenant_queue, checkpoints =
-  unpack(KEYS, 6, 16)
+local inbox, signals, live, outbox, wanted, due_now, due_next, asking, timers, tenant_queue, checkpoints, resting =
+  unpack(KEYS, 6, 17)
 local partition, run, agent, last_prompt, _, last_signal, release_seen, agent_next, due_ms, timer_ms, is_cached, worker_ms =
   unpack(ARGV, 8, 19)
 
@@ -64,6 +64,9 @@ if appends then
     elseif mark == 'format' then
       -- A sender may have raised it further since the runner read it.
       if (tonumber(redis.call('HGET', head, 'format')) or 0) < tonumber(value) then redis.call('HSET', head, 'format', value) end
+    elseif mark == 'life' then
+      -- A failover may have undone the start of the upload.
+      redis.call('HSETNX', head, 'archive', value)
     elseif mark == 'progress' then
       redis.call('HDEL', head, 'crash', 'crashes')
     elseif mark == 'spent' then
@@ -103,7 +106,7 @@ if timer_ms == '' then redis.call('ZREM', timers, session) else redis.call('ZADD
 if is_cached ~= '' then redis.call('HSET', head, 'worker', string.match(token, '^[^.]*')) end
 if agent_next == '' then
   redis.call('HDEL', head, 'due', 'place')
-  if ephemeral then add_to_outbox('', 'forget', '') end
+  if ephemeral then add_to_outbox('', 'forget', '') else note_resting(resting, session, now_ms()) end
 else
   redis.call('HSET', head, 'due', agent_next)
   redis.call('SADD', wanted, agent_next)

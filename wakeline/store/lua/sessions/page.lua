@@ -1,6 +1,10 @@
+-- uses: stub
 -- A stream's entries from `first` to `last`: as many as fit `count` and `room`, in bytes.
 -- It also returns their size, and that of the entry that did not fit, or 0.
+-- For a log, KEYS[2] is the head. If `first` is in the archive, it returns only the head's stub.
 local first, last, count, room = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local stub = KEYS[2] and redis.pcall('HGET', KEYS[2], 'archive')
+if type(stub) == 'string' and archived_seq(stub) >= math.max(first, 1) then return {{}, 0, 0, stub} end
 local page, bytes = {}, 0
 while #page < count do
   -- One at a time, since nothing tells an entry's size before it is read.

@@ -25,7 +25,7 @@ while #prompts < room and bytes < MAX_BYTES do
   prompts[#prompts + 1] = {entry[1], run, at, prompt, cancelled, version}
 end
 
-local fields = redis.call('HMGET', head, 'posted', 'format', 'seq', 'commit', 'crashes', 'run')
+local fields = redis.call('HMGET', head, 'posted', 'format', 'seq', 'commit', 'crashes', 'run', 'archive')
 local waiting = {}
 bytes = 0
 while true do

@@ -15,7 +15,7 @@ if call then
   if mark == 'posted ' .. nonce then return {'accepted'} end
   local kind, expires, child = string.match(mark, '^(%S+) (%d+) (%S*)$')
   if not (kind and due) or is_ending ~= '' or tonumber(expires) <= now
-      or redis.call('HEXISTS', head, 'cancel:' .. run) == 1 then
+      or redis.call('HEXISTS', head, 'cancel:' .. (run or '')) == 1 then
     return {'late'}
   end
   if not string.find(' ' .. kinds .. ' ', ' ' .. kind .. ' ', 1, true) then return {'other_kind', kind} end

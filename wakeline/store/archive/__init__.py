@@ -1,0 +1,1 @@
+"""What a namespace keeps in object storage: segments of logs, and files."""

@@ -1,0 +1,117 @@
+"""Where a namespace's archive is. Redis records that, so only the first worker has to be told."""
+
+import contextlib
+import secrets
+
+import msgspec
+
+from wakeline.kernel.log.formats import BASE_FORMAT
+from wakeline.kernel.types.errors import SetupError, WakelineError
+from wakeline.kernel.types.messages import Value
+from wakeline.store.connection.bucket import MARKER, ArchiveAway, Bucket
+from wakeline.store.keys import SessionKeys
+from wakeline.store.scripts import Script
+from wakeline.store.store import Store
+
+_RECORD = Script("archive/record")
+
+
+class Location(Value, frozen=True):
+    """`folder` is the namespace's name and a random id, so that two Redis servers can share a bucket."""
+
+    url: str
+    folder: str
+
+
+async def bucket_of(store: Store) -> Bucket | None:
+    """It asks Redis each time, since a Redis that has come back empty gets a new folder."""
+    recorded = await store.link.call("GET", store.keys.archive)
+    if recorded is None:
+        return None
+    return _use(store, msgspec.json.decode(recorded, type=Location))
+
+
+async def required(store: Store) -> Bucket:
+    if bucket := await bucket_of(store):
+        return bucket
+    advice = "Start a worker with its URL in WAKELINE_ARCHIVE."
+    raise ArchiveAway(f"The namespace {store.keys.namespace!r} has no record of an archive. {advice}", True)
+
+
+async def attach(store: Store, url: str | None) -> Bucket | None:
+    """Record `url`, unless the namespace has its archive already, and try each right that workers need.
+
+    Raises SetupError for a wrong URL or right, and ArchiveAway if a recorded archive does not answer.
+    """
+    before, bucket = store.bucket, await bucket_of(store)
+    try:
+        if url and not bucket:
+            await store.require_format(BASE_FORMAT, "An archive")
+            if before and before.url == url:  # Redis has lost the record.
+                bucket = await _record(store, Location(url, before.folder))
+            else:
+                bucket = await _create(store, url)
+        if url and bucket and bucket.url != url:
+            bucket = await _follow_move(store, bucket, Location(url, bucket.folder))
+        if bucket:
+            await try_rights(bucket)
+    except ArchiveAway as fault:
+        if fault.is_refused or not bucket:
+            raise SetupError(str(fault)) from None
+        raise
+    return bucket
+
+
+async def try_rights(bucket: Bucket) -> None:
+    """Read, write, list and delete."""
+    await bucket.check()
+    folder = f"trial-{secrets.token_hex(8)}/"
+    await bucket.put({folder + "trial": b"Wakeline removes this object at once."})
+    await bucket.delete([path async for page in bucket.paths(folder) for path in page])
+
+
+async def note_waiting(store: Store, fault: ArchiveAway, seconds: float) -> None:
+    """Tell senders why their prompts do not start. A full Redis refuses that, which does no harm."""
+    with contextlib.suppress(WakelineError):
+        await store.link.call("SET", store.keys.archive_fault, str(fault), "PX", int(seconds * 1000))
+
+
+async def why_waiting(store: Store, keys: SessionKeys) -> str | None:
+    """Why a worker has put this session off, if it is for the archive."""
+    fault = await store.link.call("GET", store.keys.archive_fault)
+    is_waiting = fault and all(await store.link.call("HMGET", keys.head, "archive", "due"))
+    return f"It waits for the archive, and goes on by itself. {fault.decode()}" if is_waiting else None
+
+
+def _use(store: Store, location: Location) -> Bucket:
+    if store.bucket is None or Location(store.bucket.url, store.bucket.folder) != location:
+        store.bucket = Bucket(location.url, location.folder)
+    return store.bucket
+
+
+async def _create(store: Store, url: str) -> Bucket:
+    namespace = store.keys.namespace
+    # A namespace may be named `..`.
+    new = Bucket(url, f"{namespace.replace('.', '_')}/{secrets.token_hex(8)}")
+    await new.create(msgspec.json.encode({"namespace": namespace, "format": BASE_FORMAT}))
+    await try_rights(new)
+    bucket = await _record(store, Location(url, new.folder))
+    if bucket.folder != new.folder:  # Another worker was first.
+        await new.delete([MARKER])
+    return bucket
+
+
+async def _follow_move(store: Store, old: Bucket, moved: Location) -> Bucket:
+    """A copy is not followed: it may be out of date, and other workers may still write to the first."""
+    if not await Bucket(moved.url, moved.folder).is_there() or await old.is_there():
+        raise SetupError(
+            f"The archive of the namespace {store.keys.namespace!r} is at {old.url}, not {moved.url}. "
+            f"Give that URL or none. To move it, stop the workers, and move its folder {old.folder}."
+        )
+    return await _record(store, moved, replaces=Location(old.url, old.folder))
+
+
+async def _record(store: Store, location: Location, replaces: Location | None = None) -> Bucket:
+    arguments = (msgspec.json.encode(location), msgspec.json.encode(replaces) if replaces else b"")
+    recorded = await store.link.run(_RECORD, (store.keys.archive,), arguments, confirm=True)
+    return _use(store, msgspec.json.decode(recorded, type=Location))

@@ -1,0 +1,1 @@
+"""Moves idle sessions from Redis to the archive."""

@@ -1,0 +1,96 @@
+"""Finds the sessions to archive. Each partition has a set of those that are idle, by when they became so."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wakeline.store.keys import Partition, SessionKeys
+from wakeline.store.scripts import Script
+from wakeline.store.store import Store
+
+_RESTING = Script("archive/resting")
+_LIST = Script("archive/list_resting")
+_LOCK = Script("scheduling/lock")
+PRESSED_PERCENT = 75
+"""From this share of `maxmemory` on, sessions are archived before their time. The reserve begins at 90."""
+_PRESSED_IDLE_MS = 1000
+_LISTING, _LISTED = 2**52, 2**53
+"""Scores of the member with no name, which is last: whether sessions from before the set are in it."""
+_PAGE = 256
+
+
+class Resting(NamedTuple):
+    """`is_pressed`: its server is short of memory."""
+
+    since_ms: int
+    keys: SessionKeys
+    is_pressed: bool
+
+
+class Walk:
+    """Goes through the sessions that went idle by `before_ms`, oldest first over all partitions.
+
+    Where memory is short it goes further, for as long as that lasts.
+    """
+
+    def __init__(self, store: Store, before_ms: int) -> None:
+        self._store, self._before_ms = store, before_ms
+        self._pressed_ms = max(before_ms, store.clock.now_ms() - _PRESSED_IDLE_MS)
+        self._passed = Counter[Partition]()
+
+    async def next(self, count: int) -> list[Resting]:
+        partitions = self._store.keys.partitions
+        share = min(count, 3 * count // len(partitions) + 4)
+        pages = await asyncio.gather(*(self._page(each, share) for each in partitions))
+        # Past the end of a full page, that partition may have older sessions than the others' next.
+        known_ms = min([page[-1].since_ms for page in pages if len(page) == share], default=_LISTED)
+        found = [each for page in pages for each in page if each.since_ms <= known_ms]
+        return sorted(found, key=lambda each: each.since_ms)[:count]
+
+    async def pass_over(self, batch: Sequence[Resting]) -> None:
+        """Go past those of a batch that are still in their places."""
+        link = self._store.link
+        scores = await asyncio.gather(
+            *(link.call("ZSCORE", each.keys.partition.resting, each.keys.name) for each in batch)
+        )
+        for each, score in zip(batch, scores, strict=True):
+            self._passed[each.keys.partition] += score is not None and float(score) == each.since_ms
+
+    async def _page(self, partition: Partition, count: int) -> list[Resting]:
+        first = self._passed[partition]
+        arguments = first, first + count - 1
+        percent, listed, flat = await self._store.link.run(_RESTING, (partition.resting,), arguments)
+        if float(listed or 0) != _LISTED:
+            await _list_earlier(self._store, partition)
+            return await self._page(partition, count)
+        is_pressed = percent >= PRESSED_PERCENT
+        return [
+            Resting(int(float(score)), SessionKeys(partition, name.decode()), is_pressed)
+            for name, score in zip(flat[::2], flat[1::2], strict=True)
+            if float(score) <= (self._pressed_ms if is_pressed else self._before_ms)
+        ]
+
+
+async def leave(store: Store, keys: SessionKeys) -> None:
+    """The session is looked at again only after its next run."""
+    await store.link.call("ZREM", keys.partition.resting, keys.name)
+
+
+async def hold_lock(store: Store, worker: str, seconds: float) -> bool:
+    return bool(await store.link.run(_LOCK, (store.keys.archive_lock,), (worker, int(seconds * 1000))))
+
+
+async def _list_earlier(store: Store, partition: Partition) -> None:
+    """The set is started first, so a session that goes idle meanwhile adds itself."""
+
+    async def add(score: int, sessions: Sequence[bytes] = ()) -> None:
+        own = [partition.key(kind, name.decode()) for name in sessions for kind in (b"head", b"log")]
+        await store.link.run(_LIST, (partition.resting, partition.leases, *own), (score, *sessions))
+
+    await add(_LISTING)
+    first = b"-"
+    while names := await store.link.call("ZRANGEBYLEX", partition.index, first, "+", "LIMIT", 0, _PAGE):
+        await add(_LISTING, names)
+        first = b"(" + names[-1]
+    await add(_LISTED)
