@@ -24,8 +24,8 @@ KINDS = {
     "valkey": ("valkey-server>=8", r"Valkey server "),
 }
 
-PROGRAMS = ("nginx", "docker-compose")
-"""Each is also the name of its conda-forge package."""
+# For each other program: its conda-forge package. SeaweedFS has the version of its image in compose.yaml.
+PROGRAMS = {"nginx": "nginx", "docker-compose": "docker-compose", "weed": "seaweedfs=4.18"}
 
 
 def install(package: str, prefix: Path, is_usable: Callable[[], bool]) -> bool:
@@ -57,7 +57,7 @@ def find(kind: str) -> Path | None:
 
 
 def provide_all() -> bool:
-    packages = {kind: package for kind, (package, _) in KINDS.items()} | {name: name for name in PROGRAMS}
+    packages = {kind: package for kind, (package, _) in KINDS.items()} | PROGRAMS
     missing = [
         kind for kind, each in packages.items() if not install(each, TOOLS / kind, partial(_has, kind))
     ]
