@@ -127,13 +127,14 @@ class S3Server:
             "s3.config": "s3.json",
             "s3.iam": "false",
             "s3.port.iceberg": 0,
+            "master.peers": "none",  # No election to wait for.
             "master.telemetry": "false",
             "master.volumeSizeLimitMB": 256,
             "volume.max": 32,
             "volume.minFreeSpace": 0,
         }
         command = [self._binary, "server", *(f"-{name}={value}" for name, value in flags.items())]
-        # By default it adds seven volumes at a time, and in its first 15 s that holds up the second put.
+        # One volume at a time, not seven.
         variables = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         self.process = stack.enter_context(running(command, self.folder, variables))
         self.endpoint = f"http://127.0.0.1:{flags['s3.port']}"
@@ -142,9 +143,10 @@ class S3Server:
             while self.process.poll() is None and time.monotonic() < deadline:
                 with contextlib.suppress(httpx.TransportError, BaseError, FileNotFoundError):
                     http.get(f"{self.endpoint}/healthz")
-                    # A bucket is a folder of the filer. The first put makes its volume.
+                    # A bucket is a folder of the filer. Newer releases hold up the second put, not the first.
                     http.post(f"http://127.0.0.1:{flags['filer.port']}/buckets/{self.bucket}/")
-                    self.store().put("ready", b"yes")
+                    for _ in range(2):
+                        self.store().put("ready", b"yes")
                     return True
                 time.sleep(0.05)
         return False
