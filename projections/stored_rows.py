@@ -1,4 +1,4 @@
-"""How a session's row is stored. That of an idle one is packed, since it stays in Redis when the log has left."""
+"""A session's row as stored. An idle one's is packed, since it stays in Redis when the log has left."""
 
 import re
 
@@ -14,7 +14,7 @@ _RUN = re.compile(r"run_((?:[0-9a-f]{2})+)")
 
 
 class _Packed(Value, frozen=True, array_like=True):
-    """MessagePack, without the defaults at its end. Ids are bytes, and `age_ms` is from the first commit to the last."""
+    """MessagePack, without the defaults at its end. `age_ms` is from the first commit to the last."""
 
     seq: int
     commit: bytes

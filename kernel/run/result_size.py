@@ -27,7 +27,7 @@ def cut_for_inbox(blocks: tuple[Content, ...], limits: Limits) -> tuple[Content,
 
 
 def cut(blocks: tuple[Content, ...], limit_bytes: int, advice: str = "") -> tuple[Content, ...]:
-    """The result, within the limit unless the note alone is over it. That ends in `advice`, with its `offset`."""
+    """The result, within the limit unless the note alone is over it. `advice` may name the `offset`."""
     if len(blocks) == 1 and type(blocks[0]) is Text and len(blocks[0].text) * _LONGEST_ESCAPE <= limit_bytes:
         return blocks
     if _fits(blocks, limit_bytes):

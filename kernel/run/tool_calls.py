@@ -152,7 +152,10 @@ def _given(step: Step, call: Call) -> ToolResult | None:
 
 
 def accept_given(step: Step, call: Call, *, is_ending: bool = False) -> None:
-    """The result of a person, a child or a wait goes through the hooks like any other. A long one may be kept."""
+    """The result of a person, a child or a wait goes through the hooks like any other.
+
+    One that is too long takes the same way, since the worker may be able to keep it whole.
+    """
     use, result, limit_bytes = call.use, _given(step, call), step.rules.limits.max_tool_result_bytes
     is_long = result and not is_ending and cut(result.content, limit_bytes) is not result.content
     if result and (is_long or _has_hooks(step, call)):

@@ -259,7 +259,7 @@ class Client(ScheduleCalls):
         return await self._signal(session, checks.admit_signal(id, name, data, key, now_ms, self._limits))
 
     async def delete(self, session: str) -> None:
-        """Remove the session and its children from Redis and the archive, for good. Open prompts end as `cancelled`."""
+        """Remove the session, its children and their files, for good. Open prompts end as `cancelled`."""
         store, _ = await self._connection.locate(session)
         await deleting.delete(store, session, self._limits)
 
@@ -302,7 +302,7 @@ class Client(ScheduleCalls):
         return await log.events(store, keys, head.position, after, limit)
 
     async def file(self, session: str, name: str) -> bytes:
-        """A file that the session keeps in the archive, such as a whole result. An event's `kept` names it."""
+        """The whole of a long result, or another file that an event's `kept` names."""
         store, keys, _ = await self._connection.existing(session)
         return await files.read(store, keys, name)
 

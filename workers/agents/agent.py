@@ -124,7 +124,7 @@ class Agent(Generic[Output]):
         budget: The most that one run may spend. A prompt's own budget replaces it.
         compaction: When old messages are summarised. By default, when a provider asks; with None, never.
         retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
-        archive_after: How long a session is idle until it moves to the archive, if there is one. Default: a day.
+        archive_after: How long a session is idle before it moves to any archive. The default is a day.
         max_steps: The model replies that one run may take.
         max_attempts: How many failed attempts in a row end a run. By default it retries for ten minutes.
         reasoning_effort: `"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own.

@@ -1,5 +1,7 @@
 """Keeps a result that is past its limit in the archive, and makes the tool that reads it."""
 
+from typing import Any
+
 from wakeline.kernel.requests.call_config import READ_RESULT
 from wakeline.kernel.run.long_results import part_of, shortened
 from wakeline.kernel.types.errors import NotFound, StorageError, ToolError
@@ -31,7 +33,7 @@ async def keep(
     return None
 
 
-def reading_tool(services: Services) -> Tool[..., object]:
+def reading_tool(services: Services) -> Tool[..., Any]:
     """The model is shown the kernel's `READ_RESULT`, which has these parameters."""
     store, limit_bytes = services.store, services.limits.max_tool_result_bytes
 

@@ -149,7 +149,7 @@ def workflow(function: Callable[..., Awaitable[Any]] | None = None, /, **options
         hooks: They see its tool calls and children, and its start and end.
         budget: The most that the agents under one run may spend. A prompt's own budget replaces it.
         retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
-        archive_after: How long a session is idle until it moves to the archive, if there is one. Default: a day.
+        archive_after: How long a session is idle before it moves to any archive. The default is a day.
     """
     declare = partial(Workflow[Any], options=options, caller=sys._getframe(1))
     return declare if function is None else declare(function)

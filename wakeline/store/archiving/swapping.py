@@ -108,6 +108,8 @@ async def _next_stretch(store: Store, idle: Idle, after: int, parent: Position |
                     found.marks[f"ask:{name}"] = 1
             found.commits.append(sealed)
             parent, after, size = sealed.position, sealed.position.seq, size + len(sealed.body)
+            if size >= segments.BYTES:
+                break
         found = found._replace(at_ms=ms_of(events[-1].at) if events[-1].at else 0)
     return found
 

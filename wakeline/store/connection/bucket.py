@@ -176,7 +176,7 @@ class Bucket:
             self._client = (
                 LocalStore(self._root, automatic_cleanup=True)
                 if self._root
-                else from_url(self.url, retry_config=_RETRIES, client_options={"timeout": "10m"})
+                else from_url(self.url, retry_config=_RETRIES)
             )
         return self._client
 
@@ -212,6 +212,8 @@ def _cause_of(error: Exception) -> tuple[str, bool]:
         is_refused = int(status[2]) < 500 and status[2] not in ("408", "429")
         advice = " Check the URL, the credentials and their rights." if is_refused else ""
         return f"it answers {status[1].strip()}{f' ({code[1]})' if code else ''}.{advice}", is_refused
+    if "builder error" in text:
+        return "its endpoint is no valid URL, or is plain HTTP, which needs AWS_ALLOW_HTTP=true.", True
     first_line = re.sub(r"\?\S*|(?<=://)[^/\s]*@", "", text.partition("\n")[0])
     return f"{first_line[:300].rstrip('.')}.", not re.search("error sending request|timed out", text, re.I)
 

@@ -1,6 +1,6 @@
 """Reads logs and heads. The start of a log may be in the archive, and is then read there.
 
-Large content is put back from its files. A `hollow` read spares that, for a reader that needs no prompt or result.
+Large content is put back from its files. A `hollow` read spares that, if no prompt or result is needed.
 """
 
 import asyncio
