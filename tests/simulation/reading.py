@@ -10,8 +10,8 @@ from tests.simulation.load.choosers import rebuild_views
 from tests.simulation.load.receiver import HOOK
 from wakeline import Client, StorageError
 from wakeline.admin.verify import verify
+from wakeline.projections import stored_rows
 from wakeline.projections.branches import BranchRow
-from wakeline.projections.sessions import Row
 from wakeline.projections.spending import list_usage
 
 _PASSING_KEYS = (
@@ -46,6 +46,15 @@ def leftovers(world):
     return sorted(key.decode() for key in keys)
 
 
+def unarchived(world):
+    """The logs that Redis still has, and the records of what is still to be swept."""
+    if not world.has_archive:
+        return []
+    return (
+        sorted(key.decode() for key in world.server.backend.ask("KEYS", "*:log:*")) + world.watch.sweeping()
+    )
+
+
 def _waits_for_a_first_agent(ask, key):
     """Until an agent has worked in a session, its signals are kept where they were posted."""
     head = key.replace(b":signals:", b":head:")
@@ -63,7 +72,8 @@ def _is_unread(world, stream, readers):
 
 async def read_back(world):
     record = world.record
-    record.leftovers = leftovers(world)
+    record.leftovers = leftovers(world) + unarchived(world)
+    record.strays = world.watch.strays()
     record.replies, record.dead = entries(world, _REPLIES), entries(world, "dead")
     record.results = entries(world, "results") + record.replies
     record.kept_signals = {each.session: _kept_signals(world, each.session) for each in record.named_signals}
@@ -107,7 +117,7 @@ def _recall_removed(world):
     record.removed = {
         session
         for session in record.logs
-        if not world.server.backend.ask("EXISTS", world.keys.of(session).log)
+        if not world.server.backend.ask("HEXISTS", world.keys.of(session).head, "seq")
     }
 
 
@@ -117,16 +127,15 @@ def entries(world, stream):
 
 
 def _stored_views(world):
-    def stored(key_of, kind):
+    def stored(key_of, decode):
         hashes = [_pairs(world.server.backend.ask("HGETALL", key_of(each))) for each in world.keys.partitions]
-        return {
-            field.decode(): msgspec.json.decode(value, type=kind)
-            for each in hashes
-            for field, value in each.items()
-        }
+        return {field.decode(): decode(value) for each in hashes for field, value in each.items()}
 
-    parts, views = stored(lambda each: each.view_parts("sessions"), BranchRow), {"sessions": {}}
-    for session, row in stored(lambda each: each.view("sessions"), Row).items():
+    parts, views = (
+        stored(lambda each: each.view_parts("sessions"), msgspec.json.Decoder(BranchRow).decode),
+        {"sessions": {}},
+    )
+    for session, row in stored(lambda each: each.view("sessions"), stored_rows.decode).items():
         # After a failover, a branch that is open or gone may still have the part of its namesake.
         settled = {f"b{number + 1}" for number in range(row.branch_count)} - {
             each.id for each in row.branches
@@ -135,7 +144,7 @@ def _stored_views(world):
     for projection in world.projections:
         is_kept = isinstance(projection, KeptTally)
         views["tally"] = (
-            dict(projection.rows) if is_kept else stored(lambda each: each.view("own:tally"), list)
+            dict(projection.rows) if is_kept else stored(lambda each: each.view("own:tally"), json.loads)
         )
     return views
 

@@ -158,6 +158,15 @@ class Fork(NamedTuple):
     session: str
 
 
+class Reading(NamedTuple):
+    """What a client got of a session's events, from the one after seq `after`."""
+
+    began: float
+    session: str
+    after: int
+    events: list
+
+
 @dataclass
 class Choice:
     """A commit or a discard of a variant. `told` is `done`, or the kind of the refusal."""
@@ -274,6 +283,11 @@ class Record(logging.Handler):
         self.checkpoints = []
         self.schedule_states = []
         self.hook_posts = []
+        self.archivings = []
+        self.gaps = []
+        """What a log lacked at some moment, in both Redis and the archive."""
+        self.readings = []
+        self.resends = []
         self.has_rebuilt = False
         self.errors = []
         self.warnings = []
@@ -288,6 +302,7 @@ class Record(logging.Handler):
         self.dead = []
         self.findings = []
         self.leftovers = []
+        self.strays = []
         self.transcripts = {}
         self.branches = {}
         self.tallies = {}

@@ -2,13 +2,16 @@ import pytest
 
 from tests.simulation.load.deletions import with_deletes
 from tests.simulation.planted.planting import edit
-from tests.simulation.world import World
+from tests.simulation.world import World, has_archive
 from wakeline.store.deleting import stream_entries, tombstones
 
 
 @pytest.mark.parametrize("seed", [*range(8), 1001])
 def test_nothing_is_left_or_comes_back_and_each_prompt_has_one_outcome(backend, seed):
-    assert World(backend, seed).run(with_deletes) == []
+    world = World(backend, seed)
+    world.has_archive = has_archive(seed)
+
+    assert world.run(with_deletes) == []
 
 
 @pytest.mark.parametrize(

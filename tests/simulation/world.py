@@ -12,10 +12,11 @@ from functools import partial
 from unittest import mock
 
 from tests.simulation import reading
-from tests.simulation.load import choosers, deciders, planners, receiver, senders, signallers, team
+from tests.simulation.archive_watch import Watch
+from tests.simulation.load import choosers, customers, deciders, planners, receiver, senders, signallers, team
 from tests.simulation.load.app import AGENTS, COMPACTING, SCOUT, WAITING_AGENTS, KeptTally, Tally
 from tests.simulation.load.dice import the_world
-from tests.simulation.machine import faults
+from tests.simulation.machine import faults, objects
 from tests.simulation.machine.loop import Loop, Process, current
 from tests.simulation.machine.network import Connection, Network
 from tests.simulation.machine.server import Backend, Server
@@ -24,10 +25,14 @@ from tests.simulation.workflows.served import served, stop_and_resume
 from tests.support.servers import RedisServer
 from wakeline import Limits, RateLimits, Unavailable, Worker
 from wakeline.admin.dead_entries import resend_all
+from wakeline.kernel.log import stored_files
+from wakeline.store.archive import segments, uploads
+from wakeline.store.connection import bucket
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.keys import Keys
+from wakeline.store.sessions import commit
 from wakeline.workers import lifecycle
-from wakeline.workers.background import intake, maintenance, webhook_request, webhooks
+from wakeline.workers.background import archiving, intake, maintenance, webhook_request, webhooks
 from wakeline.workers.models.http import transport
 from wakeline.workers.schedules import ticks
 from wakeline.workers.sessions import renewal, session_log
@@ -74,6 +79,9 @@ class World:
         self.rate_limits = None
         self.is_rough = self.is_closing = False
         self.server_turn = asyncio.Lock()
+        self.has_archive = False
+        self.watch = Watch(self)
+        self.objects, self.store_turn = objects.Objects(self.loop, self.random, self.watch), asyncio.Lock()
         self.workers = []
         self.concurrency = None
         self.agents, self.projections = AGENTS, []
@@ -114,6 +122,7 @@ class World:
             mock.patch.object(logger, "propagate", False),
             mock.patch.object(logger, "handlers", [self.record]),
             mock.patch.dict(os.environ, WAKELINE_PARTITIONS=str(PARTITIONS)),
+            self._archive() if self.has_archive else contextlib.nullcontext(),
         ):
             try:
                 return self.loop.run(story(self))
@@ -126,6 +135,22 @@ class World:
                 self.server.go_down()
                 self.loop.wind_up()
                 random.setstate(outside)
+
+    @contextlib.contextmanager
+    def _archive(self):
+        """Sizes and times are small, so that a seed has many segments and files, and uploads that lapse."""
+        self.server.watch, large_bytes = self.watch, self.random.choice([16, 200, 200])
+        with (
+            mock.patch.object(bucket.Bucket, "_opened", lambda _: self.objects),
+            mock.patch.object(bucket, "_TIMEOUT_SECONDS", 1),
+            mock.patch.object(secrets, "token_urlsafe", lambda size: self.random.randbytes(size).hex()),
+            mock.patch.multiple(segments, BYTES=self.random.choice([1500, 6000, 1 << 20]), _chains={}),
+            mock.patch.object(stored_files, "LARGE_BYTES", large_bytes),
+            mock.patch.object(commit, "LARGE_BYTES", large_bytes),
+            mock.patch.multiple(uploads, UPLOAD_MS=self.random.choice([700, 2500]), _CLAIM_MS=1000),
+            mock.patch.multiple(archiving, _SWEEP_SECONDS=1, _LOCK_SECONDS=2),
+        ):
+            yield
 
     @property
     def prompted(self):
@@ -184,6 +209,11 @@ class World:
         }
         if self.has_workflows and self._seed % 4 == 3:
             settings["limits"] = settings["limits"].replace(max_calls_per_reply=2)
+        if self.has_archive:
+            settings |= {
+                "archive": objects.URL,
+                "limits": settings["limits"].replace(max_tool_result_bytes=600),
+            }
         agents = team.served_by(member.pool, self.style, member.edition) if self.style else self.agents
         # A supervisor starts a worker again if it cannot reach Redis.
         while not member.stopping.is_set():
@@ -222,7 +252,7 @@ def _cast(world):
     random = world.random
     if world.has_workflows:
         other = random.choice([senders.use_a_client, senders.publish, stop_and_resume])
-        return {"owner1": stop_and_resume, "owner2": stop_and_resume, "other": other}
+        return {"owner1": stop_and_resume, "owner2": stop_and_resume, "other": other} | _archive_cast(world)
     cast = {"client1": senders.use_a_client, "publisher": senders.publish}
     cast["client2"] = random.choice([senders.use_a_client, choosers.try_variants])
     if world.style and random.random() < 0.6:
@@ -234,7 +264,19 @@ def _cast(world):
         cast["planner"] = planners.send_for_later
         if world.app_schedule or random.random() < 0.3:
             cast["keeper"] = planners.keep_a_schedule
-    return cast | {name: part for name, part in extras.items() if random.random() < 0.3}
+    if world.has_archive and random.random() < 0.7:
+        del cast[random.choice([name for name in cast if name not in ("planner", "keeper")])]
+        cast["customer"] = customers.come_back
+    return (
+        cast | {name: part for name, part in extras.items() if random.random() < 0.3} | _archive_cast(world)
+    )
+
+
+def _archive_cast(world):
+    if not world.has_archive:
+        return {}
+    extras = {"archiver": customers.archive_eagerly, "reader": customers.browse}
+    return {name: part for name, part in extras.items() if world.random.random() < 0.6}
 
 
 def start_workers(world):
@@ -273,15 +315,21 @@ async def _resend_dead_posts(world):
         await resend_all(client._connection, receiver.HOOK.name)
 
 
+async def settle_in(world):
+    """The namespace and its archive are older than any failover."""
+    await asyncio.sleep(0.1)
+    while world.has_archive and not all(each.has_started for each in world.workers):
+        await asyncio.sleep(0.05)
+    world.server.confirmed = len(world.server.journal)
+
+
 async def rough_then_calm(world):
     loop, record = world.loop, world.record
     if world.is_timed and world.random.random() < 0.4:
         world.app_schedule = planners.a_schedule(world.random, "beat")
         world.schedules = [world.app_schedule]
     start_workers(world)
-    await asyncio.sleep(0.1)
-    # The namespace is older than any failover.
-    world.server.confirmed = len(world.server.journal)
+    await settle_in(world)
     world.is_rough = True
     tasks = [loop.process(name).start(send(world, name)) for name, send in _cast(world).items()]
     is_asked = world.style or world.has_workflows
@@ -298,6 +346,9 @@ async def rough_then_calm(world):
     await _until(world, gives_up, tasks)
     while loop.now < gives_up and any("webhook" in each for each in reading.entries(world, "dead")):
         await _until(world, gives_up, [loop.process("operator").start(_resend_dead_posts(world))])
+    while loop.now < gives_up and reading.unarchived(world):
+        await asyncio.sleep(0.25)
+    await _until(world, gives_up, [])
     record.errors += [repr(task.exception()) for task in tasks if task.done() and task.exception()]
     for member in list(world.workers):
         world.kill(member)
@@ -309,6 +360,10 @@ def is_timed(seed):
     return seed % 11 > 6 and not has_workflows(seed)
 
 
+def has_archive(seed):
+    return seed % 13 in (0, 1, 3, 7, 9)
+
+
 def has_workflows(seed):
     """Every second thousand."""
     return seed // 1000 % 2 == 1
@@ -316,7 +371,7 @@ def has_workflows(seed):
 
 def simulate(backend, seed):
     world = World(backend, seed)
-    world.is_timed = is_timed(seed)
+    world.is_timed, world.has_archive = is_timed(seed), has_archive(seed)
     if seed % 7 == 6:
         # Durability goes by the seed's remainder of 3, so this must not.
         world.rate_limits = world.record.rate_limits = _RATE_LIMITS[seed // 21 % 3]

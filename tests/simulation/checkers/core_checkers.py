@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from tests.simulation.checkers import (
     approval_checkers,
+    archive_checkers,
     branch_checkers,
     callback_checkers,
     delay_checkers,
@@ -15,7 +16,7 @@ from tests.simulation.checkers import (
     wait_checkers,
     workflow_checkers,
 )
-from tests.simulation.load.dice import TOO_LONG
+from tests.simulation.load.dice import READ_ON, TOO_LONG
 from wakeline.kernel.log.visibility import redacted
 
 _EXPECTED_FAILURES = {
@@ -163,7 +164,7 @@ def honest_outcomes(record):
     given = {event.call for event in _events(record, "child_ended", "approval_decided") if _is_result(event)}
     for event in _events(record, "tool_executed", "tool_reported_late", "tool_blocked"):
         outcome = getattr(event, "outcome", "blocked")
-        needs_no_body = event.call in given or event.tool.startswith(("transfer_to_", "flow."))
+        needs_no_body = event.call in given or event.tool.startswith(("transfer_to_", "flow.", READ_ON))
         if outcome == "ok" and event.call not in ran and not needs_no_body:
             yield f"{event.call} is logged as done, and never ran."
         if outcome in ("error", "blocked") and event.call in ran and ran[event.call].effect == "write":
@@ -239,6 +240,7 @@ CHECKERS = [
     *job_checkers.CHECKERS,
     *callback_checkers.CHECKERS,
     *workflow_checkers.CHECKERS,
+    *archive_checkers.CHECKERS,
 ]
 
 

@@ -32,7 +32,9 @@ async def act(ctx, name, effect, word):
     if world.is_rough and world.random.random() < 0.1:
         world.record.mishaps.add(ctx.call)
         raise Planned
-    return f"{name} done for {word}"
+    # A workflow's steps have `=` in their words, and their results are checked to the letter.
+    length = world.random.choice([0, 25, 100]) if world.has_archive and "=" not in word else 0
+    return f"{name} done for {word}" + " and so on" * length
 
 
 @tool(effect="read", timeout=2)
@@ -96,6 +98,7 @@ class Answer:
     said: str
 
 
+ARCHIVE_AFTER = 0.2
 OTHER_MODEL = Dice("other")
 COMMON = {
     "model": Dice(),
@@ -103,6 +106,7 @@ COMMON = {
     "allowed_models": [OTHER_MODEL],
     "max_steps": 4,
     "max_attempts": 3,
+    "archive_after": ARCHIVE_AFTER,
 }
 ROUTED = COMMON | {
     "router": Dice("router"),

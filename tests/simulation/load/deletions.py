@@ -9,14 +9,16 @@ from itertools import chain, count
 
 from tests.simulation import reading
 from tests.simulation import world as worlds
+from tests.simulation.archive_watch import SUFFIX, lines_of
+from tests.simulation.load import customers
 from tests.simulation.load.app import COMMON, KeptTally
-from tests.simulation.load.senders import a_client, a_link, persist
+from tests.simulation.load.senders import a_client, a_link, persist, prompt_of
 from tests.simulation.machine import faults
 from tests.support.traces import read_command
 from wakeline import Agent, NotFound, Refused, Unavailable
 from wakeline.admin.verify import verify
 
-DOOMED, KEPT = ("d1", "d2"), "kept"
+DOOMED, KEPT, FORK = ("d1", "d2"), "kept", "fork"
 BRIEF = Agent("brief", **COMMON, retention=0.3)
 _ROUGH_SECONDS = 3
 _SESSION_KEYS = (
@@ -32,6 +34,7 @@ _SESSION_KEYS = (
     b":delay",
     b":call-checkpoints:",
     b":progress:",
+    b":files:",
 )
 
 
@@ -68,7 +71,7 @@ async def _send(world, books):
             agent, session, text = books.prompt(world)
             settings = {"session": session, "key": text[6:], "at": _maybe_later(world)}
             with contextlib.suppress(Refused):
-                run = await persist(partial(client.send, agent, text, **settings))
+                run = await persist(partial(client.send, agent, prompt_of(world, text), **settings))
                 books.accepted[session].append(text)
                 waiters.create_task(wait_for(run))
             if session in DOOMED and world.random.random() < 0.5:
@@ -104,6 +107,14 @@ async def _publish(world, books):
                 books.accepted[session] += [text] * (session != KEPT or fields["on_busy"] != "nonsense")
 
 
+async def _fork(world, books):
+    """The fork must keep its files, whatever becomes of its source."""
+    await asyncio.sleep(world.random.uniform(0.5, 3))
+    async with a_client(world) as client:
+        with contextlib.suppress(NotFound, Refused):
+            await persist(partial(client.fork, world.random.choice(DOOMED), to=FORK))
+
+
 async def _delete(world, books, session):
     doomed = list(books.accepted[session])
     async with a_client(world) as client:
@@ -136,11 +147,19 @@ def _contents(world):
     return {key: repr(ask(*read_command(ask("TYPE", key).decode(), key))) for key in sorted(ask("KEYS", "*"))}
 
 
+def _archived_contents(world):
+    return {
+        path: repr(lines_of(data) if path.endswith(SUFFIX) else data)
+        for path, data in world.objects.stored.items()
+        if not world.watch.is_excused(path)
+    }
+
+
 async def _calm(world, tasks=()):
     gives_up = world.loop.now + 120
-    while not all(task.done() for task in tasks) or reading.leftovers(world):
+    while not all(task.done() for task in tasks) or reading.leftovers(world) or reading.unarchived(world):
         if world.loop.now > gives_up:
-            return [f"It does not come to rest: {reading.leftovers(world)}"]
+            return [f"It does not come to rest: {reading.leftovers(world) + reading.unarchived(world)}"]
         await asyncio.sleep(0.5)
     return [repr(task.exception()) for task in tasks if task.exception()]
 
@@ -155,27 +174,31 @@ async def with_deletes(world):
     world.is_timed = world.random.random() < 0.5
     worlds.start_workers(world)
     world.agents = [*world.agents, BRIEF]
-    await asyncio.sleep(0.1)
-    world.server.confirmed, world.is_rough = len(world.server.journal), True
-    parts = (_send, _publish, _delete_now_and_then)
+    await worlds.settle_in(world)
+    world.is_rough = True
+    parts = (_send, _publish, _delete_now_and_then, *[customers.archive_eagerly, _fork] * world.has_archive)
     tasks = [world.loop.process(part.__name__).start(part(world, books)) for part in parts]
-    await faults.inject(world, _ROUGH_SECONDS)
+    await faults.inject(world, _ROUGH_SECONDS, [faults.clock_step])
     world.is_rough = False
     worlds.bring_back_old_code(world)
     found = await _calm(world, tasks)
+    if world.has_archive:
+        await _delete(world, books, FORK)
+        found += await _calm(world)
 
-    contents = _contents(world)
+    contents = _contents(world) | _archived_contents(world)
     found += [f"{key} holds {text}." for key in contents for text in books.gone if text in contents[key]]
-    kept = contents.get(world.keys.of(KEPT).log, "")
+    kept = repr(world.watch.log_of(KEPT, found))
     found += [f"The neighbour lacks {text}." for text in books.accepted[KEPT] if text not in kept]
     found += [finding.message async for finding in verify(world.url, "wakeline")]
 
     for session in (*DOOMED, KEPT):
         await _delete(world, books, session)
     gives_up = world.loop.now + 60
-    while ask("KEYS", "*:log:of-*") and world.loop.now < gives_up:
+    while ask("HEXISTS", world.keys.of(f"of-{BRIEF.name}").head, "seq") and world.loop.now < gives_up:
         await asyncio.sleep(0.5)
     found += await _calm(world)
+    found += [f"{path} is left." for path in world.watch.strays()] + world.record.gaps
     return found + list(_left_of_anything(world, books)) + books.faults + world.record.errors
 
 

@@ -13,6 +13,7 @@ from wakeline.workers.models.meter import Meter
 from wakeline.workers.models.wire import refusal_causes
 
 the_world = ContextVar("world")
+READ_ON = "read_long_result"
 
 _FAILURES = (
     ModelFailure("provider", "Overloaded."),
@@ -73,9 +74,22 @@ class Dice(Model):
         names = [*(each.name for each in request.tools), "made_up", *["look"] * 8 * bool(request.temperature)]
         names += [each.name for each in request.tools if each.kind == "delegate"]
         names += ["observe"] * 4 * (world.is_timed and bool(request.temperature))
+        cuts = (
+            re.findall(r'name="(\w{32})" and offset=(\d+)', repr(request.messages))
+            if world.has_archive
+            else []
+        )
+        names = [name for name in names if name != READ_ON] + [READ_ON] * 3 * bool(cuts)
         specs = {each.name: each for each in request.tools}
-        calls = [_use(specs.get(name), word) for name in random.choices(names, k=random.randint(1, 3))]
+        calls = [
+            _read_on(*random.choice(cuts)) if name == READ_ON else _use(specs.get(name), word)
+            for name in random.choices(names, k=random.randint(1, 3))
+        ]
         return Reply((Text("".join(pieces)), *(calls if wants_tools else ())), response_id=word)
+
+
+def _read_on(name, offset):
+    return ToolUse(READ_ON, {"name": name, "offset": int(offset), "length": 40})
 
 
 def _use(spec, word):

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+from functools import partial
 from itertools import chain
 
 from tests.simulation.load.receiver import reply_to
 from tests.simulation.load.team import PICK
 from tests.simulation.record import Sent
-from wakeline import Client, Refused, Unavailable
+from wakeline import Client, Image, Refused, Unavailable
 from wakeline.store.connection.endpoint import Endpoint
 from wakeline.store.connection.link import Link
 
@@ -28,6 +29,12 @@ def next_prompt(world, sender, session=None):
     )
     world.record.sent.append(sent)
     return sent, world.random.choice(world.prompted).name, world.random.choice(_BUSY_MODES)
+
+
+def prompt_of(world, text):
+    if world.has_archive and not world.has_workflows and world.random.random() < 0.4:
+        return [text, Image(text.encode().ljust(300), "image/png")]
+    return text
 
 
 @contextlib.asynccontextmanager
@@ -60,7 +67,7 @@ async def use_a_client(world, name):
                 sent.version = random.choice([None] * 7 + [world.first_version])
                 settings |= {"version": sent.version, "client_tools": random.choice([[], [PICK]])}
             try:
-                run = await persist(lambda: client.send(agent, sent.text, **settings))  # noqa: B023
+                run = await persist(partial(client.send, agent, prompt_of(world, sent.text), **settings))
             except Refused as refusal:
                 sent.refusal = refusal.kind
                 continue

@@ -117,11 +117,35 @@ async def failover(world):
         server.is_up = server.has_replica = True
 
 
-async def inject(world, seconds):
+async def clock_step(world):
+    """Only for stories that check no timer."""
+    world.server.step_ms += world.random.choice([-3000, 3000])
+    world.record.note(f"Redis's clock is now off by {world.server.step_ms} ms.")
+
+
+async def store_outage(world):
+    async with world.store_turn:
+        world.objects.outage = world.random.choice(["refuses", "hangs"])
+        world.record.note(f"The object store {world.objects.outage}.")
+        await asyncio.sleep(world.random.uniform(0.1, 2.5))
+        world.objects.outage = None
+        world.record.note("The object store is back.")
+
+
+async def bad_store(world):
+    objects, random = world.objects, world.random
+    objects.fail_rate, objects.late_rate = random.choice([0, 0.1, 0.3]), random.choice([0, 0.1, 0.3])
+    await asyncio.sleep(random.uniform(0.5, 2.5))
+    objects.fail_rate = objects.late_rate = 0
+
+
+async def inject(world, seconds, more=()):
     random = world.random
     kinds = [crash, crash, freeze, freeze, deploy, bad_network, bad_network, restart, full_memory]
     kinds = random.sample(kinds, random.randint(1, 4)) + [failover] * 2 * (world.durability == "replicated")
     kinds += [release] * bool(world.style)
+    if world.has_archive:
+        kinds += random.sample([store_outage, bad_store, bad_store, *more], random.randint(1, 3))
     if world.is_timed:
         kinds += random.choice([[], [downtime]]) + random.choice(
             [[], [reschedule] * bool(world.app_schedule)]

@@ -10,14 +10,13 @@ import socket
 from pathlib import Path
 
 import hiredis
-import msgspec
 from redis._parsers import BaseParser
 from redis.exceptions import ResponseError
 
 from tests.simulation.machine.loop import EPOCH_MS
 from tests.simulation.record import Entry, Saved, Stored, ViewRow
 from wakeline.kernel.log.commits import Position, Sealed, unseal
-from wakeline.projections.sessions import Row
+from wakeline.projections import stored_rows
 
 _AROUND = Path(__file__).with_name("around_script.lua").read_bytes()
 _WRITES = {
@@ -27,6 +26,7 @@ _WRITES = {
     b"HDEL",
     b"SADD",
     b"SREM",
+    b"ZREM",
     b"XADD",
     b"XACK",
     b"XDEL",
@@ -84,6 +84,8 @@ class Server:
         self.confirmed = 0
         self.scripts = {}
         self.commands = 0
+        self.watch = None
+        """Set where the namespace has an archive."""
         self._loop = loop
         self._record = record
         self._expiries = {}
@@ -126,6 +128,8 @@ class Server:
             self.backend.ask(*command)
         self._record.rewind(length)
         self._expiries = dict.fromkeys(self.backend.ask("KEYS", "*-lock"), self.now_ms + 2000)
+        if self.watch:
+            self.watch.look_at_all("after a failover")
 
     def _run_command(self, connection, command):
         name = command[0]
@@ -173,9 +177,11 @@ class Server:
                 elif name == b"HSET" and b":call-checkpoints:" in key:
                     self._note_saved(self._record.checkpoints, key, word)
                 elif name == b"HSET" and key.endswith(b":view:sessions"):
-                    row = msgspec.json.decode(self.backend.ask("HGET", key, word), type=Row)
+                    row = stored_rows.decode(self.backend.ask("HGET", key, word))
                     self._record.rows.append(ViewRow(len(self.journal), word.decode(), row))
                 self._record.wrote(len(self.journal), connection.process, name, key, word)
+        if self.watch:
+            self.watch.script_ran(connection.process, done, answer)
         return answer
 
     def _stream_grew(self, key):
@@ -194,7 +200,8 @@ class Server:
         if kind == "log":
             [[_, [_, commit, _, body]]] = self.backend.ask("XRANGE", key, entry, entry)
             position = Position(int(entry.removesuffix(b"-0")), commit.decode())
-            events = unseal(session, Sealed(position, body))
+            sealed = Sealed(position, body)
+            events = unseal(session, self.watch.with_files(session, sealed) if self.watch else sealed)
             self._record.stored(process, events)
             releases = any(name == b"HDEL" and key.endswith(b":leases") for name, key, *_ in done)
             is_asking = self.backend.ask("ZSCORE", f"{namespace}:{tag}:asking", session) is not None

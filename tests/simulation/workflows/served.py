@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 from typing import TypedDict
 
-from tests.simulation.load.app import AGENTS, COMMON, act, look, refund, transfer
+from tests.simulation.load.app import AGENTS, ARCHIVE_AFTER, COMMON, act, look, refund, transfer
 from tests.simulation.load.senders import a_client, next_prompt, persist, watch
 from tests.simulation.load.team import wire
 from tests.simulation.record import Planned, Sent
@@ -47,7 +47,7 @@ _PASSING = Agent("passing", **_READER)
 def served(seed, is_hooked):
     """The first takes the prompts."""
 
-    @workflow(hooks=[Dawdler()] * is_hooked)
+    @workflow(hooks=[Dawdler()] * is_hooked, archive_after=ARCHIVE_AFTER)
     async def program(flow: Flow, text: str) -> list:
         return await run_program(flow, parts, seed, text)
 
