@@ -56,7 +56,7 @@ def checked_url(url: object) -> str:
             "The archive's URL takes only a bucket and a path. Keys and the endpoint go in the store's own "
             "variables, such as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL."
         )
-    if parts.scheme == "file" and (parts.netloc or not parts.path.startswith("/")):
+    if parts.scheme == "file" and (parts.netloc or not re.match("/+[^/]", parts.path)):
         raise SetupError("The archive's folder needs its whole path, as in file:///var/lib/wakeline.")
     if parts.scheme != "file" and not parts.netloc:
         raise SetupError(f"The archive's URL needs a bucket, as in {parts.scheme}://BUCKET/PATH.")

@@ -46,7 +46,7 @@ class Taken(NamedTuple):
 
 
 class Committed(NamedTuple):
-    """`size` is the bytes appended, with files. While the lease is held, `posted` is the last command's id."""
+    """`size` is the bytes appended, with files. While the lease is held, `posted` is the last command."""
 
     result: CommitResult
     position: Position
