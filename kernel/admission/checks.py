@@ -10,11 +10,12 @@ from typing import Any, TypeVar, get_args
 import msgspec
 
 from wakeline.kernel.log.commands import Decision, NamedSignal, OnBusy, Prompt
+from wakeline.kernel.types import files
 from wakeline.kernel.types.definition import Variant
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.json_values import ValueCounter, nests_deeper, storable, storable_text
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Block, Content, Image, JsonObject, Text, ToolUse
+from wakeline.kernel.types.messages import Block, Content, File, JsonObject, Media, Text, ToolUse
 from wakeline.kernel.types.plans import NO_OPTIONS, RunOptions
 from wakeline.kernel.types.times import ms_of
 
@@ -28,6 +29,7 @@ _FRAMING_BYTES = 1024
 _MOST_CALLS = 2048
 _VALUES_PER_BLOCK = 200
 _PIECE_BYTES = 64 << 10
+_MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}( ?;[ -~]{0,255})?", re.ASCII)
 # By W3C Trace Context: no id is all zeros, and only a later version may have more fields.
 _TRACEPARENT = re.compile(
     r"(?!ff|00.{53}-)[0-9a-f]{2}(-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?"
@@ -141,7 +143,7 @@ def blocks_of(text: Any, limits: Limits) -> tuple[Content, ...]:
     parts = text if isinstance(text, list | tuple) else [text]
     check_count("The prompt", len(parts), "blocks", limits)
     blocks = tuple(map(_block, parts))
-    if not any(isinstance(block, Image) or block.text.strip() for block in blocks):
+    if not any(isinstance(block, Media) or block.text.strip() for block in blocks):
         raise invalid("The prompt's text is empty. Send some text or an image.")
     return blocks
 
@@ -256,7 +258,7 @@ def too_many_calls(subject: str, blocks: Sequence[Block], limits: Limits) -> str
 
 
 def size_of(block: Content) -> int:
-    if isinstance(block, Image):
+    if isinstance(block, Media):
         return len(block.data or block.url or "")
     return len(block.text) if block.text.isascii() else len(block.text.encode())
 
@@ -279,13 +281,29 @@ def _block(part: Any) -> Content:
     if isinstance(part, str):
         return Text(storable_text(str.__str__(part)))
     try:
-        block: Content = msgspec.convert(storable(msgspec.to_builtins(part)), Text | Image)
+        block: Content = msgspec.convert(storable(msgspec.to_builtins(part)), Content)
     except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise invalid(
-            f"A prompt is a string, or a list of strings, Text and Image blocks: {error}. "
+            f"A prompt is a string, or a list of strings, Text, Image and File blocks: {error}. "
             "Send other data, such as a workflow's input, as JSON text."
         ) from None
+    if isinstance(block, Media):
+        _check_media(block)
     return block
+
+
+def _check_media(block: Media) -> None:
+    url = block.url or ""
+    kind = url[5:300].partition(",")[0] if url.startswith("data:") else block.media_type
+    if isinstance(block, File):
+        check_name("name", block.name or "-", files.MAX_LABEL * 4)
+        if not _MEDIA_TYPE.fullmatch(block.media_type):
+            raise invalid(f'A File has the `media_type` {quoted(kind)}. Give one like "application/pdf".')
+    elif kind and not files.bare(kind).startswith("image/"):
+        raise invalid(
+            f'An Image has the `media_type` {quoted(kind)}, which is not like "image/png". '
+            'Send a document as a File (in JSON, "type": "file").'
+        )
 
 
 def checked_json(field: str, value: Any, limits: Limits) -> JsonObject:

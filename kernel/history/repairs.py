@@ -6,9 +6,12 @@ from itertools import count
 from typing import Any
 
 from wakeline.kernel.history.history import History
+from wakeline.kernel.types import files
 from wakeline.kernel.types.messages import (
     Block,
+    File,
     Image,
+    Media,
     Message,
     Native,
     Text,
@@ -19,6 +22,7 @@ from wakeline.kernel.types.messages import (
 )
 
 _IMAGE_NOTE = Text("[An image was here. The model's provider refused it, so it is left out.]")
+_FILE_NOTE = "[The {} was here. The model could not take it, so it is left out.]"
 _NUMBERS = re.compile(r"\S*\d\S*")
 _RESULT_NOTE = "[This call ended as `{}`. The model's provider refused its result, so that is left out.]"
 _MESSAGE_NOTE = Text("[The model's provider refused what was here, so it is left out.]")
@@ -30,6 +34,7 @@ class Repair(Value, frozen=True):
     `settings` are by name, each with the value that was refused. The first `native` messages lose their
     thinking and all else that only their provider reads. A note replaces each of `images` and `messages`.
     A summary stands for the first `summary` messages, but for the one at `kept_prompt`.
+    Files count as images.
     """
 
     settings: dict[str, Any] = {}
@@ -93,12 +98,12 @@ def described(repair: Repair) -> str:
     return ", and ".join(filter(None, (without and f"without {without}", summary)))
 
 
-def images_in(messages: Iterable[Message]) -> Iterator[tuple[int, Image]]:
-    """Each image, with the index of its message."""
+def images_in(messages: Iterable[Message]) -> Iterator[tuple[int, Media]]:
+    """Each image and file, with the index of its message."""
     for at, message in enumerate(messages):
         for block in message.blocks:
             for part in block.content if type(block) is ToolResult else (block,):
-                if type(part) is Image:
+                if type(part) is Image or type(part) is File:
                     yield at, part
 
 
@@ -117,6 +122,8 @@ def _without_images(messages: Iterable[Message], numbers: Container[int]) -> Ite
     def noted(block: Block) -> Block:
         if type(block) is ToolResult:
             return block.replace(content=tuple(map(noted, block.content)))
+        if type(block) is File and next(counter) in numbers:
+            return Text(_FILE_NOTE.format(files.label(block)))
         return _IMAGE_NOTE if type(block) is Image and next(counter) in numbers else block
 
     return (message.replace(blocks=tuple(map(noted, message.blocks))) for message in messages)

@@ -7,7 +7,18 @@ import msgspec
 from wakeline.kernel.history.history import History
 from wakeline.kernel.history.router_answers import without_thinking
 from wakeline.kernel.history.token_estimates import BYTES_PER_TOKEN, text_tokens
-from wakeline.kernel.types.messages import Artifact, Block, Image, Message, Text, ToolResult, ToolUse, Value
+from wakeline.kernel.types import files
+from wakeline.kernel.types.messages import (
+    Artifact,
+    Block,
+    File,
+    Image,
+    Message,
+    Text,
+    ToolResult,
+    ToolUse,
+    Value,
+)
 from wakeline.kernel.types.request import ModelRequest
 
 _HEADING = "[A summary of the conversation so far. What it says was done is done. Go on from there.]\n"
@@ -95,6 +106,8 @@ def _block_text(block: Block) -> str:
             return f"[calls {block.tool}] {block.unparsed or msgspec.json.encode(block.arguments).decode()}"
         case ToolResult():
             return f"[{block.outcome}] {' '.join(map(_block_text, block.content))}"
+        case File():
+            return f"[a {files.label(block)}] {files.text_in(block) or ''}".rstrip()
         case Image() | Artifact():
             return f"[an {block.__struct_config__.tag}]"
     return ""

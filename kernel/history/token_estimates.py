@@ -1,15 +1,20 @@
 """Token counts guessed from sizes, for where no provider has given one."""
 
+import re
 from collections.abc import Iterable
 
 import msgspec
 
-from wakeline.kernel.types.messages import Block, Image, Message, Text, Thinking, ToolResult, ToolUse
+from wakeline.kernel.types import files
+from wakeline.kernel.types.messages import Block, File, Image, Message, Text, Thinking, ToolResult, ToolUse
 from wakeline.kernel.types.request import ModelRequest
 
 BYTES_PER_TOKEN = 4
 _TOKENS_PER_IMAGE = 1000
 _TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_PAGE = 2000
+_BYTES_PER_PAGE = 100_000
+_PDF_PAGE = re.compile(rb"/Type\s{0,8}/Page\b")
 
 
 def text_tokens(text: str) -> int:
@@ -39,6 +44,16 @@ def block_tokens(blocks: Iterable[Block]) -> int:
             count += block_tokens(block.content)
         elif type(block) is ToolUse:
             count += json_tokens((block.tool, block.unparsed or block.arguments))
+        elif type(block) is File:
+            count += _file_tokens(block)
         else:
             count += _TOKENS_PER_IMAGE if type(block) is Image else json_tokens(block)
     return count
+
+
+def _file_tokens(file: File) -> int:
+    """Providers charge for a document by the page. Where its pages are compressed, its size stands in."""
+    data = file.data or b""
+    if data and files.is_text(file.media_type):
+        return -(-len(data) // BYTES_PER_TOKEN)
+    return _TOKENS_PER_PAGE * (len(_PDF_PAGE.findall(data)) or 1 + len(data) // _BYTES_PER_PAGE)

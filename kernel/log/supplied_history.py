@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from wakeline.kernel.log.events import AssistantMessage, Event, ToolExecuted, UserMessage
-from wakeline.kernel.types.messages import Image, Message, StopReason, Text, ToolResult, ToolUse
+from wakeline.kernel.types.messages import Content, Message, StopReason, Text, ToolResult, ToolUse
 
 _NO_RESULT = (Text("No result was recorded for this call. It may or may not have taken effect."),)
 
@@ -30,7 +30,7 @@ def supplied_events(messages: Sequence[Message], nonce: str | None, *, leave_las
     count = 0
     for message, results in matched:
         if message.role == "user":
-            events.append(UserMessage(blocks=tuple(b for b in message.blocks if isinstance(b, Text | Image))))
+            events.append(UserMessage(blocks=tuple(b for b in message.blocks if isinstance(b, Content))))
             continue
         ids = [call_id(nonce, at) if nonce else use.call for at, (use, _) in enumerate(results, count)]
         count += len(ids)

@@ -22,6 +22,7 @@ from wakeline.kernel.state.run_state import RunState
 from wakeline.kernel.state.state import State, without_failed_reply
 from wakeline.kernel.step import BranchStep, Step
 from wakeline.kernel.types.branch_kinds import ROUTERS, ROUTING, TEXT_ONLY
+from wakeline.kernel.types.messages import File
 from wakeline.kernel.types.request import ModelRequest
 
 MAX_REPAIRS = 20
@@ -140,7 +141,12 @@ def _summaries(step: Step, history: History, refusal: Refusal) -> list[_Change]:
     if not (is_plausible and is_allowed and run.branch.purpose in _MAY_COMPACT):
         return []
     cuts = compaction.cuts_after_refusal(step, history)
-    return [("length", Repair(summary=stop, kept_prompt=prompt)) for stop, prompt in cuts]
+    own = _own_files(step, history).values()
+    return [
+        ("length", Repair(summary=stop, kept_prompt=prompt))
+        for stop, prompt in cuts
+        if all(at >= stop or at == prompt for at in own)
+    ]
 
 
 def _native(step: Step, history: History) -> list[Repair]:
@@ -152,13 +158,30 @@ def _old_images(step: Step, history: History) -> list[Repair]:
     images, answered = list(images_in(history)), _unanswered(history).start
     old = [number for number, (at, _) in enumerate(images) if at < answered]
     linked = [number for number in old if images[number][1].url]
-    return [Repair(images=tuple(numbers)) for numbers in (linked, range(len(images) // 2), old)]
+    own = _own_files(step, history)
+    half = [number for number in range(len(images) // 2) if number not in own]
+    return [Repair(images=tuple(numbers)) for numbers in (linked, half, old)]
 
 
 def _new_images(step: Step, history: History) -> list[Repair]:
-    answered = _unanswered(history).start
-    new = tuple(number for number, (at, _) in enumerate(images_in(history)) if at >= answered)
-    return [Repair(images=new)]
+    """Files go first, so that one which failed an earlier run does not cost this run its images."""
+    images, answered, own = list(images_in(history)), _unanswered(history).start, _own_files(step, history)
+    new = tuple(number for number, (at, _) in enumerate(images) if at >= answered and number not in own)
+    files = tuple(number for number in new if type(images[number][1]) is File)
+    return [Repair(images=files), Repair(images=new)]
+
+
+def _own_files(step: Step, history: History) -> dict[int, int]:
+    """The files of this run's prompts that no model has read: by number, the index of each one's message.
+
+    No repair leaves one out. The run fails instead, so that its sender knows.
+    """
+    run = step.root.run if isinstance(step, BranchStep) else step.run
+    prompts = [at for at in _unanswered(history) if history[at].role == "user"]
+    own = prompts if run.replies.count else prompts[-1 - len(run.joined) :]
+    return {
+        number: at for number, (at, each) in enumerate(images_in(history)) if type(each) is File and at in own
+    }
 
 
 def _failed_turns(step: Step, history: History) -> list[Repair]:

@@ -7,9 +7,10 @@ from wakeline.kernel.history.router_answers import NONE
 from wakeline.kernel.requests import strategies
 from wakeline.kernel.requests.call_config import current_state
 from wakeline.kernel.state.state import State
+from wakeline.kernel.types import files
 from wakeline.kernel.types.branch_kinds import NOTES, ROUTERS
 from wakeline.kernel.types.definition import Definition
-from wakeline.kernel.types.messages import Image, Message, Text, ToolUse
+from wakeline.kernel.types.messages import File, Image, Message, Text, ToolUse
 from wakeline.kernel.types.request import ModelRequest
 
 _MESSAGES_SHOWN = 8
@@ -65,6 +66,8 @@ def _as_text(messages: Sequence[Message]) -> str:
         for block in message.blocks:
             if isinstance(block, ToolUse | Image):
                 parts.append(f"[calls {block.tool}]" if isinstance(block, ToolUse) else "[an image]")
+            elif isinstance(block, File):
+                parts.append(f"[a {files.label(block)}]")
         text, half = " ".join(filter(None, parts)), _CHARACTERS_SHOWN // 2
         if len(text) > _CHARACTERS_SHOWN:
             text = f"{text[:half]} [...] {text[-half:]}"

@@ -47,6 +47,8 @@ class File(Value, frozen=True, tag="file"):
     url: str | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.data, bytes | bytearray | memoryview | None):
+            raise TypeError("a file's `data` is bytes: read a path with `read_bytes()`, and encode a string")
         if bool(self.data) == bool(self.url) or not self.media_type:
             raise ValueError("a file needs a `media_type`, and either `data` that is not empty or a `url`")
 

@@ -107,7 +107,7 @@ class Client(ScheduleCalls):
         """Queue a prompt. Once this returns, the prompt is stored and will get an outcome.
 
         Args:
-            text: A string, or a list of strings, `Text` and `Image` blocks.
+            text: A string, or a list of strings, `Text`, `Image` and `File` blocks.
             session: The conversation. Without one, it is derived from `key`, or else new.
             key: Makes a resend harmless: the same key in the same session returns the first run.
             context: JSON for tools and hooks. It is logged, and hidden from the model.
@@ -359,7 +359,9 @@ class Client(ScheduleCalls):
         return await named_signals.post(await self._store(), session, signal, self._limits)
 
     async def _create(self, session: str, events: Sequence[Event], agent: str | None = None) -> None:
-        if not await log.create(*await self._connection.locate(session), events, agent):
+        store, keys = await self._connection.locate(session)
+        await inbox.check_format(store, *events)
+        if not await log.create(store, keys, events, agent):
             raise Refused("key_conflict", f"Session {session!r} exists already. Use another id.")
 
     async def _decide(self, session: str, decision: Decision) -> bool:

@@ -1,6 +1,5 @@
 """Parses the history that is given to `Client.create`."""
 
-import base64
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -19,13 +18,13 @@ from wakeline.kernel.admission.checks import (
 )
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.log.supplied_history import supplied_events
+from wakeline.kernel.types import files
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.json_values import nests_deeper, storable
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import (
     Block,
     Content,
-    Image,
     JsonObject,
     Message,
     Text,
@@ -125,13 +124,17 @@ def _part(part: Any) -> Content:
         return Text(part)
     if part["type"] == "text":
         return Text(part["text"])
+    if part["type"] == "file":
+        data, name = part["file"].get("file_data"), part["file"].get("filename") or ""
+        if not data:
+            raise ValueError("a `file` part needs `file_data`, since only its provider can read a `file_id`")
+        # Chat Completions takes only PDFs, so bare base64 is one.
+        return files.media_at(
+            data if data.startswith("data:") else f"data:{files.PDF};base64,{data}", name=name
+        )
     if part["type"] != "image_url":
-        raise ValueError(f"a part of type {quoted(part['type'])} is neither `text` nor `image_url`")
-    url = part["image_url"]["url"]
-    header, is_inline, data = url.partition(";base64,")
-    if is_inline and header.startswith("data:"):
-        return Image(base64.b64decode(data), header.removeprefix("data:"))
-    return Image(url=url)
+        raise ValueError(f"a part of type {quoted(part['type'])} is neither `text`, `image_url` nor `file`")
+    return files.media_at(part["image_url"]["url"])
 
 
 def _tool_use(call: str, function: JsonObject, limits: Limits) -> ToolUse:

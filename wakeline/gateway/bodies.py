@@ -13,7 +13,8 @@ MAX_SEQ = 2**53
 MAX_TOKEN_SECONDS = 24 * 3600
 
 PromptText: TypeAlias = Annotated[
-    str | list[str | JsonObject], Meta(description="A string, or a list of strings, text and image blocks.")
+    str | list[str | JsonObject],
+    Meta(description="A string, or a list of strings and of text, image and file blocks."),
 ]
 
 

@@ -29,7 +29,7 @@ _OF_A_DECISION = ("session", "call", "by", "op", "agent", "reply_to")
 _FIELDS = {
     "prompt": (
         *("agent", "text", "session", "key", "context", "on_busy", "deadline", "traceparent"),
-        *("budget", "tenant", "priority", "reply_to", "op", "at"),
+        *("budget", "tenant", "priority", "reply_to", "op", "at", "blocks"),
     ),
     "cancel": ("session", "op", "agent", "reply_to", "run", "key"),
     "approve": (*_OF_A_DECISION, "arguments"),
@@ -150,10 +150,11 @@ def _command(entry: Entry, limits: Limits) -> Command:
             reason=given.get("reason"),
             result=cut_for_inbox((Text(given["result"]),), limits) if op == "answer" else (),
         )
+    more = _json("blocks", given, limits, list, 'a JSON list, such as [{"type": "file", ...}]')
     return checks.admit(
         f"run_{_hash(entry)}",
         given["agent"],
-        checks.blocks_of(given["text"], limits),
+        checks.blocks_of([given["text"], *(more or ())], limits),
         limits,
         key=given.get("key"),
         context=_object("context", given, limits),

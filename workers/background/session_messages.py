@@ -4,9 +4,10 @@ import msgspec
 
 from wakeline.kernel.log.commands import ChildEnds, OutboxMessage, Prompt
 from wakeline.kernel.run.result_size import cut_for_inbox
+from wakeline.kernel.types import files
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.failures import Failure
-from wakeline.kernel.types.messages import Image, Text
+from wakeline.kernel.types.messages import Content, File, Image, Text
 from wakeline.kernel.types.steps import text_of_value
 from wakeline.projections.results import Result
 from wakeline.store.connection.link import CommandError
@@ -46,7 +47,7 @@ def of_result(services: Services, address: Address, result: Result) -> OutboxMes
     if address.is_step and result.status == "succeeded":
         value = text_of_value((result.text or None) if result.output is None else result.output)
         result = result.replace(text=value, artifacts=())
-    parts: list[Text | Image] = [Text(result.text)] if result.text else []
+    parts: list[Content] = [Text(result.text)] if result.text else []
     if result.failure:
         parts = [Text(f"The delegate failed ({result.failure.kind}): {result.failure.message}")]
     elif result.status != "succeeded":
@@ -54,6 +55,8 @@ def of_result(services: Services, address: Address, result: Result) -> OutboxMes
     for each in result.artifacts:
         shown = each if isinstance(each, Image) else each.replace(data=None)
         parts.append(shown if isinstance(shown, Image) else Text("\n" + msgspec.json.encode(shown).decode()))
+        if not isinstance(each, Image) and each.data and files.is_document(each.media_type):
+            parts.append(File(each.data, each.media_type or "", each.name))
     content = cut_for_inbox(tuple(parts) or (Text("The delegate gave an empty answer."),), services.limits)
     kind = result.failure.kind if result.failure else ""
     return OutboxMessage(address.parent, ChildEnds(address.call, result.status, content, result.usage, kind))

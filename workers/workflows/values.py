@@ -22,7 +22,7 @@ from wakeline.kernel.log.commands import ToolWait
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.json_values import nests_deeper
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Content, Image, Text, text_of
+from wakeline.kernel.types.messages import Content, File, Image, Text, text_of
 from wakeline.kernel.types.steps import value_of_text
 from wakeline.workers.models.wire.lenient_json import encode_json
 from wakeline.workers.tools.converter import Converter, Declared, Mismatch
@@ -44,7 +44,7 @@ class ValueType:
         self.converter = converter
 
     def read(self, content: tuple[Content, ...]) -> Any:
-        if Image in map(type, content):
+        if any(type(each) is not Text for each in content):
             blocks = [each.text if isinstance(each, Text) else each for each in content]
             return blocks if len(blocks) > 1 else blocks[0]
         value = value_of_text(text := text_of(content))
@@ -85,8 +85,8 @@ def declared_type(signature: Signature, parameter: inspect.Parameter, what: str)
         parts = parts_of(hint, signature.scope)
         if any(map(_is_secret, parts)):
             raise SetupError(f"{signature.label}: {what} cannot be stored. {_NO_SECRETS}")
-        # What ends a wait is not the tool's own value, and images are no JSON.
-        if hint in (Any, NoneType) or ToolWait in choices_of(hint) or Image in parts:
+        # What ends a wait is not the tool's own value, and images and files are no JSON.
+        if hint in (Any, NoneType) or ToolWait in choices_of(hint) or Image in parts or File in parts:
             return UNTYPED
         return ValueType(converter_for(hint, Declared(hint, Definitions(), signature.scope, is_closed=False)))
     except (TypeError, NameError) as error:
@@ -109,7 +109,7 @@ def plain(subject: str, value: Any, limits: Limits) -> tuple[Any, int]:
         copy = msgspec.json.decode(encoded) if len(encoded) <= limits.max_prompt_bytes else None
     except RecursionError:
         encoded, copy = b"", value
-    if problem := next(iter(writer.problems), "It holds an image." if writer.images else ""):
+    if problem := next(iter(writer.problems), "It holds an image or a file." if writer.images else ""):
         raise SetupError(f"{subject} cannot be stored. {problem}")
     if not 0 < len(encoded) <= limits.max_prompt_bytes or nests_deeper(copy, limits.max_json_depth):
         raise SetupError(

@@ -25,7 +25,7 @@ def check_chat(seen, issued):
             require(role != previous, "roles must alternate")
             require(not (mistral and (previous, role) == ("tool", "user")), "'user' cannot follow 'tool'")
         if role == "user":
-            check_parts(message["content"], {"text", "image_url"})
+            check_parts(message["content"], {"text", "image_url", "file"})
         if role == "assistant":
             require(message.get("tool_calls") != [], "tool_calls must not be empty")
             if message["content"] is not None or "tool_calls" not in message:

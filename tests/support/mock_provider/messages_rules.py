@@ -35,13 +35,17 @@ def check_messages(seen, issued):
     used, calls = set(), []
     for message in body["messages"]:
         parts = parts_of(message["content"])
-        check_parts(parts, {"text", "image", "tool_result"} if message["role"] == "user" else None)
+        check_parts(
+            parts, {"text", "image", "document", "tool_result"} if message["role"] == "user" else None
+        )
         results = [part for part in parts if part["type"] == "tool_result"]
         require(results == parts[: len(results)], "tool_result blocks must come first")
         answered = sorted(result["tool_use_id"] for result in results)
         require(answered == sorted(calls), f"the calls {calls} are followed by results for {answered}")
         for result in results:
-            check_parts(result["content"], {"text"} if result.get("is_error") else {"text", "image"})
+            check_parts(
+                result["content"], {"text"} if result.get("is_error") else {"text", "image", "document"}
+            )
         needs_thinking |= any(part["type"] in THOUGHTS for part in parts)
         calls = _check_reply(parts, issued, used, needs_thinking) if message["role"] == "assistant" else []
     require(not calls, f"calls have no tool_result: {calls}")
@@ -51,7 +55,7 @@ def check_messages(seen, issued):
 
 def _check_reply(parts, issued, used, needs_thinking):
     require(parts[-1]["type"] not in THOUGHTS, "the final block of a reply cannot be thinking")
-    require(all(part["type"] != "image" for part in parts), "a reply cannot hold an image")
+    require(all(part["type"] not in ("image", "document") for part in parts), "a reply cannot hold media")
     thoughts = [part for part in parts if part["type"] == "thinking"]
     for part in thoughts:
         require(issued.thinking_by_signature.get(part["signature"]) == part["thinking"], "invalid signature")

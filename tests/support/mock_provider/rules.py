@@ -28,6 +28,24 @@ def check_request(seen):
     for name in seen.tools:
         require(NAME.fullmatch(name), f"illegal tool name {name!r}")
     require(seen.messages[0]["role"] == "user", "the first message must be the user's")
+    for part in seen.files:
+        _check_file(part)
+
+
+def _check_file(part):
+    if part["type"] == "document":
+        source = part["source"]
+        kinds = {"base64": "application/pdf", "text": "text/plain", "url": None}
+        require(source.get("media_type") == kinds[source["type"]], "a document has the wrong media_type")
+        require(source.get("url" if source["type"] == "url" else "data"), "a document has no content")
+        require(0 < len(part.get("title", "-")) <= 500, "a title has 1 to 500 characters")
+    elif part["type"] == "file" or "file_url" not in part:
+        file = part.get("file", part)
+        start = "data:application/pdf;base64," if part["type"] == "file" else "data:[^;]+;base64,"
+        require(re.match(start, file["file_data"]), "file_data must be a data URL of a supported type")
+        require("." in file.get("filename", ""), "file_data needs a filename with an extension")
+    else:
+        require(part.keys() <= {"type", "file_url", "detail"}, "file_url excludes filename and file_data")
 
 
 def check_parts(content, allowed):

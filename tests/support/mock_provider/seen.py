@@ -64,9 +64,16 @@ class Seen:
 
     @property
     def images(self):
+        return self._parts_of_type("image", "image_url", "input_image")
+
+    @property
+    def files(self):
+        return self._parts_of_type("document", "file", "input_file")
+
+    def _parts_of_type(self, *types):
         results = [part for part in self.parts if part["type"] == "tool_result"]
         parts = self.parts + [inner for result in results for inner in parts_of(result.get("content"))]
-        return [part for part in parts if part["type"] in ("image", "image_url", "input_image")]
+        return [part for part in parts if part["type"] in types]
 
     @property
     def parts(self):

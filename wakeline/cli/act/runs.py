@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import CycloptsError, Parameter
 
 from wakeline.cli.arguments import prompt_options as args
+from wakeline.cli.arguments.attachments import attachments_from
 from wakeline.cli.arguments.options import Json, Session
 from wakeline.cli.arguments.target import WRITE_DEFAULTS, WriteTarget
 from wakeline.cli.following.outcomes import follow_run, report_delay
@@ -25,6 +26,7 @@ def send(
     text: Annotated[str, Parameter(allow_leading_hyphen=True, help="The prompt, or - to read stdin.")],
     /,
     *,
+    attach: args.Attachments = None,
     session: args.ChosenSession = None,
     key: args.Key = None,
     context: args.Context = None,
@@ -55,7 +57,8 @@ def send(
     keywords["at"] = _delay_from(at, timeout)
     target.resolve()  # A bad URL is reported before stdin is read.
     # Outside the event loop, where Ctrl-C can end a read of the keyboard.
-    text = args.text_from(text)
+    attached = attachments_from(attach or ())
+    prompt = [args.text_from(text), *attached]
 
     async def start() -> int:
         async with target.read() as reader, target.client() as client:
@@ -64,7 +67,7 @@ def send(
                 if variants
                 else partial(client.send, on_busy=on_busy, **keywords)
             )
-            run = await submit(agent, text, session=session, key=key, reply_to=reply_to, **fields)
+            run = await submit(agent, prompt, session=session, key=key, reply_to=reply_to, **fields)
             handle = await reader.session(run.session, must_exist=False)
             if at is not None:
                 return await report_delay(client, handle, run, json, target.flags)

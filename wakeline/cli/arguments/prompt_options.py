@@ -54,6 +54,12 @@ Timeout: TypeAlias = Annotated[
     float | None,
     Parameter(validator=_check_seconds, help="Stop waiting after this many seconds. The run goes on."),
 ]
+Attachments: TypeAlias = Annotated[
+    list[str] | None,
+    Parameter(
+        json_list=False, help="Send the file or image at this path with the prompt. Repeat it for each."
+    ),
+]
 Variants: TypeAlias = Annotated[
     list[str] | None,
     Parameter(

@@ -15,7 +15,16 @@ from wakeline.cli.output import render, terminal
 from wakeline.cli.output.terminal import print_indented
 from wakeline.client.client import client_on
 from wakeline.kernel.types import messages
-from wakeline.kernel.types.messages import Block, Image, JsonObject, Message, Thinking, ToolResult, ToolUse
+from wakeline.kernel.types.messages import (
+    Block,
+    File,
+    Image,
+    JsonObject,
+    Message,
+    Thinking,
+    ToolResult,
+    ToolUse,
+)
 
 _ROLE_STYLES = {"user": "bold blue", "assistant": "bold green", "tool": "bold cyan"}
 
@@ -91,7 +100,7 @@ def _print_blocks(console: Console, blocks: Iterable[Block], tools: dict[str, st
         match block:
             case messages.Text():
                 print_indented(console, block.text, indent=indent)
-            case Image():
+            case Image() | File():
                 print_indented(console, render.image_text(block), "dim", indent)
             case Thinking():
                 print_indented(console, f"[thinking] {block.text}", "dim italic")

@@ -10,10 +10,10 @@ from wakeline.admin.wording import counted
 from wakeline.cli.output.terminal import one_line
 from wakeline.kernel.history.repairs import described
 from wakeline.kernel.log import events as ev
-from wakeline.kernel.types import messages
+from wakeline.kernel.types import files, messages
 from wakeline.kernel.types.branch_kinds import ROUTERS
 from wakeline.kernel.types.budget import dollars
-from wakeline.kernel.types.messages import Block, Image, JsonObject, Thinking, ToolUse, Usage
+from wakeline.kernel.types.messages import Block, File, JsonObject, Media, Thinking, ToolUse, Usage
 
 OUTCOME_STYLES = {"ok": "green", "error": "red", "unknown": "yellow"}
 EXCERPT = 200
@@ -110,7 +110,9 @@ def reason_text(reason: str, arguments: JsonObject, most: int | None = None) -> 
     return "" if reason == arguments.get("question") else one_line(reason, most)
 
 
-def image_text(image: Image) -> str:
+def image_text(image: Media) -> str:
+    if isinstance(image, File):
+        return f"[{files.label(image)}]"
     return f"[image {image.url or f'{image.media_type}, {len(image.data or ()):,} bytes'}]"
 
 
@@ -181,9 +183,8 @@ def details(event: ev.Event) -> str:
             cause = "the provider said 429" if event.reason == "provider" else one_line(event.reason, EXCERPT)
             return f"in the queue of {one_line(event.account, EXCERPT)} ({cause}), with {event.ahead} ahead"
         case ev.ImageWithheld() if event.images:
-            return (
-                f"Later requests go without {counted(len(event.images), 'image')} that the provider refused."
-            )
+            things = "image or file" if len(event.images) == 1 else "images or files"
+            return f"Later requests go without {len(event.images):,} {things} that the provider refused."
         case ev.ImageWithheld():
             return f"The provider refused an image. Those from message {event.first} on are left out."
         case ev.ToolStarted():
@@ -341,7 +342,7 @@ def _blocks(blocks: Iterable[Block]) -> str:
             parts.append(one_line(block.text, EXCERPT))
         elif type(block) is ToolUse:
             parts.append(f"→ {call_text(block, EXCERPT)}")
-        elif type(block) is Image:
+        elif isinstance(block, Media):
             parts.append(one_line(image_text(block), EXCERPT))
         elif type(block) is Thinking:
             parts.append("[thinking]")

@@ -1,5 +1,7 @@
 """Parses a `RunAgentInput`. The log is the truth, so only messages that it lacks are taken from it."""
 
+from mimetypes import guess_type
+
 import msgspec
 import pydantic
 from ag_ui import core
@@ -10,8 +12,9 @@ from wakeline.gateway.agui.thread import KEY_PREFIX, Thread, assistant_message, 
 from wakeline.gateway.errors import Rejected, bad_request
 from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import quoted
+from wakeline.kernel.types import files
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Content, Image, JsonObject, Message, Text, ToolResult
+from wakeline.kernel.types.messages import Content, File, Image, JsonObject, Message, Text, ToolResult
 
 MAX_NEW_MESSAGES = 32
 _SHARED_ROLES = ("user", "assistant", "tool", "reasoning")
@@ -156,14 +159,20 @@ def _block(part: core.ContentPart) -> Content:
     if isinstance(part, core.TextPart):
         return Text(part.text)
     source = part.source
-    if part.type != "image" or source.type == "file":
+    if part.type not in ("image", "document") or source.type == "file":
         raise ValueError(
-            f"it has {part.type} from a {source.type} source. Send text, or images by data or URL"
+            f"it has {part.type} from a {source.type} source. Send text, or images and documents by data or URL"
         )
-    media_type, data = source.mime_type, source.value
+    fields = {"media_type": source.mime_type, "data": source.value}
     if source.type == "url":
         header, is_inline, data = source.value.partition(";base64,")
-        if not (is_inline and header.startswith("data:")):
-            return Image(url=source.value)
-        media_type = header.removeprefix("data:")
-    return msgspec.convert({"type": "image", "data": data, "media_type": media_type}, Image)
+        if is_inline and header.startswith("data:"):
+            fields = {"media_type": header.removeprefix("data:"), "data": data}
+        else:
+            fields = {"media_type": source.mime_type, "url": source.value}
+    if part.type == "image":
+        return msgspec.convert(fields, Image)
+    # The protocol has no field for a name, and a link's type is optional.
+    name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+    kind = fields["media_type"] or guess_type(source.value.partition("?")[0])[0] or files.PDF
+    return msgspec.convert(fields | {"media_type": kind, "name": name or ""}, File)

@@ -9,7 +9,7 @@ import msgspec
 from wakeline.kernel.log import events
 from wakeline.kernel.log.commands import TOOL_WAITS
 from wakeline.kernel.state.conversation import blocked_result
-from wakeline.kernel.types.messages import Content, JsonObject, Text, ToolUse, text_of, thinking_of
+from wakeline.kernel.types.messages import Content, File, JsonObject, Text, ToolUse, text_of, thinking_of
 from wakeline.projections.approvals import Approval
 
 KEY_PREFIX = "ag-ui:"
@@ -195,7 +195,14 @@ def _content(blocks: Sequence[Content]) -> str | list[JsonObject]:
 def _part(block: Content) -> JsonObject:
     if isinstance(block, Text):
         return {"type": "text", "text": block.text}
-    if block.data is None:
-        return {"type": "image", "source": {"type": "url", "value": block.url}}
-    data = base64.b64encode(block.data).decode()
-    return {"type": "image", "source": {"type": "data", "value": data, "mimeType": block.media_type}}
+    source = {"type": "url", "value": block.url}
+    if block.data:
+        source = {
+            "type": "data",
+            "value": base64.b64encode(block.data).decode(),
+            "mimeType": block.media_type,
+        }
+    if not isinstance(block, File):
+        return {"type": "image", "source": source}
+    named = {"metadata": {"filename": block.name}} if block.name else {}
+    return {"type": "document", "source": source | {"mimeType": block.media_type}, **named}

@@ -12,6 +12,7 @@ from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.formats import FORMAT, is_newer
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.limits import Limits
+from wakeline.kernel.types.messages import File
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling import tenant_usage
 from wakeline.store.scheduling.queues import version_in
@@ -63,6 +64,7 @@ async def accept(
     """
     if prompt.wishes.overrides and prompt.wishes.overrides.reasoning_effort:
         await store.require_format(2, "The override `reasoning_effort`")
+    await check_format(store, prompt, *prompt.decisions)
     is_over_quota = False
     if limits.max_tenant_bytes and prompt.tenant and not prompt.parent:
         await store.require_format(2, "The limit max_tenant_bytes")
@@ -93,6 +95,15 @@ async def accept(
     return str(answer[1].decode())
 
 
+async def check_format(store: Store, *records: object) -> None:
+    """Workers of format 1 cannot decode a command or an event that holds a File."""
+    fields = ("blocks", "content", "result")
+    if store.format < 2 and any(
+        File in map(type, getattr(each, name, None) or ()) for each in records for name in fields
+    ):
+        await store.require_format(2, "A File")
+
+
 async def signal(store: Store, session: str, command: Signal, sender: str = "") -> bool:
     """Post a signal. False if the session does not exist, or the run or child (`sender`) was deleted."""
     run = getattr(command, "run", "")
@@ -102,6 +113,7 @@ async def signal(store: Store, session: str, command: Signal, sender: str = "") 
 
 async def settle(store: Store, session: str, command: Settlement, entry: str = "") -> bool:
     """End a call's wait; False if it is over. A child's call is settled in the child first, so one wins."""
+    await check_format(store, command)
     is_over = "1" if await lineage.is_open_run_ending(store, session) else ""
     kinds, nonce = " ".join(command.kinds), secrets.token_hex(4)
     arguments = (_encode(command), "", "", command.call, kinds, nonce, is_over)

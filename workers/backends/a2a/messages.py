@@ -5,7 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from a2a import types as a2a
 
-from wakeline.kernel.types.messages import Artifact, Block, Image, Message, Text, ToolResult, ToolUse
+from wakeline.kernel.types import files
+from wakeline.kernel.types.messages import (
+    Artifact,
+    Block,
+    File,
+    Image,
+    Media,
+    Message,
+    Text,
+    ToolResult,
+    ToolUse,
+)
 from wakeline.workers.backends.base import RemoteTurn
 
 ASK_USER = "ask_user"
@@ -51,7 +62,7 @@ def _prompt(new: Sequence[Message]) -> list[Block]:
     if new and new[-1].role == "user":
         return [*_as_transcript(new[:-1]), *new[-1].blocks]
     asked = next((message.blocks for message in reversed(new) if message.role == "user"), ())
-    return [*_as_transcript(new), Text(_CONTINUE), *(block for block in asked if type(block) is Image)]
+    return [*_as_transcript(new), Text(_CONTINUE), *(block for block in asked if isinstance(block, Media))]
 
 
 def _as_transcript(messages: Sequence[Message]) -> list[Block]:
@@ -74,6 +85,8 @@ def _as_text(block: Block) -> str:
             return block.text
         case Image():
             return "(an image)"
+        case File():
+            return f"(a {files.label(block)})"
         case ToolUse():
             return f"(calls {block.tool} with {msgspec.json.encode(block.arguments).decode()})"
         case Artifact():
@@ -82,6 +95,9 @@ def _as_text(block: Block) -> str:
 
 
 def _part(block: Block) -> a2a.Part | None:
-    if isinstance(block, Image):
-        return a2a.Part(raw=block.data or None, url=block.url or None, media_type=block.media_type)
+    if isinstance(block, Media):
+        name = block.name if isinstance(block, File) else None
+        return a2a.Part(
+            raw=block.data or None, url=block.url or None, media_type=block.media_type, filename=name
+        )
     return a2a.Part(text=block.text) if isinstance(block, Text) else None

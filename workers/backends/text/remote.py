@@ -63,7 +63,7 @@ def _prompt(messages: Sequence[Message]) -> str:
     before_reply = dropwhile(lambda message: message.role != "user", reversed(messages))
     prompt = list(takewhile(lambda message: message.role == "user", before_reply))[::-1]
     if any(images_in(prompt)):
-        raise ModelFailure("provider_permanent", "a text endpoint takes no images. Send only text")
+        raise ModelFailure("provider_permanent", "a text endpoint takes no images or files. Send only text")
     return "\n\n".join(message.text for message in prompt)
 
 

@@ -5,11 +5,14 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from wakeline.kernel.types import files
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.messages import (
     Block,
+    File,
     Image,
     JsonObject,
+    Media,
     Message,
     Native,
     Text,
@@ -18,6 +21,7 @@ from wakeline.kernel.types.messages import (
     ToolUse,
 )
 from wakeline.workers.models.anthropic.server_tools import without_broken_pairs
+from wakeline.workers.models.wire.files import with_files_fitted
 from wakeline.workers.models.wire.history import NO_OUTPUT, for_provider, user_at_both_ends
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
@@ -46,6 +50,7 @@ def placeholder_tools(messages: Sequence[JsonObject]) -> list[JsonObject]:
 def encode_messages(messages: Sequence[Message], provider: str) -> list[JsonObject]:
     # A complete reply from this provider is the last message only if the provider paused it.
     paused = bool(messages) and messages[-1].provider == provider and not messages[-1].incomplete
+    messages = with_files_fitted(messages, _has_form, "PDFs, and text in UTF-8 as `data`")
     history = without_broken_pairs(for_provider(provider, LEGAL_ID, messages), paused=paused)
     encoded: list[JsonObject] = []
     turns = user_at_both_ends([_trim_thinking(message) for message in history], paused=paused)
@@ -58,6 +63,10 @@ def encode_messages(messages: Sequence[Message], provider: str) -> list[JsonObje
         # A last assistant turn may not end in white space.
         last["text"] = last["text"].rstrip()
     return encoded
+
+
+def _has_form(file: File) -> bool:
+    return file.media_type == files.PDF or bool(file.data and files.is_text(file.media_type))
 
 
 def _trim_thinking(message: Message) -> Message:
@@ -76,7 +85,7 @@ def _with_error_images_after_results(blocks: Sequence[Block]) -> list[Block]:
         if not isinstance(block, ToolResult):
             rest.append(block)
             continue
-        images = [part for part in block.content if isinstance(part, Image)]
+        images = [part for part in block.content if isinstance(part, Media)]
         if images and block.outcome == "error":
             stream = tuple(part for part in block.content if isinstance(part, Text))
             block = block.replace(content=stream or (NO_OUTPUT,))
@@ -90,7 +99,10 @@ def _block(block: Block) -> JsonObject:
         case Text():
             return {**(block.native or {}), "type": "text", "text": block.text}
         case Image():
-            return {"type": "image", "source": _image_source(block)}
+            return {"type": "image", "source": _source(block)}
+        case File():
+            title = {"title": block.name} if block.name else {}
+            return {"type": "document", "source": _source(block), **title}
         case Thinking():
             native = block.native or {}
             if native.get("type") == "redacted_thinking":
@@ -108,13 +120,15 @@ def _block(block: Block) -> JsonObject:
     return dict(block.native)
 
 
-def _image_source(image: Image) -> JsonObject:
-    if image.data:
+def _source(media: Media) -> JsonObject:
+    if type(media) is File and media.data and media.media_type != files.PDF:
+        return {"type": "text", "media_type": "text/plain", "data": media.data.decode()}
+    if media.data:
         return {
             "type": "base64",
-            "media_type": image.media_type,
-            "data": base64.b64encode(image.data).decode(),
+            "media_type": media.media_type,
+            "data": base64.b64encode(media.data).decode(),
         }
-    if inline := DATA_URL.fullmatch(image.url or ""):
+    if inline := DATA_URL.fullmatch(media.url or ""):
         return {"type": "base64", "media_type": inline[1], "data": inline[2]}
-    return {"type": "url", "url": image.url}
+    return {"type": "url", "url": media.url}

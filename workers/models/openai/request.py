@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from wakeline.kernel.types import files
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.messages import (
     Block,
+    Content,
+    File,
     Image,
     JsonObject,
+    Media,
     Message,
     Native,
     Text,
@@ -18,13 +22,14 @@ from wakeline.kernel.types.messages import (
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.openai.quirks import Quirks
 from wakeline.workers.models.openai.reasoning import with_reasoning
+from wakeline.workers.models.wire.files import filename, with_files_fitted
 from wakeline.workers.models.wire.history import for_provider, url_of, user_at_both_ends
 from wakeline.workers.models.wire.lenient_json import encode_json
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
 
 AFTER_RESULTS = {"role": "assistant", "content": "(I have the results.)"}
-IMAGE_FOLLOWS = "(an image, shown in the next user message)"
+FOLLOWS = {Image: "(an image, shown in the next user message)", File: "(a file, in the next user message)"}
 UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -35,7 +40,10 @@ def encode_tool(tool: ToolSpec) -> JsonObject:
 
 
 def encode_messages(request: ModelRequest, provider: str, quirks: Quirks) -> list[JsonObject]:
-    history = user_at_both_ends(list(_sendable(for_provider(provider, quirks.legal_id, request.messages))))
+    fitted = with_files_fitted(
+        request.messages, _has_form, "PDFs and text in UTF-8, as `data` and not by URL"
+    )
+    history = user_at_both_ends(list(_sendable(for_provider(provider, quirks.legal_id, fitted))))
     encoded: list[JsonObject] = []
     if request.instructions.strip():
         encoded.append({"role": "system", "content": request.instructions})
@@ -54,28 +62,34 @@ def encode_messages(request: ModelRequest, provider: str, quirks: Quirks) -> lis
     return encoded
 
 
+def _has_form(file: File) -> bool:
+    return file.media_type == files.PDF and not file.url
+
+
 def _sendable(messages: Sequence[Message]) -> Iterator[Message]:
     for message in messages:
         # This protocol's only native block holds a refusal's text, which is stored for people to read.
         yield Message(message.role, tuple([block for block in message.blocks if type(block) is not Native]))
-        # A tool message holds only text, so its images follow in a user message.
+        # A tool message holds only text, so its images and files follow in a user message.
         for result in message.blocks:
             if isinstance(result, ToolResult):
-                images = [part for part in result.content if isinstance(part, Image)]
+                images = [part for part in result.content if isinstance(part, Media)]
                 if images:
                     yield Message("user", (Text(f"From the result of call {result.call}:"), *images))
 
 
 def _user_content(blocks: Sequence[Block]) -> str | list[JsonObject]:
     # A plain string where it will do: text-only servers refuse a list of parts.
-    if not any(isinstance(block, Image) for block in blocks):
+    if not any(isinstance(block, Media) for block in blocks):
         return "\n\n".join([block.text for block in blocks if isinstance(block, Text)])
-    return [_part(block) for block in blocks if isinstance(block, Text | Image)]
+    return [_part(block) for block in blocks if isinstance(block, Content)]
 
 
-def _part(block: Text | Image) -> JsonObject:
+def _part(block: Content) -> JsonObject:
     if isinstance(block, Text):
         return {"type": "text", "text": block.text}
+    if isinstance(block, File):
+        return {"type": "file", "file": {"filename": filename(block), "file_data": url_of(block)}}
     return {"type": "image_url", "image_url": {"url": url_of(block)}}
 
 
@@ -99,7 +113,7 @@ def _call(block: ToolUse) -> JsonObject:
 
 
 def _result(block: ToolResult) -> JsonObject:
-    text = "\n".join([part.text if isinstance(part, Text) else IMAGE_FOLLOWS for part in block.content])
+    text = "\n".join([part.text if isinstance(part, Text) else FOLLOWS[type(part)] for part in block.content])
     # The protocol has no flag for a failed call.
     content = f"Error: {text}" if block.outcome == "error" else text
     return {"role": "tool", "tool_call_id": block.call, "content": content}

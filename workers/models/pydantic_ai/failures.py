@@ -8,6 +8,8 @@ from dataclasses import replace
 from pydantic_ai import exceptions as errors
 
 from wakeline.kernel.history.repairs import Refusal, images_in
+from wakeline.kernel.types import files
+from wakeline.kernel.types.messages import File
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import ModelFailure
 from wakeline.workers.models.wire import refusal_causes
@@ -30,6 +32,12 @@ def failure_of(error: Exception, request: ModelRequest, *, is_streaming: bool) -
         return ModelFailure(
             "provider_stream" if is_streaming else "provider", f"the model raised {type(error).__name__}"
         )
+    sent = [each for _, each in images_in(request.messages) if type(each) is File]
+    if not is_streaming and sent:
+        # The library refuses a type of file with errors of any type.
+        message = f"the request could not be made ({type(error).__name__}); the model may not take the "
+        message += ", or the ".join(map(files.label, sent[:-4:-1]))
+        return ModelFailure("provider_permanent", message, refusal=Refusal(("new_images", "old_images")))
     if not is_streaming and any(image.url for _, image in images_in(request.messages)):
         # For some providers the library fetches images itself, and its errors then are of any type.
         message = f"the request could not be made ({type(error).__name__}); an image's URL may be at fault"

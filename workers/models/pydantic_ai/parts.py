@@ -13,11 +13,15 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
+from wakeline.kernel.types import files
 from wakeline.kernel.types.json_values import storable
 from wakeline.kernel.types.messages import (
     Block,
+    Content,
+    File,
     Image,
     JsonObject,
+    Media,
     Native,
     Text,
     Thinking,
@@ -26,6 +30,7 @@ from wakeline.kernel.types.messages import (
 )
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.wire.assembly import tool_use
+from wakeline.workers.models.wire.files import with_files_fitted
 from wakeline.workers.models.wire.history import for_provider, user_at_both_ends
 from wakeline.workers.models.wire.lenient_json import argument_text
 
@@ -60,7 +65,8 @@ def encode_messages(request: ModelRequest, provider: str, model: Model) -> list[
     paused = last.provider == provider and not last.incomplete
     encoded: list[ai.ModelMessage] = []
     tools: dict[str, str] = {}
-    turns = user_at_both_ends(for_provider(provider, _LEGAL_ID, request.messages), paused=paused)
+    fitted = with_files_fitted(request.messages, _has_form, "text only in UTF-8")
+    turns = user_at_both_ends(for_provider(provider, _LEGAL_ID, fitted), paused=paused)
     # Neighbours of one side are joined, because many providers insist that sides alternate.
     for is_reply, group in groupby(turns, lambda turn: turn.role == "assistant"):
         blocks = tuple(block for turn in group for block in turn.blocks)
@@ -102,13 +108,24 @@ def _result(block: ToolResult, tool: str) -> ai.ToolReturnPart:
 
 
 def _content(blocks: tuple[Block, ...]) -> Any:
-    if not any(isinstance(block, Image) for block in blocks):
+    if not any(isinstance(block, Media) for block in blocks):
         return "\n\n".join(block.text for block in blocks if isinstance(block, Text))
     return [
-        each.text if isinstance(each, Text) else _image(each)
+        each.text if isinstance(each, Text) else _file(each) if isinstance(each, File) else _image(each)
         for each in blocks
-        if isinstance(each, Text | Image)
+        if isinstance(each, Content)
     ]
+
+
+def _has_form(file: File) -> bool:
+    """The library refuses what its provider cannot take. Not every provider has a form for a text file."""
+    return not (file.data and files.is_text(file.media_type))
+
+
+def _file(file: File) -> ai.BinaryContent | ai.DocumentUrl:
+    if file.data:
+        return ai.BinaryContent(file.data, media_type=file.media_type, identifier=file.name or None)
+    return ai.DocumentUrl(file.url or "", media_type=file.media_type, identifier=file.name or None)
 
 
 def _image(image: Image) -> ai.BinaryContent | ai.ImageUrl:

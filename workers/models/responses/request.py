@@ -4,11 +4,15 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from wakeline.kernel.types import files
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.messages import (
     Block,
+    Content,
+    File,
     Image,
     JsonObject,
+    Media,
     Native,
     Text,
     Thinking,
@@ -17,6 +21,7 @@ from wakeline.kernel.types.messages import (
 )
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.responses.items import call_item, item_of
+from wakeline.workers.models.wire.files import filename, with_files_fitted
 from wakeline.workers.models.wire.history import for_provider, url_of, user_at_both_ends
 from wakeline.workers.models.wire.lenient_json import as_text
 from wakeline.workers.models.wire.tool_names import legal_name
@@ -42,7 +47,8 @@ def encode_input(request: ModelRequest, provider: str) -> list[JsonObject]:
     items: list[JsonObject] = (
         [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
     )
-    history = user_at_both_ends(for_provider(provider, LEGAL_ID, request.messages))
+    fitted = with_files_fitted(request.messages, _has_form, "PDFs, office documents and text in UTF-8")
+    history = user_at_both_ends(for_provider(provider, LEGAL_ID, fitted))
     sent_ids: set[str] = set()
     for role, turns in groupby(history, lambda message: message.role):
         if role == "assistant":
@@ -100,12 +106,21 @@ def _result(block: ToolResult) -> JsonObject:
 
 
 def _content(blocks: Sequence[Block], separator: str) -> str | list[JsonObject]:
-    if not any(isinstance(block, Image) for block in blocks):
+    if not any(isinstance(block, Media) for block in blocks):
         return separator.join([block.text for block in blocks if isinstance(block, Text)])
-    return [
-        {"type": "input_text", "text": block.text}
-        if isinstance(block, Text)
-        else {"type": "input_image", "image_url": url_of(block), "detail": "auto"}
-        for block in blocks
-        if isinstance(block, Text | Image)
-    ]
+    return [_part(block) for block in blocks if isinstance(block, Content)]
+
+
+def _part(block: Content) -> JsonObject:
+    if isinstance(block, Text):
+        return {"type": "input_text", "text": block.text}
+    if isinstance(block, Image):
+        return {"type": "input_image", "image_url": url_of(block), "detail": "auto"}
+    if block.url:
+        return {"type": "input_file", "file_url": block.url}
+    return {"type": "input_file", "filename": filename(block), "file_data": url_of(block)}
+
+
+def _has_form(file: File) -> bool:
+    """Text goes as text, since the provider reads only the first 1,000 rows of a table in a file."""
+    return files.is_document(file.media_type) if file.url else file.media_type in files.DOCUMENT_EXTENSIONS

@@ -146,8 +146,9 @@ def _failure(error: _Error, status: int | None, transient_kind: FailureKind, mes
         return ModelFailure("provider_rate_limited", message, error.wait_ms)
     if TOO_LONG.search(message):
         return ModelFailure("provider_permanent", message, refusal=refusal_causes.TOO_LONG)
-    # In a stream, OpenAI has a code for each fault of an image, and no status.
-    if NO_IMAGE_SUPPORT in error.words or (status is None and any("image" in each for each in error.labels)):
+    # In a stream, OpenAI has a code for each fault of an image or a file, and no status.
+    is_about_media = any("image" in each or "file" in each.split("_") for each in error.labels)
+    if NO_IMAGE_SUPPORT in error.words or (status is None and is_about_media):
         status = 400
     if status is None or status in TRANSIENT_STATUSES or status >= 500:
         return ModelFailure(transient_kind, message, error.wait_ms)

@@ -10,8 +10,10 @@ import msgspec
 from wakeline.kernel.types.messages import (
     Artifact,
     Block,
+    File,
     Image,
     JsonObject,
+    Media,
     Message,
     Native,
     Text,
@@ -68,6 +70,8 @@ def _block_to_send(block: Block, message: Message, own: bool, ids: _CallIds) -> 
             return block if own or block.native is None else Text(block.text)
         case Image():
             return ASSISTANT_IMAGE if message.role == "assistant" else block
+        case File():
+            return block
         case ToolUse():
             sent = ids.assign(block.call, block.provider_id if own else "")
             # Unparsed arguments go back as {}: servers parse the history's arguments, and refuse broken ones.
@@ -75,7 +79,7 @@ def _block_to_send(block: Block, message: Message, own: bool, ids: _CallIds) -> 
                 legal_name(block.tool), block.arguments, sent, native=block.native if own else None
             )
         case ToolResult():
-            content = [part for part in block.content if isinstance(part, Image) or part.text.strip()]
+            content = [part for part in block.content if isinstance(part, Media) or part.text.strip()]
             return ToolResult(ids.by_call[block.call], tuple(content) or (NO_OUTPUT,), block.outcome)
         case Artifact():
             said = msgspec.json.encode(block.value).decode() if block.value is not None else block.url
@@ -98,8 +102,8 @@ def user_at_both_ends(messages: Sequence[Message], *, paused: bool = False) -> l
     return turns
 
 
-def url_of(image: Image) -> str:
-    return image.url or f"data:{image.media_type};base64,{base64.b64encode(image.data or b'').decode()}"
+def url_of(media: Media) -> str:
+    return media.url or f"data:{media.media_type};base64,{base64.b64encode(media.data or b'').decode()}"
 
 
 def expand_span(fields: JsonObject, name: str, text: str) -> JsonObject:

@@ -15,7 +15,9 @@ TOO_LONG = Refusal(("length",), ("failed_turns",))
 FILTERED = Refusal(("failed_turns",))
 
 # A hyphen next to the word makes it part of a model's name.
-_ABOUT_IMAGES = r"(?<![a-z-])(images?|vision|multi-?modal|pixels|media|download(ing)?)(?![a-z-])"
+_ABOUT_IMAGES = (
+    r"(?<![a-z-])(images?|vision|multi-?modal|pixels|media|download(ing)?|documents?|files?|pdfs?)(?![a-z-])"
+)
 _SUSPECTS = {
     "temperature": r"temperature|sampling",
     "reasoning_effort": r"effort|adaptive|thinking.{0,20}(type|level|budget)",

@@ -1,19 +1,20 @@
-"""Turns the content blocks in a library's result into `Text` and `Image`."""
+"""Turns the content blocks in a library's result into `Text`, `Image` and `File`."""
 
 import base64
 from collections.abc import Callable
 from typing import Any
 
-from wakeline.kernel.types.messages import Image, Text
+from wakeline.kernel.types import files
+from wakeline.kernel.types.messages import Content, Image, Text
 
-FILE_LEFT_OUT = Text("[A file was left out: only text and images can be shown.]")
+FILE_LEFT_OUT = Text("[A file was left out: only text, images and documents can be shown.]")
 _SCALARS = {str, int, float, bool, type(None)}
 
 
-def converted(result: Any, block: Callable[[Any], Text | Image | None]) -> Any:
+def converted(result: Any, block: Callable[[Any], Content | None]) -> Any:
     """`block` returns None for an ordinary value. Deeper down, only a library's own objects count."""
 
-    def convert(item: Any) -> Text | Image | None:
+    def convert(item: Any) -> Content | None:
         try:
             return block(item)
         except ValueError:  # The tool has run, so a damaged image must not fail the call.
@@ -40,3 +41,10 @@ def image_at(url: str) -> Image:
         return Image(url=url)
     header, data = url.removeprefix("data:").split(";base64,")
     return Image(base64.b64decode(data), header.partition(";")[0])
+
+
+def file_at(url: str, media_type: str | None, name: Any) -> Content:
+    """Other binary content stays out of the log, since no protocol has a form for it."""
+    block = files.media_at(url, media_type, name if isinstance(name, str) else "")
+    is_readable = files.is_document(block.media_type) or block.media_type in files.IMAGE_TYPES
+    return block if is_readable else FILE_LEFT_OUT

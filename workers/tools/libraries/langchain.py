@@ -17,11 +17,12 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langsmith import tracing_context
 from pydantic import v1
 
+from wakeline.kernel.types import files
 from wakeline.kernel.types.errors import ToolError
-from wakeline.kernel.types.messages import Image, Text
+from wakeline.kernel.types.messages import Content, Text
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.libraries.adapted import Adapted, unsupported
-from wakeline.workers.tools.libraries.content import FILE_LEFT_OUT, converted, image_at
+from wakeline.workers.tools.libraries.content import FILE_LEFT_OUT, converted, file_at, image_at
 from wakeline.workers.tools.libraries.inspection import hints, needs_approval, parts
 from wakeline.workers.tools.libraries.langchain_injection import Injection
 from wakeline.workers.tools.libraries.running import checking, in_thread, settled
@@ -194,7 +195,7 @@ def _is_command(kind: type) -> bool:
     return ToolOutputMixin in kind.__mro__ and ToolMessage not in kind.__mro__
 
 
-def _block(item: Any) -> Text | Image | None:
+def _block(item: Any) -> Content | None:
     kind = item.get("type") if isinstance(item, dict) else None
     if not isinstance(kind, str) or item.keys() - _SHARED_KEYS - _KEYS.get(kind, _FILE_KEYS):
         return None
@@ -216,6 +217,20 @@ def _block(item: Any) -> Text | Image | None:
             | {"type": "image", "source": {"data": data, "media_type": kind}}
         ):
             return image_at(f"data:{kind};base64,{data}")
+        case (
+            {"base64": str(data), "mime_type": str(kind)}
+            | {"source_type": "base64", "data": str(data), "mime_type": str(kind)}
+            | {"source": {"type": "base64", "data": str(data), "media_type": str(kind)}}
+        ):
+            return file_at(f"data:{kind};base64,{data}", kind, _file_name(item))
+        case {"type": "file", "url": str(url), "mime_type": str(kind)} if files.is_document(kind):
+            return file_at(url, kind, _file_name(item))
         case {"base64": str()} | {"source_type": "base64"} | {"source": {"type": "base64"}}:
             return FILE_LEFT_OUT
     return None
+
+
+def _file_name(item: dict[str, Any]) -> Any:
+    places = (item, item.get("extras"), item.get("metadata"))
+    names = (each.get("filename") for each in places if isinstance(each, dict))
+    return next(filter(None, names), item.get("title"))

@@ -5,6 +5,7 @@ import inspect
 import json
 import sys
 from functools import partial
+from mimetypes import guess_type
 from typing import Any
 
 import agents
@@ -12,12 +13,13 @@ from agents.function_schema import FuncSchema, function_schema
 from agents.tool import resolve_function_tool_failure_error_function
 from agents.tool_context import ToolContext as SdkContext
 
+from wakeline.kernel.types import files
 from wakeline.kernel.types.errors import ToolError
-from wakeline.kernel.types.messages import Image, Text
+from wakeline.kernel.types.messages import Content, Text
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.common.logs import log
 from wakeline.workers.tools.libraries.adapted import Adapted, unsupported
-from wakeline.workers.tools.libraries.content import FILE_LEFT_OUT, converted, image_at
+from wakeline.workers.tools.libraries.content import FILE_LEFT_OUT, converted, file_at, image_at
 from wakeline.workers.tools.libraries.inspection import subschemas
 from wakeline.workers.tools.libraries.running import checking, in_thread, result_of, settled
 
@@ -138,7 +140,7 @@ async def _guard_output(
     return output
 
 
-def _block(item: Any) -> Text | Image | None:
+def _block(item: Any) -> Content | None:
     is_block = isinstance(item, agents.ToolOutputText | agents.ToolOutputImage | agents.ToolOutputFileContent)
     match item.model_dump(exclude_none=True) if is_block else item:
         case {"type": "text", "text": str(text), **rest} if not rest:
@@ -146,7 +148,11 @@ def _block(item: Any) -> Text | Image | None:
         case {"type": "image", "image_url": str(url), **rest} if rest.keys() <= {"detail", "file_id"}:
             return image_at(url)
         case {"type": "file", "file_url": str(url)} if is_block:
-            return Text(url)
-        case {"type": "file", "file_data": str(), **rest} if rest.keys() <= {"filename", "file_id"}:
-            return FILE_LEFT_OUT
+            kind = guess_type(url.partition("?")[0])[0]
+            return file_at(url, kind, item.filename) if kind in files.DOCUMENT_EXTENSIONS else Text(url)
+        case {"type": "file", "file_data": str(data), **rest} if rest.keys() <= {"filename", "file_id"}:
+            # The SDK takes a `data:` URL or bare base64, whose type only the name tells.
+            name = str(rest.get("filename") or "")
+            url = data if data.startswith("data:") else f"data:{guess_type(name)[0]};base64,{data}"
+            return file_at(url, None, name)
     return FILE_LEFT_OUT if is_block else None

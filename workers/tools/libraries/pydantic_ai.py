@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
@@ -10,8 +11,9 @@ from pydantic_ai import RunContext, Tool, exceptions, messages
 from pydantic_ai.toolsets import AbstractToolset
 from pydantic_ai.usage import RunUsage
 
+from wakeline.kernel.types import files
 from wakeline.kernel.types.errors import ToolError
-from wakeline.kernel.types.messages import Image, Text
+from wakeline.kernel.types.messages import Content, File, Image, Text
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.tools.libraries.adapted import Adapted, unsupported
 from wakeline.workers.tools.libraries.content import FILE_LEFT_OUT, converted, image_at
@@ -112,18 +114,24 @@ def _result(value: Any) -> Any:
     result = converted(value.return_value, _block)
     if not value.content:
         return result
-    has_blocks = isinstance(result, list) and any(isinstance(each, Text | Image) for each in result)
+    has_blocks = isinstance(result, list) and any(isinstance(each, Content) for each in result)
     first = result if has_blocks else [result]
     more = [value.content] if isinstance(value.content, str) else value.content
     return converted([*first, *(Text(each) if isinstance(each, str) else each for each in more)], _block)
 
 
-def _block(item: Any) -> Text | Image | None:
+def _block(item: Any) -> Content | None:
     match item:
         case messages.BinaryContent() if item.is_image:
             return Image(item.data, item.media_type)
+        case messages.BinaryContent() if item.media_type.startswith("text/"):
+            return Text(item.data.decode())
         case messages.BinaryContent():
-            return Text(item.data.decode()) if item.media_type.startswith("text/") else FILE_LEFT_OUT
+            return File(item.data, item.media_type) if files.is_document(item.media_type) else FILE_LEFT_OUT
+        case messages.DocumentUrl():
+            with suppress(ValueError):  # The library cannot tell the type from every URL.
+                return File(url=item.url, media_type=item.media_type)
+            return Text(item.url)
         case messages.ImageUrl():
             return image_at(item.url)
         case messages.FileUrl():

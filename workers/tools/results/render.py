@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 
 from wakeline.kernel.types.json_values import storable_text
-from wakeline.kernel.types.messages import Content, Image, Text
+from wakeline.kernel.types.messages import Content, File, Image, Media, Text
 from wakeline.workers.models.wire.lenient_json import encode_json
 from wakeline.workers.tools.results.values import IteratorRaised, JsonWriter, checked, encode_if_plain
 
@@ -38,12 +38,12 @@ class Rendered:
     def _blocks(self, value: object) -> tuple[Content, ...]:
         if value is None:
             return (_NOTHING,)
-        if isinstance(value, list | tuple) and not {Text, Image}.isdisjoint(map(type, value)):
+        if isinstance(value, list | tuple) and not {Text, Image, File}.isdisjoint(map(type, value)):
             return tuple(block for each in value for block in self._blocks_of_one(each))
         return self._blocks_of_one(value)
 
     def _blocks_of_one(self, value: object) -> tuple[Content, ...]:
-        if isinstance(value, Image):
+        if isinstance(value, Media):
             return (checked(value),)
         if isinstance(value, Text):
             value = value.text

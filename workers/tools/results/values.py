@@ -23,7 +23,7 @@ from uuid import UUID
 
 import msgspec
 
-from wakeline.kernel.types.messages import Image, Text
+from wakeline.kernel.types.messages import Image, Media, Text
 from wakeline.workers.common.user_code import in_own_thread, is_on_loop
 from wakeline.workers.models.wire.lenient_json import encode_json
 from wakeline.workers.tools.results import known_types, pydantic_values
@@ -41,7 +41,7 @@ _ITERATOR_LIMITS = 16
 _ITEM_BYTES = 32
 _TURN_SECONDS = 0.005
 _UNREAD = "[Reading stopped here. Any further items are missing.]"
-_WAY_OUT = "Use text, JSON values, a dataclass, a Pydantic model or a `wakeline.Image` in its place."
+_WAY_OUT = "Use text, JSON values, a dataclass, a Pydantic model, an `Image` or a `File` in its place."
 
 
 class IteratorRaised(BaseException):
@@ -51,9 +51,10 @@ class IteratorRaised(BaseException):
         self.error = error
 
 
-def checked(image: Image) -> Image:
+def checked(media: Media) -> Media:
     """msgspec does not check a struct on construction, and the log must be able to read it back."""
-    return msgspec.json.decode(msgspec.json.encode(image), type=Image)
+    read: Media = msgspec.json.decode(msgspec.json.encode(media), type=Media)
+    return read
 
 
 def encode_if_plain(value: object) -> bytes | None:
@@ -82,7 +83,7 @@ class JsonWriter:
 
     def __init__(self, limit_bytes: int, is_cancelled: Callable[[], bool]) -> None:
         self.problems: dict[str, BaseException | None] = {}
-        self.images: dict[Image, int] = {}
+        self.images: dict[Media, int] = {}
         self._allowance = _ITERATOR_LIMITS * max(limit_bytes, _MIB)
         self._is_cancelled = is_cancelled
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -171,9 +172,10 @@ class JsonWriter:
             return value.value
         if isinstance(value, Text):
             return value.text
-        if isinstance(value, Image):
+        if isinstance(value, Media):
             self._allowance -= len(value.data or b"")
-            return f"[Image {self.images.setdefault(checked(value), len(self.images) + 1)} after this text]"
+            number = self.images.setdefault(checked(value), len(self.images) + 1)
+            return f"[{'Image' if isinstance(value, Image) else 'File'} {number} after this text]"
         if isinstance(value, msgspec.Struct):
             return self._struct(value)
         if pydantic_values.is_pydantic(kind):

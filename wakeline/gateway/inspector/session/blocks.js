@@ -27,6 +27,11 @@ export function block(given) {
             alt: "An image in the message",
           })
         : longText("p.text.muted", joined("An image, not loaded", given.media_type, given.url));
+    case "file": {
+      const bytes = given.data && Math.floor((given.data.replace(/=+$/, "").length * 3) / 4);
+      const where = bytes ? `${bytes.toLocaleString("en")} bytes` : given.url;
+      return longText("p.text.muted", joined("A file", given.name, given.media_type, where));
+    }
     case "tool_use":
       return longText(
         "pre.code",

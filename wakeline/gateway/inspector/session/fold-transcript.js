@@ -15,7 +15,10 @@ const NOTES = {
     `The hook ${event.hook} ${event.action}: ${event.description}` +
       (event.worker ? ` (${event.call ?? event.run} on worker ${event.worker})` : ""),
   ],
-  image_withheld: () => ["unknown", "The provider refused an image, so requests have a note in its place."],
+  image_withheld: () => [
+    "unknown",
+    "The provider refused an image or a file, so requests have a note in its place.",
+  ],
   plan_made: (event) => [
     "idle",
     ["Plan:", ...event.steps.map((step, at) => `${at + 1}. ${step}`)].join("\n"),
