@@ -72,6 +72,9 @@ def admit(
         size += len(msgspec.json.encode(context))
     check_size("The prompt", size, limits)
     check_stored("The prompt", [blocks, context, variants, wishes, decisions], limits)
+    for block in blocks:
+        if isinstance(block, Media):
+            _check_media(block)
     at_ms = None if at is None else checked_ms("at", at)
     deadline_ms = None if deadline is None else checked_ms("deadline", deadline)
     if at_ms is not None and deadline_ms is not None and deadline_ms <= at_ms:
@@ -287,8 +290,6 @@ def _block(part: Any) -> Content:
             f"A prompt is a string, or a list of strings, Text, Image and File blocks: {error}. "
             "Send other data, such as a workflow's input, as JSON text."
         ) from None
-    if isinstance(block, Media):
-        _check_media(block)
     return block
 
 

@@ -5,8 +5,10 @@ import pytest
 from tests.compatibility.released import Pool, released
 from tests.support.waiting import WAIT_SECONDS
 from tests.wakeline.admin.backups.shop import contents
-from wakeline import Client, NotFound, Refused
+from wakeline import Client, File, Message, NotFound, Refused
 from wakeline.store.keys import Keys
+
+PDF = File(b"%PDF", "application/pdf")
 
 
 @pytest.fixture
@@ -23,6 +25,9 @@ async def old(raw, url, namespace):
         ("`at`", lambda client, session: client.send("a", "x", session=session, at=60, key="k")),
         ("`reply_to`", lambda client, session: client.send("a", "x", session=session, reply_to="crm")),
         ("signal", lambda client, session: client.signal(session, "paid", key="k")),
+        ("File", lambda client, session: client.send("a", [PDF], session=session)),
+        ("File", lambda client, session: client.create(session, history=[Message("user", (PDF,))])),
+        ("File", lambda client, session: client.answer("s", "call_1", PDF)),
     ],
 )
 async def test_it_is_refused_with_the_reason_and_stores_nothing(old, raw, namespace, feature, use, session):

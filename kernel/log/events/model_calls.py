@@ -94,9 +94,10 @@ class RepairKept(Event, kw_only=True, tag="repair_kept"):
 
 
 class ImageWithheld(Event, kw_only=True, tag="image_withheld"):
-    """The provider refused an image or a file. In requests, a note replaces `images`, counted through the history.
+    """The provider refused an image. In requests, a note replaces `images`, counted through the history.
 
     `first` is the message of the first one. With no `images`, all from that message on are meant.
+    Files count as images.
     """
 
     first: Public[int]

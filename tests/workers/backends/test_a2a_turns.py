@@ -8,7 +8,7 @@ from a2a.helpers import new_data_part
 
 from tests.support.a2a_server import asking, slow
 from tests.support.waiting import until
-from wakeline import A2ABackend, Image, Message, Text, ToolResult, ToolUse
+from wakeline import A2ABackend, File, Image, Message, Text, ToolResult, ToolUse
 from wakeline.kernel.types.messages import Artifact
 
 KINDS = {
@@ -53,7 +53,7 @@ async def test_text_is_shown_while_the_task_works(remote, talk_to, kind):
 async def test_what_the_remote_has_not_seen_is_retold_once(remote, talk_to):
     server = await remote()
     talk = await talk_to(A2ABackend(f"{server.url}/.well-known/agent-card.json"))
-    talk.prompt("My teapot broke.", Image(b"png", "image/png"))
+    talk.prompt("My teapot broke.", File(b"%PDF", "application/pdf", "a.pdf"), Image(b"png", "image/png"))
     talk.messages.append(Message("assistant", (ToolUse("transfer", {"to": "claims"}),), "openai:x"))
     talk.messages.append(Message("tool", (ToolResult("", (Text("Transferred."),)),)))
 
@@ -65,6 +65,7 @@ async def test_what_the_remote_has_not_seen_is_retold_once(remote, talk_to):
     handed, next_one, forked = server.heard
     for words in ("user: My teapot broke.", '"to":"claims"', "tool: Transferred."):
         assert words in handed.text
+    assert handed.message.parts[-2] == a2a.Part(raw=b"%PDF", media_type="application/pdf", filename="a.pdf")
     assert handed.message.parts[-1] == a2a.Part(raw=b"png", media_type="image/png")
     assert next_one.text == "Thanks."
     assert "assistant: heard Thanks." in forked.text

@@ -20,7 +20,7 @@ def attachments_from(paths: Iterable[str]) -> list[Media]:
     blocks = []
     for path in paths:
         try:
-            with open(path, "rb") as opened:
+            with Path(path).open("rb") as opened:
                 data = opened.read(room + 1)
         except OSError as error:
             raise invalid(f"--attach cannot read {path!r}: {error.strerror}. Give a file's path.") from None

@@ -161,7 +161,7 @@ def _block(part: core.ContentPart) -> Content:
     source = part.source
     if part.type not in ("image", "document") or source.type == "file":
         raise ValueError(
-            f"it has {part.type} from a {source.type} source. Send text, or images and documents by data or URL"
+            f"it has {part.type} from a {source.type} source. Send text, or images and files by data or URL"
         )
     fields = {"media_type": source.mime_type, "data": source.value}
     if source.type == "url":

@@ -11,7 +11,7 @@ from tests.support.models import calling, echo, trickling
 from tests.support.newer import append_newer
 from tests.support.waiting import logged, until
 from tests.wakeline.gateway.agui.pages import user
-from wakeline import Agent, Image, Text, ToolContext, ask_user, tool
+from wakeline import Agent, File, Image, Text, ToolContext, ask_user, tool
 from wakeline.gateway.state import GatewayState
 from wakeline.kernel.types.messages import Reply, Thinking
 from wakeline.store.keys import Keys
@@ -268,3 +268,16 @@ async def test_an_outcome_of_a_newer_release_ends_the_stream(serve, client, page
 
     assert "newer release" in (await page.end())["message"]
     rest.set()
+
+
+async def test_documents_go_both_ways(serve, client, page):
+    await serve(Agent("a", model=echo()))
+    source = {"type": "data", "value": "aW4=", "mimeType": "application/pdf"}
+    inline = {"type": "document", "source": source, "metadata": {"filename": "a.pdf"}}
+    link = "https://example.com/a.csv"
+
+    await page.run(user([inline, {"type": "document", "source": {"type": "url", "value": link}}]))
+
+    sent = (File(b"in", "application/pdf", "a.pdf"), File(url=link, media_type="text/csv"))
+    assert (await client.transcript("s"))[0].blocks == sent
+    assert page.messages[0]["content"][0] == inline

@@ -11,7 +11,7 @@ from tests.support.mock_provider import HttpError, MockProvider
 from tests.support.models import calling, echo
 from tests.support.waiting import entries, outcome
 from tests.wakeline.gateway.inspector.page_helpers import button, region
-from wakeline import Agent, Image, RateLimits, tool
+from wakeline import Agent, File, Image, RateLimits, tool
 from wakeline.testing import FunctionModel, call
 
 MARKUP = '<img src="/planted"><script>throw 1</script>'
@@ -132,7 +132,8 @@ async def test_all_text_stays_text_and_no_url_in_it_is_fetched(namespace, raw, s
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     await visit()
-    await outcome(client, "a", [MARKUP, Image(url=f"{page.url}planted")], session=MARKUP)
+    file = File(MARKUP.encode(), "text/html", name='<img src="/planted">')
+    await outcome(client, "a", [MARKUP, Image(url=f"{page.url}planted"), file], session=MARKUP)
     await raw.xadd(f"{namespace}:prompts", {"agent": "a", "text": "go", MARKUP: MARKUP})
     await entries(raw, f"{namespace}:dead", 1)
 
@@ -144,6 +145,7 @@ async def test_all_text_stays_text_and_no_url_in_it_is_fetched(namespace, raw, s
     await page.locator(".call summary").click()
     await shows_as_text(region(page, "Chat"), 5)
     await expect(region(page, "Chat")).to_contain_text("An image, not loaded")
+    await expect(region(page, "Chat")).to_contain_text(re.compile(r"A file.*planted.*text/html.*44 bytes"))
     await button(page, "Request").click()
     await shows_as_text(page.get_by_role("dialog"), 4)
     await page.keyboard.press("Escape")

@@ -99,7 +99,7 @@ async def test_results(use):
         ("ok", text) for text in ('{"total":3}', "[]", "Saved.", "Saved.")
     ]
     assert blocks.content[:5] == (Text("Chart:"), *[PICTURE] * 3, Image(url="https://example.com/a.png"))
-    assert "left out" in blocks.content[5].text
+    assert blocks.content[5].media_type == "application/pdf"
     assert (said(failed), update.outcome, jump.outcome) == (("error", "Full."), "unknown", "unknown")
 
 

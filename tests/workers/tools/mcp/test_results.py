@@ -4,7 +4,7 @@ import pytest
 from mcp import types
 
 from tests.workers.tools.mcp.helpers import connected
-from wakeline import MCP, Image, Text, ToolError
+from wakeline import MCP, File, Image, Text, ToolError
 from wakeline.workers.tools.mcp.server import NoResultFromServer
 
 DATA = base64.b64encode(b"pixels").decode()
@@ -70,3 +70,11 @@ async def test_a_protocol_error_is_definite_only_if_it_turns_the_call_down(eithe
         with pytest.raises(NoResultFromServer, match="Halfway"):
             await tools.call("refuse", code=types.INTERNAL_ERROR, message="Halfway")
     assert either_shop.calls == ["refuse", "refuse"]
+
+
+async def test_a_document_becomes_a_file_and_a_text_blob_becomes_text(tools):
+    content = [resource(blob=DATA, mimeType=kind) for kind in ("application/pdf", "text/csv")]
+    assert await tools.call("reply", content=content) == [
+        File(b"pixels", "application/pdf", "a"),
+        Text("[Resource file:///a]\npixels"),
+    ]
