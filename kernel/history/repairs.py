@@ -90,7 +90,7 @@ def described(repair: Repair) -> str:
     parts = {
         ", ".join(f"`{name}`" for name in repair.settings): repair.settings,
         "earlier thinking": repair.native,
-        f"{len(repair.images)} of its images": repair.images,
+        f"{len(repair.images)} of its images or files": repair.images,
         "the turns that failed": repair.messages,
     }
     without = " and ".join(words for words, applies in parts.items() if applies)

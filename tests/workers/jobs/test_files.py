@@ -1,6 +1,7 @@
 """Files on their way to a provider, and what happens when it cannot take one."""
 
 import base64
+from types import SimpleNamespace
 
 import pytest
 from pydantic_ai import messages as ai
@@ -11,10 +12,11 @@ from tests.support.models import calling, echo
 from tests.support.waiting import entries, logged, outcome
 from tests.workers.agents.test_compaction import history
 from tests.workers.models.aids import ADD, PICTURE, ask, assistant, failure_of, result, results, user
-from wakeline import Agent, File, Image, Refused, Text, ToolUse, ask_user, tool
+from wakeline import Agent, Artifact, File, Image, Limits, Refused, Result, Text, ToolUse, ask_user, tool
 from wakeline.kernel.history.token_estimates import block_tokens
 from wakeline.kernel.run.result_size import cut
 from wakeline.testing import call
+from wakeline.workers.background.session_messages import of_result
 
 PDF = File(b"%PDF-1.4 total: 24", "application/pdf", name="bill.pdf")
 ENCODED = base64.b64encode(PDF.data).decode()
@@ -180,3 +182,10 @@ def test_a_document_counts_by_its_pages_and_text_by_its_bytes():
 def test_a_file_past_a_results_limit_is_left_out_whole():
     *kept, note = cut((PDF, PDF.replace(data=bytes(2000))), 1000)
     assert (kept, "Files or images that did not fit" in note.text) == ([PDF], True)
+
+
+def test_a_delegates_document_reaches_its_parent_as_a_file():
+    made = Artifact(PDF.name, PDF.media_type, data=PDF.data)
+    ended = Result(session="c", run="r", status="succeeded", text="Done.", artifacts=(made,))
+    address = SimpleNamespace(parent="s", call="c", is_step=False)
+    assert of_result(SimpleNamespace(limits=Limits()), address, ended).command.content[-1] == PDF

@@ -49,7 +49,7 @@ function repairText({ settings = {}, native, images, messages, summary }) {
   const without = [
     ...Object.keys(settings),
     native && "earlier thinking",
-    images && `${images.length} of its images`,
+    images && `${images.length} of its images or files`,
     messages && "the turns that failed",
   ].filter(Boolean);
   return [without.length && `without ${without.join(" and ")}`, summary && "with a summary of older messages"]
