@@ -108,7 +108,7 @@ class Client(ScheduleCalls):
         """Queue a prompt. Once this returns, the prompt is stored and will get an outcome.
 
         Args:
-            text: A string, or a list of strings, `Text` and `Image` blocks.
+            text: A string, or a list of strings, `Text`, `Image` and `File` blocks.
             session: The conversation. Without one, it is derived from `key`, or else new.
             key: Makes a resend harmless: the same key in the same session returns the first run.
             context: JSON for tools and hooks. It is logged, and hidden from the model.
@@ -368,7 +368,9 @@ class Client(ScheduleCalls):
     async def _create(
         self, session: str, events: Sequence[Event], agent: str | None = None, kept: Mapping[str, bytes] = {}
     ) -> None:
-        if not await creating.create(*await self._connection.locate(session), events, agent, kept):
+        store, keys = await self._connection.locate(session)
+        await inbox.check_format(store, *events)
+        if not await creating.create(store, keys, events, agent, kept):
             raise Refused("key_conflict", f"Session {session!r} exists already. Use another id.")
 
     async def _decide(self, session: str, decision: Decision) -> bool:
