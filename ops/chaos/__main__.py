@@ -4,7 +4,7 @@ import argparse
 import sys
 import time
 
-from ops.chaos.checkers import NEIGHBOUR_CHECKERS, check
+from ops.chaos.checkers import CHECKERS, NEIGHBOUR_CHECKERS, check
 from ops.chaos.faults import KILL, KINDS
 from ops.chaos.neighbour import trial as neighbour
 from ops.chaos.record import Record
@@ -32,7 +32,7 @@ async def main(arguments: list[str] | None = None) -> int:
         alone, beside = (tables[-1][each][neighbour.P99] for each in (neighbour.ALONE, neighbour.HOSTILE))
         print(f"\nThe neighbour makes p99 {beside / alone:.1f} times as long; the target is up to 3.")
     columns = [figures for table in tables for figures in table.values()]
-    violations = sum(figures.get(title, 0) for figures in columns for title in NEIGHBOUR_CHECKERS)
+    violations = sum(figures.get(title, 0) for figures in columns for title in CHECKERS | NEIGHBOUR_CHECKERS)
     print(f"\nViolations: {violations:,}." if violations else "\nThe promises held.")
     return int(violations > 0)
 
@@ -71,6 +71,9 @@ def _counts(record: Record) -> dict[str, int]:
         "Prompts accepted": len(record.sent),
         "Effects in the ledger": len(record.effects),
         **{kind: record.faults[kind] for kind in KINDS},
+        "Archivings": record.archivings,
+        "Returns from the archive": record.returns,
+        "Files in the archive": record.files,
         "Runs taken over": record.events["run_taken_over"],
         "Calls reconciled": record.events["reconciled"],
         "Calls unknown": record.events["unknown"],

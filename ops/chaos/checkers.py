@@ -76,6 +76,17 @@ def needless_unknowns(record: Record) -> Iterator[str]:
             yield f"{tool} is `unknown` for {prompt}, and its worker was not killed."
 
 
+def altered_results(record: Record) -> Iterator[str]:
+    for sent, answer in _answers(record):
+        for prompt in answer["altered"]:
+            yield f"For {sent.text} the model got another result of {prompt} than the tool gave."
+
+
+def unused_archive(record: Record) -> Iterator[str]:
+    counts = {"archivings": record.archivings, "files": record.files, "returns": record.returns}
+    yield from (f"There were no {name}." for name, count in counts.items() if not count)
+
+
 def unsound_logs(record: Record) -> Iterator[str]:
     yield from record.findings
 
@@ -84,7 +95,7 @@ def surprises(record: Record) -> Iterator[str]:
     yield from record.surprises
 
 
-CHECKERS = {
+_COMMON_CHECKERS = {
     "Prompts lost": lost,
     "Prompts with two outcomes": two_outcomes,
     "Runs that failed": failed,
@@ -96,7 +107,8 @@ CHECKERS = {
 }
 
 
-NEIGHBOUR_CHECKERS = CHECKERS | {"Unknown with no kill": needless_unknowns}
+CHECKERS = _COMMON_CHECKERS | {"Results altered": altered_results, "Archive not tried": unused_archive}
+NEIGHBOUR_CHECKERS = _COMMON_CHECKERS | {"Unknown with no kill": needless_unknowns}
 
 
 def check(record: Record, checkers: dict = CHECKERS) -> dict[str, list[str]]:

@@ -6,24 +6,35 @@ from collections.abc import Callable
 from random import Random
 from subprocess import Popen
 
+from ops.chaos.archive import Archive
 from ops.chaos.record import Record
 from tests.faults.crew import Crew
 from tests.support.servers import RedisServer
 from tests.support.topologies import Cluster, Sentinel
 
-KINDS = KILL, FREEZE, RESTART, FAILOVER = "Workers killed", "Workers frozen", "Redis restarts", "Failovers"
+KILL, FREEZE, RESTART, FAILOVER = "Workers killed", "Workers frozen", "Redis restarts", "Failovers"
+STORE_FREEZE, STORE_CUT = "Object store frozen", "Object store cut off"
+KINDS = KILL, FREEZE, RESTART, FAILOVER, STORE_FREEZE, STORE_CUT
 LEASE_SECONDS = 1
 _POLL_SECONDS = 0.005
 _CUT_OFF_SECONDS = 0.3
+_LONG_OUTAGE_SECONDS = 12
+"""Longer than a call to the store may take."""
 
 
 class Faults:
     def __init__(
-        self, servers: RedisServer | Sentinel | Cluster, crew: Crew, record: Record, flags: list, seed: int
+        self,
+        servers: RedisServer | Sentinel | Cluster,
+        archive: Archive,
+        crew: Crew,
+        record: Record,
+        flags: list,
+        seed: int,
     ) -> None:
         """`flags` are those of a new worker."""
         self._servers, self._crew, self._record, self._flags = servers, crew, record, flags
-        self._random = Random(seed)
+        self._archive, self._random = archive, Random(seed)
 
     async def inject(self, count: int, runs: int, allow: Callable[[int], None]) -> None:
         """Before each fault, let its share of the runs through, and wait until their tools are at work."""
@@ -37,7 +48,19 @@ class Faults:
             allow(share)
             while self._effect_count() < wanted:
                 await asyncio.sleep(_POLL_SECONDS)
-            self._record.faults[await kind()] += 1
+            self._record.faults.update(filter(None, await asyncio.gather(kind(), self._break_store(number))))
+
+    async def _break_store(self, number: int) -> str | None:
+        """It fails along with two in five of the other faults, and now and then for long."""
+        is_long = number % 20 in (10, 11)
+        seconds = _LONG_OUTAGE_SECONDS if is_long else self._random.uniform(0.3, 1)
+        if number % 5 == 0:
+            await self._archive.freeze(seconds)
+            return STORE_FREEZE
+        if number % 5 == 1:
+            await self._archive.cut_off(seconds)
+            return STORE_CUT
+        return None
 
     def _effect_count(self) -> int:
         return self._crew.ledger.read_bytes().count(b"\n")

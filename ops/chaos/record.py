@@ -39,6 +39,11 @@ class Record:
     faults: Counter = field(default_factory=Counter)
     events: Counter = field(default_factory=Counter)
     """How many the logs have of each type, and of `unknown` and `reconciled` calls."""
+    archivings: int = 0
+    """The segments that the archive has in the end."""
+    files: int = 0
+    returns: int = 0
+    """The prompts that were sent to a session whose whole log had left Redis."""
     killed: set[int] = field(default_factory=set)
     before_kill: list[Sent] = field(default_factory=list)
     taken_over: set[str] = field(default_factory=set)

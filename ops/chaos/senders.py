@@ -11,14 +11,25 @@ from wakeline import Client, NotFound, Run
 
 _SESSIONS_AT_ONCE = 16
 _PROMPTS_A_SESSION = 4
+_POLL_SECONDS = 0.05
 
 
 class Senders:
-    """They send only as many prompts as `allow` has let through, so the load lasts as long as the faults."""
+    """They send only as many prompts as `allow` has let through, so the load lasts as long as the faults.
 
-    def __init__(self, client: Client, publisher: Publisher, record: Record, tenant: str = "") -> None:
+    With `has_archive`, one session in three gets its second prompt only once it has been archived.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        publisher: Publisher,
+        record: Record,
+        tenant: str = "",
+        has_archive: bool = False,
+    ) -> None:
         self._client, self._publisher, self._record = client, publisher, record
-        self._tenant = tenant
+        self._tenant, self._has_archive = tenant, has_archive
         self._allowed = asyncio.Semaphore(0)
         self._told: dict[str, set[Outcome]] = defaultdict(set)
         self._answered: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -49,6 +60,9 @@ class Senders:
         session = f"s{number}"
         async with asyncio.TaskGroup() as waiting:
             for place in range(prompts):
+                if self._has_archive and place == 1 and number % 3 == 0:
+                    await self._until_archived(session)
+                    self._record.returns += 1
                 await self._allowed.acquire()
                 text, run, began = f"{session}.{place}", None, time.monotonic()
                 sent = Sent(session, text, told=self._told[text])
@@ -62,6 +76,14 @@ class Senders:
                     )
                 self._record.sent.append(sent)
                 waiting.create_task(self._await_result(sent, run, began))
+
+    async def _until_archived(self, session: str) -> None:
+        store = await self._client._store()
+        keys = store.keys.of(session)
+        while not await store.link.call("HEXISTS", keys.head, "seq") or await store.link.call(
+            "EXISTS", keys.log
+        ):
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _await_result(self, sent: Sent, run: Run | None, began: float) -> None:
         if run is None:

@@ -8,11 +8,13 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 
+from ops.chaos.archive import Archive, an_archive
 from ops.chaos.faults import LEASE_SECONDS, Faults
 from ops.chaos.publisher import Publisher
 from ops.chaos.record import Outcome, Record
 from ops.chaos.senders import Senders
 from tests.faults.crew import Crew
+from tests.support.archive import files_in, segments_in
 from tests.support.servers import RedisServer
 from tests.support.topologies import Cluster, Sentinel
 from wakeline import Client, NotFound, StorageError
@@ -43,20 +45,27 @@ class Plan:
 
 async def run_trial(plan: Plan, show: Callable[[int, int], None]) -> Record:
     """`show` is told, now and then, how many runs have ended and how many faults are over."""
-    record = Record()
+    async with an_archive() as archive:
+        record = await _run_with(archive, plan, show)
+        record.archivings, record.files = len(segments_in(archive.url)), len(files_in(archive.url))
+    return record
+
+
+async def _run_with(archive: Archive, plan: Plan, show: Callable[[int, int], None]) -> Record:
+    record, variables = Record(), {"WAKELINE_ARCHIVE": archive.url}
     with (
         tempfile.TemporaryDirectory(prefix="wakeline-chaos-") as folder,
         TOPOLOGIES[plan.topology]() as servers,
-        Crew(Path(folder), servers.url, NAMESPACE, app=_APP) as crew,
+        Crew(Path(folder), servers.url, NAMESPACE, app=_APP, variables=variables) as crew,
     ):
         flags = ["--lease", LEASE_SECONDS, "--concurrency", 8, "--durability", plan.durability]
         await crew.start(_WORKERS, *flags)
-        faults = Faults(servers, crew, record, flags, plan.seed)
+        faults = Faults(servers, archive, crew, record, flags, plan.seed)
         ports = [server.port for server in getattr(servers, "servers", [servers])]
         replicas = _REPLICAS.get(plan.topology, 0) if plan.durability == "replicated" else 0
         client = Client(servers.url, namespace=NAMESPACE, patience=_STALL_SECONDS, durability=plan.durability)
         async with client, contextlib.aclosing(Publisher(ports, NAMESPACE, replicas)) as publisher:
-            senders = Senders(client, publisher, record)
+            senders = Senders(client, publisher, record, has_archive=True)
             injecting = faults.inject(plan.faults, plan.runs, senders.allow)
             await see_through(senders, plan.runs, injecting, record, show)
             await read_logs(client, record)

@@ -8,8 +8,10 @@ from ops.chaos.neighbour import hostile, trial
 from ops.chaos.record import Outcome, Record, Sent
 
 
-def answer(*heard, done=("pay",)):
-    return Outcome(f"run of {heard[-1]}", "succeeded", json.dumps({"heard": heard, "done": done}))
+def answer(*heard, done=("pay",), altered=()):
+    return Outcome(
+        f"run of {heard[-1]}", "succeeded", json.dumps({"heard": heard, "done": done, "altered": altered})
+    )
 
 
 def sound_record():
@@ -17,6 +19,9 @@ def sound_record():
     return Record(
         sent=[Sent("s", "a", None, {first}, [first]), Sent("s", "b", "1-0", {second}, [second])],
         answered_entries={"1-0"},
+        archivings=1,
+        files=1,
+        returns=1,
         effects=[{"prompt": "a", "tool": "pay"}, {"prompt": "b", "tool": "pay"}],
     )
 
@@ -40,6 +45,9 @@ SPOILS = [
     ("Effects claimed and not made", lambda record: record.effects.pop()),
     ("Out of order", lambda record: record.effects.reverse()),
     ("Out of order", lambda record: end_as(record.sent[1], answer("b"))),
+    ("Results altered", lambda record: end_as(record.sent[0], answer("a", altered=["a"]))),
+    ("Archive not tried", lambda record: setattr(record, "archivings", 0)),
+    ("Archive not tried", lambda record: setattr(record, "returns", 0)),
     ("Findings of verify", lambda record: record.findings.append("A broken chain.")),
     ("Unplanned exits and errors", lambda record: record.surprises.append("A worker exited.")),
 ]
@@ -80,6 +88,8 @@ async def test_a_small_trial_has_every_fault_and_keeps_the_promises(capsys):
     assert status == 0, table
     assert "Prompts accepted 45 " in table
     assert "Workers killed 1 Workers frozen 1 Redis restarts 1 " in table
+    assert "Object store frozen 1 Object store cut off 1 " in table
+    assert "Returns from the archive 4 " in table
 
 
 @pytest.mark.parametrize(
