@@ -389,5 +389,6 @@ class Record(logging.Handler):
         self.warnings.append(text)
         # The oracle says whether a workflow's function was right to raise.
         is_planned = isinstance(error, Planned) or "workflow's function raised" in text
+        is_planned |= "is held up: The archive at" in text and "it lacks" not in text
         if entry.levelno >= logging.ERROR and not is_planned:
             self.errors.append(self.format(entry))

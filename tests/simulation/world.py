@@ -149,6 +149,8 @@ class World:
             mock.patch.object(commit, "LARGE_BYTES", large_bytes),
             mock.patch.multiple(uploads, UPLOAD_MS=self.random.choice([700, 2500]), _CLAIM_MS=1000),
             mock.patch.multiple(archiving, _SWEEP_SECONDS=1, _LOCK_SECONDS=2),
+            # For a session with no agent, since its only prompt was cancelled before it started.
+            mock.patch.object(archiving, "ARCHIVE_AFTER_MS", 1000),
         ):
             yield
 
