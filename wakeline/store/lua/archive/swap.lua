@@ -5,13 +5,11 @@ local session, record, until_ms, before, after, seq, commit, size = unpack(ARGV)
 local stub, tenant, bytes = unpack(redis.call('HMGET', head, 'archive', 'tenant', 'bytes'))
 if stub == after then return 1 end
 -- A record that is due, or has been claimed, may have lost its object.
-if tonumber(redis.call('ZSCORE', sweeping, record) or 0) ~= tonumber(until_ms) or tonumber(until_ms) <= now_ms() then
-  -- If it is gone too, this may be a resend whose segment is in use, with another after it.
-  return 0
-end
+local has_lapsed = tonumber(redis.call('ZSCORE', sweeping, record) or 0) ~= tonumber(until_ms) or tonumber(until_ms) <= now_ms()
 redis.call('ZREM', sweeping, record)
 local last = redis.call('XRANGE', log, seq, seq)[1]
-if stub ~= before or not is_idle(head, leases, session) or not last or last[2][2] ~= commit then
+if has_lapsed or stub ~= before or not is_idle(head, leases, session) or not last or last[2][2] ~= commit then
+  -- The put may have landed after a sweep. If this is a resend whose segment is in use, the sweep spares it.
   redis.call('ZADD', sweeping, 0, record)
   return 0
 end
