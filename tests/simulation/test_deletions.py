@@ -26,3 +26,11 @@ def test_a_planted_fault_is_caught(backend, monkeypatch, script, old, new, fault
     edit(monkeypatch, script, old, new)
 
     assert any(fault in str(World(backend, seed).run(with_deletes)) for seed in range(1, 40, 2))
+
+
+def test_a_delete_that_records_no_sweep_is_caught(backend, monkeypatch):
+    edit(monkeypatch, tombstones._DELETE, b"if fields.archive then", b"if false then")
+    world = World(backend, 1)
+    world.has_archive = True
+
+    assert any(each.endswith(".jsonl.zst is left.") for each in world.run(with_deletes))
