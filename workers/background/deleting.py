@@ -6,7 +6,7 @@ slots, and removing it is idempotent. The caller does so at once, and a worker t
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -17,7 +17,6 @@ from wakeline.store.archive import location, uploads
 from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.deleting import finder, stream_entries, tombstones
 from wakeline.store.deleting.tombstones import DeleteRequest, Tombstone
-from wakeline.store.keys import Partition
 from wakeline.store.shared import views
 from wakeline.store.store import Store
 from wakeline.workers.background import entries
@@ -63,21 +62,22 @@ async def finish(store: Store, sessions: Sequence[str], limits: Limits) -> bool:
         results = await delete_all(store, orders) if orders else []
         sessions = [each.session for each, result in zip(orders, results, strict=True) if result == "deleted"]
         left.update(each.session for each, result in zip(orders, results, strict=True) if result == "format")
-    await _remove_traces(store, [each for generation in generations for each in generation], limits)
+    deleted = [each for generation in generations for each in generation]
+    await _remove_traces(store, deleted, limits)
     # Parents come last, so that a second `delete` can find everything that an interrupted one left.
     for generation in reversed(generations):
         left |= {each.keys.session for each in generation if left & {kid.session for kid in each.children}}
         finished = [each for each in generation if each.keys.session not in left]
         await _for_each(partial(tombstones.finish, store), finished)
-    await _sweep_archive(store, {each.keys.partition for generation in generations for each in generation})
+    await _sweep_archive(store, deleted)
     return not left
 
 
-async def _sweep_archive(store: Store, partitions: Collection[Partition]) -> None:
+async def _sweep_archive(store: Store, deleted: Sequence[Tombstone]) -> None:
     """The delete is on record, so any worker finishes this."""
     try:
-        if partitions and (bucket := await location.bucket_of(store)):
-            await uploads.sweep(store, bucket, list(partitions))
+        if deleted and (bucket := await location.bucket_of(store)):
+            await uploads.sweep(store, bucket, {each.keys.partition for each in deleted}, len(deleted))
     except ArchiveAway as fault:
         log.warning("%s A worker removes the deleted sessions from it when it can.", fault)
 

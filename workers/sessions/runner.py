@@ -140,8 +140,8 @@ class SessionRunner:
             self._workflow.close()
         away_seconds = time.monotonic() - store.bucket.away_since if store.bucket else 0
         seconds = min(max(away_seconds / 4, _LEAST_ARCHIVE_WAIT_SECONDS), _MOST_ARCHIVE_WAIT_SECONDS)
-        log.warning("The session waits for the archive. %s", fault)
-        await location.note_waiting(store, fault, 2 * seconds + _MOST_ARCHIVE_WAIT_SECONDS)
+        if await location.note_waiting(store, fault, 2 * _MOST_ARCHIVE_WAIT_SECONDS):
+            log.warning("This session waits for the archive, as will others that need it. %s", fault)
         step = Step(State(), self._effects.agent.rules, store.clock.now_ms(), {})
         step.release = Release(Due("", step.now_ms + int(seconds * 1000)))
         # The log has not been read to its end, so only the head has that.

@@ -70,10 +70,12 @@ async def try_rights(bucket: Bucket) -> None:
     await bucket.delete([path async for page in bucket.paths(folder) for path in page])
 
 
-async def note_waiting(store: Store, fault: ArchiveAway, seconds: float) -> None:
-    """Tell senders why their prompts do not start. A full Redis refuses that, which does no harm."""
-    with contextlib.suppress(WakelineError):
-        await store.link.call("SET", store.keys.archive_fault, str(fault), "PX", int(seconds * 1000))
+async def note_waiting(store: Store, fault: ArchiveAway, seconds: float) -> bool:
+    """Tell senders why their prompts do not start. False if they have been told already."""
+    with contextlib.suppress(WakelineError):  # A full Redis refuses it.
+        arguments = store.keys.archive_fault, str(fault), "PX", int(seconds * 1000), "GET"
+        return await store.link.call("SET", *arguments) is None
+    return True
 
 
 async def why_waiting(store: Store, keys: SessionKeys) -> str | None:

@@ -4,8 +4,9 @@ Nothing else is ever removed: after Redis has come back empty, the archive may b
 """
 
 import asyncio
+import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 from wakeline.kernel.types.errors import StorageError
@@ -22,7 +23,7 @@ _CLAIM = Script("deleting/claim_deletes")
 UPLOAD_MS = 600_000
 """An upload that has not ended after this counts as abandoned."""
 _CLAIM_MS = 5000
-_AT_ONCE = 32
+_AT_ONCE = 64
 
 
 class Upload(NamedTuple):
@@ -62,22 +63,28 @@ async def end(store: Store, keys: SessionKeys, upload: Upload, moved: str = "") 
     return bool(await store.link.run(_END, own, (upload.life, upload.record, moved)))
 
 
-async def sweep(store: Store, bucket: Bucket, partitions: Sequence[Partition]) -> int:
-    """Remove what is due, and count its records. After a failure, those that are left are due again soon."""
-    count = 0
-    while partitions:
-        await bucket.ready()
-        claimed = await asyncio.gather(
-            *(store.link.run(_CLAIM, (each.sweeping,), (_AT_ONCE, _CLAIM_MS)) for each in partitions)
-        )
-        due = {partition: records for partition, records in zip(partitions, claimed, strict=True) if records}
-        for partition, records in due.items():
+async def sweep(
+    store: Store, bucket: Bucket, partitions: Collection[Partition], most: float = math.inf
+) -> int:
+    """Remove what is due, up to about `most` records of each partition, and count them.
+
+    After a failure, those that are left are due again soon.
+    """
+    share = max(_AT_ONCE // len(partitions), 1)
+
+    async def sweep_one(partition: Partition) -> int:
+        count = 0
+        while count < most and (
+            records := await store.link.run(_CLAIM, (partition.sweeping,), (share, _CLAIM_MS))
+        ):
             await asyncio.gather(*(_remove(store, bucket, partition, record) for record in records))
             await bucket.check()  # In the wrong place there is nothing to remove, either.
             await store.link.call("ZREM", partition.sweeping, *records)
             count += len(records)
-        partitions = list(due)
-    return count
+        return count
+
+    await bucket.ready()
+    return sum(await asyncio.gather(*map(sweep_one, partitions)))
 
 
 async def _remove(store: Store, bucket: Bucket, partition: Partition, record: bytes) -> None:

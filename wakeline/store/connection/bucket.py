@@ -9,18 +9,22 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from importlib.util import find_spec
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from wakeline.kernel.types.errors import SetupError, Unavailable
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore, RetryConfig
+
+T = TypeVar("T")
 
 MARKER = "namespace.json"
 NO_EXTRA = "The archive needs its extra. Install it with `pip install 'wakeline[archive]'`."
@@ -29,6 +33,8 @@ _SLOWEST_BYTES_PER_SECOND = 1 << 20
 _PROBE_WAIT_SECONDS = 1
 _AT_ONCE = 16
 _RETRIES: "RetryConfig" = {"max_retries": 3, "retry_timeout": timedelta(seconds=5)}
+# Threads of its own, so that a disk that hangs holds up nothing else.
+_disk_threads = ThreadPoolExecutor(_AT_ONCE, "wakeline-archive")
 
 
 class ArchiveAway(Unavailable):
@@ -123,8 +129,10 @@ class Bucket:
             await asyncio.gather(*map(delete_one, batch))
 
     async def is_there(self) -> bool:
-        is_removed = self._root and not self._root.exists()
-        return not is_removed and await self._read(MARKER) is not None
+        if self._root is None:
+            return await self._read(MARKER) is not None
+        async with self._calling():
+            return await _on_disk((self._root / self.folder / MARKER).exists)
 
     async def check(self) -> None:
         if not await self.is_there():
@@ -161,11 +169,12 @@ class Bucket:
     async def _write(self, objects: Mapping[str, bytes]) -> None:
         paths = {f"{self.folder}/{path}": data for path, data in objects.items()}
         async with self._calling(sum(map(len, objects.values()))):
-            # The parts of an abandoned multipart upload would outlast a delete.
-            put = self._opened().put_async
-            await asyncio.gather(*(put(path, data, use_multipart=False) for path, data in paths.items()))
             if self._root:
-                await asyncio.to_thread(_sync_to_disk, self._root, paths)
+                await _on_disk(partial(_write_and_sync, self._opened(), self._root, paths))
+            else:
+                # The parts of an abandoned multipart upload would outlast a delete.
+                put = partial(self._opened().put_async, use_multipart=False)
+                await asyncio.gather(*starmap(put, paths.items()))
 
     def _opened(self) -> "ObjectStore":
         if self._client is None:
@@ -218,9 +227,15 @@ def _cause_of(error: Exception) -> tuple[str, bool]:
     return f"{first_line[:300].rstrip('.')}.", not re.search("error sending request|timed out", text, re.I)
 
 
-def _sync_to_disk(root: Path, paths: Iterable[str]) -> None:
+def _on_disk(work: Callable[[], T]) -> Awaitable[T]:
+    return asyncio.get_running_loop().run_in_executor(_disk_threads, work)
+
+
+def _write_and_sync(client: "ObjectStore", root: Path, objects: Mapping[str, bytes]) -> None:
     """obstore leaves a folder's files in the page cache, where a power cut would lose them."""
-    for each in dict.fromkeys(one for path in map(Path, paths) for one in (path, *path.parents)):
+    for path, data in objects.items():
+        client.put(path, data, use_multipart=False)
+    for each in dict.fromkeys(one for path in map(Path, objects) for one in (path, *path.parents)):
         descriptor = os.open(root / each, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -47,7 +47,8 @@ if fields.due then remove_due(head, due_set, tenant_queue, session) end
 if fields.tenant then add_to_tenant(tenant_bytes, fields.tenant, -(tonumber(fields.bytes) or 0)) end
 redis.call('UNLINK', head, unpack(KEYS, 19, LAST_OWN_KEY))
 for _, set in ipairs({index, asking, timers, delays, delaying, resting}) do redis.call('ZREM', set, session) end
-if fields.archive then sweep_later(sweeping, 0, life_of(fields.archive), 'all', session) end
+-- Someone's own delete goes ahead of those by retention.
+if fields.archive then sweep_later(sweeping, scope == 'idle' and now_ms() or 0, life_of(fields.archive), 'all', session) end
 for at = LAST_OWN_KEY + 1, #KEYS, 2 do
   local rows, parts = KEYS[at], KEYS[at + 1]
   redis.call('HDEL', rows, session)
