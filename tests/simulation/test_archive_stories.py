@@ -1,47 +1,85 @@
-"""Set stories of uploads that outlast their record, as they do when their process is frozen."""
+"""Set stories of an archiver that freezes half-way, while all else goes on."""
 
 import asyncio
 
 import pytest
 
 from tests.simulation.load.senders import a_client
+from tests.simulation.planted.planting import edit, wrap
 from tests.simulation.world import World
-from wakeline import Agent
-from wakeline.store.archive import uploads
+from wakeline import Agent, Limits, StorageError
+from wakeline.store.archive import location, uploads
+from wakeline.store.archiving import swapping
 from wakeline.testing import FunctionModel
+from wakeline.workers.background.archiving import Archiver
 
 MASTER_ONLY = 1
+ECHO = Agent("echo", model=FunctionModel(lambda request: request.messages[-1].text))
 
 
-@pytest.mark.parametrize("is_deleted", [False, True])
-def test_a_segment_that_lands_after_its_record_was_swept_is_removed(backend, monkeypatch, is_deleted):
-    real, frozen = uploads.begin, []
+def tell(backend, monkeypatch, meanwhile, *, is_recorded):
+    """The archiver has read the log of `s`, and freezes before or after its upload is recorded."""
+    world = World(backend, MASTER_ONLY)
+    world.has_archive, world.agents, record = True, [ECHO], world.record
 
     async def story(world):
-        async def begin_and_freeze(*given, **named):
-            upload = await real(*given, **named)
-            if not frozen:
-                frozen.append(process := world.workers[0].process)
-                process.is_frozen = True
-                await asyncio.sleep(0)
-            return upload
-
-        monkeypatch.setattr(uploads, "begin", begin_and_freeze)
-        world.agents = [Agent("a", model=FunctionModel(lambda _: "done"), archive_after=0)]
         world.start_worker()
         async with a_client(world) as client:
-            await (await client.send("a", "x", session="s")).result()
-            await asyncio.sleep(2)
-            if is_deleted:
-                await client.delete("s")
-        world.start_worker()
-        await asyncio.sleep(5)
-        assert world.watch.sweeping() == []
-        frozen[0].thaw()
-        await asyncio.sleep(3)
-        return [path for path in world.objects.stored if path.endswith(uploads.SUFFIX)]
 
-    world = World(backend, MASTER_ONLY)
-    world.has_archive = True
+            @wrap(monkeypatch, uploads, "begin")
+            async def begin(real, *given):
+                monkeypatch.setattr(uploads, "begin", real)
+                upload = await real(*given) if is_recorded else None
+                await meanwhile(world, client)
+                return upload or await real(*given)
 
-    assert len(world.run(story)) == (0 if is_deleted else 1)
+            await asyncio.sleep(1)
+            await (await client.send("echo", "old", session="s")).result()
+            await asyncio.sleep(0.1)
+            store = await client._store()
+            await Archiver(store, await location.required(store), Limits()).archive(["s"])
+            await asyncio.sleep(3)
+            said = [
+                each.text
+                for session in await client.sessions()
+                for each in await client.transcript(session.session)
+            ]
+            return said, world.watch.strays() + record.gaps + record.errors
+
+    return world.run(story)
+
+
+async def the_record_is_swept(world, _):
+    await asyncio.sleep(5)
+    assert world.watch.sweeping() == []
+
+
+async def it_is_deleted(world, client):
+    await client.delete("s")
+    await the_record_is_swept(world, client)
+
+
+async def it_starts_anew(_, client):
+    await client.delete("s")
+    await (await client.send("echo", "new", session="s")).result()
+    await asyncio.sleep(0.1)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "is_recorded", "said"),
+    [
+        (the_record_is_swept, True, ["old", "old"]),
+        (it_is_deleted, True, []),
+        (it_starts_anew, True, ["new", "new"]),
+        (it_starts_anew, False, ["new", "new"]),
+    ],
+)
+def test_a_segment_that_comes_too_late_is_removed(backend, monkeypatch, meanwhile, is_recorded, said):
+    assert tell(backend, monkeypatch, meanwhile, is_recorded=is_recorded) == (said, [])
+
+
+def test_a_swap_that_does_not_check_the_commit_is_caught(backend, monkeypatch):
+    edit(monkeypatch, swapping._SWAP, b"last[2][2] ~= commit", b"false")
+
+    with pytest.raises(StorageError, match="does not reach its last commit"):
+        tell(backend, monkeypatch, it_starts_anew, is_recorded=False)

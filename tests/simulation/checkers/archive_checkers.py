@@ -6,6 +6,10 @@ from wakeline.kernel.types.messages import text_of
 
 def nothing_is_let_go_too_soon(record):
     yield from record.gaps
+    for log in record.logs.values():
+        for event in log:
+            if event.type == "run_failed" and event.kind == "storage":
+                yield f"Run {event.run} failed: {event.message}"
 
 
 def readers_see_no_change(record):
