@@ -14,12 +14,12 @@ from wakeline.store.shared import permits
 from wakeline.workers.sessions.runner import SessionRunner
 
 
-@shown_by(20)
+@shown_by(71)
 def no_fence(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('HGET', leases, session) ~= token", b"false")
 
 
-@shown_by(0)
+@shown_by(6)
 def no_parent_check(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"if last ~= parent then", b"if false then")
 
@@ -37,7 +37,7 @@ def tools_start_before_their_commit(monkeypatch):
     monkeypatch.setattr(SessionRunner, "_commit", hasty)
 
 
-@shown_by(14)
+@shown_by(1)
 def write_tools_run_again(monkeypatch):
     real = tool_calls._advance_call
     monkeypatch.setattr(
@@ -45,7 +45,7 @@ def write_tools_run_again(monkeypatch):
     )
 
 
-@shown_by(44)
+@shown_by(2)
 def the_outbox_forgets_before_delivery(monkeypatch):
     edit(monkeypatch, outbox._OUTBOX, b"return messages", b"redis.call('DEL', outbox) return messages")
 
@@ -54,7 +54,7 @@ def nothing_waits_for_the_replica(monkeypatch):
     monkeypatch.setattr(Link, "_ask_and_confirm", lambda self, command: self._ask(command, False))
 
 
-@shown_by(9)
+@shown_by(117)
 def usage_is_summed_from_commits_that_a_failover_loses(monkeypatch):
     async def are_durable(*_):
         return True
@@ -62,7 +62,7 @@ def usage_is_summed_from_commits_that_a_failover_loses(monkeypatch):
     monkeypatch.setattr(projector, "_are_durable", are_durable)
 
 
-@shown_by(202)
+@shown_by(13)
 def calls_at_once_are_not_counted(monkeypatch):
     edit(monkeypatch, permits._TAKE, b"load.calls >= max_calls", b"false")
 

@@ -16,7 +16,7 @@ from wakeline.projections import custom_views, projector
 from wakeline.workers.sessions.effects import Effects
 
 
-@shown_by(8)
+@shown_by(0)
 def a_drafts_tokens_are_not_held(monkeypatch):
     @wrap(monkeypatch, Effects, "after_commit")
     def _(real, self, step, last_seq, is_held):
@@ -40,12 +40,12 @@ def a_loser_stays_in_the_conversation(monkeypatch):
         return real(state, branch, event)
 
 
-@shown_by(0)
+@shown_by(14)
 def a_variant_runs_write_tools(monkeypatch):
     monkeypatch.setattr(progress, "_first_with_effects", lambda lane: None)
 
 
-@shown_by(12)
+@shown_by(22)
 def a_draft_reads_before_its_commit(monkeypatch):
     def complete(step):
         looks = [call for call in step.state.conversation.calls if call.use.tool == "look"]
@@ -58,7 +58,7 @@ def a_draft_reads_before_its_commit(monkeypatch):
     monkeypatch.setattr(progress, "_BRANCH", rows)
 
 
-@shown_by(24)
+@shown_by(2)
 def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
     @wrap(monkeypatch, variants, "_find")
     async def _(real, *arguments):
@@ -66,11 +66,12 @@ def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
         return found.replace(status="committed") if found.reason == "outranked" else found
 
 
-@shown_by(4)
+@shown_by(2)
 def choices_are_dropped(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, Choice, lambda step, choice: None)
 
 
+@shown_by(6)
 def a_shadow_is_never_discarded(monkeypatch):
     @wrap(monkeypatch, branch_status, "discard")
     def _(real, step, branch, *rest):

@@ -12,7 +12,7 @@ from wakeline.kernel.state.conversation import Conversation
 from wakeline.workers.sessions import session_log
 
 
-@shown_by(9)
+@shown_by(4)
 def a_run_forgets_what_it_has_spent(monkeypatch):
     monkeypatch.setattr(budgets, "_spent", lambda step: Usage())
 

@@ -14,7 +14,7 @@ from wakeline.workers.background import session_messages
 from wakeline.workers.versions.pinning import Binder
 
 
-@shown_by(1)
+@shown_by(9)
 def an_edit_of_the_arguments_is_dropped(monkeypatch):
     @wrap(monkeypatch, approvals, "_log_outcome")
     def _(real, step, ask, verdict, said=None):
@@ -29,13 +29,13 @@ def a_denial_counts_as_approval(monkeypatch):
         return real(store, session, decision.replace(decision="approve") if is_denial else decision, *rest)
 
 
-@shown_by(27)
+@shown_by(3)
 def a_parent_forgets_who_decided(monkeypatch):
     real = decide._HANDLERS[ChildSettled]
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
 
 
-@shown_by(7)
+@shown_by(1)
 def every_decision_is_told_that_it_won(monkeypatch):
     edit(monkeypatch, inbox._SIGNAL, b"  return {'late'}", b"  return {'accepted'}")
 
@@ -50,7 +50,7 @@ def a_session_stays_listed_as_asking(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('ZREM', asking, session)", b"")
 
 
-@shown_by(1)
+@shown_by(11)
 def a_decided_call_is_still_listed(monkeypatch):
     async def all_of_them(store, keys, calls):
         return calls
@@ -82,13 +82,14 @@ def children_get_no_cancel(monkeypatch):
     monkeypatch.setitem(decide.WAIT_KINDS, "child", delegation.WAITS["child"]._replace(cancel=None))
 
 
+@shown_by(3)
 def a_deploy_changes_a_runs_instructions(monkeypatch):
     @wrap(monkeypatch, Binder, "bind")
     def _(real, self, pinned):
         return real(self, pinned.replace(instructions=self._own.instructions))
 
 
-@shown_by(29)
+@shown_by(57)
 def a_version_that_is_asked_for_is_ignored(monkeypatch):
     @wrap(monkeypatch, inbox, "accept")
     def _(real, store, session, prompt, *rest):

@@ -11,14 +11,14 @@ from wakeline.workers.workflows.flow import Flow
 from wakeline.workers.workflows.journal import Journal
 
 
-@shown_by(1001)
+@shown_by(1000)
 def a_map_returns_its_values_backwards(monkeypatch):
     @wrap(monkeypatch, Flow, "_map")
     async def _(real, *given):
         return (await real(*given))[::-1]
 
 
-@shown_by(1005)
+@shown_by(1002)
 def a_replay_hands_the_latest_result_over_first(monkeypatch):
     @wrap(monkeypatch, Journal, "_on_outcome")
     def _(real, self, entry, update):
