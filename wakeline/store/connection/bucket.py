@@ -109,6 +109,12 @@ class Bucket:
                 return
             yield [each["path"].removeprefix(f"{self.folder}/") for each in page]
 
+    async def folders(self, folder: str = "") -> list[str]:
+        """The paths of the folders right under one."""
+        async with self._calling():
+            found = await self._opened().list_with_delimiter_async(f"{self.folder}/{folder}")
+        return sorted(each.removeprefix(f"{self.folder}/") for each in found["common_prefixes"])
+
     async def delete(self, paths: Iterable[str]) -> None:
         """One that is gone already is no error."""
 
@@ -171,6 +177,8 @@ class Bucket:
         if self._client is None:
             if not has_extra():
                 raise self._noted(NO_EXTRA, is_refused=True)
+            if self._root and not self._root.exists():
+                raise self._noted("its folder is not there. Check the URL and any mount.", is_refused=True)
             from obstore.store import LocalStore, from_url
 
             self._client = (
