@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+from collections.abc import Iterator
 
 import msgspec
 
@@ -63,11 +64,24 @@ async def attach(store: Store, url: str | None) -> Bucket | None:
 
 
 async def try_rights(bucket: Bucket) -> None:
-    """Read, write, list and delete."""
-    await bucket.check()
+    """Listing is last, so that its refusal leaves no object behind."""
     folder = f"trial-{secrets.token_hex(8)}/"
-    await bucket.put({folder + "trial": b"Wakeline removes this object at once."})
-    await bucket.delete([path async for page in bucket.paths(folder) for path in page])
+    with trying("read"):
+        await bucket.check()
+    with trying("write"):
+        await bucket.put({folder + "trial": b"Wakeline removes this object at once."})
+    with trying("delete"):
+        await bucket.delete([folder + "trial"])
+    with trying("list"):
+        await anext(bucket.paths(folder), None)
+
+
+@contextlib.contextmanager
+def trying(right: str) -> Iterator[None]:
+    try:
+        yield
+    except ArchiveAway as fault:
+        raise ArchiveAway(f"{fault} It was asked to {right}.", True) if fault.is_refused else fault from None
 
 
 async def note_waiting(store: Store, fault: ArchiveAway, seconds: float) -> None:
@@ -93,7 +107,8 @@ async def _create(store: Store, url: str) -> Bucket:
     namespace = store.keys.namespace
     # A namespace may be named `..`.
     new = Bucket(url, f"{namespace.replace('.', '_')}/{secrets.token_hex(8)}")
-    await new.create(msgspec.json.encode({"namespace": namespace, "format": BASE_FORMAT}))
+    with trying("write"):
+        await new.create(msgspec.json.encode({"namespace": namespace, "format": BASE_FORMAT}))
     await try_rights(new)
     bucket = await _record(store, Location(url, new.folder))
     if bucket.folder != new.folder:  # Another worker was first.
