@@ -1,11 +1,12 @@
-"""Checks stored logs: the hash chain, the promises of docs/architecture.md, and that no prompt is lost.
+"""Checks stored logs: the hash chain, the promises of docs/architecture.md, and that nothing is lost.
 
 It only reads, and workers may run meanwhile. It holds a page of each of a few sessions at a time.
 """
 
 import asyncio
+import contextlib
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,9 @@ from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import StorageError
 from wakeline.kernel.types.messages import Value
 from wakeline.projections.audit import Audit
+from wakeline.store.archive import files
+from wakeline.store.backups import parts, snapshots
+from wakeline.store.connection.link import CommandError
 from wakeline.store.deleting import tombstones
 from wakeline.store.inspection import reads
 from wakeline.store.keys import SessionKeys
@@ -49,6 +53,7 @@ async def verify(
 
     Raises:
         NotFound: There is no such session.
+        Unavailable: Redis or the archive is away.
     """
     tally = tally or Tally()
     async with reads.read_only(url, namespace) as store:
@@ -91,6 +96,16 @@ async def _findings(store: Store, keys: SessionKeys, tally: Tally) -> list[Findi
     return findings
 
 
+async def _lost_files(store: Store, keys: SessionKeys, sizes: Mapping[str, int], seq: int) -> list[Finding]:
+    findings = []
+    for name, size in sizes.items():
+        try:
+            await files.required(store, keys, name, size)
+        except StorageError as error:
+            findings.append(Finding(keys.session, seq, "chain", str(error)))
+    return findings
+
+
 async def _walk(store: Store, keys: SessionKeys, tally: Tally) -> AsyncIterator[Finding]:
     # The head is read last, so whatever a worker does between these reads is in the log that is walked.
     try:
@@ -110,6 +125,8 @@ async def _walk(store: Store, keys: SessionKeys, tally: Tally) -> AsyncIterator[
         if not is_newer:
             audit.see(events)
         tally.events += len(events)
+        for finding in await _lost_files(store, keys, parts.kept_by(events), events[-1].seq):
+            yield finding
         while audit.faults:
             fault = audit.faults.pop(0)
             named = re.search(r"at seq (\d+)", fault)
@@ -117,6 +134,11 @@ async def _walk(store: Store, keys: SessionKeys, tally: Tally) -> AsyncIterator[
     if last_seq > end:
         fault = f"it goes on to {last_seq}, past its head at {end}"
         raise reads.BrokenChain(last_seq, damaged_log(keys.session, fault))
+
+    with contextlib.suppress(ValueError, LookupError, CommandError):  # Signals themselves are not checked.
+        async for signal in snapshots.signals(store, keys):
+            for finding in await _lost_files(store, keys, parts.files_needed(signal), end):
+                yield finding
 
     for prompt, marks in () if is_newer else accepted.items():
         if prompt not in audit.started and prompt not in queued:

@@ -26,6 +26,7 @@ def a_mib_a_day(days, **retention):
         (a_mib_a_day(2, retention=30 * DAY), 40 * MIB, "ok", "retention holds them at about 30.0 MiB"),
         (a_mib_a_day(2, retention=30 * DAY), 10 * MIB, "warning", "runs out in about 10 days"),
         (a_mib_a_day(2, retention=2 * DAY), MIB, "ok", "retention holds them at about 2.0 MiB"),
+        (a_mib_a_day(2, retention=30 * DAY, gives_way=True), MIB, "ok", "holds them at about 30.0 MiB"),
         ([Sampled(70 * MIB, 70 * DAY, 0)], 20 * MIB, "ok", "runs out in about 20 days"),
         ([Sampled(70 * MIB, 70 * DAY, 8 * DAY)], MIB, "ok", "lasts for over 10 years"),
     ],

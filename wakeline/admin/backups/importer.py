@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import AsyncIterable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -12,12 +13,16 @@ from wakeline.admin.backups.records import End, Header, Published
 from wakeline.admin.backups.session_import import ImportResult, SessionImport, Status, Unfinished, refused
 from wakeline.client.connection import Connection
 from wakeline.kernel.types.errors import WakelineError
+from wakeline.store.archive import files, location
 from wakeline.store.backups import staging
-from wakeline.store.backups.parts import Summary
+from wakeline.store.backups.parts import Attached, Summary
 from wakeline.store.shared import agents
 from wakeline.store.store import Store
+from wakeline.workers.background.archiving import Archiver
 
 _AT_ONCE = 64
+_STRIDE_BYTES = 1 << 20
+"""With an archive, this much comes in between two looks at how full Redis is."""
 
 
 @dataclass
@@ -39,9 +44,11 @@ class Importer:
         *,
         unfinished: Unfinished | None = None,
         prefix: str = "",
+        archiver: Archiver | None = None,
     ) -> None:
         self._store, self._tally, self._on_problem = store, tally, report
         self._unfinished, self._prefix = unfinished, prefix
+        self._archiver, self._bytes, self._has_files = archiver, 0, False
         self._export, self._problems_before = "", 0
         self._moved_prefixes: tuple[str, ...] = ()
         self._versions: set[str] = set()
@@ -51,14 +58,23 @@ class Importer:
         self._in_flight: deque[tuple[int, Summary, SessionImport, asyncio.Task[ImportResult]]] = deque()
 
     @classmethod
-    async def on(cls, connection: Connection, tally: Imported, report: Report, **options: Any) -> Self:
-        return cls(await connection.store(), tally, report, **options)
+    async def on(
+        cls, connection: Connection, tally: Imported, report: Report, archive: str | None, **options: Any
+    ) -> Self:
+        store = await connection.store()
+        bucket = await location.attach(store, archive)
+        archiver = Archiver(store, bucket, connection.limits) if bucket else None
+        return cls(store, tally, report, archiver=archiver, **options)
 
-    async def take(self, items: Iterable[tuple[int, Item]]) -> None:
+    async def take(self, items: Iterable[tuple[int, Item]] | AsyncIterable[Item]) -> None:
         """Damaged and refused sessions are reported, and the rest are imported."""
         try:
-            for line, item in items:
-                await self._take(line, item)
+            if isinstance(items, AsyncIterable):
+                async for item in items:
+                    await self._take(0, item)
+            else:
+                for line, item in items:
+                    await self._take(line, item)
             await self._settle(0)
         finally:
             for *_, task in self._in_flight:
@@ -71,14 +87,17 @@ class Importer:
     async def _take(self, line: int, item: Item) -> None:
         match item:
             case ParsedPart() if self._current:
+                self._bytes += item.size
+                self._has_files |= type(item.part) is Attached
                 await self._current.add(item)
             case Summary():
+                await self._make_room()
                 self._announce(line, item)
             case SessionEnd(summary) if self._current:
-                task = asyncio.create_task(self._current.finish())
+                task = asyncio.create_task(self._finish(self._current, summary, self._has_files))
                 self._ancestors.append((summary.session, task))
                 self._in_flight.append((self._line, summary, self._current, task))
-                self._current = None
+                self._current, self._has_files = None, False
                 if len(self._in_flight) >= _AT_ONCE:
                     await self._settle(_AT_ONCE // 2)
             case Published():
@@ -102,6 +121,20 @@ class Importer:
                 await self._settle(0)
                 if self._unfinished == "continue" and self._tally.problems == self._problems_before:
                     await staging.note_move(self._store, self._export, self._prefix)
+
+    async def _finish(self, current: SessionImport, summary: Summary, has_files: bool) -> ImportResult:
+        result, store = await current.finish(), self._store
+        if has_files and self._archiver:
+            await files.move_out(store, await location.required(store), store.keys.of(summary.session))
+        return result
+
+    async def _make_room(self) -> None:
+        """Archive as a worker does when Redis is short of memory, since none may be up."""
+        if self._archiver and self._bytes >= _STRIDE_BYTES:
+            await self._settle(0)
+            self._bytes = 0
+            async for _ in self._archiver.walk({}, math.inf):
+                pass
 
     def _announce(self, line: int, summary: Summary) -> None:
         while self._ancestors and self._ancestors[-1][0] != summary.parent:
@@ -132,7 +165,7 @@ class Importer:
         if result.status in ("imported", "cancelled"):
             self._tally.events += summary.seq
         elif result.status == "refused":
-            self._report(Problem(result.message, summary.session, line))
+            self._report(Problem(result.message, summary.session, line or None))
 
     def _report(self, problem: Problem) -> None:
         self._tally.problems += 1

@@ -11,11 +11,12 @@ import msgspec
 
 from wakeline.admin.backups import line_checks
 from wakeline.admin.backups.records import End, Header, LeftOut, Published, Record
+from wakeline.kernel.log import stored_files
 from wakeline.kernel.log.commits import Position, unseal
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import StorageError
-from wakeline.store.backups.parts import Committed, Part, Summary
+from wakeline.store.backups.parts import Attached, Committed, Part, Summary, files_needed
 
 _LONGEST_HEADER = 1 << 16
 # Twice what Redis takes in one value.
@@ -136,6 +137,7 @@ class _Session:
     def __init__(self, summary: Summary) -> None:
         self.summary = summary
         self._position, self._lines, self._digest = Position(), 0, hashlib.sha256()
+        self._lacking: set[str] = set()
 
     def take(self, part: Part, written: bytes) -> ParsedPart:
         if part.session != self.summary.session:
@@ -149,6 +151,11 @@ class _Session:
                 fault = str(error).rpartition(" is damaged: ")[2].partition(". Restore")[0]
                 raise _Damage(f"breaks the chain: {fault}") from None
             self._position = sealed.position
+        elif type(part) is Attached:
+            if stored_files.name_of(part.data) != part.name:
+                raise _Damage("has a file that does not match its name")
+            self._lacking.discard(part.name)
+        self._lacking.update(files_needed(part, events))
         self._lines += 1
         self._digest.update(written)
         return ParsedPart(part, events, len(written))
@@ -159,6 +166,8 @@ class _Session:
             return False
         if (self._position, self._digest.hexdigest()[:16]) != (summary.position, summary.digest):
             raise _Damage("ends a session whose lines are repeated, moved or replaced")
+        if self._lacking:
+            raise _Damage(f"ends a session that lacks its file {min(self._lacking)}")
         return True
 
 

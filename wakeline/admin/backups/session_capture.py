@@ -11,8 +11,9 @@ from wakeline.admin.backups import line_checks
 from wakeline.kernel.log import events as ev
 from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.types.messages import ToolUse
+from wakeline.store.archive import files
 from wakeline.store.backups import snapshots
-from wakeline.store.backups.parts import Awaited, Dropped, Part, Summary, Undelivered
+from wakeline.store.backups.parts import Attached, Awaited, Dropped, Part, Summary, Undelivered, files_needed
 from wakeline.store.keys import SessionKeys
 from wakeline.store.store import Store
 
@@ -29,6 +30,7 @@ class SessionCapture:
         self._digest, self._count = hashlib.sha256(), 0
         self._versions: set[str | None] = set()
         self._open_calls: dict[str, str] = {}
+        self._files: dict[str, int] = {}
         self._deferred_run: str | None = None
         self._last_signal = 0
 
@@ -53,7 +55,7 @@ class SessionCapture:
             self.children += summary.leaves
             queued = {run for run, _ in (*delays, *sizes)}
             async for part, events in snapshots.commits(store, keys, summary.position):
-                self._add(part)
+                self._add(part, events)
                 for event in events:
                     self._see(event, queued)
             self._add_prompts(inbox, sizes, queued)
@@ -70,6 +72,8 @@ class SessionCapture:
         if summary.run:
             async for checkpoint in snapshots.checkpoints(store, keys):
                 self._add(checkpoint)
+        for name, size in self._files.items():
+            self._add(Attached(keys.session, name, await files.required(store, keys, name, size)))
         open_calls = {} if summary.run else self._open_calls
         if summary.due and summary.run and summary.run == self._deferred_run:
             # Its place in the rate limit's queue is not exported, so nothing would wake it.
@@ -89,7 +93,8 @@ class SessionCapture:
     def close(self) -> None:
         self._spool.close()
 
-    def _add(self, part: Part) -> None:
+    def _add(self, part: Part, events: Sequence[ev.Event] = ()) -> None:
+        self._files |= files_needed(part, events)
         self._write(_encode(part))
 
     def _add_prompts(self, spool: IO[bytes], sizes: list[tuple[str, int]], runs: Collection[str]) -> None:
@@ -106,6 +111,7 @@ class SessionCapture:
         self._count += 1
 
     def _see(self, event: ev.Event, queued: set[str]) -> None:
+        self._open_calls = open_calls_after(event, self._open_calls)
         match event:
             case ev.RunStarted():
                 queued.discard(event.run or "")
@@ -122,10 +128,15 @@ class SessionCapture:
                 self._last_signal = max(self._last_signal, event.number)
             case ev.ChildStarted():
                 self.children.append(event.child)
-            case ev.AssistantMessage(run=None):
-                self._open_calls = {each.call: each.tool for each in event.blocks if type(each) is ToolUse}
-            case ev.ToolExecuted() | ev.ToolBlocked():
-                self._open_calls.pop(event.call, None)
+
+
+def open_calls_after(event: ev.Event, calls: dict[str, str]) -> dict[str, str]:
+    """The tools of a supplied history's unanswered calls."""
+    if type(event) is ev.AssistantMessage and event.run is None:
+        return {each.call: each.tool for each in event.blocks if type(each) is ToolUse}
+    if isinstance(event, ev.ToolExecuted | ev.ToolBlocked):
+        calls.pop(event.call, None)
+    return calls
 
 
 class _Queued(msgspec.Struct):

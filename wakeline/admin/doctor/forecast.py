@@ -8,8 +8,12 @@ from typing import NamedTuple
 
 from wakeline.admin.doctor.server_checks import Check, memory_of, size_text
 from wakeline.admin.wording import duration
+from wakeline.kernel.types.definition import ARCHIVE_AFTER_MS
 from wakeline.kernel.types.errors import SetupError, StorageError
-from wakeline.projections import projector
+from wakeline.projections import projector, stored_rows
+from wakeline.projections.sessions import Row
+from wakeline.store.archive import location
+from wakeline.store.archive.segments import Stub
 from wakeline.store.backups import snapshots
 from wakeline.store.backups.parts import Summary
 from wakeline.store.connection import server
@@ -17,7 +21,7 @@ from wakeline.store.connection.link import CommandError
 from wakeline.store.inspection import sizes
 from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import index
-from wakeline.store.shared import agents
+from wakeline.store.shared import agents, views
 from wakeline.store.store import Store
 
 _SAMPLE = 512
@@ -25,7 +29,10 @@ _HOUR, _DAY = 3600, 86400
 _LONGEST_LOOK_BACK = 7 * _DAY
 _HORIZON = 3650 * _DAY
 _ALERT = 14 * _DAY
-_ADVICE = "Give agents a `retention`, export and delete old sessions, or raise `maxmemory`."
+_SHORTEST_WAIT = 60
+_ADVICE = (
+    "Use an archive (WAKELINE_ARCHIVE), give agents a `retention`, delete old sessions, or raise `maxmemory`."
+)
 
 
 class Sampled(NamedTuple):
@@ -37,6 +44,8 @@ class Sampled(NamedTuple):
     retention: float = math.inf
     wakes_in: float = 0
     """Retention spares it until a delayed prompt or a tool's wait is due, and counts from then."""
+    gives_way: bool = False
+    """It goes to the archive early if memory is short."""
 
     def pace(self, look_back: float) -> float:
         """Its share of the bytes written a second, if it grew evenly. Retention shortens what can be seen."""
@@ -48,15 +57,12 @@ class Sampled(NamedTuple):
 
 
 async def forecast(store: Store) -> list[Check]:
+    masters = await server.masters(store.link)
     try:
-        sample = await _sampled(store)
+        sample = await _sampled(store, all(int(each.facts.get("maxmemory", 0)) for each in masters))
     except (CommandError, SetupError):
         return [Check("forecast", "warning", "The server does not tell sizes.", "Allow MEMORY USAGE.")]
-    rooms = [
-        limit - used
-        for used, limit in (memory_of(each.facts) for each in await server.masters(store.link))
-        if limit
-    ]
+    rooms = [limit - used for used, limit in (memory_of(each.facts) for each in masters) if limit]
     # Partitions spread evenly, so the master with the least room fills first.
     return [judge(sample, min(rooms) * len(rooms) if rooms else None)] if sample else []
 
@@ -65,9 +71,11 @@ def judge(sample: Sequence[Sampled], free: int | None) -> Check:
     look_back = min(max(_HOUR, *(each.created for each in sample)), _LONGEST_LOOK_BACK)
     paces = [each.pace(look_back) for each in sample]
 
-    def growth(seconds: float) -> float:
+    def growth(seconds: float, is_pressed: bool = False) -> float:
         return sum(
-            pace * min(seconds, each.wakes_in + each.retention)
+            -each.size
+            if is_pressed and each.gives_way
+            else pace * min(seconds, each.wakes_in + each.retention)
             - each.size * (seconds + (-each.wakes_in or each.updated) >= each.retention)
             for each, pace in zip(sample, paces, strict=True)
         )
@@ -79,7 +87,7 @@ def judge(sample: Sequence[Sampled], free: int | None) -> Check:
     if free is None:
         return Check("forecast", "ok", f"{facts}.")
     seconds = 60.0
-    while seconds < _HORIZON and growth(seconds) < free:
+    while seconds < _HORIZON and growth(seconds, is_pressed=True) < free:
         seconds *= 1.02
     if seconds < _HORIZON:
         message = f"{facts}, and memory runs out in about {duration(seconds)}."
@@ -96,15 +104,18 @@ def judge(sample: Sequence[Sampled], free: int | None) -> Check:
     return Check("forecast", "ok", f"{facts}, and memory lasts for over 10 years.")
 
 
-async def _sampled(store: Store) -> list[Sampled]:
+async def _sampled(store: Store, has_limit: bool) -> list[Sampled]:
+    """With an archive a session is two samples: its stub, and the rest, which is kept for `archive_after`."""
+    has_archive, waits_ms = await location.bucket_of(store), await agents.archive_waits_ms(store)
     chosen, retentions_ms = await sizes.sample(store, _SAMPLE), await agents.retentions_ms(store)
     weight = await index.session_count(store) / max(len(chosen), 1)
 
-    async def measure(keys: SessionKeys) -> Sampled:
-        (row, _), now = await projector.exact_row(store, keys), store.clock.now_ms() / 1000
-        head = Summary(session=keys.session)
+    async def measure(keys: SessionKeys) -> list[Sampled]:
+        head, stub, now = Summary(session=keys.session), Stub(), store.clock.now_ms() / 1000
         with contextlib.suppress(StorageError, ValueError, LookupError):  # `verify` reports damage.
-            head = await snapshots.summary(store, keys) or head
+            stub = await sizes.stub_of(store, keys)
+            head = await snapshots.summary(store, keys, is_rough=True) or head
+        row = await _stored_row(store, keys) if stub.last else (await projector.exact_row(store, keys))[0]
         # A session with only delayed prompts has no events, which would give its age and its agent.
         times = (row.created or head.updated, row.updated or head.updated)
         created, updated = (max(now - at.timestamp(), 0) if at else 0 for at in times)
@@ -112,6 +123,22 @@ async def _sampled(store: Store) -> list[Sampled]:
         timers = (head.delayed, None if head.asking else head.due)
         wakes_in = max([0, *(each.at_ms / 1000 - now for each in timers if each)])
         size = await sizes.size_of(store, keys) * weight
-        return Sampled(size, created, updated, retention / 1000, wakes_in)
+        whole = Sampled(size, created, updated, retention / 1000, wakes_in)
+        if not has_archive or head.asking or wakes_in or stub.seq == head.seq:
+            return [whole]
+        stays = min(size, sizes.ARCHIVED_BYTES * weight)
+        wait = max(min(retention, waits_ms.get(head.agent or "", ARCHIVE_AFTER_MS)) / 1000, _SHORTEST_WAIT)
+        rest = Sampled(
+            size - stays, max(min(created, now - stub.seconds), updated), updated, wait, 0, has_limit
+        )
+        return [whole._replace(size=stays), rest]
 
-    return await asyncio.gather(*map(measure, chosen))
+    return [each for found in await asyncio.gather(*map(measure, chosen)) for each in found]
+
+
+async def _stored_row(store: Store, keys: SessionKeys) -> Row:
+    """To bring it up to date might need the archive."""
+    [stored] = await views.read_rows(store, keys.partition, projector.VIEW, [keys.session])
+    with contextlib.suppress(ValueError):
+        return stored_rows.decode(stored) if stored else Row()
+    return Row()

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from shlex import quote
 
+from wakeline.admin.doctor.archive_checks import archive_checks
 from wakeline.admin.doctor.forecast import forecast
 from wakeline.admin.doctor.server_checks import Check, rights_check, server_checks
 from wakeline.admin.rollouts import describe
@@ -45,6 +46,7 @@ async def _namespace_checks(link: Link, namespace: str) -> AsyncIterator[Check]:
         ("prompts", _prompts),
         ("delayed", _delayed),
         ("dead", _dead),
+        ("archive", archive_checks),
         ("forecast", forecast),
     ):
         try:

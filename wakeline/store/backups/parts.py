@@ -3,14 +3,16 @@
 Whatever can be derived from the log, such as where runs start and end, is not exported.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TypeAlias
 
 import msgspec
 
-from wakeline.kernel.log.commits import Position, Sealed
+from wakeline.kernel.log.commits import Position, Sealed, files_of
+from wakeline.kernel.log.events import Event, SessionForked, ToolExecuted, ToolReportedLate
 from wakeline.kernel.step import Due
-from wakeline.kernel.types.messages import Value
+from wakeline.kernel.types.messages import StoredFile, Value
 from wakeline.store.sessions.outbox import Address, DeletedOutcome
 
 
@@ -63,6 +65,14 @@ class Committed(Line, frozen=True, tag="commit"):
     @property
     def sealed(self) -> Sealed:
         return Sealed(Position(self.seq, self.id), bytes(self.body))
+
+
+class Attached(Line, frozen=True, tag="file"):
+    """A file that an earlier part refers to. `name` is the hash of `data`."""
+
+    session: str
+    name: str
+    data: bytes
 
 
 class Queued(Line, frozen=True, tag="prompt"):
@@ -155,4 +165,20 @@ class Undelivered(Line, frozen=True, tag="outbox"):
 
 
 Note: TypeAlias = Keyed | SignalKey | Awaited | Cancelled | Dropped
-Part: TypeAlias = Committed | Queued | Delayed | Signalled | Note | CallCheckpoint | Undelivered
+Part: TypeAlias = Committed | Attached | Queued | Delayed | Signalled | Note | CallCheckpoint | Undelivered
+
+
+class _Report(msgspec.Struct):
+    kept: tuple[StoredFile, ...] = ()
+
+
+def kept_by(events: Sequence[Event]) -> dict[str, int]:
+    keepers = (each for each in events if isinstance(each, ToolExecuted | ToolReportedLate | SessionForked))
+    return {file.name: file.size for each in keepers for file in each.kept}
+
+
+def files_needed(part: Part, events: Sequence[Event] = ()) -> dict[str, int]:
+    """The size of each file that a part refers to. A commit comes with its `events`."""
+    if type(part) is Signalled:
+        return {file.name: file.size for file in msgspec.json.decode(part.signal, type=_Report).kept}
+    return files_of(part.sealed) | kept_by(events) if type(part) is Committed else {}

@@ -1,5 +1,6 @@
 """Reads a session's parts, a page at a time. It writes nothing, and workers may run meanwhile."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection
 from typing import Any, NamedTuple
@@ -14,10 +15,12 @@ from wakeline.kernel.step import Due
 from wakeline.kernel.types.errors import NewerFormat
 from wakeline.kernel.types.plans import Parent
 from wakeline.kernel.types.times import time_of
+from wakeline.store.archive.segments import Stub
 from wakeline.store.backups import parts
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scripts import Script
+from wakeline.store.sessions import log
 from wakeline.store.sessions.outbox import DeletedOutcome, decode_addresses
 from wakeline.store.store import Store, to_dict
 
@@ -37,12 +40,15 @@ class Outboxes(NamedTuple):
     """The sessions with an entry that a newer release wrote."""
 
 
-async def summary(store: Store, keys: SessionKeys) -> parts.Summary | None:
-    """The part of the summary that the head gives. Here `live` means leased; a deleted `parent` is None."""
+async def summary(store: Store, keys: SessionKeys, *, is_rough: bool = False) -> parts.Summary | None:
+    """The part of the summary that the head gives. Here `live` means leased; a deleted `parent` is None.
+
+    A rough one does not need the archive. It has no `parent`, and `updated` may be a second late.
+    """
     partition = keys.partition
     names = (keys.head, keys.log, keys.inbox, partition.leases, partition.asking, keys.delayed_times)
-    values, is_leased, is_asking, first, last, queued, delay = await store.link.run(
-        _SUMMARY, names, (keys.name, *_FIELDS)
+    (stored_stub, *values), is_leased, is_asking, first, last, queued, delay = await store.link.run(
+        _SUMMARY, names, (keys.name, "archive", *_FIELDS)
     )
     head = {name: value.decode() for name, value in zip(_FIELDS, values, strict=True) if value}
     if "format" not in head:
@@ -58,17 +64,21 @@ async def summary(store: Store, keys: SessionKeys) -> parts.Summary | None:
         # The score is the lease's end while the session is leased, and negative while it waits for a slot.
         at_ms = int(float(await store.link.call("ZSCORE", partition.due(queue), keys.name) or 0))
         due = Due(agent_of(queue), 0 if is_leased else max(at_ms, 0))
-    times = [time_of(posted)] if posted else []
-    times += [event.at for event in _events_of(keys, last)[-1:] if event.at]
-    parent = _parent_in(_events_of(keys, first), queued)
-    ties = (f"start:{parent.run}", f"child:{keys.session}") if parent else ()
-    has_parent = parent and any(await store.link.call("HMGET", store.keys.of(parent.session).head, *ties))
+    stub, seq = Stub.read(stored_stub), int(head.get("seq", 0))
+    ends = [_events_of(keys, first), _events_of(keys, last)]
+    if stub.last and not is_rough:
+        pages = await asyncio.gather(*(log.commits(store, keys, at, seq, hollow=True) for at in (1, seq)))
+        ends = [unseal(keys.session, page[0]) if page else [] for page in pages]
+    times = [time_of(ms) for ms in (posted, is_rough * stub.seconds * 1000) if ms]
+    times += [event.at for event in ends[1][-1:] if event.at]
+    parent = None if is_rough else _parent_in(ends[0], queued)
+    has_parent = parent and await _is_child(store, keys.session, parent)
     return parts.Summary(
         session=keys.session,
         agent=head.get("agent"),
         parent=parent.session if parent and has_parent else None,
         updated=max(times, default=None),
-        seq=int(head.get("seq", 0)),
+        seq=seq,
         commit=head.get("commit", ""),
         live=bool(is_leased) and at_ms > store.clock.now_ms(),
         run=head.get("run"),
@@ -87,12 +97,16 @@ async def commits(
 ) -> AsyncIterator[tuple[parts.Committed, list[Event]]]:
     """The log's commits with their events, checked against the hash chain."""
     position = Position()
-    async for number, fields in _entries(store, keys.log, until.seq):
-        part = parts.Committed(keys.session, number, fields[b"commit"].decode(), msgspec.Raw(fields[b"body"]))
-        sealed = part.sealed
-        require_known(events := unseal(keys.session, sealed, position))
-        yield part, events
-        position = sealed.position
+    while position.seq < until.seq and (
+        page := await log.commits(store, keys, position.seq + 1, until.seq, hollow=True)
+    ):
+        for sealed in page:
+            require_known(events := unseal(keys.session, sealed, position))
+            position = sealed.position
+            yield (
+                parts.Committed(keys.session, position.seq, position.commit, msgspec.Raw(sealed.body)),
+                events,
+            )
     if position != until:
         raise damaged_log(keys.session, f"it does not reach its last commit, at {until.seq}")
 
@@ -147,10 +161,13 @@ async def notes(
             if isinstance(note, parts.SignalKey) and note.at <= last_signal:
                 yield note
         if of_runs := [note for note in found if not isinstance(note, parts.SignalKey)]:
-            names = (f"{mark}:{note.run}" for note in of_runs for mark in ("start", "dropped"))
+            names = (f"{mark}:{note.run}" for note in of_runs for mark in ("start", "end", "dropped"))
             marks = await store.link.call("HMGET", keys.head, *names)
-            for note, start, dropped in zip(of_runs, marks[::2], marks[1::2], strict=True):
-                if note.run in queued or dropped or 0 < int(start or 0) <= seq:
+            for note, start, end, dropped in zip(of_runs, marks[::3], marks[1::3], marks[2::3], strict=True):
+                is_held = note.run in queued or dropped or 0 < int(start or end or 0) <= seq
+                # A run that was open at `seq` may have ended since, and been archived.
+                archived = None if is_held or start else await log.run_marks(store, keys, note.run)
+                if is_held or (archived and 0 < archived.start <= seq):
                     yield note
 
 
@@ -186,8 +203,14 @@ async def _has_arrived(store: Store, message: OutboxMessage) -> bool:
     """Whether this is a delivered child's prompt. An import without the child would run it a second time."""
     if not isinstance(message.command, Prompt):
         return False
-    fields = (f"start:{message.command.run}", "deleted")
+    fields = (f"start:{message.command.run}", f"end:{message.command.run}", "deleted")
     return any(await store.link.call("HMGET", store.keys.of(message.to).head, *fields))
+
+
+async def _is_child(store: Store, session: str, parent: Parent) -> bool:
+    keys = store.keys.of(parent.session)
+    is_named = await store.link.call("HEXISTS", keys.head, f"child:{session}")
+    return bool(is_named or await log.run_marks(store, keys, parent.run))
 
 
 def _note(session: str, field: str, value: bytes) -> parts.Note | None:
@@ -223,16 +246,11 @@ def _parent_in(first_commit: list[Event], queued: list[Any]) -> Parent | None:
     return msgspec.json.decode(to_dict(queued[0][1])[b"prompt"], type=Prompt).parent
 
 
-async def _entries(
-    store: Store, stream: bytes, last: int | None = None
-) -> AsyncIterator[tuple[int, dict[bytes, bytes]]]:
+async def _entries(store: Store, stream: bytes) -> AsyncIterator[tuple[int, dict[bytes, bytes]]]:
     first = b"-"
-    while last != 0 and (page := await store.link.run(_READ_PAGE, (stream,), (_PAGE, _PAGE_BYTES, first))):
+    while page := await store.link.run(_READ_PAGE, (stream,), (_PAGE, _PAGE_BYTES, first)):
         for entry_id, fields in page:
-            number = _number(entry_id)
-            yield number, to_dict(fields)
-            if last is not None and number >= last:
-                return
+            yield _number(entry_id), to_dict(fields)
         first = b"(" + page[-1][0]
 
 

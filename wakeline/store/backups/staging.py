@@ -10,6 +10,7 @@ from wakeline.kernel.log.commands import NamedSignal, Prompt, Signal
 from wakeline.kernel.log.events import Event, RunStarted, SignalReceived
 from wakeline.kernel.log.formats import BASE_FORMAT
 from wakeline.kernel.log.marks import kept_mark, marks_of
+from wakeline.kernel.types.times import ms_of
 from wakeline.store.backups import parts
 from wakeline.store.connection.channel import Argument
 from wakeline.store.keys import SessionKeys
@@ -66,6 +67,8 @@ class Staging:
                     self._writes += ("mark", 3, *mark)
                 numbers = [each.number for each in events if type(each) is SignalReceived]
                 self._last_signal = max([self._last_signal, *numbers])
+            case parts.Attached():
+                self._append("file", part.name, part.data)
             case parts.Queued():
                 fields = ("run", part.run, "at", part.at, "prompt", bytes(part.prompt), "agent", part.agent)
                 self._append("inbox", f"{part.id}-0", *fields)
@@ -107,11 +110,11 @@ class Staging:
     async def send(self, *, is_last: bool) -> Literal["stored", "exists", "lost"]:
         store, keys, partition, due = self._store, self._keys, self._keys.partition, self._summary.due
         names = (
-            *(*staged_keys(keys), keys.head, keys.log, keys.inbox, keys.signals),
+            *(*staged_keys(keys), keys.head, keys.log, keys.inbox, keys.signals, keys.files),
             *(partition.index, partition.feed, partition.outbox, partition.asking, partition.wanted),
             partition.deleting,
             *(partition.due(due.agent if due else ""), partition.tenant_queue(due.agent if due else "")),
-            *(partition.tenant_bytes, keys.call_checkpoints, *posting.delay_keys(keys)),
+            *(partition.tenant_bytes, keys.call_checkpoints, *posting.delay_keys(keys), partition.resting),
         )
         arguments = (
             *(keys.name, store.topics(partition), partition.number, self._nonce),
@@ -119,6 +122,7 @@ class Staging:
             *("1" if each else "" for each in (is_last, self._over_tombstone, self._summary.asking)),
             *((due.agent, due.at_ms) if due else ("", 0)),
             *(self._waits_at, self._tenant, self._bytes),
+            ms_of(self._summary.updated) if self._summary.updated else 0,
             *self._writes,
         )
         self._writes, self._batches, self._entries_sent = [], self._batches + 1, self._entries
@@ -159,7 +163,7 @@ class Staging:
 
 
 def staged_keys(keys: SessionKeys) -> list[bytes]:
-    kinds = (b"head", b"log", b"inbox", b"signals", b"outbox")
+    kinds = (b"head", b"log", b"inbox", b"signals", b"files", b"outbox")
     return [keys.partition.key(b"staged-" + kind, keys.session) for kind in kinds]
 
 

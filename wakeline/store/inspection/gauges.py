@@ -51,6 +51,14 @@ async def overdue_count(store: Store, seconds: int, owners: Iterable[str] = ()) 
     return sum(await asyncio.gather(*counts))
 
 
+async def archive_backlog(store: Store, idle_ms: int) -> tuple[int, int]:
+    """How many sweeps are due, and how many sessions have waited so long to be archived."""
+    now_ms, count, partitions = store.clock.now_ms(), store.link.call, store.keys.partitions
+    sweeps = await asyncio.gather(*(count("ZCOUNT", each.sweeping, 0, now_ms) for each in partitions))
+    idle = await asyncio.gather(*(count("ZCOUNT", each.resting, 0, now_ms - idle_ms) for each in partitions))
+    return sum(sweeps), sum(idle)
+
+
 async def lag_seconds(store: Store, built_in: str) -> dict[str, float]:
     """For each view, the age of the oldest commit that it lacks. The `built_in` view is always included."""
     lags = {built_in: 0.0}

@@ -26,6 +26,7 @@ CARRIED_FIELDS = {
 FROM_THE_LOG = {"child:", "commit", "end:", "format", "hears:", "kept", "seq", "start:", "unwinding:", "wait"}
 COUNTED_AGAIN = {"tenant", "bytes"}
 LEFT_BEHIND = {
+    "archive": "names objects of the source's archive, whose content is exported",
     "worker": "names the source's worker that has the session cached",
     "creator": "tells one writer's resend",
     "crash": "counts the deaths of the source's workers",
@@ -49,6 +50,8 @@ MADE_ANEW |= {
     "clock",
     "tenant_bytes",
 }
+# See test_archived.py: `files` is carried, `resting` is made anew, and `sweeping` is the source's own.
+OF_THE_ARCHIVE = {"files", "resting", "sweeping"}
 
 
 def test_every_field_that_a_script_names_in_a_head_is_accounted_for():
@@ -69,6 +72,7 @@ def test_every_kind_of_key_is_accounted_for():
     assert kinds - {"name", "session", "partition", "number", "key"} == CARRIED_KEYS - {"line"} | {
         "tenant_queue",
         *MADE_ANEW,
+        *OF_THE_ARCHIVE,
     }
 
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 from rich.text import Text
 
-from wakeline.admin.backups import reader
+from wakeline.admin.backups import archive_reader, reader
 from wakeline.admin.backups.importer import Imported, Importer
 from wakeline.admin.backups.reader import Item, Problem
 from wakeline.admin.backups.session_import import Unfinished
@@ -22,6 +22,7 @@ from wakeline.cli.output.progress import Progress
 from wakeline.client.connection import PARTITION_LIMIT, partitions_from
 from wakeline.kernel.admission import checks
 from wakeline.kernel.types.errors import Unavailable
+from wakeline.workers.background.archiving import archive_from
 
 _CHOICE = """\
 Their work may have gone on at the source, and must not be done twice. Run this again with one of:
@@ -30,7 +31,9 @@ Their work may have gone on at the source, and must not be done twice. Run this 
 
 
 def import_(
-    file: Annotated[str, Parameter(allow_leading_hyphen=True, help="An export, or - for stdin.")],
+    file: Annotated[
+        str, Parameter(allow_leading_hyphen=True, help="An export, - for stdin, or the URL of an archive.")
+    ],
     /,
     *,
     unfinished: Annotated[
@@ -50,12 +53,18 @@ def import_(
             help="For a new namespace, how many partitions it has. Default: WAKELINE_PARTITIONS, or else 16.",
         ),
     ] = None,
+    archive: Annotated[
+        str | None,
+        Parameter(
+            help="For a new namespace, the URL of its archive. Default: WAKELINE_ARCHIVE, or else none."
+        ),
+    ] = None,
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
     target.resolve()  # A bad URL is reported before the file is opened.
     tally = Imported()
-    partitions = partitions_from(partitions)
+    partitions, archive = partitions_from(partitions), archive_from(archive)
     prefix = prefix and checks.check_name("prefix", prefix)
     progress = Progress(lambda: (tally.sessions.total(), tally.total, f", {counted(tally.events, 'event')}"))
 
@@ -63,19 +72,28 @@ def import_(
         with progress.hidden():
             _print_problem(problem, json)
 
-    async def bring_in(items: Iterator[tuple[int, Item]]) -> None:
+    async def bring_in(items: Iterator[tuple[int, Item]] | AsyncIterator[Item]) -> None:
         async with target.write(partitions) as connection:
-            importer = await Importer.on(connection, tally, report, unfinished=unfinished, prefix=prefix)
+            importer = await Importer.on(
+                connection, tally, report, archive, unfinished=unfinished, prefix=prefix
+            )
             try:
                 with progress:
                     await importer.take(items)
             except Unavailable as error:
                 raise Unavailable(f"{error} Then import again: each session is here whole, or not.") from None
 
-    with backup_files.unwinding_on_signals(), backup_files.reading(backup_files.checked(file)) as source:
-        items = reader.read(source)
-        # What is no export must not create the namespace.
-        asyncio.run(bring_in(itertools.chain([next(items)], items)))
+    async def restore() -> None:
+        await bring_in(archive_reader.read(await archive_reader.find(file, target.resolve()[1]), prefix))
+
+    # What is no export and no archive must not create the namespace.
+    with backup_files.unwinding_on_signals():
+        if file.startswith(("s3://", "gs://", "az://", "file://")):
+            asyncio.run(restore())
+        else:
+            with backup_files.reading(backup_files.checked(file)) as source:
+                items = reader.read(source)
+                asyncio.run(bring_in(itertools.chain([next(items)], items)))
     _sum_up(tally, json)
     return FAILED if tally.problems or tally.sessions["held_back"] else 0
 
@@ -86,6 +104,8 @@ def _print_problem(problem: Problem, json: bool) -> None:
         return
     console, session = terminal.stdout(), terminal.one_line(problem.session or "")
     title = f"Session {session} is not imported (line {problem.line})" if session else f"Line {problem.line}"
+    if problem.line is None:
+        title = f"Session {session}" if session else "A session of the archive"
     console.print(Text(f"✗ {title}", "bold red"))
     terminal.print_hanging(console, Text("  "), Text(terminal.one_line(problem.message)))
 

@@ -4,7 +4,7 @@
 local head, leases, index, asking, outbox, outbox_lock, feed, forwarded, deleting, due_set, tenant_queue = unpack(KEYS, 1, 11)
 local format_1_outbox_lock, timers, delays, delaying, tenant_bytes, resting, sweeping, log, inbox = unpack(KEYS, 12, 20)
 local RETIRED = 'retired'
-local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 36, 1000000, 64, 5000
+local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 37, 1000000, 64, 5000
 local session, topics, partition, format, nonce, through, queue, scope, agent, age_ms, only_at = unpack(ARGV, 1, 11)
 
 local fields, flat = {}, redis.pcall('HGETALL', head)

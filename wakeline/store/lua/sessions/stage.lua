@@ -1,13 +1,14 @@
--- uses: notify clock due marks tenant_bytes
+-- uses: notify clock due marks tenant_bytes stub
 -- Add one batch to a session that is being imported. The last batch renames the staged keys into place.
 -- Until then nothing reads those keys, and they expire. A batch may be sent again.
 local STAGED_SECONDS = 600
-local staged, real = {unpack(KEYS, 1, 5)}, {unpack(KEYS, 6, 9)}
-local index, feed, outbox, asking, wanted, deleting, due_set, tenant_queue, tenant_bytes = unpack(KEYS, 10, 18)
-local call_checkpoints, delays, delaying, delayed_times, delayed_prompts = unpack(KEYS, 19, 23)
+local staged, real = {unpack(KEYS, 1, 6)}, {unpack(KEYS, 7, 11)}
+local staged_files, staged_outbox = staged[5], staged[6]
+local index, feed, outbox, asking, wanted, deleting, due_set, tenant_queue, tenant_bytes = unpack(KEYS, 12, 20)
+local call_checkpoints, delays, delaying, delayed_times, delayed_prompts, resting = unpack(KEYS, 21, 26)
 local session, topics, partition, nonce, batch, held, is_last, over_tombstone, is_asking, agent, due_ms, waits_at =
   unpack(ARGV, 1, 12)
-local tenant, bytes = ARGV[13], ARGV[14]
+local tenant, bytes, changed_ms = unpack(ARGV, 13, 15)
 local head = real[1]
 
 local creator, deleted, format, gone = unpack(redis.call('HMGET', head, 'creator', 'deleted', 'format', 'gone:' .. nonce))
@@ -23,20 +24,20 @@ if batch == '0' then
   if redis.call('EXISTS', unpack(staged)) > 0 then redis.call('UNLINK', unpack(staged)) end
 else
   local entries = 0
-  for at = 2, #staged do entries = entries + redis.call('XLEN', staged[at]) end
+  for at = 2, #staged do entries = entries + redis.call(staged[at] == staged_files and 'HLEN' or 'XLEN', staged[at]) end
   if owner ~= nonce or done + 1 ~= tonumber(batch) or entries ~= tonumber(held) then return 'lost' end
 end
 redis.call('HSET', staged[1], 'creator', nonce, 'batch', batch)
 
 -- Each write is a kind, how many words it has, and those words.
-local STREAMS = {log = 2, inbox = 3, signals = 4, outbox = 5}
-local at = 15
+local STREAMS = {log = 2, inbox = 3, signals = 4, outbox = 6}
+local at = 16
 while at <= #ARGV do
   local kind, last = ARGV[at], at + 1 + ARGV[at + 1]
   if kind == 'mark' then
     set_mark(staged[1], unpack(ARGV, at + 2, last))
-  elseif kind == 'head' then
-    redis.call('HSET', staged[1], unpack(ARGV, at + 2, last))
+  elseif kind == 'head' or kind == 'file' then
+    redis.call('HSET', kind == 'head' and staged[1] or staged_files, unpack(ARGV, at + 2, last))
   else
     redis.call('XADD', staged[STREAMS[kind]], unpack(ARGV, at + 2, last))
   end
@@ -55,7 +56,7 @@ for place, key in ipairs(real) do
   end
 end
 -- The staged outbox also holds what belongs in other keys.
-for _, entry in ipairs(redis.call('XRANGE', staged[5], '-', '+')) do
+for _, entry in ipairs(redis.call('XRANGE', staged_outbox, '-', '+')) do
   local kind, name, _, value, run, prompt = unpack(entry[2])
   if kind == 'delayed' then
     redis.call('ZADD', delayed_times, value, name)
@@ -73,10 +74,13 @@ if earliest then
   redis.call('ZADD', delaying, 0, session)
   notify(topics, 'delays:', partition)
 end
-if redis.call('DEL', staged[5]) == 1 then notify(topics, 'outbox:', partition) end
+if redis.call('DEL', staged_outbox) == 1 then notify(topics, 'outbox:', partition) end
 if redis.call('HEXISTS', head, 'ephemeral') + redis.call('HEXISTS', head, 'deleted') == 0 then
   redis.call('ZADD', index, 0, session)
-  if redis.call('HEXISTS', head, 'seq') == 1 then redis.call('XADD', feed, '*', 'session', session) end
+  if redis.call('HEXISTS', head, 'seq') == 1 then
+    redis.call('XADD', feed, '*', 'session', session)
+    if agent == '' then note_resting(resting, session, math.min(tonumber(changed_ms), now_ms())) end
+  end
 end
 if tenant ~= '' then
   redis.call('HSET', head, 'bytes', bytes)
