@@ -209,6 +209,11 @@ def test_the_benchmark_of_many_sessions_runs_alone():
     assert list(costs) == ["Send", "Claim", "A page of 100"]
 
 
+def test_the_benchmark_of_the_archive_runs_alone():
+    found = table_of("archive", "--sessions", "20", "--turns", "2", "--returns", "2", "--results", "1")
+    assert {"Archived a second", "The same, archived", "The same, in Redis"} <= found.keys()
+
+
 def test_the_benchmark_of_a_move_runs_alone():
     moved = table_of("moving", "--sessions", "120", "--runs")
     assert moved["Parked, and paid once after the move"].strip() == "12"

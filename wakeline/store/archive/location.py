@@ -84,10 +84,12 @@ def trying(right: str) -> Iterator[None]:
         raise ArchiveAway(f"{fault} It was asked to {right}.", True) if fault.is_refused else fault from None
 
 
-async def note_waiting(store: Store, fault: ArchiveAway, seconds: float) -> None:
-    """Tell senders why their prompts do not start. A full Redis refuses that, which does no harm."""
-    with contextlib.suppress(WakelineError):
-        await store.link.call("SET", store.keys.archive_fault, str(fault), "PX", int(seconds * 1000))
+async def note_waiting(store: Store, fault: ArchiveAway, seconds: float) -> bool:
+    """Tell senders why their prompts do not start. False if they have been told already."""
+    with contextlib.suppress(WakelineError):  # A full Redis refuses it.
+        arguments = store.keys.archive_fault, str(fault), "PX", int(seconds * 1000), "GET"
+        return await store.link.call("SET", *arguments) is None
+    return True
 
 
 async def why_waiting(store: Store, keys: SessionKeys) -> str | None:

@@ -15,7 +15,10 @@ const NOTES = {
     `The hook ${event.hook} ${event.action}: ${event.description}` +
       (event.worker ? ` (${event.call ?? event.run} on worker ${event.worker})` : ""),
   ],
-  image_withheld: () => ["unknown", "The provider refused an image, so requests have a note in its place."],
+  image_withheld: () => [
+    "unknown",
+    "The provider refused an image or a file, so requests have a note in its place.",
+  ],
   plan_made: (event) => [
     "idle",
     ["Plan:", ...event.steps.map((step, at) => `${at + 1}. ${step}`)].join("\n"),
@@ -46,7 +49,7 @@ function repairText({ settings = {}, native, images, messages, summary }) {
   const without = [
     ...Object.keys(settings),
     native && "earlier thinking",
-    images && `${images.length} of its images`,
+    images && `${images.length} of its images or files`,
     messages && "the turns that failed",
   ].filter(Boolean);
   return [without.length && `without ${without.join(" and ")}`, summary && "with a summary of older messages"]
