@@ -1,6 +1,5 @@
 """After Redis has come back empty, `import` reads the archive."""
 
-
 from tests.support.archive import archived, files_in, segments_in
 from tests.support.s3 import delete_object, objects, overwrite_object, read_object
 from tests.support.servers import RedisServer
@@ -36,8 +35,9 @@ async def test_all_comes_back_after_a_flush(cli, bring_in, namespace, archive_ur
             assert (await cli("verify", "--url", server.url)).code == 0
             async with Client(server.url, namespace=namespace) as client:
                 assert (await outcome(client, boss, "more", session="seen")).text == "5"
+                await archived(await client._store(), "long")
                 again = await cli("import", archive_url, "--url", server.url)
-                assert again.code and "several" in again.err
+                assert again.code and again.err.count(f"{archive_url}/{namespace}/") == 2
                 done = await bring_in(
                     f"{archive_url}/{store.bucket.folder}", "--url", server.url, to=namespace
                 )
