@@ -31,7 +31,8 @@ _HORIZON = 3650 * _DAY
 _ALERT = 14 * _DAY
 _SHORTEST_WAIT = 60
 _ADVICE = (
-    "Use an archive (WAKELINE_ARCHIVE), give agents a `retention`, delete old sessions, or raise `maxmemory`."
+    "Give agents a `retention`, export and delete old sessions, or raise `maxmemory`. "
+    "With an archive (WAKELINE_ARCHIVE), an idle session keeps only a stub in Redis."
 )
 
 
