@@ -135,7 +135,7 @@ async def _caught_up(
     """The updated row, the branches that the new events settle, and the usage after seq `counted`."""
     try:
         row = stored_rows.decode(stored) if stored else Row()
-    except msgspec.DecodeError:
+    except ValueError:
         row, counted = Row(), sys.maxsize
     start = row.position
     settled: list[BranchRow] = []

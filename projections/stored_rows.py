@@ -1,5 +1,6 @@
 """A session's row as stored. An idle one's is packed, since it stays in Redis when the log has left."""
 
+import base64
 import re
 
 import msgspec
@@ -14,7 +15,7 @@ _RUN = re.compile(r"run_((?:[0-9a-f]{2})+)")
 
 
 class _Packed(Value, frozen=True, array_like=True):
-    """MessagePack, without the defaults at its end. `age_ms` is from the first commit to the last."""
+    """MessagePack in base64, less its last defaults. `age_ms` is from the first commit to the last."""
 
     seq: int
     commit: bytes
@@ -40,14 +41,15 @@ def encode(row: Row, format: int) -> bytes:
         return _encode_json(row)
     ids = bytes.fromhex(row.commit), row.agent, bytes.fromhex(run[1])
     times = ms_of(row.created), ms_of(row.updated) - ms_of(row.created)
-    return _pack(_Packed(row.seq, *ids, *times, row.runs, row.status, row.failure_kind, row.branch_count))
+    packed = _Packed(row.seq, *ids, *times, row.runs, row.status, row.failure_kind, row.branch_count)
+    return base64.b64encode(_pack(packed))
 
 
 def decode(stored: bytes) -> Row:
-    """Raises msgspec.DecodeError."""
+    """Raises ValueError."""
     if stored.startswith(b"["):
         return _decode_json(stored)
-    packed = _unpack(stored)
+    packed = _unpack(base64.b64decode(stored))
     return Row(
         *(
             packed.seq,
@@ -65,5 +67,5 @@ def decode(stored: bytes) -> Row:
 def is_at(stored: bytes, position: Position) -> bool:
     try:
         return decode(stored).position == position
-    except msgspec.DecodeError:
+    except ValueError:
         return False

@@ -9,7 +9,7 @@ import pytest
 from tests.support.models import echo
 from tests.support.waiting import outcome, until
 from wakeline import Agent, Projection, SetupError, Skill, Speculation, Worker
-from wakeline.projections import projector
+from wakeline.projections import projector, stored_rows
 from wakeline.projections.custom_views import CustomView
 from wakeline.projections.rebuilding import rebuild
 from wakeline.store.shared import views
@@ -205,7 +205,7 @@ async def test_a_row_folded_from_a_log_that_a_failover_undid_is_put_right(serve,
 
     await projector.refresh(store, keys.partition, ["s"])
 
-    assert await stored(store, "s") == msgspec.json.encode(truth)
+    assert stored_rows.decode(await stored(store, "s")) == truth
 
 
 async def test_a_row_that_changed_and_was_put_back_is_saved_again(serve, client, store, monkeypatch):

@@ -18,7 +18,7 @@ from wakeline.kernel.log.commits import Position, Sealed, seal, unseal
 from wakeline.kernel.log.events import BranchCompleted, Commit, RunEnded, StoredEvent, UnknownEvent
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.errors import StorageError
-from wakeline.kernel.types.messages import Image
+from wakeline.kernel.types.messages import File, Image
 from wakeline.kernel.types.times import time_of
 
 WORDS = st.sampled_from(["", "same"]) | st.text(max_size=8)
@@ -41,6 +41,11 @@ def values_of(kind):
             name = st.text(min_size=1, max_size=4)
             return st.builds(Image, st.binary(min_size=1), name, st.none()) | name.map(
                 lambda url: Image(url=url)
+            )
+        case types.StructType(cls=cls) if cls is File:
+            name = st.text(min_size=1, max_size=4)
+            return st.builds(File, st.binary(min_size=1), name, WORDS, st.none()) | st.builds(
+                File, st.none(), name, WORDS, name
             )
         case types.StructType(cls=cls) if cls is Budget:
             return st.builds(Budget, total_tokens=st.integers(0, 2**52), usd=st.none() | st.floats(0, 1e9))

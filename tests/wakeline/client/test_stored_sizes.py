@@ -9,7 +9,7 @@ from tests.support.models import echo
 from tests.support.waiting import logged, outcome
 from wakeline import Agent, Client, Image, Limits, Refused, Text
 from wakeline.store.connection.link import Link
-from wakeline.store.sessions import log, paging
+from wakeline.store.sessions import creating, paging
 from wakeline.testing import FunctionModel, call
 
 LIMIT = 100_000
@@ -96,7 +96,7 @@ def traffic(monkeypatch):
 
 
 async def test_no_read_of_a_session_or_its_fork_is_larger_than_a_page(serve, client, traffic, monkeypatch):
-    monkeypatch.setattr(log, "_FIRST_COMMIT_BYTES", paging.BYTES)
+    monkeypatch.setattr(creating, "_FIRST_COMMIT_BYTES", paging.BYTES)
     await serve(Agent("a", model=echo()), limits=Limits(max_cache_bytes=1))
     for _ in range(8):
         await outcome(client, "a", "x" * 100_000, session="s")

@@ -26,8 +26,8 @@ def reads(monkeypatch):
     """The seqs of the commits that workers have loaded."""
     real, seqs = log.commits, []
 
-    async def commits(*arguments):
-        page = await real(*arguments)
+    async def commits(*arguments, **options):
+        page = await real(*arguments, **options)
         seqs.extend(each.position.seq for each in page)
         return page
 
