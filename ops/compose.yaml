@@ -1,4 +1,4 @@
-# Redis, two workers, the gateway, Prometheus and Grafana on one machine. docs/production.md has the steps.
+# Redis, an S3 server, two workers, the gateway, Prometheus and Grafana. docs/production.md has the steps.
 # Secrets come from the environment, or from a file named .env beside this one.
 name: wakeline
 
@@ -16,8 +16,17 @@ x-wakeline: &wakeline
   depends_on:
     redis:
       condition: service_healthy
+    s3:
+      condition: service_healthy
+
+x-s3-keys: &s3-keys
+  AWS_ACCESS_KEY_ID: wakeline
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:?Set it to a long random text}
 
 x-settings: &settings
+  <<: *s3-keys
+  AWS_ENDPOINT_URL: http://s3:8333
+  AWS_ALLOW_HTTP: "true"
   WAKELINE_URL: redis://:${REDIS_PASSWORD:?Set it to a long random text of letters and digits}@redis:6379
   WAKELINE_LOG_FORMAT: json
 
@@ -47,11 +56,52 @@ services:
     # It writes a snapshot as it stops.
     stop_grace_period: 1m
 
+  s3:
+    <<: *service
+    image: chrislusf/seaweedfs:4.09
+    user: "1000:1000"
+    # The image's own entrypoint adds flags that reserve gigabytes of disk.
+    entrypoint: [weed, -logtostderr=true]
+    command:
+      - server
+      - -dir=/data
+      # The master, the volume server and the filer ask for no key, so they stay inside the container.
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -master.peers=none
+      - -master.telemetry=false
+      - -master.volumeSizeLimitMB=1024
+      # As many volumes as the disk has room for.
+      - -volume.max=0
+      - -volume.preStopSeconds=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.iam=false
+      - -s3.port.iceberg=0
+    environment:
+      <<: *s3-keys
+      WEED_MASTER_VOLUME_GROWTH_COPY_1: 1
+    volumes:
+      - s3:/data
+    ports: ["127.0.0.1:8333:8333"]
+    healthcheck:
+      # The first check makes the bucket, which is a folder of the filer.
+      test:
+        - CMD-SHELL
+        - >-
+          bucket=http://127.0.0.1:8888/buckets/wakeline/;
+          curl -fsS http://127.0.0.1:8333/healthz &&
+          { curl -fs -o /dev/null $$bucket || curl -fsS -X POST $$bucket; }
+      interval: 2s
+      start_period: 2m
+    stop_grace_period: 1m
+
   worker:
     <<: *wakeline
     command: [worker, "${APP:-shop.py}"]
     environment:
       <<: *settings
+      WAKELINE_ARCHIVE: s3://wakeline/archive
       WAKELINE_METRICS_HOST: 0.0.0.0
       WAKELINE_METRICS_PORT: 9400
       # These are passed on if they are set.
@@ -113,5 +163,6 @@ secrets:
 
 volumes:
   redis:
+  s3:
   prometheus:
   grafana:

@@ -1,18 +1,28 @@
 """The files of the stack in ops/, as their own programs read them."""
 
+import contextlib
 import functools
 import json
+import os
+import re
 import subprocess
 from pathlib import Path
 
 import yaml
 
-from tests.support.servers import need_server
+from tests.support.s3 import local_flags, running
+from tests.support.servers import need_program, need_server
+from tests.support.waiting import until
 
 ROOT = Path(__file__).resolve().parents[2]
 OPS = ROOT / "ops"
 RULES = OPS / "prometheus/rules.yml"
-SECRETS = {"REDIS_PASSWORD": "r3d1s", "WAKELINE_TOKEN": "t0ken", "GRAFANA_PASSWORD": "gr4f4n4"}
+SECRETS = {
+    "REDIS_PASSWORD": "r3d1s",
+    "WAKELINE_TOKEN": "t0ken",
+    "GRAFANA_PASSWORD": "gr4f4n4",
+    "S3_SECRET": "s3cr3t",
+}
 
 
 def compose_config(variables):
@@ -37,6 +47,30 @@ def on_the_host(service, path):
         if Path(path).is_relative_to(mount["target"])
     ]
     return found
+
+
+@contextlib.asynccontextmanager
+async def healthy_s3(folder):
+    """The stack's S3 server, but for its folder, addresses and ports. Yields its endpoint."""
+    service = services()["s3"]
+    program, *arguments = service["entrypoint"] + service["command"]
+    need_program("curl")
+    folder.mkdir()
+    with local_flags(folder) as places:
+        # Of two flags with one name, the last counts.
+        command = [need_server(program), *arguments, *(f"-{name}={value}" for name, value in places.items())]
+        ports = {":8333": f":{places['s3.port']}", ":8888": f":{places['filer.port']}"}
+        _, script = service["healthcheck"]["test"]
+        script = re.sub(r":\d+", lambda port: ports[port[0]], script).replace("$$", "$")
+
+        def is_healthy():
+            assert process.poll() is None, (folder / "server.log").read_text()
+            return subprocess.run(["sh", "-c", script], env={"PATH": os.environ["PATH"]}).returncode == 0
+
+        with running(command, folder, service["environment"]) as process:
+            await until(is_healthy)
+            assert is_healthy(), "It must stay healthy once the bucket is there."
+            yield f"http://127.0.0.1:{places['s3.port']}"
 
 
 def rules():

@@ -10,7 +10,18 @@ import httpx
 import yaml
 
 from ops.grafana.boards import BOARDS
-from tests.ops.stack import OPS, ROOT, RULES, SECRETS, dashboards, on_the_host, panel_queries, rules, services
+from tests.ops.stack import (
+    OPS,
+    ROOT,
+    RULES,
+    SECRETS,
+    dashboards,
+    healthy_s3,
+    on_the_host,
+    panel_queries,
+    rules,
+    services,
+)
 from tests.support.servers import RedisServer, free_port, need_program
 from tests.support.waiting import WAIT_SECONDS, outcome, until
 from tests.wakeline.cli.launching import launched
@@ -97,22 +108,24 @@ def prometheus(folder, worker_ports, gateway_port):
 
 @contextlib.asynccontextmanager
 async def pool(folder, worker_ports, gateway_port):
-    """The compose file's Redis, workers and gateway, on loopback. Yields Redis's URL."""
+    """The compose file's Redis, S3 server, workers and gateway, on loopback. Yields Redis's URL."""
 
     def start(name, **places):
         service = services()[name]
         variables = {key: value for key, value in service["environment"].items() if value}
         url = variables["WAKELINE_URL"].replace("redis:6379", f"127.0.0.1:{server.port}")
-        return launched(folder, *service["command"], **variables | {"WAKELINE_URL": url} | places)
+        places |= {"WAKELINE_URL": url, "AWS_ENDPOINT_URL": s3_endpoint}
+        return launched(folder, *service["command"], **variables | places)
 
     (folder / services()["worker"]["command"][1]).write_text(APP)
     _, config, *arguments = services()["redis"]["command"]
     with RedisServer(*arguments, config=on_the_host("redis", config).read_text()) as server:
-        commands = [
-            start("worker", WAKELINE_METRICS_HOST="127.0.0.1", WAKELINE_METRICS_PORT=str(port))
-            for port in worker_ports
-        ] + [start("gateway", WAKELINE_HOST="127.0.0.1", WAKELINE_PORT=str(gateway_port))]
         async with contextlib.AsyncExitStack() as stack:
+            s3_endpoint = await stack.enter_async_context(healthy_s3(folder / "s3"))
+            commands = [
+                start("worker", WAKELINE_METRICS_HOST="127.0.0.1", WAKELINE_METRICS_PORT=str(port))
+                for port in worker_ports
+            ] + [start("gateway", WAKELINE_HOST="127.0.0.1", WAKELINE_PORT=str(gateway_port))]
             for command in [await stack.enter_async_context(each) for each in commands]:
                 await command.says("Ready")
             password = SECRETS["REDIS_PASSWORD"]
