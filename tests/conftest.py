@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import secrets
 import signal
@@ -24,6 +25,12 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith(("AWS_", "WAKELINE_ARCHIVE")):
             del os.environ[name]
+
+
+def pytest_collection_finish():
+    # What is imported by now stays. Each full collection would go through it all, and stall a test for 0.5 s.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import socket
 
 import httpx
 import pytest
@@ -20,6 +21,8 @@ async def gateway(url, namespace):
             state = GatewayState(Settings("127.0.0.1", 0, origins, 1, token), url, namespace)
             await stack.enter_async_context(state.connection)
             server = Server(state)
+            # As uvloop does for the real command. Else each answer on a kept connection waits 40 ms.
+            server._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             serving = asyncio.create_task(server.serve_until_drained())
             stack.push_async_callback(asyncio.wait_for, serving, WAIT_SECONDS)
             stack.callback(server.drain)
