@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 in_env = PATH="$$PWD/$(1)/bin:$$($(1)/bin/python ops/provide_server.py $(2))"
 pip_install = -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-lowest simulate chaos soak bench server
+.PHONY: demo test before-tests lint bytecode test-servers test-lowest simulate chaos soak bench server
 
 demo: .venv/.installed
 	@$(call in_env,.venv) .venv/bin/wakeline demo
@@ -17,14 +17,29 @@ AG_UI = tests/wakeline/gateway/agui
 MCP = tests/workers/tools/mcp
 BATCH = examples/batch
 
-test: .venv/.installed-dev $(if $(shell command -v npm),$(addsuffix /node_modules/.installed,$(AG_UI) $(MCP) $(BATCH)))
+NODE_MODULES = $(if $(shell command -v npm),$(addsuffix /node_modules/.installed,$(AG_UI) $(MCP) $(BATCH)))
+
+test: before-tests
+	$(call in_env,.venv,--all) .venv/bin/python -m pytest -n 3
+
+# With `make --jobs`, these run side by side.
+before-tests: lint bytecode test-servers $(NODE_MODULES)
+
+lint: .venv/.installed-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict
 	.venv/bin/lint-imports
-	@# With PYTHONDONTWRITEBYTECODE set, each process that a test starts would compile the source again.
+
+# With PYTHONDONTWRITEBYTECODE set, each process that a test starts would compile the source again.
+# Some packages hold files that are not meant to compile.
+bytecode: .venv/.installed-dev
+	@.venv/bin/python -m compileall -qq -x /tests/ .venv/lib || true
 	@.venv/bin/python -m compileall -q wakeline kernel projections workers ops tests/support
-	$(call in_env,.venv,--all) .venv/bin/python -m pytest -n 3
+
+# Without one of them its tests are skipped. In CI they would fail, so this does.
+test-servers: .venv/.installed-dev
+	@.venv/bin/python ops/provide_server.py --all >/dev/null || [ -z "$$CI" ]
 
 # The tests on the lowest versions that pyproject.toml allows. The test tools themselves are the newest that fit.
 test-lowest: .venv/.installed-dev
@@ -53,7 +68,7 @@ bench: .venv-bench/.installed
 	@for module in $(patsubst %.workload,%,$(PARTS:%=ops.benchmarks.%)); do \
 		$(call in_env,.venv-bench) .venv-bench/bin/python -m $$module $(FLAGS) && echo || exit; done
 
-# Fails if Redis 7.0, Redis 8, Valkey, nginx or docker-compose can be neither found nor installed.
+# Fails if Redis 7.0, Redis 8, Valkey, SeaweedFS, nginx or docker-compose can be neither found nor installed.
 server: .venv/.installed
 	@.venv/bin/python ops/provide_server.py --all >/dev/null
 
@@ -64,8 +79,11 @@ server: .venv/.installed
 	.venv/bin/python $(pip_install) --editable .
 	@touch $@
 
+# uv takes a fraction of pip's time, but knows nothing of a mirror in pip's settings.
 .venv/.installed-dev: pyproject.toml | .venv/bin/pip
-	.venv/bin/python $(pip_install) --editable '.[dev]'
+	.venv/bin/python $(pip_install) uv
+	.venv/bin/uv pip install --quiet --python .venv --editable '.[dev]' \
+		|| .venv/bin/python $(pip_install) --editable '.[dev]'
 	@touch $@ .venv/.installed
 
 %/node_modules/.installed: %/package.json %/package-lock.json
