@@ -202,6 +202,8 @@ class CallJob(Job[E]):
             # The function needs the whole value, and the commit takes it to the archive.
             limit_bytes = max(limit_bytes, services.limits.max_prompt_bytes)
         fits = fitted(outcome, content, limit_bytes, is_step=rules.is_workflow, effect=self._effect_class)
-        if fits[1] is not content and not rules.is_workflow and rules.tools[READ_RESULT.name] is READ_RESULT:
+        # A limited token may see no skill's text, but does see what `read_long_result` returns.
+        may_keep = not rules.is_workflow and self._use.tool != "read_skill"
+        if fits[1] is not content and may_keep and rules.tools[READ_RESULT.name] is READ_RESULT:
             kept = await long_results.keep(services, self._context.lease, content)
         return (outcome, *kept) if kept else (*fits, ())

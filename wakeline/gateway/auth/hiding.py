@@ -16,7 +16,7 @@ _NO_CAUSE = "A limited token is not told the cause. The session's log has it."
 def in_event(event: events.Event) -> events.Event:
     shown = redacted(event)
     if isinstance(event, events.ToolExecuted | events.ToolReportedLate) and event.tool == _READ_SKILL:
-        return replace(shown, content=())
+        return replace(shown, content=(), kept=())
     if isinstance(event, events.ReasoningFailed | events.RunFailed):
         return replace(shown, message=_cause(event.kind, "" if event.branch else event.message))
     if type(event) is events.RemoteCancelled and event.error:
