@@ -33,7 +33,10 @@ def wakeline() -> Iterator[Any]:
 
     def start(agents: Any, url: str = own_url, **settings: Any) -> SyncClient:
         running = local(agents, url, **{"drain": 0, **settings})
-        on_loop(running.__aenter__())
+        with pytest.MonkeyPatch.context() as patch:
+            # A test gets an archive only by asking for one, whatever its server.
+            patch.delenv("WAKELINE_ARCHIVE", raising=False)
+            on_loop(running.__aenter__())
         stack.callback(lambda: on_loop(running.__aexit__(None, None, None)))
         names = ("namespace", "durability", "limits", "credential_provider")
         shared = {name: settings[name] for name in names if name in settings}

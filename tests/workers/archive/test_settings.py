@@ -8,6 +8,7 @@ import pytest
 from tests.support.archive import archived
 from tests.support.models import echo
 from tests.support.s3 import objects
+from tests.support.servers import need_real_server
 from tests.support.waiting import outcome
 from wakeline import Agent, SetupError, Worker
 from wakeline.store.connection import bucket
@@ -93,6 +94,7 @@ async def test_a_missing_extra_is_named(serve, parrot, folder_url, monkeypatch):
 
 
 async def test_workers_that_start_together_agree_on_one_folder(serve, parrot, tmp_path, monkeypatch):
+    need_real_server()  # A store in memory ignores the variable.
     url = (tmp_path / "new folder" / "äö%41").as_uri()
     monkeypatch.setenv("WAKELINE_ARCHIVE", f" {url}/ ")
     await asyncio.gather(*(serve(parrot) for _ in range(3)))
