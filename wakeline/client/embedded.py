@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from wakeline.client.client import Client
+from wakeline.dev import private_archive
 from wakeline.dev.private_server import private_server
 from wakeline.kernel.types.limits import Limits
 from wakeline.workers.agents.agent import Agent
@@ -41,6 +42,8 @@ async def local(
             server = private_server()
             url = await asyncio.to_thread(server.__enter__)
             stack.push_async_callback(asyncio.to_thread, server.__exit__, None, None, None)
+            if not (worker_settings.get("archive") or settings.variable("archive")):
+                worker_settings["archive"] = await private_archive.recorded_url(url, namespace)
         await stack.enter_async_context(
             Worker(
                 _with_their_teams(agents),

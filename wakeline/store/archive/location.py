@@ -62,6 +62,15 @@ async def attach(store: Store, url: str | None) -> Bucket | None:
     return bucket
 
 
+async def point_to(store: Store, old: Bucket, url: str) -> bool:
+    """For an archive that is moved or copied with Redis's data. False if it was gone, and is made anew."""
+    new = Bucket(url, old.folder)
+    if not (is_there := await new.is_there()):
+        await new.create(_marker(store))
+    await _record(store, Location(url, old.folder), replaces=Location(old.url, old.folder))
+    return is_there
+
+
 async def try_rights(bucket: Bucket) -> None:
     """Read, write, list and delete."""
     await bucket.check()
@@ -89,11 +98,14 @@ def _use(store: Store, location: Location) -> Bucket:
     return store.bucket
 
 
+def _marker(store: Store) -> bytes:
+    return msgspec.json.encode({"namespace": store.keys.namespace, "format": BASE_FORMAT})
+
+
 async def _create(store: Store, url: str) -> Bucket:
-    namespace = store.keys.namespace
     # A namespace may be named `..`.
-    new = Bucket(url, f"{namespace.replace('.', '_')}/{secrets.token_hex(8)}")
-    await new.create(msgspec.json.encode({"namespace": namespace, "format": BASE_FORMAT}))
+    new = Bucket(url, f"{store.keys.namespace.replace('.', '_')}/{secrets.token_hex(8)}")
+    await new.create(_marker(store))
     await try_rights(new)
     bucket = await _record(store, Location(url, new.folder))
     if bucket.folder != new.folder:  # Another worker was first.

@@ -79,7 +79,7 @@ class Bucket:
         """Only a new namespace makes its folder. Later, a missing one may be a disk that is not mounted."""
         with self._explained():
             if self._root:
-                (self._root / self.folder).mkdir(0o700, parents=True)
+                (self._root / self.folder).mkdir(0o700, parents=True, exist_ok=True)
         await self._write({MARKER: marker})
 
     async def get(self, path: str, size: int = 0) -> bytes | None:
