@@ -15,6 +15,8 @@ from wakeline.kernel.types.errors import NotFound
 from wakeline.projections.approvals import Approval, approvals_of
 from wakeline.projections.branches import Branch
 from wakeline.projections.projector import list_branches
+from wakeline.store.archive import location
+from wakeline.store.connection.bucket import ArchiveAway as ArchiveAway
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.inspection import reads
 from wakeline.store.keys import SessionKeys
@@ -152,6 +154,10 @@ class SessionHandle:
         queue = await reads.queue_of(self._store, self._keys)
         version = queues.version_of(queue) and await agents.unserved_version(self._store, queue)
         return (queues.agent_of(queue), version) if version else None
+
+    async def archive_wait(self) -> str | None:
+        """Why a worker has put the session off, if that is for the archive."""
+        return await location.why_waiting(self._store, self._keys)
 
     async def _was_dropped(self, run: str) -> bool:
         return await delays.why_dropped(self._store, self._keys, run) is not None

@@ -146,6 +146,11 @@ class Store:
         if answered_ms - asked_ms < 100 or not asked_ms - 1000 < now_ms < answered_ms + 1000:
             self.clock.set(now_ms)
 
+    async def catch_up_clock(self) -> None:
+        """Set the clock past any time that a master has stored so far. `sync_clock` may leave it behind."""
+        times = await self.link.call_masters("TIME")
+        self.clock.set(max(int(seconds) * 1000 + int(micros) // 1000 for seconds, micros in times) + 1)
+
     async def freshen_clock(self) -> None:
         """For a process that does not sync its clock by a timer. Redis's may have stepped."""
         if time.monotonic() - self._clock_read_at > _CLOCK_FRESH_SECONDS:

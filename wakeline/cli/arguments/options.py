@@ -33,6 +33,15 @@ Durability: TypeAlias = Annotated[
         help="Who must have a write before it counts. Default: WAKELINE_DURABILITY, or else master.",
     ),
 ]
+Archive: TypeAlias = Annotated[
+    str | None,
+    Parameter(
+        name="--archive",
+        group=_SERVER,
+        help="An s3://, gs://, az:// or file:// URL for idle sessions and large files. "
+        "Default: WAKELINE_ARCHIVE, or else the namespace's.",
+    ),
+]
 Json: TypeAlias = Annotated[
     bool, Parameter(name="--json", show_default=False, help="Print one JSON object a line.")
 ]

@@ -1,4 +1,4 @@
-"""Tells the user why a run is not moving: no worker, no worker of its version, or a parked run ahead."""
+"""Tells the user why a run is not moving: no worker or version, no archive, or a parked run ahead."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from wakeline.cli.output import parked, terminal, tool_waits
 from wakeline.cli.output.exit_codes import CANCELLED, FAILED, WAITING
-from wakeline.client.session_handle import SessionHandle
+from wakeline.client.session_handle import ArchiveAway, SessionHandle
 from wakeline.kernel.types.errors import NotFound, ResultTimeout, WakelineError
 from wakeline.projections.results import Result
 
@@ -44,7 +44,8 @@ async def reporting_stalls(
 
 async def sleeping_run(session: SessionHandle) -> Result | None:
     """The session's open run, if it is parked and has a sleep or a signal to wait for."""
-    with contextlib.suppress(NotFound, ResultTimeout):
+    # Only idle sessions are archived, and a prompt or a signal for one is taken while the archive is away.
+    with contextlib.suppress(NotFound, ResultTimeout, ArchiveAway):
         last = session.commits(max((await session.end()).seq - 1, 0), follow=False)
         runs = [event.run async for commit in last for event in commit if event.run]
         if runs and tool_waits.of(result := await session.run(runs[-1]).result(0)):
@@ -69,7 +70,7 @@ async def warn_if_no_worker(session: SessionHandle, stored: str) -> bool:
 class _StallReporter:
     def __init__(self, session: SessionHandle, run: str | None, flags: str) -> None:
         self._session, self._run, self._flags = session, run, flags
-        self._unreported = [self._no_worker, self._no_version, self._parked_ahead]
+        self._unreported = [self._no_worker, self._no_version, self._no_archive, self._parked_ahead]
         self._has_started = self._was_unserved = False
 
     async def check(self) -> None:
@@ -98,6 +99,11 @@ class _StallReporter:
                 "yellow",
             )
         return is_sure
+
+    async def _no_archive(self) -> bool:
+        if why := await self._session.archive_wait():
+            terminal.say(f"The {'run' if self._has_started else 'prompt'} is stored. {why}", "yellow")
+        return bool(why)
 
     async def _parked_ahead(self) -> bool:
         if not self._run or self._has_started or not await self._session.is_behind_another(self._run):

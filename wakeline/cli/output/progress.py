@@ -16,10 +16,10 @@ from wakeline.cli.output import terminal
 class Progress:
     """A bar on stderr, if that is a terminal.
 
-    `look` returns the sessions done, their total, and a suffix for the line.
+    `look` returns the sessions done, their total if that is known, and a suffix for the line.
     """
 
-    def __init__(self, look: Callable[[], tuple[int, int, str]]) -> None:
+    def __init__(self, look: Callable[[], tuple[int, int | None, str]]) -> None:
         self._look, self._console = look, terminal.stderr()
         self._live: Live | None = None
 
@@ -45,6 +45,9 @@ class Progress:
 
     def _line(self) -> RenderableType:
         (done, total, more), line = self._look(), Table.grid(padding=(0, 1))
+        if total is None:
+            line.add_row(ProgressBar(None, width=24), counted(done, "session") + more)
+            return line
         total = max(done, total)
         line.add_row(
             ProgressBar(max(total, 1), done, width=24),

@@ -327,7 +327,8 @@ def _tool_result(event: ev.ToolExecuted | ev.ToolReportedLate) -> str:
         facts.append(time_text(event.duration_ms))
     if type(event) is ev.ToolExecuted and event.worker:
         facts.append(_where(event))
-    return f"{event.tool} ({', '.join(facts)}): {_blocks(event.content)}"
+    kept = "".join(f" [kept whole as the file {each.name}, {each.size:,} bytes]" for each in event.kept)
+    return f"{event.tool} ({', '.join(facts)}): {_blocks(event.content)}{kept}"
 
 
 def _where(event: ev.ToolExecuted | ev.ToolRetrying | ev.HookActed) -> str:

@@ -1,5 +1,6 @@
 """The commands that run an app's agents: `worker` and `dev`."""
 
+import asyncio
 import contextlib
 import shlex
 from dataclasses import replace
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 
 from cyclopts import Parameter
 
-from wakeline.cli.arguments.options import Namespace, Url
+from wakeline.cli.arguments.options import Archive, Namespace, Url
 from wakeline.cli.output import terminal
 from wakeline.cli.serving.gateway import Host, Port, dev_gateway, print_inspector_address
 from wakeline.cli.serving.worker_settings import Level, WorkerSettings
@@ -49,6 +50,7 @@ def dev(
     *,
     url: OwnUrl = None,
     namespace: Namespace = None,
+    archive: Archive = None,
     host: Host = None,
     port: Port = None,
     log_level: Level = None,
@@ -57,19 +59,31 @@ def dev(
     from wakeline.cli.output.log_format import start_logging
     from wakeline.cli.serving.metrics import serve_metrics
     from wakeline.cli.serving.worker_process import location, make_worker, serve
+    from wakeline.dev import private_archive
     from wakeline.dev.private_server import DEFAULT_FOLDER, private_server
 
     config = WorkerSettings(app=app, url=url, namespace=namespace, log_level=log_level).with_variables()
     start_logging(config.log_level, config.log_format)
     loaded, given = load_app(app), url or settings.variable("url")
     with contextlib.nullcontext(given) if given else private_server() as found_url:
+        if not given and archive is None:
+            archive = (
+                settings.variable("archive")
+                or asyncio.run(private_archive.recorded_url(found_url, namespace))
+                or private_archive.default_url()
+            )
         gateway = dev_gateway(found_url, config, host, port)
-        one = make_worker(loaded, found_url, config)
+        one = make_worker(loaded, found_url, replace(config, archive=archive))
         metrics_note = serve_metrics(one.metrics, config)
 
         def on_ready() -> None:
             log.info("Ready on %s.%s", location(found_url, config), metrics_note)
             keeping = "" if given else f" The private Redis keeps its data in ./{DEFAULT_FOLDER}/."
+            if archive:
+                place = (
+                    f"./{private_archive.FOLDER}/" if archive == private_archive.default_url() else archive
+                )
+                log.info("Idle sessions and large files are archived in %s", place)
             print_inspector_address(gateway)
             # A workflow whose input is JSON would refuse the greeting.
             first = min(loaded.agents, key=lambda each: bool(getattr(each, "_input", None)))

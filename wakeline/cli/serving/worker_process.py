@@ -35,6 +35,7 @@ def make_worker(app: App, url: str, config: WorkerSettings) -> Worker:
         url,
         namespace=config.namespace,
         durability=config.durability,
+        archive=config.archive,
         deps=app.deps,
         resolvers=app.resolvers,
         projections=app.projections,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 from cyclopts import Group, Parameter
 
-from wakeline.cli.arguments.options import Durability, Namespace, Url
+from wakeline.cli.arguments.options import Archive, Durability, Namespace, Url
 from wakeline.kernel.types.errors import SetupError
 from wakeline.workers.common import settings
 
@@ -31,6 +31,7 @@ class WorkerSettings:
     url: Url = None
     namespace: Namespace = None
     durability: Durability = None
+    archive: Archive = None
     concurrency: Annotated[
         int | None, Parameter(group=_WORK, help="Sessions that a process advances at once. Default: 64.")
     ] = None

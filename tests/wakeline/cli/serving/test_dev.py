@@ -23,6 +23,8 @@ async def test_the_printed_xadd_works_and_ctrl_c_stops_the_server(tmp_path):
         assert await command.end() == 0
     assert result["text"] == str(command.pid)
     assert "wakeline chat shop\n" in command.output
+    assert "archived in ./.wakeline/archive/\n" in command.output
+    assert len([*(tmp_path / ".wakeline/archive").rglob("namespace.json")]) == 1
     assert running_url(tmp_path / ".wakeline") is None
 
 

@@ -83,3 +83,12 @@ async def test_a_replacement_that_does_not_start_is_tried_again_more_slowly(work
 async def test_a_start_that_fails_is_told_once(tmp_path):
     (tmp_path / "broken").touch()
     assert "RuntimeError: a bad deploy" in await refusal(tmp_path, "worker", "app.py", "--processes", 3)
+
+
+async def test_a_wrong_archive_stops_all_processes_with_one_line(tmp_path, real_url, namespace):
+    flags = ("--url", real_url, "--namespace", namespace, "--processes", 2)
+    not_a_folder = (tmp_path / "app.py").as_uri()
+
+    line = await refusal(tmp_path, "worker", "app.py", *flags, "--archive", not_a_folder)
+
+    assert f"The archive at {not_a_folder} cannot be used" in line
