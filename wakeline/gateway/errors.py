@@ -6,6 +6,7 @@ import msgspec
 from litestar import Response
 from litestar.exceptions import HTTPException, SerializationException
 
+from wakeline.client.session_handle import ArchiveAway
 from wakeline.kernel.types.errors import (
     NoRoom,
     NotFound,
@@ -78,11 +79,22 @@ def rejection(error: Exception) -> Rejected:
             return Rejected(404, "not_found", str(error))
         case RecursionError():
             return Rejected(413, "limit", "The body nests too deep (max_json_depth).")
+        case ArchiveAway():
+            log.warning("%s", error)
+            message = "The archive is away or refuses the gateway. Try again, with the same Idempotency-Key."
+            return Rejected(503, "unavailable", message)
         case Unavailable() | SetupError():
             # The cause names the server, which is the operator's to know.
             log.warning("%s", error)
             message = "Redis is away or refuses the gateway. Try again, with the same Idempotency-Key."
             return Rejected(503, "unavailable", message)
+        case StorageError() if "the archive" in str(error):
+            # The cause names an object, which may be a file that the caller is not told of.
+            log.error("%s", error)
+            message = (
+                "A part of the session is missing or altered in the archive. The gateway's log names it."
+            )
+            return Rejected(500, "storage", message)
         case StorageError():
             return Rejected(500, "storage", str(error))
     log.error("A request failed.", exc_info=error)

@@ -27,11 +27,11 @@ _ERRORS = {
     400: "The body, an id or a parameter is wrong.",
     401: "There is no valid token.",
     403: "The token does not allow this.",
-    404: "There is no such session, run, call, branch or cursor.",
+    404: "There is no such session, run, call, branch, file or cursor.",
     409: "The session's state does not allow this.",
     413: "A limit is passed.",
     429: "The token or the tenant has stored all that it may, or the token has too many requests open.",
-    503: "Redis is away or full, or the gateway is.",
+    503: "Redis is away or full, or the gateway is, or the archive is away.",
 }
 
 

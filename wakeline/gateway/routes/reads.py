@@ -4,7 +4,7 @@ import contextlib
 from typing import Annotated, TypeAlias, TypeVar
 
 import msgspec
-from litestar import get
+from litestar import Response, get
 from litestar.params import FromQuery, QueryParameter
 
 from wakeline.client import variants
@@ -13,6 +13,7 @@ from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.bodies import MAX_SEQ
 from wakeline.gateway.errors import bad_request
+from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routing import Id, TheCaller, TheClient, TheGateway, needs
 from wakeline.gateway.state import GatewayState
 from wakeline.kernel.types.errors import ResultTimeout
@@ -27,6 +28,9 @@ Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
 After: TypeAlias = Annotated[str | None, QueryParameter(description="The last id of the page before.")]
 Listed = TypeVar("Listed", Session, Approval, DelayedPrompt)
 _LONGEST_WAIT_SECONDS = 60
+_LARGEST_FILE_BYTES = 64 << 20
+_BYTES = "application/octet-stream"
+_NO_PAGE = {"Content-Disposition": "attachment", "Content-Security-Policy": "default-src 'none'; sandbox"}
 
 
 @get("/v1/sessions", **needs("read"))
@@ -90,6 +94,17 @@ async def transcript(client: TheClient, caller: TheCaller, session: Id) -> list[
     return hiding.in_transcript(messages) if caller.grant else messages
 
 
+@get("/v1/sessions/{session:str}/files/{name:str}", media_type=_BYTES, **needs("read"))
+async def file(client: TheClient, session: Id, name: Id) -> Response[bytes]:
+    """A file that the session keeps, such as a whole result. An event's `kept` has its name."""
+    # Its size is known only once it has been read.
+    if wait := (claim := current_claim.get()).reserve(_LARGEST_FILE_BYTES):
+        await wait
+    data = await client.file(session, name)
+    claim.keep(len(data))
+    return Response(data, media_type=_BYTES, headers=_NO_PAGE)
+
+
 @get("/v1/sessions/{session:str}/branches", **needs("read"))
 async def branches(
     client: TheClient, caller: TheCaller, session: Id, limit: Limit = 1000, after: After = None
@@ -138,6 +153,7 @@ ROUTES = (
     delayed_of_session,
     events,
     transcript,
+    file,
     branches,
     run,
 )

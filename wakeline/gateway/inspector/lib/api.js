@@ -6,6 +6,7 @@ import { askForToken, authorization } from "./token.js";
 const PATIENCE_MS = 30_000;
 const AWAY = "The gateway does not answer.";
 const REDIS_AWAY = "Redis is away, or refuses the gateway.";
+const ARCHIVE_AWAY = "The archive is away, or refuses the gateway.";
 let tellOutage = () => {};
 
 export class Refusal extends Error {
@@ -50,7 +51,10 @@ export async function open(path, { headers, signal, ...options } = {}) {
 /** An answer of another shape is that of a proxy with no gateway behind it. */
 async function problemIn(response) {
   const body = await response?.json().catch(() => null);
-  if (body?.error?.kind === "unavailable") return { kind: "unavailable", message: REDIS_AWAY };
+  if (body?.error?.kind === "unavailable") {
+    const isArchive = body.error.message?.startsWith("The archive");
+    return { kind: "unavailable", message: isArchive ? ARCHIVE_AWAY : REDIS_AWAY };
+  }
   if (body?.error?.kind) return body.error;
   if (!response || response.status >= 500) return { kind: "unavailable", message: AWAY };
   return { kind: "invalid_request", message: `A proxy answered with the status ${response.status}.` };

@@ -5,6 +5,17 @@ import { h } from "../lib/dom.js";
 import { changed } from "../lib/polling.js";
 import { button, dialog, form, sessionHref, toast } from "../lib/widgets.js";
 
+const DOWNLOAD_MS = 600_000;
+
+/** A plain link could not carry the token. */
+export async function download(session, { name, media_type }) {
+  const signal = AbortSignal.timeout(DOWNLOAD_MS);
+  const response = await open(sessionPath(session, "files", name), { signal });
+  const href = URL.createObjectURL(await response.blob());
+  h("a", { href, download: media_type === "text/plain" ? `${name}.txt` : name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
+}
+
 export async function cancel(session) {
   const { run } = await post(sessionPath(session, "cancel"));
   toast(run ? "The run was asked to end." : "No run is in progress.");

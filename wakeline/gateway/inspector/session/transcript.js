@@ -1,10 +1,10 @@
 // Draws the conversation.
 
-import { forkAt } from "./actions.js";
+import { download, forkAt } from "./actions.js";
 import { block, thinking } from "./blocks.js";
 import { decisionForm } from "./decision.js";
 import { h } from "../lib/dom.js";
-import { clock, duration, joined, moment, oneLine, pairs, tokens, words } from "../lib/format.js";
+import { clock, counted, duration, joined, moment, oneLine, pairs, tokens, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { showRequest } from "./request.js";
 import { badge, button, code, disclosure, longText, sessionLink } from "../lib/widgets.js";
@@ -107,7 +107,7 @@ function call(item, { session }) {
     woken && [h("h4", {}, "Wait"), h("p.text", {}, joined(woken.name, wake))],
     retry && [h("h4", {}, `Attempt ${retry.attempt} failed`), longText("p.text", retry.message)],
     blocked && [h("h4", {}, `Blocked by ${blocked.hook}`), longText("p.text", blocked.reason)],
-    result && [h("h4", {}, "Result"), h("div.result", {}, result.content.map(block))],
+    result && [h("h4", {}, "Result"), kept(session, result), h("div.result", {}, result.content.map(block))],
     result?.worker && h("p.muted", {}, `${result.call} on worker ${result.worker}`),
     child && h("p", {}, sessionLink(child, "Open the delegate's session")),
   ];
@@ -118,6 +118,13 @@ function call(item, { session }) {
     (status === "retrying" && `${oneLine(retry.message, 300)} Next attempt at ${clock(retry.retry_at)}.`) ||
     (status === "running" && progress && oneLine(progress.value, 300));
   return aside ? h("div", {}, card, h("p.aside", {}, aside)) : card;
+}
+
+function kept(session, { kept: files = [] }) {
+  return files.map((file) => {
+    const label = `Download the whole (${oneLine(file.media_type, 100)}, ${counted(file.size, "byte")})`;
+    return h("p", {}, button(label, { look: "link", onclick: () => download(session, file) }));
+  });
 }
 
 function waitText({ name, until }) {
