@@ -175,6 +175,15 @@ _REDIS = [
         {"sessions": pooled("deletes_unfinished")},
     ),
 ]
+_ARCHIVE = [
+    Chart("Archiving", "ops", "Sessions moved out of Redis.", {"archived": rate("sessions_archived_total")}),
+    Chart(
+        "Archive away",
+        "short",
+        "Workers that cannot use the archive. Live sessions go on, and archived ones wait.",
+        {"workers": total("archive_away")},
+    ),
+]
 _GATEWAY = [
     Chart(
         "Requests",
@@ -373,6 +382,7 @@ BOARDS = (
             "Timers and webhooks": _TIME,
             "Workers": _WORKERS,
             "Redis": _REDIS,
+            "Archive": _ARCHIVE,
             "Gateway": _GATEWAY,
         },
     ),

@@ -233,6 +233,14 @@ groups:
           summary: "{{ $value }} workers or gateways cannot read Redis."
           action: Run `wakeline doctor` from their machine. Work goes on by itself once Redis is back.
 
+      - alert: WakelineArchiveAway
+        expr: sum by (namespace) (wakeline_archive_away) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} workers cannot use the archive. Prompts to archived sessions wait, and Redis fills up."
+          action: Read the cause in a worker's log, or run `wakeline doctor` from its machine. Work goes on by itself once the archive is back.
+
       - alert: WakelineRedisMemory
         expr: max by (namespace) (wakeline_redis_memory_used_bytes / (wakeline_redis_memory_limit_bytes > 0)) > 0.8
         for: 1m
