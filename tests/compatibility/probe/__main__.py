@@ -51,6 +51,7 @@ async def probe(url, namespace, token, address, faulty_address, folder):
             await commands.stranding()
         await commands.with_no_worker()
         await commands.moving(Path(folder))
+        await commands.archiving(Path(folder))
         await damage(raw, namespace)
         await commands.after_damage()
         async with connected(address, token) as http, connected(faulty_address) as faulty:

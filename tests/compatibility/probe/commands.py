@@ -164,6 +164,10 @@ class Commands:
         cut.write_text("".join(lines[:-1]))
         await self._run("import", cut, "--unfinished=cancel", code=FAILED, namespace="cut")
 
+    async def archiving(self, folder):
+        if find_spec("wakeline.admin.archive"):  # The release has no archive.
+            await self._run("archive", "--idle=0", f"--archive={folder.as_uri()}/archive", namespace="moved")
+
     async def after_damage(self):
         await self._run("verify", code=FAILED)
         await self._unseen("rebuild")
