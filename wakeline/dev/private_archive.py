@@ -1,6 +1,5 @@
 """The private server's archive: a folder beside its data, which goes wherever the project goes."""
 
-
 from wakeline.dev.private_server import DEFAULT_FOLDER
 from wakeline.store.archive import location
 from wakeline.store.connection.bucket import has_extra

@@ -25,7 +25,7 @@ from wakeline.workers.models.base import ModelFailure
 PROMPT = {"agent": "a", "text": "go"}
 SHOP = "https://shop.example.com"
 FOR_A_READER = {
-    *("sessions", "approvals", "approvals_of_session", "events", "transcript", "branches", "run"),
+    *("sessions", "approvals", "approvals_of_session", "events", "transcript", "file", "branches", "run"),
     *("stream_session", "stream_run", "delayed", "delayed_of_session"),
 }
 
