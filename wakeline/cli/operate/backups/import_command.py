@@ -13,7 +13,7 @@ from wakeline.admin.backups.importer import Imported, Importer
 from wakeline.admin.backups.reader import Item, Problem
 from wakeline.admin.backups.session_import import Unfinished
 from wakeline.admin.wording import counted
-from wakeline.cli.arguments.options import Json
+from wakeline.cli.arguments.options import Archive, Json
 from wakeline.cli.arguments.target import WRITE_DEFAULTS, WriteTarget
 from wakeline.cli.operate.backups import backup_files
 from wakeline.cli.output import terminal
@@ -53,12 +53,7 @@ def import_(
             help="For a new namespace, how many partitions it has. Default: WAKELINE_PARTITIONS, or else 16.",
         ),
     ] = None,
-    archive: Annotated[
-        str | None,
-        Parameter(
-            help="For a new namespace, the URL of its archive. Default: WAKELINE_ARCHIVE, or else none."
-        ),
-    ] = None,
+    archive: Archive = None,
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
