@@ -15,7 +15,7 @@ _RUN = re.compile(r"run_((?:[0-9a-f]{2})+)")
 
 
 class _Packed(Value, frozen=True, array_like=True):
-    """MessagePack in base64, less its last defaults. `age_ms` is from the first commit to the last."""
+    """MessagePack in base64; its defaults may be left out. `age_ms` is from the first commit to the last."""
 
     seq: int
     commit: bytes
@@ -41,8 +41,10 @@ def encode(row: Row, format: int) -> bytes:
         return _encode_json(row)
     ids = bytes.fromhex(row.commit), row.agent, bytes.fromhex(run[1])
     times = ms_of(row.created), ms_of(row.updated) - ms_of(row.created)
-    packed = _Packed(row.seq, *ids, *times, row.runs, row.status, row.failure_kind, row.branch_count)
-    return base64.b64encode(_pack(packed))
+    rest = row.runs, row.status, row.failure_kind, row.branch_count
+    return base64.b64encode(
+        _pack((row.seq, *ids, *times, *(() if rest == _Packed.__struct_defaults__ else rest)))
+    )
 
 
 def decode(stored: bytes) -> Row:

@@ -54,7 +54,7 @@ class Worker:
         schedules: Each sends a prompt at the ticks of a cron line.
         webhooks: Each posts the results of one `reply_to` name to a URL.
         archive: An `s3://`, `gs://`, `az://` or `file://` URL for idle sessions and large files. The
-            namespace records it, and its other workers then use it too. `memory://` ignores the variable.
+            namespace records it, and its other workers then use it too.
         credential_provider: One of redis-py's, for a login that expires. The default is the one that
             `WAKELINE_CREDENTIAL_PROVIDER` names.
     """
@@ -113,8 +113,7 @@ class Worker:
             own_views=own_views(projections),
             schedules=checked_schedules(schedules, limits),
             webhooks=checked_webhooks(webhooks),
-            # The variable is meant for a real namespace. What a store in memory archived would stay for good.
-            archive=None if archive is None and url.startswith("memory://") else archive_from(archive),
+            archive=archive_from(archive),
             metrics=Metrics(),
         )
         self._running: contextlib.AbstractAsyncContextManager[None] | None = None

@@ -88,13 +88,6 @@ def rejection(error: Exception) -> Rejected:
             log.warning("%s", error)
             message = "Redis is away or refuses the gateway. Try again, with the same Idempotency-Key."
             return Rejected(503, "unavailable", message)
-        case StorageError() if "the archive" in str(error):
-            # The cause names an object, which may be a file that the caller is not told of.
-            log.error("%s", error)
-            message = (
-                "A part of the session is missing or altered in the archive. The gateway's log names it."
-            )
-            return Rejected(500, "storage", message)
         case StorageError():
             return Rejected(500, "storage", str(error))
     log.error("A request failed.", exc_info=error)

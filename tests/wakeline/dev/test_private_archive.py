@@ -67,13 +67,6 @@ async def test_a_store_in_memory_archives_if_it_is_asked_to(folder_url, namespac
     assert len(objects(folder_url)) == 1
 
 
-async def test_a_store_in_memory_ignores_the_variable(folder_url, namespace, monkeypatch):
-    monkeypatch.setenv("WAKELINE_ARCHIVE", folder_url)
-    async with local(reader, "memory://", namespace=namespace, limits=SMALL) as client:
-        await outcome(client, reader, "fetch")
-    assert objects(folder_url) == {}
-
-
 def test_the_fixture_archives_only_if_it_is_asked_to(wakeline, url, namespace, folder_url, monkeypatch):
     monkeypatch.setenv("WAKELINE_ARCHIVE", folder_url)
     wakeline(reader, url, namespace=namespace)

@@ -17,6 +17,8 @@ from wakeline.store.store import Store
 
 _PAGE_BYTES = 4 << 20
 _LARGEST_BYTES = 64 << 20
+_SHOWN = 12
+"""An error gives only the start of a name, since a limited token could fetch the file by the whole."""
 
 
 async def put(store: Store, bucket: Bucket, lease: Lease, files: Mapping[str, bytes]) -> bool:
@@ -65,7 +67,7 @@ async def required(store: Store, keys: SessionKeys, name: str, size: int) -> byt
     """A file that the log refers to."""
     if data := await _find(store, keys, name, size):
         return data
-    raise damaged_log(keys.session, f"its file {name} is missing from the archive")
+    raise damaged_log(keys.session, f"its file {name[:_SHOWN]}... is missing from the archive")
 
 
 def needed_by(commits: Sequence[Sealed]) -> tuple[list[dict[str, int]], int]:
@@ -98,5 +100,5 @@ async def _find(store: Store, keys: SessionKeys, name: str, size: int) -> bytes 
     if data is None and (life := Stub.read(await store.link.call("HGET", keys.head, "archive")).life):
         data = await (await location.required(store)).get(folder_of(life) + name, size)
     if data is not None and stored_files.name_of(data) != name:
-        raise damaged_log(keys.session, f"its file {name} in the archive has been altered")
+        raise damaged_log(keys.session, f"its file {name[:_SHOWN]}... in the archive has been altered")
     return data

@@ -137,7 +137,7 @@ async def test_the_file_of_a_pending_report_is_exported_and_verified(cli, client
     keys, kept = store.keys.of("s"), StoredFile(name_of(b"whole"), 5, "text/plain")
     report = ToolReport(run="r", call="c", tool="t", outcome="ok", content=(), kept=(kept,))
     await raw.xadd(keys.signals, {"signal": msgspec.json.encode(report)})
-    assert kept.name in (await cli("verify", "--json")).rows[0]["message"]
+    assert kept.name[:12] in (await cli("verify", "--json")).rows[0]["message"]
 
     await raw.hset(keys.files, kept.name, "whole")
     assert (await cli("verify")).code == 0

@@ -95,7 +95,7 @@ async def test_an_outage_is_a_503_that_names_no_bucket_and_a_stream_waits_it_out
     await watching.__aexit__(None, None, None)
 
 
-async def test_damage_names_no_object(name, gateway, folder_url, caplog):
+async def test_damage_gives_no_files_name_away(name, gateway, folder_url):
     [segment], [file] = segments_in(folder_url), files_in(folder_url)
     delete_object(folder_url, segment)
     overwrite_object(folder_url, file, b"altered")
@@ -103,5 +103,4 @@ async def test_damage_names_no_object(name, gateway, folder_url, caplog):
 
     for path in ("events", f"files/{name}"):
         status, kind, message = error_of(await http.get(f"/v1/sessions/s/{path}"))
-        assert (status, kind) == (500, "storage") and "/" not in message and name not in message
-    assert segment in caplog.text and name in caplog.text
+        assert (status, kind) == (500, "storage") and "archive" in message and name not in message
