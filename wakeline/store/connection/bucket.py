@@ -85,7 +85,7 @@ class Bucket:
         """Only a new namespace makes its folder. Later, a missing one may be a disk that is not mounted."""
         with self._explained():
             if self._root:
-                (self._root / self.folder).mkdir(0o700, parents=True)
+                (self._root / self.folder).mkdir(0o700, parents=True, exist_ok=True)
         await self._write({MARKER: marker})
 
     async def get(self, path: str, size: int = 0) -> bytes | None:
@@ -114,6 +114,12 @@ class Bucket:
             if page is None:
                 return
             yield [each["path"].removeprefix(f"{self.folder}/") for each in page]
+
+    async def folders(self, folder: str = "") -> list[str]:
+        """The paths of the folders right under one."""
+        async with self._calling():
+            found = await self._opened().list_with_delimiter_async(f"{self.folder}/{folder}")
+        return sorted(each.removeprefix(f"{self.folder}/") for each in found["common_prefixes"])
 
     async def delete(self, paths: Iterable[str]) -> None:
         """One that is gone already is no error."""
@@ -180,6 +186,8 @@ class Bucket:
         if self._client is None:
             if not has_extra():
                 raise self._noted(NO_EXTRA, is_refused=True)
+            if self._root and not self._root.exists():
+                raise self._noted("its folder is not there. Check the URL and any mount.", is_refused=True)
             from obstore.store import LocalStore, from_url
 
             self._client = (
