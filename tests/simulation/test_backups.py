@@ -11,7 +11,15 @@ from tests.simulation import reading
 from tests.simulation.checkers.workflow_checkers import same_as_plain, steps_write_once
 from tests.simulation.machine import faults
 from tests.simulation.planted.planting import wrap
-from tests.simulation.world import PARTITIONS, World, _cast, bring_back_old_code, is_timed, start_workers
+from tests.simulation.world import (
+    PARTITIONS,
+    World,
+    _cast,
+    bring_back_old_code,
+    has_archive,
+    is_timed,
+    start_workers,
+)
 from wakeline import Client, Unavailable
 from wakeline.admin.backups import cancellation
 from wakeline.admin.backups.exporter import Exported, Exporter, Selection
@@ -97,7 +105,7 @@ async def story(world, unfinished):
 
 def run(backend, seed, unfinished):
     world = World(backend, seed)
-    world.is_timed = is_timed(seed)
+    world.is_timed, world.has_archive = is_timed(seed), has_archive(seed)
     record = world.record
     effects = world.run(lambda world: story(world, unfinished))
     if unfinished == "continue":
