@@ -37,7 +37,7 @@ def tools_start_before_their_commit(monkeypatch):
     monkeypatch.setattr(SessionRunner, "_commit", hasty)
 
 
-@shown_by(1)
+@shown_by(13)
 def write_tools_run_again(monkeypatch):
     real = tool_calls._advance_call
     monkeypatch.setattr(
@@ -54,7 +54,7 @@ def nothing_waits_for_the_replica(monkeypatch):
     monkeypatch.setattr(Link, "_ask_and_confirm", lambda self, command: self._ask(command, False))
 
 
-@shown_by(117)
+@shown_by(351)
 def usage_is_summed_from_commits_that_a_failover_loses(monkeypatch):
     async def are_durable(*_):
         return True

@@ -40,7 +40,7 @@ def a_loser_stays_in_the_conversation(monkeypatch):
         return real(state, branch, event)
 
 
-@shown_by(14)
+@shown_by(28)
 def a_variant_runs_write_tools(monkeypatch):
     monkeypatch.setattr(progress, "_first_with_effects", lambda lane: None)
 
@@ -91,7 +91,7 @@ def a_takeover_starts_routing_afresh(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, inputs.TakenOver, forgetful)
 
 
-@shown_by(20)
+@shown_by(16)
 def a_fork_takes_the_whole_log(monkeypatch):
     @wrap(monkeypatch, forks, "start_of")
     def _(real, store, source, head, at):

@@ -14,7 +14,7 @@ from wakeline.workers.background import session_messages
 from wakeline.workers.versions.pinning import Binder
 
 
-@shown_by(9)
+@shown_by(3)
 def an_edit_of_the_arguments_is_dropped(monkeypatch):
     @wrap(monkeypatch, approvals, "_log_outcome")
     def _(real, step, ask, verdict, said=None):
@@ -29,7 +29,7 @@ def a_denial_counts_as_approval(monkeypatch):
         return real(store, session, decision.replace(decision="approve") if is_denial else decision, *rest)
 
 
-@shown_by(3)
+@shown_by(11)
 def a_parent_forgets_who_decided(monkeypatch):
     real = decide._HANDLERS[ChildSettled]
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
@@ -82,7 +82,7 @@ def children_get_no_cancel(monkeypatch):
     monkeypatch.setitem(decide.WAIT_KINDS, "child", delegation.WAITS["child"]._replace(cancel=None))
 
 
-@shown_by(3)
+@shown_by(1)
 def a_deploy_changes_a_runs_instructions(monkeypatch):
     @wrap(monkeypatch, Binder, "bind")
     def _(real, self, pinned):

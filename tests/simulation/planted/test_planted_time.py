@@ -70,7 +70,7 @@ def a_kept_signal_is_overlooked(monkeypatch):
         return real(self, name, oldest_ms + SIGNAL_MS, *rest)
 
 
-@shown_by(9)
+@shown_by(10)
 def a_signal_is_never_used_up(monkeypatch):
     monkeypatch.setattr(KeptSignals, "minus", lambda self, signal: self)
 
@@ -84,7 +84,7 @@ def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
-@shown_by(85)
+@shown_by(7)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None
@@ -92,7 +92,7 @@ def a_rerun_starts_from_nothing(monkeypatch):
     monkeypatch.setattr(running_calls, "checkpoint", nothing)
 
 
-@shown_by(9)
+@shown_by(18)
 def a_failed_post_is_forgotten(monkeypatch):
     monkeypatch.setattr(Posts, "postpone", lambda self, post, *_: self.finish(post))
 
