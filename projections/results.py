@@ -12,7 +12,8 @@ class Result(Value, frozen=True, kw_only=True):
 
     A `waiting` run has not ended. It continues once one of `waiting_for` is over.
 
-    `output` is the validated answer of an agent with an output type, as plain JSON values.
+    `output` is the validated answer of an agent with an output type, as plain JSON values. `withheld` counts
+    the images and files that the model could not take in this run, so that the answer was made without them.
     """
 
     session: str
@@ -24,6 +25,7 @@ class Result(Value, frozen=True, kw_only=True):
     usage: Usage = Usage()
     artifacts: tuple[Artifact | Image, ...] = ()
     waiting_for: tuple[Wait, ...] = ()
+    withheld: int = 0
 
 
 def status_of(ended: RunEnded | RunWaiting) -> str:
@@ -41,4 +43,5 @@ def result_of(ended: RunEnded | RunWaiting) -> Result:
         usage=ended.usage or Usage(),
         artifacts=ended.artifacts if type(ended) is RunSucceeded else (),
         waiting_for=ended.waiting_for if type(ended) is RunWaiting else (),
+        withheld=ended.withheld if type(ended) is RunSucceeded else 0,
     )

@@ -300,7 +300,7 @@ def _check_media(block: Media) -> None:
         check_name("name", block.name or "-", files.MAX_LABEL * 4)
         if not _MEDIA_TYPE.fullmatch(block.media_type):
             raise invalid(f'A File has the `media_type` {quoted(kind)}. Give one like "application/pdf".')
-    elif kind and not files.bare(kind).startswith("image/"):
+    elif not files.may_be_image(kind):
         raise invalid(
             f'An Image has the `media_type` {quoted(kind)}, which is not like "image/png". '
             'Send a document as a File (in JSON, "type": "file").'

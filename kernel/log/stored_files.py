@@ -1,4 +1,4 @@
-"""Takes large content out of a commit, and puts it back.
+"""Takes large content out of a commit or a checkpoint, and puts it back.
 
 A large block keeps its place. Its text or data is replaced by the name of a file, which is a hash of the
 content, and it gets `"stored": true`. The commit lists these files, so its own hash covers them.
@@ -17,7 +17,17 @@ from wakeline.kernel.types.messages import JsonObject
 
 LARGE_BYTES = 64 << 10
 _CONTENT = {"text": "text", "image": "data", "file": "data"}
-_HOLDS_BLOCKS = ("events", "blocks", "content", "changes", "messages")
+_HOLDS_BLOCKS = (
+    "events",
+    "blocks",
+    "content",
+    "changes",
+    "messages",
+    "state",
+    "conversation",
+    "history",
+    "edited",
+)
 _LISTED_WITHIN_BYTES = 64
 
 
@@ -39,7 +49,7 @@ def split(body: bytes) -> tuple[bytes, dict[str, bytes]]:
             block |= {field: (name := name_of(data)), "stored": True}
             files[name] = data
     sizes = {name: len(data) for name, data in files.items()}
-    first = {"parent": fields["parent"], "at": fields["at"], "files": sizes}
+    first = {name: fields[name] for name in ("parent", "at") if name in fields} | {"files": sizes}
     return msgspec.json.encode(first | fields) if files else body, files
 
 
@@ -63,7 +73,11 @@ def joined(body: bytes, files: Mapping[str, bytes]) -> bytes:
 def _blocks(value: Any) -> Iterator[JsonObject]:
     """It never enters JSON of a user's own, such as a call's arguments, which could look like a block."""
     for each in value if type(value) is list else [value]:
-        if type(each) is not dict or each.get("type") == "assistant_message":
+        if (
+            type(each) is not dict
+            or each.get("type") == "assistant_message"
+            or each.get("role") == "assistant"
+        ):
             continue
         if each.get("type") in _CONTENT:
             yield each

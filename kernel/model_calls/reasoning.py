@@ -275,4 +275,4 @@ def on_failed(step: Step, failed: ModelFailed) -> None:
         message = "The run's budget leaves too little for a reply. Resume it with a larger one."
         lifecycle.fail(step, "budget", message)
     else:
-        lifecycle.fail(step, failed.kind, failed.message)
+        lifecycle.fail(step, failed.kind, refusals.naming_own_file(step, failed.refusal, failed.message))

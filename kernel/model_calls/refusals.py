@@ -22,6 +22,7 @@ from wakeline.kernel.state.run_state import RunState
 from wakeline.kernel.state.state import State, without_failed_reply
 from wakeline.kernel.step import BranchStep, Step
 from wakeline.kernel.types.branch_kinds import ROUTERS, ROUTING, TEXT_ONLY
+from wakeline.kernel.types.files import label
 from wakeline.kernel.types.messages import File
 from wakeline.kernel.types.request import ModelRequest
 
@@ -61,6 +62,20 @@ def is_too_long(step: Step, refusal: Refusal) -> bool:
     if part and isinstance(step, BranchStep) and "length" in refusal.others:
         return part.tokens * _SMALLEST_GUESS > step.root.state.conversation.history.tokens()
     return "length" in refusal.named and step.rules.definition.compacts
+
+
+def naming_own_file(step: Step, refusal: Refusal, message: str) -> str:
+    """A provider's refusal of a file seldom says so."""
+    history = without_failed_reply(step.state).history
+    own = _own_files(step, history) if "new_images" in (*refusal.named, *refusal.others) else {}
+    labels = [
+        label(each)
+        for number, (_, each) in enumerate(images_in(history))
+        if number in own and type(each) is File
+    ]
+    if not labels or any(each in message for each in labels):
+        return message
+    return f"{message} The model may not take the prompt's {labels[0]}."
 
 
 def follows_filtered_turn(step: Step) -> bool:
@@ -106,6 +121,9 @@ def _repair_groups(step: Step, refusal: Refusal) -> Iterator[list[_Change]]:
         [(suspect, change) for suspect in each for change in _changes_for(step, history, suspect)]
         for each in (first, suspects[at + 1 :])
     )
+    if "new_images" in suspects[at:] and "length" not in refusal.named:
+        # A file that no model has read is a likelier cause, and a summary cannot be undone.
+        before += [each for each in after if each == ("new_images", _new_images(step, history)[0])]
     summaries = _summaries(step, history, refusal) if at < len(suspects) else []
     of_all = [each for each in summaries if each[1].summary == len(history)]
     yield before + _combined(run, before)

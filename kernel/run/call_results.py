@@ -27,13 +27,19 @@ def cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
 
 
 def fitted(
-    outcome: Outcome, content: tuple[Content, ...], limit_bytes: int, *, is_step: bool, effect: str | None
+    outcome: Outcome,
+    content: tuple[Content, ...],
+    limit_bytes: int,
+    *,
+    is_step: bool,
+    effect: str | None,
+    limit_name: str = "max_tool_result_bytes",
 ) -> tuple[Outcome, tuple[Content, ...]]:
     """A result within its limit. A model can use a part of one, but a workflow needs the whole value."""
     kept = cut(content, limit_bytes)
     if kept is content or not is_step or outcome != "ok":
         return outcome, kept
-    problem = f"It is over {limit_bytes:,} bytes (max_tool_result_bytes). Store it, and return its name."
+    problem = f"It is over {limit_bytes:,} bytes ({limit_name}). Store it, and return its name."
     outcome, note = lost_value(problem, effect)
     return outcome, (Text(note),)
 

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from wakeline.kernel.history.history import History
+from wakeline.kernel.log import stored_files
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.state.state import State
 from wakeline.kernel.types.messages import Message, Value
@@ -31,18 +32,22 @@ def is_at_rest(state: State) -> bool:
     return not ((state.conversation.calls and not state.workflow) or state.branches)
 
 
-def encode(checkpoint: Checkpoint, fold: bytes) -> tuple[bytes, int]:
-    """`fold` names the code that built the state. Also returns the checkpoint's own `size`."""
+def encode(checkpoint: Checkpoint, fold: bytes, *, has_files: bool = False) -> tuple[bytes, int]:
+    """`fold` names the code that built the state. Also returns the checkpoint's own `size`.
+
+    With `has_files`, it refers to large content as the session's commits do.
+    """
     plain = msgspec.json.encode(checkpoint.replace(size=0), enc_hook=list)
-    body = zlib.compress(plain, 1)
+    body = zlib.compress(stored_files.split(plain)[0] if has_files else plain, 1)
     return _digest(fold, body) + body, len(plain)
 
 
-def decode(stored: bytes, fold: bytes) -> Checkpoint | None:
+def unpack(stored: bytes, fold: bytes) -> bytes | None:
     digest, body = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-    if digest != _digest(fold, body):
-        return None
-    plain = zlib.decompress(body)
+    return zlib.decompress(body) if digest == _digest(fold, body) else None
+
+
+def decode(plain: bytes) -> Checkpoint:
     return msgspec.json.decode(plain, type=Checkpoint, dec_hook=_history).replace(size=len(plain))
 
 

@@ -147,6 +147,8 @@ def _image_withheld(state: State, event: events.ImageWithheld) -> State:
     numbers = event.images or tuple(
         number for number, (at, _) in enumerate(repairs.images_in(history)) if at >= event.first
     )
+    if state.run:
+        state = state.with_run(withheld=state.run.withheld + len(numbers))
     return replace(state, conversation=Conversation(repairs.repaired(history, Repair(images=numbers))))
 
 

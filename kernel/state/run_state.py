@@ -108,6 +108,7 @@ class RunState(Value, frozen=True):
     """The effect key of its model calls: the run's id, or the id of the branch that it is or has adopted."""
     joined: tuple[str, ...] = ()
     handoffs: int = 0
+    withheld: int = 0
     failure: Failure | None = None
     """What the run will fail with once its running tools have finished."""
 

@@ -33,6 +33,12 @@ def is_text(media_type: str | None) -> bool:
     return (kind := bare(media_type)).startswith("text/") or kind.endswith(_TEXT_ENDINGS)
 
 
+def may_be_image(media_type: str | None) -> bool:
+    """Servers and programs often label a picture loosely."""
+    kind = bare(media_type)
+    return kind.startswith("image/") or kind.endswith("/octet-stream") or "/" not in kind
+
+
 def is_document(media_type: str | None) -> bool:
     return is_text(media_type) or bare(media_type) in DOCUMENT_EXTENSIONS
 

@@ -127,7 +127,9 @@ class Session:
 
     def _check_checkpoint(self):
         made = checkpoints.Checkpoint(self.commits[-1].position, as_logged(self.state))
-        assert checkpoints.decode(checkpoints.encode(made, b"")[0], b"").state == self.folded
+        assert (
+            checkpoints.decode(checkpoints.unpack(checkpoints.encode(made, b"")[0], b"")).state == self.folded
+        )
 
     def reload(self, *inputs):
         """Go on as a worker that knows only the log and the inbox."""

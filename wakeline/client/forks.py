@@ -31,7 +31,7 @@ async def start_of(
 async def long_results(store: Store, source: SessionKeys, events: Sequence[Event]) -> dict[str, bytes]:
     """A fork gets its own copies, so that it outlives its source."""
     kept = [file for event in events if type(event) is SessionForked for file in event.kept]
-    return {file.name: await files.required(store, source, file.name, file.size) for file in kept}
+    return await files.all_of(store, source, {file.name: file.size for file in kept})
 
 
 async def _start(

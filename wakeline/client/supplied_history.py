@@ -25,6 +25,7 @@ from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import (
     Block,
     Content,
+    Image,
     JsonObject,
     Message,
     Text,
@@ -134,7 +135,8 @@ def _part(part: Any) -> Content:
         )
     if part["type"] != "image_url":
         raise ValueError(f"a part of type {quoted(part['type'])} is neither `text`, `image_url` nor `file`")
-    return files.media_at(part["image_url"]["url"])
+    block = files.media_at(part["image_url"]["url"])
+    return Image(block.data, block.media_type, block.url) if files.may_be_image(block.media_type) else block
 
 
 def _tool_use(call: str, function: JsonObject, limits: Limits) -> ToolUse:

@@ -62,6 +62,8 @@ class Store:
         """How far each partition's server is ahead of `clock`, as of the last claim from it."""
         self.bucket: Bucket | None = None
         """The archive, as last looked up. See `archive/location.py`."""
+        self.waits_for_archive = True
+        """Not so for a worker, whose sessions would hold their slots meanwhile."""
         self._is_sharded = may_shard and link.endpoint.topology == "cluster"
         self._notices = Notices(link.nodes, is_sharded=self._is_sharded)
         self._following: asyncio.Task[None] | None = None

@@ -27,6 +27,8 @@ _LOCK_SECONDS = 5
 _SWEEP_SECONDS = 3
 _LOOK_SECONDS = 5
 _WALKS_PER_WAIT = 10
+_WALKS_PER_WHOLE = 30
+_OVERLAP_MS = 2000
 _LONGEST_PAUSE_SECONDS = 60
 
 
@@ -46,21 +48,37 @@ class Archiver:
         self._store, self._bucket, self._limits = store, bucket, limits
         self.tally = tally or Archived()
 
-    async def walk(self, waits_ms: Mapping[str, int], default_ms: float) -> AsyncIterator[None]:
-        """Archive what has been idle for its agent's wait, and more if memory is short. Yields by batch."""
-        now_ms = self._store.clock.now_ms()
-        walk = resting.Walk(self._store, int(max(now_ms - min([default_ms, *waits_ms.values()]), -1)))
-        while batch := await walk.next(_AT_ONCE):
-            found = await asyncio.gather(*(self._look(each.keys) for each in batch))
-            due = [
-                idle
-                for each, idle in zip(batch, found, strict=True)
-                if idle
-                and (each.is_pressed or each.since_ms + waits_ms.get(idle.agent or "", default_ms) <= now_ms)
-            ]
-            await self._archive_families(due)
-            await walk.pass_over(batch)
-            yield
+    async def walk(
+        self, waits_ms: Mapping[str, int], default_ms: float, last_ms: int | None = None
+    ) -> AsyncIterator[None]:
+        """Archive what has been idle for its agent's wait, and more if memory is short. Yields by batch.
+
+        After a whole walk at `last_ms` with the same waits, it looks only at what has reached one since.
+        """
+        now_ms, (longest, *shorter) = (
+            self._store.clock.now_ms(),
+            sorted({default_ms, *waits_ms.values()})[::-1],
+        )
+        stretches = [
+            (0, now_ms - longest),
+            *((last_ms - each if last_ms else 0, now_ms - each) for each in shorter),
+        ]
+        for from_ms, before_ms in stretches if last_ms else stretches[-1:]:
+            walk = resting.Walk(self._store, int(from_ms), int(max(before_ms, -1)))
+            while batch := await walk.next(_AT_ONCE):
+                found = await asyncio.gather(*(self._look(each.keys) for each in batch))
+                due = [
+                    idle
+                    for each, idle in zip(batch, found, strict=True)
+                    if idle
+                    and (
+                        each.is_pressed
+                        or each.since_ms + waits_ms.get(idle.agent or "", default_ms) <= now_ms
+                    )
+                ]
+                await self._archive_families(due)
+                await walk.pass_over(batch)
+                yield
 
     async def archive(self, sessions: Sequence[str]) -> None:
         """Archive these sessions and their children now, if they are idle."""
@@ -111,23 +129,28 @@ class Archiver:
 async def archive_idle(services: Services) -> None:
     """One worker does so at a time. The lock only saves work."""
     store, next_walk = services.store, 0.0
+    waits_ms, last_ms, walks = dict[str, int](), None, 0
+
+    async def walk(waits_ms: Mapping[str, int], default_ms: float, last_ms: int | None = None) -> None:
+        archiver = Archiver(store, await location.required(store), services.limits)
+        async for _ in archiver.walk(waits_ms, default_ms, last_ms):
+            services.metrics.sessions_archived.inc(archiver.tally.sessions)
+            archiver.tally = Archived()
+            await resting.hold_lock(store, services.worker_id, _LOCK_SECONDS)
+
     while True:
-        if store.bucket and await resting.hold_lock(store, services.worker_id, _LOCK_SECONDS):
-            archiver, began = (
-                Archiver(store, await location.required(store), services.limits),
-                time.monotonic(),
-            )
-            # Between walks, only a shortage of memory is looked for.
-            is_due = began >= next_walk
-            waits_ms = await agents.archive_waits_ms(store) if is_due else {}
-            async for _ in archiver.walk(waits_ms, ARCHIVE_AFTER_MS if is_due else math.inf):
-                services.metrics.sessions_archived.inc(archiver.tally.sessions)
-                archiver.tally = Archived()
-                await resting.hold_lock(store, services.worker_id, _LOCK_SECONDS)
-            if is_due:
-                pause = min([ARCHIVE_AFTER_MS, *waits_ms.values()]) / 1000 / _WALKS_PER_WAIT
-                next_walk = time.monotonic() + min(pause + time.monotonic() - began, _LONGEST_PAUSE_SECONDS)
         await asyncio.sleep(_ROUND_SECONDS)
+        if not (store.bucket and await resting.hold_lock(store, services.worker_id, _LOCK_SECONDS)):
+            continue
+        if time.monotonic() < next_walk:
+            await walk({}, math.inf)  # Only a shortage of memory is looked for.
+            continue
+        before, waits_ms, began_ms = waits_ms, await agents.archive_waits_ms(store), store.clock.now_ms()
+        # An import, a failover or a lost race can leave a session behind, so some walks are whole.
+        walks = (walks + 1) % _WALKS_PER_WHOLE
+        await walk(waits_ms, ARCHIVE_AFTER_MS, last_ms if walks and waits_ms == before else None)
+        pause = min([ARCHIVE_AFTER_MS, *waits_ms.values()]) / 1000 / _WALKS_PER_WAIT
+        last_ms, next_walk = began_ms - _OVERLAP_MS, time.monotonic() + min(pause, _LONGEST_PAUSE_SECONDS)
 
 
 def archive_from(given: str | None) -> str | None:
@@ -138,6 +161,7 @@ def archive_from(given: str | None) -> str | None:
 async def attach(services: Services, url: str | None) -> None:
     """A worker starts while a recorded archive is away, since live sessions must go on."""
     store = services.store
+    store.waits_for_archive = False
     services.metrics.archive_away.set_function(lambda: bool(store.bucket and store.bucket.fault))
     try:
         await location.attach(store, url)

@@ -28,7 +28,7 @@ R = TypeVar("R")
 
 _AT_ONCE = 64
 _CLAIMED_AT_ONCE = 256
-_POLL_SECONDS = 10
+_POLL_SECONDS = 7
 
 
 async def delete(store: Store, session: str, limits: Limits) -> None:

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wakeline.kernel.effects import Caller, Effect
 from wakeline.kernel.inputs import Input, Streamed
+from wakeline.kernel.requests.call_config import READ_RESULT
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.json_values import storable
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.store.scheduling.leases import Lease
 from wakeline.workers.common.context import LargeToolContext, ToolContext, is_large
 from wakeline.workers.common.logs import log_context
+from wakeline.workers.runtime.long_results import reading_tool
 from wakeline.workers.runtime.services import Services
 from wakeline.workers.tools.decorator import Tool
 from wakeline.workers.versions.bound_agent import BoundAgent
@@ -48,9 +50,14 @@ class JobContext:
     """The open calls that have a checkpoint, and whether it differs from the one found under this lease."""
     step_tools: dict[str, Tool[..., Any]] = field(default_factory=dict)
     """The tools of a workflow's open steps, by call."""
+    reader: Tool[..., Any] | None = None
+    """The session's tool for its long results, once it has been called."""
 
     def tool(self, name: str, call: str) -> Tool[..., Any] | None:
-        return self.step_tools.get(call) or self.agent.tool(name)
+        found = self.step_tools.get(call) or self.agent.code.tools.get(name)
+        if found is None and name == READ_RESULT.name:
+            found = self.reader = self.reader or reading_tool(self.services, self.lease.keys)
+        return found
 
     def spec(self, name: str, call: str) -> ToolSpec | None:
         return tool._spec if (tool := self.step_tools.get(call)) else self.agent.rules.tools.get(name)

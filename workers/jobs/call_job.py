@@ -197,13 +197,24 @@ class CallJob(Job[E]):
         self, outcome: Outcome, content: tuple[Content, ...]
     ) -> tuple[Outcome, tuple[Content, ...], tuple[StoredFile, ...]]:
         services, rules = self._services, self._agent.rules
-        limit_bytes, kept = services.limits.max_tool_result_bytes, None
-        if services.store.bucket and rules.is_workflow:
-            # The function needs the whole value, and the commit takes it to the archive.
-            limit_bytes = max(limit_bytes, services.limits.max_prompt_bytes)
-        fits = fitted(outcome, content, limit_bytes, is_step=rules.is_workflow, effect=self._effect_class)
+        limits, limit, kept = services.limits, "max_tool_result_bytes", None
+        # A workflow needs the whole value, and the commit takes that to the archive.
+        if (
+            services.store.bucket
+            and rules.is_workflow
+            and limits.max_prompt_bytes > limits.max_tool_result_bytes
+        ):
+            limit = "max_prompt_bytes"
+        fits = fitted(
+            outcome,
+            content,
+            getattr(limits, limit),
+            is_step=rules.is_workflow,
+            effect=self._effect_class,
+            limit_name=limit,
+        )
         # A limited token may see no skill's text, but does see what `read_long_result` returns.
-        may_keep = not rules.is_workflow and self._use.tool != "read_skill"
+        may_keep = not rules.is_workflow and self._use.tool not in ("read_skill", READ_RESULT.name)
         if fits[1] is not content and may_keep and rules.tools[READ_RESULT.name] is READ_RESULT:
             kept = await long_results.keep(services, self._context.lease, content)
         return (outcome, *kept) if kept else (*fits, ())

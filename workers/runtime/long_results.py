@@ -1,5 +1,6 @@
 """Keeps a result that is past its limit in the archive, and makes the tool that reads it."""
 
+import asyncio
 from typing import Any
 
 from wakeline.kernel.requests.call_config import READ_RESULT
@@ -8,8 +9,8 @@ from wakeline.kernel.types.errors import NotFound, StorageError, ToolError
 from wakeline.kernel.types.messages import Content, StoredFile
 from wakeline.store.archive import files, location
 from wakeline.store.connection.bucket import ArchiveAway
+from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.leases import Lease
-from wakeline.workers.common.context import ToolContext
 from wakeline.workers.common.logs import log
 from wakeline.workers.runtime.services import Services
 from wakeline.workers.tools.decorator import Tool, tool
@@ -33,21 +34,35 @@ async def keep(
     return None
 
 
-def reading_tool(services: Services) -> Tool[..., Any]:
-    """The model is shown the kernel's `READ_RESULT`, which has these parameters."""
-    store, limit_bytes = services.store, services.limits.max_tool_result_bytes
+def reading_tool(services: Services, keys: SessionKeys) -> Tool[..., Any]:
+    """The model is shown the kernel's `READ_RESULT`, which has these parameters.
 
-    @tool(name=READ_RESULT.name, effect="read")
-    async def read(ctx: ToolContext, name: str, offset: int = 0, length: int = _PART_BYTES) -> str:
+    A file is read whole, so that its hash can be checked. The last one is at hand while the tool is.
+    """
+    last: dict[str, bytes] = {}
+    one_at_a_time = asyncio.Lock()
+
+    async def text_named(name: str) -> bytes:
         try:
-            whole = await files.read(store, store.keys.of(ctx.session), name)
+            whole = await files.read(services.store, keys, name)
+            whole.decode()
         except NotFound:
             raise ToolError("No result has this name. Take it from the note in the result.") from None
+        except UnicodeDecodeError:
+            raise ToolError("That file is not text in UTF-8, so it cannot be read this way.") from None
         except (ArchiveAway, StorageError) as error:
             log.warning("A long result cannot be read. %s", error)
             raise ToolError("The result cannot be read now, since its storage has failed.") from None
-        if not 0 <= offset < len(whole) or length < 1:
-            raise ToolError(f"Give an offset from 0 to {len(whole) - 1}, and a length from 1.")
-        return part_of(whole, offset, length, limit_bytes)
+        return whole
+
+    @tool(name=READ_RESULT.name, effect="read")
+    async def read(name: str, offset: int = 0, length: int = _PART_BYTES) -> str:
+        async with one_at_a_time:
+            if name not in last:
+                last.clear()
+                last[name] = await text_named(name)
+            if not 0 <= offset < len(last[name]) or length < 1:
+                raise ToolError(f"Give an offset from 0 to {len(last[name]) - 1}, and a length from 1.")
+            return part_of(last[name], offset, length, services.limits.max_tool_result_bytes)
 
     return read

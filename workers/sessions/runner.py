@@ -139,7 +139,7 @@ class SessionRunner:
         if self._workflow:
             self._workflow.close()
         away_seconds = time.monotonic() - store.bucket.away_since if store.bucket else 0
-        seconds = min(max(away_seconds / 4, _LEAST_ARCHIVE_WAIT_SECONDS), _MOST_ARCHIVE_WAIT_SECONDS)
+        seconds = min(max(away_seconds / 2, _LEAST_ARCHIVE_WAIT_SECONDS), _MOST_ARCHIVE_WAIT_SECONDS)
         if await location.note_waiting(store, fault, 2 * _MOST_ARCHIVE_WAIT_SECONDS):
             log.warning("This session waits for the archive, as will others that need it. %s", fault)
         step = Step(State(), self._effects.agent.rules, store.clock.now_ms(), {})

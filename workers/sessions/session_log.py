@@ -5,7 +5,7 @@ from wakeline.kernel.log.commands import Cancel
 from wakeline.kernel.log.commits import Position, damaged_log, require_known, unseal
 from wakeline.kernel.log.events import ContextCompacted, Event
 from wakeline.kernel.run.lifecycle import RESTORED
-from wakeline.kernel.state.checkpoints import Checkpoint, decode, encode, is_at_rest
+from wakeline.kernel.state.checkpoints import Checkpoint, encode, is_at_rest
 from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.run_state import RunState
 from wakeline.kernel.state.state import State, as_logged
@@ -73,7 +73,7 @@ class SessionLog:
         interval = max(_CHECKPOINT_EVENTS, self._size // _CHECKPOINT_BYTES_PER_EVENT)
         if self._has_compacted or self._is_back or self._unsaved >= interval:
             saved = Checkpoint(self.position, as_logged(self._cached[0].state))
-            encoded, self._size = encode(saved, checkpoints.FOLD)
+            encoded, self._size = encode(saved, checkpoints.FOLD, has_files=bool(self._lease.life))
             store, keys, is_compacted = self._services.store, self._lease.keys, self._has_compacted
             self._services.spawn(
                 checkpoints.save(store, keys, self.position, encoded, is_compacted=is_compacted)
@@ -95,7 +95,7 @@ class SessionLog:
         if self._cached and (state := await self._fold_from(*self._cached, end)):
             return state
         if self._is_worth_keeping(end):
-            saved = decode(await checkpoints.latest(self._services.store, self._lease.keys), checkpoints.FOLD)
+            saved = await checkpoints.latest(self._services.store, self._lease.keys)
             if saved and (state := await self._fold_from(saved, 0, end)):
                 return state
         return await self._fold_from(Checkpoint(), 0, end) or State()

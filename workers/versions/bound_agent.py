@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 from wakeline.kernel.requests import call_config
@@ -20,7 +19,6 @@ from wakeline.workers.backends.base import Remote
 from wakeline.workers.metrics.agent_metrics import AgentMetrics
 from wakeline.workers.models.base import Connection
 from wakeline.workers.models.meter import Meter
-from wakeline.workers.runtime.long_results import reading_tool
 from wakeline.workers.runtime.model_health import health_key
 from wakeline.workers.runtime.services import Services
 from wakeline.workers.tools.decorator import Tool
@@ -81,15 +79,6 @@ class BoundAgent:
         self.metrics = AgentMetrics(
             services.metrics, definition if is_published else _NAMELESS, self.rules.version
         )
-
-    def tool(self, name: str) -> Tool[..., Any] | None:
-        return self.code.tools.get(name) or (
-            self._reading_tool if name == call_config.READ_RESULT.name else None
-        )
-
-    @cached_property
-    def _reading_tool(self) -> Tool[..., Any]:
-        return reading_tool(self._services)
 
     def health_key(self, slot: str, tenant: str | None) -> str:
         connection = self.code.models[slot]

@@ -62,3 +62,17 @@ def test_parts_fit_the_limit_and_make_up_the_whole(piece, limit_bytes, length):
 @pytest.mark.parametrize("offset", [4, 5, 7])
 def test_an_offset_within_a_character_reads_that_character(offset):
     assert part_of("😀😁😂".encode(), offset, 1, 1000) == "😁\n[That was from offset 4 to 8, of 12 bytes.]"
+
+
+def test_a_long_result_keeps_its_order_and_shows_little():
+    first, second = (Image(bytes([each]) * 900_000, "image/png") for each in (1, 2))
+    table, film = File(b"a,b\n" * 300_000, "text/csv", "t.csv"), File(bytes(65 << 20), "video/mp4", "film")
+    shown, files = shortened(
+        (Text("One:"), first, Text("Two:"), second, table, film, Text(LONG * 9)), Limits()
+    )
+
+    assert shown[:4] == (Text("One:"), first, Text("Two:"), second)
+    assert 40_000 < len(shown[4].text.encode()) <= 50_000
+    assert "'t.csv'" in shown[5].text and "`read_long_result` reads it" in shown[5].text
+    assert "'film'" in shown[6].text and "left out" in shown[6].text
+    assert list(files.values()) == [table.data, f"One:Two:{LONG * 9}".encode()]

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from types import SimpleNamespace
+from functools import partial
 
 from tests.simulation.machine.loop import current
 
@@ -22,34 +22,35 @@ class Objects:
         self.fail_rate = self.late_rate = 0
         self._loop, self._random, self._watch = loop, random, watch
 
-    async def get_async(self, path):
-        if (data := await self._call(lambda _: self.stored.get(path))) is None:
-            raise FileNotFoundError(path)
-        return SimpleNamespace(bytes_async=lambda: asyncio.sleep(0, data))
+    async def get(self, path):
+        return await self._call(lambda _: self.stored.get(path))
 
-    async def put_async(self, path, data, use_multipart):
+    async def has(self, path):
+        return await self.get(path) is not None
+
+    async def put(self, objects):
         process = current.get()
 
-        def put(is_told):
+        def put(path, data, is_told):
             self.stored[path] = data
             self._watch.landed(path, process, is_told)
 
-        await self._call(put)
+        await asyncio.gather(*(self._call(partial(put, *each)) for each in objects.items()))
 
-    async def delete_async(self, path):
+    async def delete(self, path):
         def delete(_):
             if self.stored.pop(path, None) is not None:
                 self._watch.look_at_all(f"after {path} is removed")
 
         await self._call(delete)
 
-    async def list(self, prefix, chunk_size):
+    async def pages(self, prefix):
         def page_after(last):
             return sorted(path for path in self.stored if path.startswith(prefix) and path > last)[:_PAGE]
 
         page = [""]
         while page := await self._call(lambda _: page_after(page[-1])):
-            yield [{"path": path} for path in page]
+            yield page
 
     async def _call(self, act):
         random, answer = self._random, self._loop.create_future()

@@ -8,7 +8,6 @@ from tests.support.servers import free_port
 from tests.wakeline.cli import running
 from wakeline.admin.doctor import archive_checks, forecast
 from wakeline.store.archive import location
-from wakeline.store.connection import bucket
 from wakeline.store.connection.bucket import ArchiveAway, Bucket
 
 cli = running.cli
@@ -54,7 +53,7 @@ async def test_the_recorded_archive_is_tried(doctor, store, s3_url, s3_server, m
         monkeypatch.setenv(name, value)
     assert (await doctor()).endswith("their rights. It was asked to write.")
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
-    monkeypatch.setattr(bucket, "_RETRIES", {"max_retries": 0})
+    monkeypatch.setattr("wakeline.store.connection.objects._RETRIES", {"max_retries": 0})
     away = await doctor()
     assert away.startswith(f"broken: The archive at {s3_url} cannot be used") and "asked" not in away
     assert objects(s3_url) == before

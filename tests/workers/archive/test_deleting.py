@@ -93,3 +93,12 @@ async def test_after_redis_comes_back_empty_nothing_is_swept(
             await client.delete("s")
             await until(lambda: segments_in(folder_url) + files_in(folder_url) == before)
         await store.close()
+
+
+async def test_a_delete_removes_what_a_killed_put_has_left(serve, client, parrot, folder_url, tmp_path):
+    await serve(parrot, archive=folder_url)
+    await outcome(client, parrot, ["look", picture()], session="s")
+    [path] = files_in(folder_url)
+    (part := tmp_path / "archive" / f"{path}#1").write_bytes(b"half a picture")
+    await client.delete("s")
+    await until(lambda: not part.exists())

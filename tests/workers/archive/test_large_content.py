@@ -12,6 +12,7 @@ from tests.support.waiting import WAIT_SECONDS, logged, outcome, until
 from wakeline import (
     Agent,
     Delegate,
+    File,
     Flow,
     Hook,
     Image,
@@ -24,7 +25,10 @@ from wakeline import (
     workflow,
 )
 from wakeline.projections.requests import request_at
+from wakeline.store.archive import files
+from wakeline.store.sessions import checkpoints
 from wakeline.testing import FunctionModel
+from wakeline.workers.sessions import session_log
 
 LONG = "".join(f"line {number}: naïve café\n" for number in range(20_000))
 SMALL = Limits(max_tool_result_bytes=10_000)
@@ -183,7 +187,10 @@ async def test_an_image_past_the_limit_is_shown_or_else_kept(serve, client, fold
 
     [executed] = await logged(client, "s", "tool_executed")
     assert images_of(await client.transcript("s")) == [picture(1, 80_000)]
-    assert f"image/png, 80,000 bytes. It is kept as the file {executed.kept[0].name}" in result.text
+    assert (
+        f'80,000 bytes) is too large to show. It is kept under the name "{executed.kept[0].name}"'
+        in result.text
+    )
     assert await client.file("s", executed.kept[0].name) == picture(2, 80_000).data
 
 
@@ -225,3 +232,39 @@ async def test_without_an_archive_a_long_result_is_only_cut(serve, client):
     await serve(agent, limits=SMALL)
     assert "bytes are missing.]" in (await outcome(client, agent, "go", session="s")).text
     assert [each.kept for each in await logged(client, "s", "tool_executed")] == [()]
+
+
+async def test_a_checkpoint_refers_to_files_too(
+    serve, client, store, raw, namespace, folder_url, monkeypatch
+):
+    monkeypatch.setattr(session_log, "_CHECKPOINT_BYTES_PER_EVENT", 10**9)
+    monkeypatch.setattr(session_log, "_CHECKPOINT_EVENTS", 1)
+    seen, model = watching()
+    await serve(Agent("eye", model=model), archive=folder_url, limits=Limits(max_cache_bytes=1))
+    await outcome(client, "eye", ["look", picture(size=900_000)], session="s")
+    saved = await until(lambda: checkpoints.latest(store, store.keys.of("s")))
+
+    assert images_of(saved.state.conversation.history) == [picture(size=900_000)]
+    assert await redis_bytes(raw, namespace) < 100_000
+    await outcome(client, "eye", "again", session="s")
+    assert seen[-1] == [picture(size=900_000)]
+
+
+async def test_many_reads_fetch_a_result_once_and_only_text_is_read(serve, client, folder_url, monkeypatch):
+    @tool(effect="read")
+    def download() -> list[File | str]:
+        return [LONG, File(b"\xff" * 30_000, "application/pdf")]
+
+    def reply(request):
+        if len(request.messages) != 3:
+            return ToolUse("download") if len(request.messages) == 1 else "done"
+        text, pdf = re.findall(r'name[= ]"(\w+)"', request.messages[-1].text)
+        return [ToolUse("read_long_result", {"name": name, "offset": 1}) for name in [text] * 9 + [pdf]]
+
+    real, read = files.read, []
+    monkeypatch.setattr(files, "read", lambda *arguments: read.append(1) or real(*arguments))
+    agent = Agent("reader", model=FunctionModel(reply), tools=[download])
+    await serve(agent, archive=folder_url, limits=SMALL.replace(max_prompt_bytes=20_000))
+    await outcome(client, agent, "go", session="s")
+    *_, part, refusal = (await client.transcript("s"))[-2].blocks
+    assert (part.text[:5], "is not text" in refusal.text, len(read)) == (LONG[1:6], True, 2)

@@ -6,13 +6,15 @@ import random
 import pytest
 
 from tests.support.archive import archive_now, archived, is_in_redis
-from tests.support.models import calling
+from tests.support.models import calling, echo
 from tests.support.servers import RedisServer
 from tests.support.waiting import outcome, until
 from wakeline import Agent, Client, Limits, Refused, ToolUse, tool
 from wakeline.kernel.types.times import time_of
 from wakeline.projections import stored_rows
 from wakeline.projections.sessions import Row
+from wakeline.store.archive import location
+from wakeline.store.archiving import resting, swapping
 from wakeline.store.store import Store
 from wakeline.workers.background import archiving
 
@@ -117,3 +119,40 @@ def test_a_row_reads_back_from_either_form(changes):
     row = row.replace(**changes)
     assert [stored_rows.decode(stored_rows.encode(row, format)) for format in (1, 2)] == [row, row]
     assert stored_rows.encode(row, 1).startswith(b"[")
+
+
+async def test_a_later_walk_looks_only_at_what_has_reached_a_wait(
+    serve, client, store, folder_url, monkeypatch
+):
+    slow, quick = (Agent(name, model=echo()) for name in ("slow", "quick"))
+    await serve(slow, quick, archive=folder_url)
+    monkeypatch.setattr(resting, "hold_lock", lambda *_: asyncio.sleep(0, False))
+    now_ms, looked, real = store.clock.now_ms(), [], swapping.look
+    await anext(archiving.Archiver(store, await location.required(store), Limits()).walk({}, 10**9), None)
+    for agent, session, age_ms in ((slow, "seen", 5000), (slow, "due", 20_000), (quick, "new", 2000)):
+        await outcome(client, agent, "hello", session=session)
+        await store.link.call("ZADD", store.keys.of(session).partition.resting, now_ms - age_ms, session)
+
+    monkeypatch.setattr(
+        swapping, "look", lambda store, keys: looked.append(keys.session) or real(store, keys)
+    )
+    archiver = archiving.Archiver(store, await location.required(store), Limits())
+    async for _ in archiver.walk({"quick": 1000}, 19_000, last_ms=now_ms - 2000):
+        pass
+    assert (looked, archiver.tally.sessions) == (["due", "new"], 2)
+
+
+async def test_a_walk_gets_past_many_sessions_of_one_moment(serve, client, store, folder_url, monkeypatch):
+    monkeypatch.setattr(resting, "hold_lock", lambda *_: asyncio.sleep(0, False))
+    monkeypatch.setattr(archiving, "_AT_ONCE", 2)
+    agents = [Agent(name, model=echo()) for name in ("slow", "quick")]
+    await serve(*agents, archive=folder_url)
+    sessions = [each for each in map(str, range(400)) if store.keys.of(each).partition.number == 0][:9]
+    for number, session in enumerate(sessions):
+        await outcome(client, agents[number % 3 == 2], "hello", session=session)
+        await store.link.call("ZADD", store.keys.partitions[0].resting, 7, session)
+
+    archiver = archiving.Archiver(store, await location.required(store), Limits())
+    async for _ in archiver.walk({"quick": 0}, 10**14):
+        pass
+    assert [await is_in_redis(store, each) for each in sessions] == [True, True, False] * 3

@@ -10,7 +10,11 @@ from tests.support.models import calling
 from tests.support.s3 import delete_object, overwrite_object, read_object
 from tests.support.waiting import WAIT_SECONDS, entries, logged, metric, outcome, until
 from wakeline import Agent, Limits, ResultTimeout, StorageError, ToolUse, Unavailable, tool
+from wakeline.projections.rebuilding import rebuild
+from wakeline.store.archive import segments
 from wakeline.store.connection import bucket
+from wakeline.store.connection.objects import Objects
+from wakeline.store.shared import views
 
 
 @pytest.fixture
@@ -49,7 +53,6 @@ async def test_live_sessions_go_on_and_an_archived_one_waits(one_archived, clien
 
 async def test_a_store_that_hangs_holds_up_one_call_only(one_archived, client, s3_proxy, monkeypatch):
     monkeypatch.setattr(bucket, "_TIMEOUT_SECONDS", 0.3)
-    monkeypatch.setattr(bucket, "_PROBE_WAIT_SECONDS", 0.05)
     with s3_proxy.holding_replies():
         waiting = await client.send("parrot", "again", session="cold")
         assert "does not answer" in await until(lambda: why_it_waits(waiting))
@@ -154,3 +157,55 @@ async def test_a_damaged_log_stays_in_redis(serve, client, store, parrot, folder
     await store.link.call("XDEL", log, (await store.link.call("XRANGE", log, "-", "+"))[0][0])
     tally = await archive_now(store)
     assert (tally.sessions, tally.damaged, await is_in_redis(store, "hit")) == (1, 1, True)
+
+
+async def test_an_object_that_is_refused_is_no_outage(serve, client, store, parrot, folder_url, monkeypatch):
+    await serve(parrot, archive=folder_url)
+    await outcome(client, parrot, "hello", session="hit")
+    await archived(store, "hit")
+    for session in ("hit", "other"):
+        await outcome(client, parrot, "more", session=session)
+    [refused], real = segments_in(folder_url), Objects.get
+
+    async def get(objects, path):
+        if path == refused:
+            raise OSError("status code: 403 Forbidden: <Code>InvalidObjectState</Code>")
+        return await real(objects, path)
+
+    monkeypatch.setattr(Objects, "get", get)
+    monkeypatch.setattr(segments, "_chains", {})
+    await archived(store, "other")
+    with pytest.raises(StorageError, match="refused"):
+        await client.transcript("hit")
+
+
+async def test_a_rebuild_drops_nothing_while_the_store_is_away(one_archived, client, store, s3_proxy):
+    listed = await client.sessions()
+    s3_proxy.go_down()
+    with pytest.raises(Unavailable, match=r"it cannot be reached\.$"):
+        await anext(rebuild(store))
+    assert await client.sessions() == listed
+
+
+async def test_a_rebuild_that_loses_the_store_half_way_says_so(one_archived, store, s3_proxy, monkeypatch):
+    real = views.drop_rows
+
+    async def drop_rows(*arguments):
+        s3_proxy.go_down()
+        await real(*arguments)
+
+    monkeypatch.setattr(views, "drop_rows", drop_rows)
+    with pytest.raises(Unavailable, match="rebuild them again"):
+        await anext(rebuild(store))
+
+
+async def test_a_workers_session_does_not_wait_for_a_probe(s3_proxy, s3_url):
+    impatient = bucket.Bucket(s3_url, "folder", is_patient=False)
+    await impatient.create(b"{}")
+    s3_proxy.go_down()
+    with pytest.raises(Unavailable):
+        await impatient.check()
+    s3_proxy.is_down = False
+    with pytest.raises(Unavailable):
+        await impatient.ready()
+    await until(lambda: impatient.fault is None)

@@ -1,5 +1,7 @@
 """An archived session reads as before, and goes on."""
 
+import asyncio
+
 import pytest
 
 from tests.support.archive import archive_now, archived, is_in_redis, segments_in
@@ -207,3 +209,21 @@ async def test_sessions_from_before_the_archive_and_supplied_ones_are_found(serv
     await archived(store, "supplied")
     # This worker was never told of the archive.
     assert (await outcome(client, counting, "more", session="old")).text == "3"
+
+
+async def test_small_segments_are_fetched_side_by_side(serve, client, store, folder_url, monkeypatch):
+    await serve(counting, archive=folder_url)
+    for _ in range(5):
+        await outcome(client, counting, "hello", session="s")
+        await archived(store, "s")
+    monkeypatch.setattr(segments, "_chains", {})
+    real, together, fetched = segments.fetch, asyncio.Barrier(4), []
+
+    async def fetch(*arguments):
+        fetched.append(arguments)
+        if len(fetched) > 1:  # The first is the last segment, which names the others.
+            await together.wait()
+        return await real(*arguments)
+
+    monkeypatch.setattr(segments, "fetch", fetch)
+    assert (len(await asyncio.wait_for(client.transcript("s"), 30)), len(fetched)) == (10, 5)

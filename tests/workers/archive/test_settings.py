@@ -47,6 +47,8 @@ def test_archive_after_must_be_a_duration(given):
             {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "made-up-secret-of-reader"},
             "AccessDenied",
         ),
+        ({"AWS_ENDPOINT_URL": "127.0.0.1:1"}, "AWS_ENDPOINT_URL must start with"),
+        ({"AWS_ACCESS_KEY_ID": "hunter2\n"}, "AWS_ACCESS_KEY_ID starts or ends"),
         ({"AWS_ALLOW_HTTP": "false"}, "AWS_ALLOW_HTTP=true"),
     ],
 )

@@ -189,3 +189,35 @@ def test_a_delegates_document_reaches_its_parent_as_a_file():
     ended = Result(session="c", run="r", status="succeeded", text="Done.", artifacts=(made,))
     address = SimpleNamespace(parent="s", call="c", is_step=False)
     assert of_result(SimpleNamespace(limits=Limits()), address, ended).command.content[-1] == PDF
+
+
+async def test_a_refusal_that_names_nothing_costs_the_file_and_not_the_conversation(serve, client):
+    with MockProvider(
+        lambda seen: HttpError(400, "unsupported content[].type") if seen.files else "Fine."
+    ) as provider:
+        await serve(Agent("a", model=provider.model("openai")))
+        await outcome(client, "a", "a fact", session="s")
+        assert "'bill.pdf'" in (await outcome(client, "a", ["Read", PDF], session="s")).failure.message
+        assert (await outcome(client, "a", "Hello", session="s")).withheld == 1
+    assert [each.type for each in await logged(client, "s", "context_compacted", "image_withheld")] == [
+        "image_withheld"
+    ]
+
+
+async def test_a_result_says_that_its_image_was_not_seen(serve, client, raw, namespace):
+    with MockProvider(lambda seen: HttpError(400, "Invalid image.") if seen.images else "Fine.") as provider:
+        await serve(Agent("a", model=provider.model("openai")))
+        assert (await outcome(client, "a", ["Look", PICTURE], session="s", reply_to="r")).withheld == 1
+        assert (await outcome(client, "a", "Hello", session="s")).withheld == 0
+    assert [each["withheld"] for each in await entries(raw, f"{namespace}:results:r", 1)] == ["1"]
+
+
+@pytest.mark.parametrize("kind", ["application/octet-stream", "jpg"])
+async def test_a_loosely_labelled_picture_is_still_an_image(client, kind):
+    url = f"data:{kind};base64,{base64.b64encode(PICTURE.data).decode()}"
+    await client.create(
+        "s", history=[{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
+    )
+    [image] = (await client.transcript("s"))[0].blocks
+    assert image == Image(PICTURE.data, kind)
+    assert (await client.send("a", image)).id

@@ -3,8 +3,6 @@
 import contextlib
 import os
 import secrets
-from pathlib import Path
-from urllib.parse import unquote
 
 from wakeline.admin.doctor.server_checks import Check
 from wakeline.admin.wording import counted
@@ -12,6 +10,7 @@ from wakeline.kernel.types.definition import ARCHIVE_AFTER_MS
 from wakeline.kernel.types.errors import SetupError
 from wakeline.store.archive import location
 from wakeline.store.connection.bucket import MARKER, NO_EXTRA, ArchiveAway, Bucket, has_extra
+from wakeline.store.connection.objects import root_of
 from wakeline.store.inspection import gauges
 from wakeline.store.shared import agents
 from wakeline.store.store import Store
@@ -54,8 +53,7 @@ async def archive_checks(store: Store) -> list[Check]:
 
 async def _try_new(url: str) -> Check:
     """In a folder of its own, which it removes."""
-    root = Path(unquote(url.removeprefix("file://")))
-    if url.startswith("file:") and not os.access(root, os.F_OK):
+    if (root := root_of(url)) and not os.access(root, os.F_OK):
         above = next(each for each in root.parents if os.access(each, os.F_OK))
         if not (above.is_dir() and os.access(above, os.W_OK)):
             raise SetupError(f"The archive's folder {root} is not there, and cannot be made in {above}.")

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from wakeline.kernel.log import stored_files
 from wakeline.kernel.log.commits import Sealed, damaged_log, files_of, with_files_apart
@@ -15,6 +16,7 @@ from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.leases import Lease
 from wakeline.store.store import Store
 
+_AT_ONCE = 16
 _PAGE_BYTES = 4 << 20
 _LARGEST_BYTES = 64 << 20
 _SHOWN = 12
@@ -70,6 +72,13 @@ async def required(store: Store, keys: SessionKeys, name: str, size: int) -> byt
     raise damaged_log(keys.session, f"its file {name[:_SHOWN]}... is missing from the archive")
 
 
+async def all_of(store: Store, keys: SessionKeys, sizes: Mapping[str, int]) -> dict[str, bytes]:
+    found, left = list[bytes](), iter(sizes.items())
+    while batch := list(islice(left, _AT_ONCE)):
+        found += await asyncio.gather(*(required(store, keys, *each) for each in batch))
+    return dict(zip(sizes, found, strict=True))
+
+
 def needed_by(commits: Sequence[Sealed]) -> tuple[list[dict[str, int]], int]:
     """The files of as many of the commits as make a page, and their size."""
     listings, size = list[dict[str, int]](), 0
@@ -85,9 +94,7 @@ def needed_by(commits: Sequence[Sealed]) -> tuple[list[dict[str, int]], int]:
 async def attached(
     store: Store, keys: SessionKeys, commits: Sequence[Sealed], listings: Sequence[Mapping[str, int]]
 ) -> list[Sealed]:
-    sizes = {name: size for listing in listings for name, size in listing.items()}
-    found = await asyncio.gather(*(required(store, keys, *each) for each in sizes.items()))
-    data = dict(zip(sizes, found, strict=True))
+    data = await all_of(store, keys, {name: size for listing in listings for name, size in listing.items()})
     return [
         each.replace(files={name: data[name] for name in listing}) if listing else each
         for each, listing in zip(commits, listings, strict=False)

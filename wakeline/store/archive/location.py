@@ -110,7 +110,7 @@ async def why_waiting(store: Store, keys: SessionKeys) -> str | None:
 
 def _use(store: Store, location: Location) -> Bucket:
     if store.bucket is None or Location(store.bucket.url, store.bucket.folder) != location:
-        store.bucket = Bucket(location.url, location.folder)
+        store.bucket = Bucket(location.url, location.folder, is_patient=store.waits_for_archive)
     return store.bucket
 
 

@@ -9,6 +9,7 @@ import bisect
 import hashlib
 import secrets
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -25,13 +26,15 @@ BYTES = 1 << 20
 """A segment ends with the commit that takes it past this. It is read whole."""
 SUFFIX = ".jsonl.zst"
 _KNOWN_CHAINS = 256
+_AT_ONCE = 32
 
 
 class Name(Value, frozen=True, array_like=True):
-    """`seq` is that of the segment's last commit."""
+    """`seq` is that of the segment's last commit, and `size` the bytes of its commits, if that is known."""
 
     seq: int
     digest: str
+    size: int = 0
 
     def __str__(self) -> str:
         return f"{self.seq:010}-{self.digest}{SUFFIX}"
@@ -109,14 +112,14 @@ def packed(
         _Commit(session, each.position.seq, each.position.commit, msgspec.Raw(each.body)) for each in commits
     ]
     data = zstandard.compress(_encode_lines([header, *lines]))
-    return Name(commits[-1].position.seq, _digest(data)), data
+    return Name(commits[-1].position.seq, _digest(data), _size_of(commits)), data
 
 
 async def fetch(bucket: Bucket, session: str, life: str, name: Name) -> Segment:
     path = folder_of(life) + str(name)
     data = await bucket.get(path, BYTES)
     if data is None or _digest(data) != name.digest:
-        fault = "is missing" if data is None else "has been altered"
+        fault = "is missing or refused" if data is None else "has been altered"
         raise damaged_log(session, f"the object {bucket.folder}/{path} of the archive {fault}")
     import zstandard
 
@@ -127,12 +130,23 @@ async def fetch(bucket: Bucket, session: str, life: str, name: Name) -> Segment:
     return Segment(msgspec.json.decode(first, type=Header), commits)
 
 
-async def commits_from(store: Store, session: str, stub: Stub, seq: int) -> list[Sealed]:
-    """The commit that holds `seq`, and the rest of its segment."""
-    names, last = await _chain(store, session, stub)
-    name = names[bisect.bisect_left(names, seq, key=lambda each: each.seq)]
-    segment = last if last and name == stub.last else await _read(store, session, stub.life, name)
-    return [each for each in segment.commits if each.position.seq >= seq]
+async def commits_from(store: Store, session: str, stub: Stub, first: int, last: int | None) -> list[Sealed]:
+    """From the commit that holds seq `first`: the rest of its segment, and any small ones that make a page.
+
+    A session that goes idle after each turn has a small segment for each, so they are fetched side by side.
+    """
+    names, newest = await _chain(store, session, stub)
+    start, stop = (
+        bisect.bisect_left(names, seq, key=lambda each: each.seq) for seq in (first, last or stub.seq)
+    )
+    wanted = names[start : min(stop + 1, start + _AT_ONCE)]
+    count = max(bisect.bisect([*accumulate(each.size for each in wanted)], BYTES), 1)
+
+    async def read(name: Name) -> Segment:
+        return newest if newest and name is names[-1] else await _read(store, session, stub.life, name)
+
+    found = await asyncio.gather(*map(read, wanted[:count]))
+    return [each for segment in found for each in segment.commits if each.position.seq >= first]
 
 
 async def names_of(store: Store, session: str, stub: Stub) -> Sequence[Name]:
@@ -164,7 +178,7 @@ async def _chain(store: Store, session: str, stub: Stub) -> tuple[Sequence[Name]
     last = await _read(store, session, stub.life, stub.last)
     if len(_chains) >= _KNOWN_CHAINS:
         _chains.clear()
-    _chains[stub] = names = (*last.header.earlier, stub.last)
+    _chains[stub] = names = (*last.header.earlier, stub.last.replace(size=_size_of(last.commits)))
     return names, last
 
 
@@ -182,6 +196,10 @@ async def _read(store: Store, session: str, life: str, name: Name) -> Segment:
         _reads[key] = asyncio.create_task(fetch(bucket, session, life, name))
         _reads[key].add_done_callback(forget)
     return await asyncio.shield(_reads[key])
+
+
+def _size_of(commits: Sequence[Sealed]) -> int:
+    return sum(each.size for each in commits)
 
 
 def _digest(data: bytes) -> str:

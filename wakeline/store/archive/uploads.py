@@ -95,7 +95,7 @@ async def _remove(store: Store, bucket: Bucket, partition: Partition, record: by
         # It waits for the replicas, or a failover could bring back what is removed here.
         stub = Stub.read(await store.link.call("HGET", head, "archive", confirm=True))
         if stub.life != life:
-            await bucket.delete([path async for page in bucket.paths(folder_of(life)) for path in page])
+            await bucket.delete_folder(folder_of(life))
         elif what.endswith(SUFFIX) and what not in map(str, await names_of(store, session, stub)):
             await bucket.delete([folder_of(life) + what])
     except (CommandError, ValueError, StorageError):

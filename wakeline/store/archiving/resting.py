@@ -1,7 +1,6 @@
 """Finds the sessions to archive. Each partition has a set of those that are idle, by when they became so."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,15 +28,16 @@ class Resting(NamedTuple):
 
 
 class Walk:
-    """Goes through the sessions that went idle by `before_ms`, oldest first over all partitions.
+    """Goes through the sessions that went idle from `from_ms` to `before_ms`, the oldest of all first.
 
     Where memory is short it goes further, for as long as that lasts.
     """
 
-    def __init__(self, store: Store, before_ms: int) -> None:
+    def __init__(self, store: Store, from_ms: int, before_ms: int) -> None:
         self._store, self._before_ms = store, before_ms
         self._pressed_ms = max(before_ms, store.clock.now_ms() - _PRESSED_IDLE_MS)
-        self._passed = Counter[Partition]()
+        self._places = dict.fromkeys(store.keys.partitions, (from_ms, 0))
+        """For each partition a score, and how many sessions with that score have been passed."""
 
     async def next(self, count: int) -> list[Resting]:
         partitions = self._store.keys.partitions
@@ -49,17 +49,19 @@ class Walk:
         return sorted(found, key=lambda each: each.since_ms)[:count]
 
     async def pass_over(self, batch: Sequence[Resting]) -> None:
-        """Go past those of a batch that are still in their places."""
-        link = self._store.link
-        scores = await asyncio.gather(
-            *(link.call("ZSCORE", each.keys.partition.resting, each.keys.name) for each in batch)
+        for partition, last_ms in {each.keys.partition: each.since_ms for each in batch}.items():
+            score, passed = self._places[partition]
+            self._places[partition] = last_ms, passed if score == last_ms else 0
+        tied = [each for each in batch if each.since_ms == self._places[each.keys.partition][0]]
+        scores = (
+            self._store.link.call("ZSCORE", each.keys.partition.resting, each.keys.name) for each in tied
         )
-        for each, score in zip(batch, scores, strict=True):
-            self._passed[each.keys.partition] += score is not None and float(score) == each.since_ms
+        for each, found in zip(tied, await asyncio.gather(*scores), strict=True):
+            score, passed = self._places[each.keys.partition]
+            self._places[each.keys.partition] = score, passed + (float(found or -1) == score)
 
     async def _page(self, partition: Partition, count: int) -> list[Resting]:
-        first = self._passed[partition]
-        arguments = first, first + count - 1
+        arguments = *self._places[partition], count
         percent, listed, flat = await self._store.link.run(_RESTING, (partition.resting,), arguments)
         if float(listed or 0) != _LISTED:
             await _list_earlier(self._store, partition)

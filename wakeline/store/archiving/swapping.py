@@ -79,11 +79,10 @@ async def archive(store: Store, bucket: Bucket, idle: Idle, limits: Limits) -> M
     while stub.seq < idle.end.seq:
         stretch = await _next_stretch(store, idle, stub.seq, parent)
         name, data = segments.packed(keys.session, idle.agent, earlier, stretch.marks, stretch.commits)
-        size = sum(len(each.body) for each in stretch.commits)
-        if (swapped := await _swap(store, bucket, keys, stub, name, data, stretch, size)) is None:
+        if (swapped := await _swap(store, bucket, keys, stub, name, data, stretch)) is None:
             return None
         stub, parent = swapped, stretch.commits[-1].position
-        moved = Moved(moved.size + size, moved.children + stretch.children)
+        moved = Moved(moved.size + name.size, moved.children + stretch.children)
         earlier.append(name)
     await _shrink(store, idle._replace(stub=stub), limits)
     return moved
@@ -122,7 +121,6 @@ async def _swap(
     name: Name,
     data: bytes,
     stretch: _Stretch,
-    size: int,
 ) -> Stub | None:
     if (upload := await uploads.begin(store, keys, name)) is None:
         return None
@@ -131,7 +129,16 @@ async def _swap(
     after, last = Stub(upload.life, name, -(-stretch.at_ms // 1000)), stretch.commits[-1].position
     partition = keys.partition
     names = keys.head, keys.log, partition.leases, partition.sweeping, partition.tenant_bytes
-    arguments = keys.name, upload.record, upload.until, str(before), str(after), last.seq, last.commit, size
+    arguments = (
+        keys.name,
+        upload.record,
+        upload.until,
+        str(before),
+        str(after),
+        last.seq,
+        last.commit,
+        name.size,
+    )
     return after if await store.link.run(_SWAP, names, arguments) else None
 
 

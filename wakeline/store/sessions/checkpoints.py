@@ -3,11 +3,14 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator
-from importlib.resources import files
+from importlib import resources
 from importlib.resources.abc import Traversable
 
+from wakeline.kernel.log import stored_files
 from wakeline.kernel.log.commits import Position
-from wakeline.kernel.types.errors import WakelineError
+from wakeline.kernel.state.checkpoints import Checkpoint, decode, unpack
+from wakeline.kernel.types.errors import StorageError, WakelineError
+from wakeline.store.archive import files
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scripts import Script
 from wakeline.store.store import Store
@@ -22,7 +25,7 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
             yield from _sources(each) if each.is_dir() else [each.read_bytes()]
 
 
-FOLD = hashlib.sha256(b"".join(_sources(files("wakeline.kernel")))).digest()
+FOLD = hashlib.sha256(b"".join(_sources(resources.files("wakeline.kernel")))).digest()
 """Identifies the code that made a checkpoint. It hashes the kernel's source, so nobody has to bump it."""
 
 
@@ -35,6 +38,12 @@ async def save(
         await store.link.run(_SAVE, (keys.checkpoint, keys.log), arguments)
 
 
-async def latest(store: Store, keys: SessionKeys) -> bytes:
+async def latest(store: Store, keys: SessionKeys) -> Checkpoint | None:
     # Unlike GET, it reads a key of the wrong type as none.
-    return (await store.link.call("MGET", keys.checkpoint))[0] or b""
+    plain = unpack((await store.link.call("MGET", keys.checkpoint))[0] or b"", FOLD)
+    if plain and stored_files.has_files(plain):
+        try:
+            plain = stored_files.joined(plain, await files.all_of(store, keys, stored_files.listed(plain)))
+        except StorageError:  # Its commit may hold that content itself. If not, the log will show the damage.
+            return None
+    return decode(plain) if plain else None

@@ -304,7 +304,7 @@ async def _page(
     except (CommandError, ValueError) as error:
         raise damaged_log(keys.session, f"it cannot be read ({error})") from None
     if stub and max(first, 1) <= stub.seq:
-        found = await segments.commits_from(store, keys.session, stub, first)
+        found = await segments.commits_from(store, keys.session, stub, first, first if count == 1 else last)
         found = [each for each in found if last is None or each.position.seq <= last]
         page = _Page(found[:1] if count == 1 else found, is_full=True)
         await paging.reserve(sum(each.size for each in page.commits))

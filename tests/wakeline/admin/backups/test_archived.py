@@ -127,7 +127,7 @@ async def test_a_damaged_object_costs_one_session_and_an_absent_archive_all(
     root = Path(folder_url.removeprefix("file://"))
     root.rename(root.with_name("unmounted"))
     for ran in (await cli("export", file), await cli("verify")):
-        assert ran.code and "its folder is not there" in ran.err
+        assert ran.code and "any mount" in ran.err
         assert "is damaged" not in ran.out + ran.err
     assert not file.exists()
 
