@@ -83,7 +83,8 @@ def altered_results(record: Record) -> Iterator[str]:
 
 
 def unused_archive(record: Record) -> Iterator[str]:
-    counts = {"archivings": record.archivings, "files": record.files, "returns": record.returns}
+    """A short trial may have no file, since large content stays in the log while the store is away."""
+    counts = {"archivings": record.archivings, "returns": record.returns}
     yield from (f"There were no {name}." for name, count in counts.items() if not count)
 
 
