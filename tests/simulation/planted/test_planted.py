@@ -24,6 +24,7 @@ def no_parent_check(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"if last ~= parent then", b"if false then")
 
 
+@shown_by(2)
 def tools_start_before_their_commit(monkeypatch):
     real = SessionRunner._commit
 
