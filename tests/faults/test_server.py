@@ -10,6 +10,7 @@ import pytest
 from tests.support.waiting import entries, logged, outcome, until
 from wakeline import NotFound, Unavailable
 from wakeline.admin.verify import verify
+from wakeline.projections import stored_rows
 from wakeline.projections.projector import VIEW
 from wakeline.store.keys import Keys
 
@@ -142,7 +143,9 @@ async def test_what_can_be_made_again_is_made_again_quietly(crew, client, raw, n
     assert await commands_a_second(raw) < CALM_COMMANDS_A_SECOND
 
     async def is_projected():
-        return (await client.events("s"))[-1].id in await raw.hget(view, "s")
+        return (await client.events("s"))[-1].id == stored_rows.decode(
+            (await raw.hget(view, "s")).encode()
+        ).commit
 
     await until(is_projected)
     assert await logged(client, "s", "run_taken_over") == []

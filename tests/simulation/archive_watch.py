@@ -125,7 +125,7 @@ class Watch:
         folder = self._folder_of(session)
         last = f"{folder}{int(stub[1]):010}-{stub[2]}{SUFFIX}"
         earlier = json.loads(lines_of(self._stored[last])[0])["earlier"] if last in self._stored else []
-        return [*(f"{folder}{seq:010}-{digest}{SUFFIX}" for seq, digest in earlier), last]
+        return [*(f"{folder}{seq:010}-{digest}{SUFFIX}" for seq, digest, _ in earlier), last]
 
     def _with_files(self, folder, sealed, missing):
         files = {name: self._stored.get(f"{folder}{name}") for name in files_of(sealed)}

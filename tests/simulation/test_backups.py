@@ -26,6 +26,7 @@ from wakeline.admin.backups.exporter import Exported, Exporter, Selection
 from wakeline.admin.backups.importer import Imported, Importer
 from wakeline.admin.backups.reader import read
 from wakeline.admin.verify import verify
+from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.store import Store
 
 SEEDS = [1, 2, 5, 8, 1001]
@@ -43,10 +44,13 @@ async def opened(world):
 
 
 async def exported(world):
-    file = io.BytesIO()
     async with opened(world) as store:
-        await Exporter(store, file.write, Exported(), world.record.errors.append).export(Selection())
-    return file.getvalue()
+        while True:
+            file = io.BytesIO()
+            with contextlib.suppress(ArchiveAway):
+                await Exporter(store, file.write, Exported(), world.record.errors.append).export(Selection())
+                return file.getvalue()
+            await asyncio.sleep(0.1)
 
 
 def logs_of(commits):

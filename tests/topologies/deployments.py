@@ -71,6 +71,8 @@ class Deployments(contextlib.ExitStack):
 
     def certificate_for(self, name):
         path = self._folder / f"{name.partition(':')[2]}.pem"
+        if path.exists():  # A server may be using it.
+            return path
         command = "openssl req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"
         names = ("-subj", "/CN=test", "-addext", f"subjectAltName={name}", "-keyout", "-")
         path.write_bytes(subprocess.run([*command.split(), *names], check=True, capture_output=True).stdout)

@@ -38,7 +38,7 @@ def tools_start_before_their_commit(monkeypatch):
     monkeypatch.setattr(SessionRunner, "_commit", hasty)
 
 
-@shown_by(13)
+@shown_by(16)
 def write_tools_run_again(monkeypatch):
     real = tool_calls._advance_call
     monkeypatch.setattr(
@@ -46,7 +46,7 @@ def write_tools_run_again(monkeypatch):
     )
 
 
-@shown_by(2)
+@shown_by(35)
 def the_outbox_forgets_before_delivery(monkeypatch):
     edit(monkeypatch, outbox._OUTBOX, b"return messages", b"redis.call('DEL', outbox) return messages")
 
@@ -55,7 +55,7 @@ def nothing_waits_for_the_replica(monkeypatch):
     monkeypatch.setattr(Link, "_ask_and_confirm", lambda self, command: self._ask(command, False))
 
 
-@shown_by(351)
+@shown_by(537)
 def usage_is_summed_from_commits_that_a_failover_loses(monkeypatch):
     async def are_durable(*_):
         return True

@@ -91,7 +91,7 @@ def a_takeover_starts_routing_afresh(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, inputs.TakenOver, forgetful)
 
 
-@shown_by(16)
+@shown_by(14)
 def a_fork_takes_the_whole_log(monkeypatch):
     @wrap(monkeypatch, forks, "start_of")
     def _(real, store, source, head, at):

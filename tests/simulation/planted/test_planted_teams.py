@@ -14,14 +14,14 @@ from wakeline.workers.background import session_messages
 from wakeline.workers.versions.pinning import Binder
 
 
-@shown_by(3)
+@shown_by(11)
 def an_edit_of_the_arguments_is_dropped(monkeypatch):
     @wrap(monkeypatch, approvals, "_log_outcome")
     def _(real, step, ask, verdict, said=None):
         real(step, ask, verdict, said and said.replace(arguments=None))
 
 
-@shown_by(1)
+@shown_by(9)
 def a_denial_counts_as_approval(monkeypatch):
     @wrap(monkeypatch, inbox, "settle")
     def _(real, store, session, decision, *rest):
@@ -35,7 +35,7 @@ def a_parent_forgets_who_decided(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
 
 
-@shown_by(1)
+@shown_by(3)
 def every_decision_is_told_that_it_won(monkeypatch):
     edit(monkeypatch, inbox._SIGNAL, b"  return {'late'}", b"  return {'accepted'}")
 
@@ -46,6 +46,7 @@ def a_parked_run_keeps_its_lease(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"if release_seen ~= posted then", kept)
 
 
+@shown_by(3)
 def a_session_stays_listed_as_asking(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('ZREM', asking, session)", b"")
 
@@ -58,6 +59,7 @@ def a_decided_call_is_still_listed(monkeypatch):
     monkeypatch.setattr(log, "undecided", all_of_them)
 
 
+@shown_by(5)
 def a_resent_message_starts_a_second_child(monkeypatch):
     @wrap(monkeypatch, session_messages, "deliver")
     async def _(real, services, sender, message):
@@ -66,6 +68,7 @@ def a_resent_message_starts_a_second_child(monkeypatch):
             await real(services, sender, message.replace(to=message.to + "again"))
 
 
+@shown_by(5)
 def a_childs_answer_is_dropped(monkeypatch):
     @wrap(monkeypatch, session_messages, "cut_for_inbox")
     def _(real, parts, limit):
@@ -82,7 +85,7 @@ def children_get_no_cancel(monkeypatch):
     monkeypatch.setitem(decide.WAIT_KINDS, "child", delegation.WAITS["child"]._replace(cancel=None))
 
 
-@shown_by(1)
+@shown_by(9)
 def a_deploy_changes_a_runs_instructions(monkeypatch):
     @wrap(monkeypatch, Binder, "bind")
     def _(real, self, pinned):

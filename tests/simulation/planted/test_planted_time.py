@@ -18,7 +18,7 @@ from wakeline.workers.background import webhook_request
 from wakeline.workers.schedules import ticks
 
 
-@shown_by(41)
+@shown_by(7)
 def a_delayed_prompt_is_early(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"redis.call('ZADD', times, at,", b"redis.call('ZADD', times, at - 50,")
 
@@ -28,7 +28,7 @@ def a_prompt_overtakes_one_that_is_due(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"return {'overdue'}", b"")
 
 
-@shown_by(7)
+@shown_by(9)
 def a_cancel_leaves_the_delayed_prompt(monkeypatch):
     edit(monkeypatch, delays._DROP, b"drop_delayed(member, run, 'cancel')", b"")
 
@@ -50,7 +50,7 @@ def missed_ticks_are_not_counted(monkeypatch):
         return real(*given, **named).replace(missed=0)
 
 
-@shown_by(7)
+@shown_by(9)
 def a_timer_is_early(monkeypatch):
     wrap(monkeypatch, fold_calls, "ms_of")(lambda real, time: real(time) - 50)
 
@@ -75,6 +75,7 @@ def a_signal_is_never_used_up(monkeypatch):
     monkeypatch.setattr(KeptSignals, "minus", lambda self, signal: self)
 
 
+@shown_by(8)
 def a_tool_runs_again_after_its_wait(monkeypatch):
     monkeypatch.setattr(fold_calls, "with_woken", lambda conversation, woken: conversation)
 
@@ -84,7 +85,7 @@ def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
-@shown_by(7)
+@shown_by(117)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None

@@ -248,9 +248,12 @@ async def outcome_at(
 
 async def last_seq(store: Store, keys: SessionKeys) -> int:
     """The highest id that the log's stream has held. Only damage puts it past the head."""
-    if not await store.link.call("EXISTS", keys.log):
-        return 0
-    facts = await store.link.call("XINFO", "STREAM", keys.log)
+    try:
+        facts = await store.link.call("XINFO", "STREAM", keys.log)
+    except CommandError as error:
+        if "no such key" in str(error):  # It has no commit yet, or all are archived.
+            return 0
+        raise
     return int(facts[facts.index(b"last-generated-id") + 1].partition(b"-")[0])
 
 

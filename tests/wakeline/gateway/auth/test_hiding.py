@@ -50,7 +50,7 @@ SHOWN = {
     "branch_cancelled": "purpose optimization priority commits_as usage saved_ms reason",
     "run_waiting": "waiting_for until usage joined",
     "session_forked": "source source_seq states (kept)",
-    "run_succeeded": "text usage joined output artifacts",
+    "run_succeeded": "text usage joined output artifacts withheld",
     "run_failed": "text usage joined kind mismatches final",
     "run_cancelled": "text usage joined reason",
     "commit": "id parent",
