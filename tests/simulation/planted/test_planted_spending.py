@@ -20,9 +20,9 @@ def a_run_forgets_what_it_has_spent(monkeypatch):
 @shown_by(4)
 def a_checkpoint_loses_the_summary(monkeypatch):
     @wrap(monkeypatch, session_log, "encode")
-    def _(real, saved, fold):
+    def _(real, saved, fold, **options):
         last = Conversation(History(saved.state.conversation.history[-1:]))
-        return real(saved.replace(state=saved.state.replace(conversation=last)), fold)
+        return real(saved.replace(state=saved.state.replace(conversation=last)), fold, **options)
 
 
 @pytest.mark.timeout(300)
