@@ -4,6 +4,7 @@ import msgspec
 
 from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call, Woken
+from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
 from wakeline.kernel.types.steps import text_of_value
 
@@ -29,13 +30,18 @@ def cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
 def fitted(
     outcome: Outcome,
     content: tuple[Content, ...],
-    limit_bytes: int,
+    limits: Limits,
     *,
     is_step: bool,
     effect: str | None,
-    limit_name: str = "max_tool_result_bytes",
+    has_archive: bool = False,
 ) -> tuple[Outcome, tuple[Content, ...]]:
     """A result within its limit. A model can use a part of one, but a workflow needs the whole value."""
+    limit_bytes, limit_name = limits.max_tool_result_bytes, "max_tool_result_bytes"
+    if (
+        is_step and has_archive and limits.max_prompt_bytes > limit_bytes
+    ):  # Its commit will not keep it in Redis.
+        limit_bytes, limit_name = limits.max_prompt_bytes, "max_prompt_bytes"
     kept = cut(content, limit_bytes)
     if kept is content or not is_step or outcome != "ok":
         return outcome, kept

@@ -1,5 +1,7 @@
 """With an archive, a result past its limit is kept whole as a file, and the model can read the rest."""
 
+from typing import TypeAlias
+
 from wakeline.kernel.log.stored_files import name_of
 from wakeline.kernel.requests.call_config import READ_RESULT
 from wakeline.kernel.run.result_size import cut, start_of
@@ -18,47 +20,56 @@ _PART = "\n[That was from offset {} to {}, of {} bytes.]"
 _LONGEST_CHARACTER = 4
 
 
-def shortened(
-    content: tuple[Content, ...], limits: Limits
-) -> tuple[tuple[Content, ...], dict[StoredFile, bytes]]:
+Kept: TypeAlias = dict[StoredFile, bytes]
+
+
+def shortened(content: tuple[Content, ...], limits: Limits) -> tuple[tuple[Content, ...], Kept]:
     """What the model is shown, and the files that have the rest."""
-    limit, kept = limits.max_tool_result_bytes, dict[StoredFile, bytes]()
-    most = _KEPT_LIMITS * max(limit, _MIB)
+    kept: Kept = {}
+    shown, notes = _without_large_media(content, limits, kept)
+    # While the text is cut, a link holds the place of each image and file.
+    media = {f"#{at}": each for at, each in enumerate(shown) if not isinstance(each, Text) and each.data}
+    blocks = tuple(Image(url=f"#{at}") if f"#{at}" in media else each for at, each in enumerate(shown))
+    if cut(blocks, limit := limits.max_tool_result_bytes) is not blocks:
+        blocks = cut(blocks, _most_kept(limits))
+        whole = text_of(blocks).encode()
+        advice = _READ_ON.format(READ_RESULT.name, _keep(kept, whole, "text/plain")) if whole else ""
+        blocks = cut(blocks, min(limit, _SHOWN_BYTES), advice)
+    shown = [each if isinstance(each, Text) else media.get(each.url or "", each) for each in blocks]
+    return (*shown, *notes), kept
 
-    def keep(data: bytes, media_type: str | None) -> str:
-        kept[file := StoredFile(name_of(data), len(data), media_type or "")] = data
-        return file.name
 
-    # Media have room of their own, since they will not stay in Redis. But a text file fills a context.
-    rooms, notes = {False: max(limits.max_prompt_bytes, limit), True: limit}, list[Content]()
-    shown: list[Content] = []
+def _without_large_media(
+    content: tuple[Content, ...], limits: Limits, kept: Kept
+) -> tuple[list[Content], list[Text]]:
+    """Media have room of their own, since they will not stay in Redis. But a text file fills a context."""
+    limit, left = limits.max_tool_result_bytes, _most_kept(limits)
+    rooms = {False: max(limits.max_prompt_bytes, limit), True: limit}
+    shown, notes = list[Content](), list[Text]()
     for block in content:
         if isinstance(block, Text) or not block.data:
             shown.append(block)
         elif len(block.data) <= rooms[is_text := files.is_text(block.media_type)]:
             rooms[is_text] -= len(block.data)
             shown.append(block)
-        elif len(kept) < _MOST_FILES and sum(each.size for each in kept) + len(block.data) <= most:
+        elif len(block.data) <= left and len(notes) < _MOST_FILES:
+            left -= len(block.data)
             way = f"`{READ_RESULT.name}` reads it" if is_text else "It is kept"
-            notes.append(_too_large(block, f'{way} under the name "{keep(block.data, block.media_type)}"'))
+            notes.append(
+                _too_large(block, f'{way} under the name "{_keep(kept, block.data, block.media_type)}"')
+            )
         elif len(notes) <= _MOST_FILES:
             notes.append(_too_large(block, "It is left out, as are any further ones that are not named"))
+    return shown, notes
 
-    # While the text is cut, a link holds each one's place.
-    media = {f"#{at}": each for at, each in enumerate(shown) if not isinstance(each, Text) and each.data}
-    words = tuple(Image(url=f"#{at}") if f"#{at}" in media else each for at, each in enumerate(shown))
-    if cut(words, limit) is not words:
-        words = cut(words, most)
-        advice = (
-            _READ_ON.format(READ_RESULT.name, keep(text_of(words).encode(), "text/plain"))
-            if text_of(words)
-            else ""
-        )
-        words = cut(words, min(limit, _SHOWN_BYTES), advice)
-    return (
-        *(each if isinstance(each, Text) else media.get(each.url or "", each) for each in words),
-        *notes,
-    ), kept
+
+def _most_kept(limits: Limits) -> int:
+    return _KEPT_LIMITS * max(limits.max_tool_result_bytes, _MIB)
+
+
+def _keep(kept: Kept, data: bytes, media_type: str | None) -> str:
+    kept[file := StoredFile(name_of(data), len(data), media_type or "")] = data
+    return file.name
 
 
 def _too_large(block: Media, fate: str) -> Text:

@@ -163,7 +163,7 @@ def accept_given(step: Step, call: Call, *, is_ending: bool = False) -> None:
         step.ask(RunAfterToolHooks(use.call, *step.origin, use, result, call.started))
     elif result:
         outcome, content = fitted(
-            result.outcome, result.content, limit_bytes, is_step=call.is_step, effect=call.started
+            result.outcome, result.content, step.rules.limits, is_step=call.is_step, effect=call.started
         )
         step.log(ToolExecuted(call=use.call, tool=use.tool, outcome=outcome, content=content))
 

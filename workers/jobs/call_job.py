@@ -197,24 +197,17 @@ class CallJob(Job[E]):
         self, outcome: Outcome, content: tuple[Content, ...]
     ) -> tuple[Outcome, tuple[Content, ...], tuple[StoredFile, ...]]:
         services, rules = self._services, self._agent.rules
-        limits, limit, kept = services.limits, "max_tool_result_bytes", None
-        # A workflow needs the whole value, and the commit takes that to the archive.
-        if (
-            services.store.bucket
-            and rules.is_workflow
-            and limits.max_prompt_bytes > limits.max_tool_result_bytes
-        ):
-            limit = "max_prompt_bytes"
+        is_step, has_archive, kept = rules.is_workflow, bool(services.store.bucket), None
         fits = fitted(
             outcome,
             content,
-            getattr(limits, limit),
-            is_step=rules.is_workflow,
+            services.limits,
+            is_step=is_step,
             effect=self._effect_class,
-            limit_name=limit,
+            has_archive=has_archive,
         )
         # A limited token may see no skill's text, but does see what `read_long_result` returns.
-        may_keep = not rules.is_workflow and self._use.tool not in ("read_skill", READ_RESULT.name)
+        may_keep = has_archive and not is_step and self._use.tool not in ("read_skill", READ_RESULT.name)
         if fits[1] is not content and may_keep and rules.tools[READ_RESULT.name] is READ_RESULT:
             kept = await long_results.keep(services, self._context.lease, content)
         return (outcome, *kept) if kept else (*fits, ())

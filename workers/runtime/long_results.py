@@ -24,7 +24,7 @@ async def keep(
     """What the model is shown, and the files with the rest. None if they cannot be kept."""
     store = services.store
     try:
-        if store.bucket and (bucket := await location.bucket_of(store)):
+        if bucket := await location.bucket_of(store):
             shown, kept = shortened(content, services.limits)
             by_name = {file.name: data for file, data in kept.items()}
             if not kept or await files.put(store, bucket, lease, by_name):

@@ -1,7 +1,4 @@
-"""Reads logs and heads. The start of a log may be in the archive, and is then read there.
-
-Large content is put back from its files. A `hollow` read spares that, if no prompt or result is needed.
-"""
+"""Reads logs and heads. `log_pages` says where commits come from, and what `hollow` means."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -9,15 +6,14 @@ from typing import NamedTuple
 
 from wakeline.kernel.log.commits import Position, Sealed, damaged_log, unseal
 from wakeline.kernel.log.events import Commit, Event, RunEnded, RunWaiting, UnknownEvent
-from wakeline.kernel.log.stored_files import has_files
 from wakeline.kernel.types.errors import NewerFormat, NotFound, StorageError
-from wakeline.store.archive import files, segments
+from wakeline.store.archive import segments
 from wakeline.store.archive.segments import Stub
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import SessionKeys
 from wakeline.store.scheduling.queues import agent_of
 from wakeline.store.scripts import Script
-from wakeline.store.sessions import paging
+from wakeline.store.sessions import log_pages
 from wakeline.store.store import Store, to_dict
 
 _FORGET = Script("deleting/forget")
@@ -43,12 +39,6 @@ class RunMarks(NamedTuple):
     end: int
     waiting: int = 0
     """The seq of the run's `run_waiting` event, while it still waits."""
-
-
-class _Page(NamedTuple):
-    commits: list[Sealed]
-    is_full: bool
-    next_bytes: int = 0
 
 
 async def head(store: Store, keys: SessionKeys) -> Head | None:
@@ -131,16 +121,16 @@ async def prompts(store: Store, keys: SessionKeys) -> dict[str, RunMarks]:
 
 async def next_page(store: Store, keys: SessionKeys, after: Position) -> list[Event]:
     """The events of the next few whole commits, checked against the chain. It waits for the replicas."""
-    return _unsealed(keys, await _page(store, keys, after.seq + 1, confirm=True), after)
+    return _unsealed(keys, await log_pages.read(store, keys, after.seq + 1, confirm=True), after)
 
 
 async def pages(
     store: Store, keys: SessionKeys, after: Position, until: Position | None = None, *, hollow: bool = False
 ) -> AsyncIterator[list[Event]]:
     """The rest of the log. With `until`, it must reach that point."""
-    page = _Page([], is_full=True)
+    page = log_pages.Page([], is_full=True)
     while until is None or after.seq < until.seq:
-        page = await _page(
+        page = await log_pages.read(
             store,
             keys,
             after.seq + 1,
@@ -161,7 +151,7 @@ async def commits(
     store: Store, keys: SessionKeys, first: int, last: int, *, hollow: bool = False
 ) -> list[Sealed]:
     """A page of stored commits, from the one that holds seq `first`. They are not checked yet."""
-    return (await _page(store, keys, first, last, hollow=hollow)).commits
+    return (await log_pages.read(store, keys, first, last, hollow=hollow)).commits
 
 
 async def events(
@@ -200,13 +190,13 @@ def end_of(events: Sequence[Event]) -> Position:
 
 async def commit_holding(store: Store, keys: SessionKeys, seq: int, *, hollow: bool = False) -> list[Event]:
     """The events of the commit that `seq` is part of; none if the log is shorter."""
-    return _unsealed(keys, await _page(store, keys, seq, count=1, confirm=True, hollow=hollow), None)
+    return _unsealed(keys, await log_pages.read(store, keys, seq, count=1, confirm=True, hollow=hollow), None)
 
 
 async def passes_through(
     store: Store, keys: SessionKeys, position: Position, *, confirm: bool = False
 ) -> bool:
-    page = await _page(store, keys, position.seq, count=1, confirm=confirm, hollow=True)
+    page = await log_pages.read(store, keys, position.seq, count=1, confirm=confirm, hollow=True)
     return [each.position for each in page.commits] == [position]
 
 
@@ -286,50 +276,9 @@ async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> No
     await store.link.run(_FORGET, names, (keys.name, store.topics(keys.partition), *amounts))
 
 
-async def _page(
-    store: Store,
-    keys: SessionKeys,
-    first: int,
-    last: int | None = None,
-    *,
-    count: int = paging.ENTRIES,
-    confirm: bool = False,
-    first_bytes: int = 0,
-    hollow: bool = False,
-) -> _Page:
-    """From Redis or the archive, whichever has the commit that holds `first`."""
-    try:
-        bounds = keys.log, first, "+" if last is None else last, count
-        read = await paging.read(
-            store.link, *bounds, confirm=confirm, first_bytes=first_bytes, head=keys.head
-        )
-        stub = Stub.read(read.stub) if read.stub else None
-    except (CommandError, ValueError) as error:
-        raise damaged_log(keys.session, f"it cannot be read ({error})") from None
-    if stub and max(first, 1) <= stub.seq:
-        found = await segments.commits_from(store, keys.session, stub, first, first if count == 1 else last)
-        found = [each for each in found if last is None or each.position.seq <= last]
-        page = _Page(found[:1] if count == 1 else found, is_full=True)
-        await paging.reserve(sum(each.size for each in page.commits))
-    else:
-        page = _Page(list(map(_sealed, read.entries)), read.is_full, read.next_bytes)
-    if hollow or not any(has_files(each.body) for each in page.commits):
-        return page
-    listings, size = files.needed_by(page.commits)
-    await paging.reserve(size, is_extra=True)
-    return _Page(await files.attached(store, keys, page.commits, listings), is_full=True)
-
-
-def _unsealed(keys: SessionKeys, page: _Page, after: Position | None) -> list[Event]:
+def _unsealed(keys: SessionKeys, page: log_pages.Page, after: Position | None) -> list[Event]:
     events: list[Event] = []
     for sealed in page.commits:
         events += unseal(keys.session, sealed, after)
         after = sealed.position
     return events
-
-
-def _sealed(entry: paging.Entry) -> Sealed:
-    entry_id, fields = entry
-    # An entry of another shape fails the hash check.
-    commit = fields[1].decode(errors="replace")
-    return Sealed(Position(int(entry_id.partition(b"-")[0]), commit), fields[-1])
