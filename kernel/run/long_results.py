@@ -13,7 +13,7 @@ _MIB = 1 << 20
 _KEPT_LIMITS = 64
 """Text is kept up to this many times the result's limit, or this many MiB."""
 _MOST_FILES = 100
-_SHOWN_BYTES = 50_000
+_SHOWN_BYTES = 20_000
 """The limit itself may be more than a model's context holds, and the rest can be read."""
 _READ_ON = ' To read them, call `{}` with name="{}" and offset={{offset}}.'
 _PART = "\n[That was from offset {} to {}, of {} bytes.]"

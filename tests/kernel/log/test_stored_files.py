@@ -72,7 +72,7 @@ def test_a_long_result_keeps_its_order_and_shows_little():
     )
 
     assert shown[:4] == (Text("One:"), first, Text("Two:"), second)
-    assert 40_000 < len(shown[4].text.encode()) <= 50_000
+    assert 15_000 < len(shown[4].text.encode()) <= 20_000
     assert "'t.csv'" in shown[5].text and "`read_long_result` reads it" in shown[5].text
     assert "'film'" in shown[6].text and "left out" in shown[6].text
     assert list(files.values()) == [table.data, f"One:Two:{LONG * 9}".encode()]
