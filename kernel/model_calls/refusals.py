@@ -75,7 +75,7 @@ def naming_own_file(step: Step, refusal: Refusal, message: str) -> str:
     ]
     if not labels or any(each in message for each in labels):
         return message
-    return f"{message} The model may not take the prompt's {labels[0]}."
+    return f"{message.removesuffix('.')}. The model may not take the prompt's {labels[0]}."
 
 
 def follows_filtered_turn(step: Step) -> bool:
