@@ -6,6 +6,7 @@ from tests.support.waiting import outcome, until
 from tests.wakeline.cli import running
 from tests.wakeline.cli.routed_agents import routed_agent
 from wakeline import Projection
+from wakeline.projections import stored_rows
 from wakeline.store.inspection import reads
 from wakeline.store.shared import views
 
@@ -69,7 +70,7 @@ async def test_without_an_app_your_views_are_left_alone(cli, store):
         "branches": ("rebuilt", 2),
         "mine": ("left_alone", None),
     }
-    assert b"succeeded" in await stored_row(store, "sessions")
+    assert stored_rows.decode(await stored_row(store, "sessions")).status == "succeeded"
     assert b"old" in await stored_row(store, "own:mine")
     assert await cli("branches", "s", "--json") == before
 
