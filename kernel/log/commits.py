@@ -17,7 +17,10 @@ from wakeline.kernel.log.events import (
     Event,
     RunEnded,
     RunSucceeded,
+    SessionForked,
     StoredEvent,
+    ToolExecuted,
+    ToolReportedLate,
     UnknownEvent,
 )
 from wakeline.kernel.log.formats import is_newer
@@ -92,6 +95,12 @@ def files_of(sealed: Sealed) -> dict[str, int]:
     """The size of each file that a commit refers to. A damaged one has none, and `unseal` refuses it."""
     is_listed = stored_files.has_files(sealed.body) and _hash(sealed.body) == sealed.position.commit
     return stored_files.listed(sealed.body) if is_listed else {}
+
+
+def kept_by(events: Sequence[Event]) -> dict[str, int]:
+    """The size of each whole result that the events keep in a file."""
+    keepers = (each for each in events if isinstance(each, ToolExecuted | ToolReportedLate | SessionForked))
+    return {file.name: file.size for each in keepers for file in each.kept}
 
 
 def unseal(session: str, sealed: Sealed, parent: Position | None = None) -> list[Event]:

@@ -38,9 +38,8 @@ def fitted(
 ) -> tuple[Outcome, tuple[Content, ...]]:
     """A result within its limit. A model can use a part of one, but a workflow needs the whole value."""
     limit_bytes, limit_name = limits.max_tool_result_bytes, "max_tool_result_bytes"
-    if (
-        is_step and has_archive and limits.max_prompt_bytes > limit_bytes
-    ):  # Its commit will not keep it in Redis.
+    # With an archive, a step's commit will not keep a large value in Redis.
+    if is_step and has_archive and limits.max_prompt_bytes > limit_bytes:
         limit_bytes, limit_name = limits.max_prompt_bytes, "max_prompt_bytes"
     kept = cut(content, limit_bytes)
     if kept is content or not is_step or outcome != "ok":

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wakeline.admin.maintenance import session_batches
-from wakeline.kernel.log.commits import Position, damaged_log, has_unknown
+from wakeline.kernel.log.commits import Position, damaged_log, has_unknown, kept_by
 from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import StorageError
 from wakeline.kernel.types.messages import Value
@@ -125,7 +125,7 @@ async def _walk(store: Store, keys: SessionKeys, tally: Tally) -> AsyncIterator[
         if not is_newer:
             audit.see(events)
         tally.events += len(events)
-        for finding in await _lost_files(store, keys, parts.kept_by(events), events[-1].seq):
+        for finding in await _lost_files(store, keys, kept_by(events), events[-1].seq):
             yield finding
         while audit.faults:
             fault = audit.faults.pop(0)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from wakeline.kernel.log.commits import Position
-from wakeline.kernel.log.events import Event, RunStarted, SessionForked, UnknownEvent
+from wakeline.kernel.log.commits import Position, kept_by
+from wakeline.kernel.log.events import Event, RunStarted, UnknownEvent
 from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.forks import agent_after, agent_in_charge, forked_events
@@ -30,8 +30,7 @@ async def start_of(
 
 async def long_results(store: Store, source: SessionKeys, events: Sequence[Event]) -> dict[str, bytes]:
     """A fork gets its own copies, so that it outlives its source."""
-    kept = [file for event in events if type(event) is SessionForked for file in event.kept]
-    return await files.all_of(store, source, {file.name: file.size for file in kept})
+    return await files.all_of(store, source, kept_by(events))
 
 
 async def _start(

@@ -55,27 +55,19 @@ class Archiver:
 
         After a whole walk at `last_ms` with the same waits, it looks only at what has reached one since.
         """
-        now_ms, (longest, *shorter) = (
-            self._store.clock.now_ms(),
-            sorted({default_ms, *waits_ms.values()})[::-1],
-        )
-        stretches = [
-            (0, now_ms - longest),
-            *((last_ms - each if last_ms else 0, now_ms - each) for each in shorter),
-        ]
+        now_ms = self._store.clock.now_ms()
+
+        def is_due(listed: resting.Resting, idle: Idle) -> bool:
+            return listed.is_pressed or listed.since_ms + waits_ms.get(idle.agent or "", default_ms) <= now_ms
+
+        longest, *shorter = sorted({default_ms, *waits_ms.values()}, reverse=True)
+        stretches = [(0.0, now_ms - longest)]
+        stretches += [(last_ms - each if last_ms else 0, now_ms - each) for each in shorter]
         for from_ms, before_ms in stretches if last_ms else stretches[-1:]:
             walk = resting.Walk(self._store, int(from_ms), int(max(before_ms, -1)))
             while batch := await walk.next(_AT_ONCE):
                 found = await asyncio.gather(*(self._look(each.keys) for each in batch))
-                due = [
-                    idle
-                    for each, idle in zip(batch, found, strict=True)
-                    if idle
-                    and (
-                        each.is_pressed
-                        or each.since_ms + waits_ms.get(idle.agent or "", default_ms) <= now_ms
-                    )
-                ]
+                due = [idle for each, idle in zip(batch, found, strict=True) if idle and is_due(each, idle)]
                 await self._archive_families(due)
                 await walk.pass_over(batch)
                 yield

@@ -127,17 +127,18 @@ class SessionRunner:
             if result is not CommitResult.CONFLICT:
                 return result
             log.warning("The log is not as this worker left it, so it is read again.")
-            self._effects.abandon()
-            if self._workflow:
-                self._workflow.close()
+            self._abandon_work()
             crash, self._inputs = "", [Draining()] if self.is_draining else []
+
+    def _abandon_work(self) -> None:
+        self._effects.abandon()
+        if self._workflow:
+            self._workflow.close()
 
     async def _wait_for_archive(self, fault: ArchiveAway) -> CommitResult:
         """Give the session up as it is. The longer the outage has lasted, the later the next try."""
         store, result = self._services.store, CommitResult.HELD
-        self._effects.abandon()
-        if self._workflow:
-            self._workflow.close()
+        self._abandon_work()
         away_seconds = time.monotonic() - store.bucket.away_since if store.bucket else 0
         seconds = min(max(away_seconds / 2, _LEAST_ARCHIVE_WAIT_SECONDS), _MOST_ARCHIVE_WAIT_SECONDS)
         if await location.note_waiting(store, fault, 2 * _MOST_ARCHIVE_WAIT_SECONDS):

@@ -6,10 +6,10 @@ import random
 import pytest
 
 from tests.support.archive import archive_now, archived, is_in_redis
-from tests.support.models import calling, echo
+from tests.support.models import echo
 from tests.support.servers import RedisServer
 from tests.support.waiting import outcome, until
-from wakeline import Agent, Client, Limits, Refused, ToolUse, tool
+from wakeline import Agent, Client, Limits, Refused
 from wakeline.kernel.types.times import time_of
 from wakeline.projections import stored_rows
 from wakeline.projections.sessions import Row
@@ -44,16 +44,11 @@ async def test_a_stub_has_a_few_fields_and_no_other_key(
     assert await raw.zscore(keys.partition.resting, "alone") is None
 
 
-async def test_old_marks_and_keys_leave_the_stub_and_are_still_found(serve, client, store, folder_url):
-    @tool(approval=True)
-    def pay() -> str:
-        return "paid"
-
-    agent = Agent("payer", model=calling(ToolUse("pay")), tools=[pay])
-    await serve(agent, archive=folder_url)
+async def test_old_marks_and_keys_leave_the_stub_and_are_still_found(serve, client, store, folder_url, payer):
+    await serve(payer, archive=folder_url)
     results = []
     for key in "abc":
-        run = await client.send(agent, "go", session="s", key=key)
+        run = await client.send(payer, "go", session="s", key=key)
         [wait] = (await run.result(30)).waiting_for
         await client.approve("s", wait.call)
         results.append(await run.result(30))

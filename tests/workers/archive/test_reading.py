@@ -150,14 +150,9 @@ async def test_each_agent_has_its_own_wait_and_children_go_with_their_parent(
     ]
 
 
-async def test_a_waiting_run_stays_and_its_decision_is_remembered(serve, client, store, folder_url):
-    @tool(approval=True)
-    def pay() -> str:
-        return "paid"
-
-    agent = Agent("payer", model=calling(ToolUse("pay")), tools=[pay])
-    await serve(agent, archive=folder_url)
-    run = await client.send(agent, "go", session="s")
+async def test_a_waiting_run_stays_and_its_decision_is_remembered(serve, client, store, folder_url, payer):
+    await serve(payer, archive=folder_url)
+    run = await client.send(payer, "go", session="s")
     [wait] = (await run.result(30)).waiting_for
     assert (await archive_now(store)).sessions == 0
 

@@ -23,6 +23,7 @@ from wakeline.kernel.log.events import RunEnded, RunStarted
 from wakeline.kernel.log.formats import BASE_FORMAT
 from wakeline.kernel.step import Due
 from wakeline.kernel.types.errors import NotFound, SetupError, StorageError
+from wakeline.store.archive.location import prefix_of
 from wakeline.store.archive.segments import SUFFIX, Name, Segment, fetch, folder_of
 from wakeline.store.backups.parts import Attached, Committed, Summary, files_needed
 from wakeline.store.connection.bucket import Bucket, checked_url
@@ -48,7 +49,7 @@ async def find(url: str, namespace: str) -> Bucket:
     names = [] if await top.is_there() else await top.folders()
     folders = [each for name in names for each in await top.folders(name)]
     used = [each for each in folders if await _has_sessions(Bucket(url, each))]
-    found = [each for each in used if each.startswith(namespace.replace(".", "_") + "/")] or used
+    found = [each for each in used if each.startswith(prefix_of(namespace))] or used
     if not found:
         raise NotFound(f"There are no archived sessions at {url}. Check the URL.")
     if len(found) > 1:

@@ -118,9 +118,13 @@ def _marker(store: Store) -> bytes:
     return msgspec.json.encode({"namespace": store.keys.namespace, "format": BASE_FORMAT})
 
 
+def prefix_of(namespace: str) -> str:
+    """What its folders start with. That has no dots, since a namespace may be named `..`."""
+    return namespace.replace(".", "_") + "/"
+
+
 async def _create(store: Store, url: str) -> Bucket:
-    # A namespace may be named `..`.
-    new = Bucket(url, f"{store.keys.namespace.replace('.', '_')}/{secrets.token_hex(8)}")
+    new = Bucket(url, prefix_of(store.keys.namespace) + secrets.token_hex(8))
     with trying("write"):
         await new.create(_marker(store))
     await try_rights(new)

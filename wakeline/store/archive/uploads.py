@@ -65,14 +65,14 @@ async def end(store: Store, keys: SessionKeys, upload: Upload, moved: str = "") 
 
 async def sweep(
     store: Store, bucket: Bucket, partitions: Collection[Partition], most: float = math.inf
-) -> int:
-    """Remove what is due, up to about `most` records of each partition, and count them.
+) -> None:
+    """Remove what is due, up to about `most` records of each partition.
 
     After a failure, those that are left are due again soon.
     """
     share = max(_AT_ONCE // len(partitions), 1)
 
-    async def sweep_one(partition: Partition) -> int:
+    async def sweep_one(partition: Partition) -> None:
         count = 0
         while count < most and (
             records := await store.link.run(_CLAIM, (partition.sweeping,), (share, _CLAIM_MS))
@@ -81,10 +81,9 @@ async def sweep(
             await bucket.check()  # In the wrong place there is nothing to remove, either.
             await store.link.call("ZREM", partition.sweeping, *records)
             count += len(records)
-        return count
 
     await bucket.ready()
-    return sum(await asyncio.gather(*map(sweep_one, partitions)))
+    await asyncio.gather(*map(sweep_one, partitions))
 
 
 async def _remove(store: Store, bucket: Bucket, partition: Partition, record: bytes) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.scripts import Script
+from wakeline.store.sessions import index
 from wakeline.store.store import Store
 
 _RESTING = Script("archive/resting")
@@ -16,7 +17,6 @@ PRESSED_PERCENT = 75
 _PRESSED_IDLE_MS = 1000
 _LISTING, _LISTED = 2**52, 2**53
 """Scores of the member with no name, which is last: whether sessions from before the set are in it."""
-_PAGE = 256
 
 
 class Resting(NamedTuple):
@@ -85,14 +85,8 @@ async def hold_lock(store: Store, worker: str, seconds: float) -> bool:
 
 async def _list_earlier(store: Store, partition: Partition) -> None:
     """The set is started first, so a session that goes idle meanwhile adds itself."""
-
-    async def add(score: int, sessions: Sequence[bytes] = ()) -> None:
-        own = [partition.key(kind, name.decode()) for name in sessions for kind in (b"head", b"log")]
-        await store.link.run(_LIST, (partition.resting, partition.leases, *own), (score, *sessions))
-
-    await add(_LISTING)
-    first = b"-"
-    while names := await store.link.call("ZRANGEBYLEX", partition.index, first, "+", "LIMIT", 0, _PAGE):
-        await add(_LISTING, names)
-        first = b"(" + names[-1]
-    await add(_LISTED)
+    own = partition.resting, partition.leases
+    await store.link.run(_LIST, own, (_LISTING,))
+    async for sessions, keys in index.with_keys(store, partition):
+        await store.link.run(_LIST, (*own, *keys), (_LISTING, *sessions))
+    await store.link.run(_LIST, own, (_LISTED,))

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import msgspec
 
-from wakeline.kernel.log.commits import Position, Sealed, files_of
-from wakeline.kernel.log.events import Event, SessionForked, ToolExecuted, ToolReportedLate
+from wakeline.kernel.log.commits import Position, Sealed, files_of, kept_by
+from wakeline.kernel.log.events import Event
 from wakeline.kernel.step import Due
 from wakeline.kernel.types.messages import StoredFile, Value
 from wakeline.store.sessions.outbox import Address, DeletedOutcome
@@ -170,11 +170,6 @@ Part: TypeAlias = Committed | Attached | Queued | Delayed | Signalled | Note | C
 
 class _Report(msgspec.Struct):
     kept: tuple[StoredFile, ...] = ()
-
-
-def kept_by(events: Sequence[Event]) -> dict[str, int]:
-    keepers = (each for each in events if isinstance(each, ToolExecuted | ToolReportedLate | SessionForked))
-    return {file.name: file.size for each in keepers for file in each.kept}
 
 
 def files_needed(part: Part, events: Sequence[Event] = ()) -> dict[str, int]:

@@ -126,10 +126,8 @@ def cause_of(error: Exception) -> tuple[str, bool]:
     if isinstance(error, Misconfigured):
         return text, True
     if status := re.search(r"status code: ((\d{3})[\w -]*)", text):
-        code, is_refused = (
-            re.search(r"<Code>(\w+)</Code>", text),
-            status[2] < "500" and status[2] not in ("408", "429"),
-        )
+        code = re.search(r"<Code>(\w+)</Code>", text)
+        is_refused = status[2] < "500" and status[2] not in ("408", "429")
         advice = " Check the URL, the credentials and their rights." if is_refused else ""
         return f"it answers {status[1].strip()}{f' ({code[1]})' if code else ''}.{advice}", is_refused
     if "builder error" in text:

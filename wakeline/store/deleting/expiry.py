@@ -5,24 +5,21 @@ from itertools import chain
 
 from wakeline.store.keys import Partition
 from wakeline.store.scripts import Script
+from wakeline.store.sessions import index
 from wakeline.store.store import Store
 
 _EXPIRED = Script("deleting/expired")
 _LOCK = Script("scheduling/lock")
-_PAGE = 256
 
 
 async def expired(
     store: Store, partition: Partition, retentions_ms: Mapping[str, int]
 ) -> AsyncIterator[dict[str, str]]:
     """Yields the partition's idle, expired sessions a page at a time, each mapped to its agent."""
-    first, arguments = b"-", [str(each) for each in chain(*retentions_ms.items())]
-    while names := await store.link.call("ZRANGEBYLEX", partition.index, first, "+", "LIMIT", 0, _PAGE):
-        sessions = [name.decode() for name in names]
-        keys = [partition.key(kind, session) for session in sessions for kind in (b"head", b"log")]
+    arguments = [str(each) for each in chain(*retentions_ms.items())]
+    async for sessions, keys in index.with_keys(store, partition):
         found = await store.link.run(_EXPIRED, keys, arguments)
         yield {sessions[place]: agent.decode() for place, agent in found}
-        first = b"(" + names[-1]
 
 
 async def lock_sweep(store: Store, shortest_ms: int, worker: str, seconds: float) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from wakeline.kernel.log.commits import Position, Sealed, seal
+from wakeline.kernel.log.commits import Position, Sealed, kept_by, seal
 from wakeline.kernel.log.stored_files import LARGE_BYTES
 from wakeline.kernel.step import Release, Step
 from wakeline.store.archive import files
@@ -68,7 +68,7 @@ async def commit(
     arguments += (body, store.topics(partition))
     lease.log_bytes = len(body) + (lease.log_bytes if parent.seq else 0)
     marks, agent, run = _marks(lease, parent, step), step.last_agent(lease.agent), step.state.run
-    if lease.life and (sealed.files or any(getattr(each, "kept", ()) for each in step.events)):
+    if lease.life and (sealed.files or kept_by(step.events)):
         marks += ("life", "", lease.life)
     for call in spent:
         marks += ("spent", call, 0)

@@ -2,10 +2,13 @@
 
 import asyncio
 import heapq
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from itertools import islice
 
+from wakeline.store.keys import Partition
 from wakeline.store.store import Store
+
+_PAGE = 256
 
 
 async def session_ids(store: Store, *, prefix: str = "", after: str | None = None, limit: int) -> list[str]:
@@ -26,6 +29,15 @@ async def delaying_ids(store: Store, *, prefix: str, after: str | None, limit: i
 async def session_count(store: Store) -> int:
     counts = (store.link.call("ZCARD", each.index) for each in store.keys.partitions)
     return sum(await asyncio.gather(*counts))
+
+
+async def with_keys(store: Store, partition: Partition) -> AsyncIterator[tuple[list[str], list[bytes]]]:
+    """Yields a partition's sessions a page at a time, with the head key and the log key of each in turn."""
+    first = b"-"
+    while names := await store.link.call("ZRANGEBYLEX", partition.index, first, "+", "LIMIT", 0, _PAGE):
+        sessions = [name.decode() for name in names]
+        yield sessions, [partition.key(kind, session) for session in sessions for kind in (b"head", b"log")]
+        first = b"(" + names[-1]
 
 
 async def _ids(
