@@ -179,6 +179,29 @@ async def test_an_object_that_is_refused_is_no_outage(serve, client, store, parr
         await client.transcript("hit")
 
 
+@pytest.mark.parametrize("call", ["get", "delete"])
+async def test_a_refused_object_never_stops_calls_beside_it(tmp_path, monkeypatch, call):
+    folder, real, faults = bucket.Bucket(tmp_path.as_uri(), "n", is_patient=False), Objects.has, []
+    await folder.create(b"{}")
+
+    async def refuse(objects, path):
+        raise OSError("status code: 403 Forbidden")
+
+    async def has(objects, path):
+        faults.append(folder.fault)
+        return await real(objects, path)
+
+    monkeypatch.setattr(Objects, call, refuse)
+    monkeypatch.setattr(Objects, "has", has)
+    if call == "get":
+        assert await folder.get("held") is None
+    else:
+        with pytest.raises(bucket.ArchiveAway, match="403"):
+            await folder.delete(["held"])
+    await folder.put({"other": b"x"})
+    assert set(faults) == {None}
+
+
 async def test_a_rebuild_drops_nothing_while_the_store_is_away(one_archived, client, store, s3_proxy):
     listed = await client.sessions()
     s3_proxy.go_down()

@@ -89,7 +89,6 @@ class Bucket:
                 if not fault.is_refused:
                     raise
             await self.check()
-            self.fault = None
         return None
 
     async def put(self, objects: Mapping[str, bytes]) -> None:
@@ -123,7 +122,7 @@ class Bucket:
         await self.ready()
         left = iter(paths)
         while batch := list(islice(left, _AT_ONCE)):
-            async with self._calling() as objects:
+            async with self._calling(is_per_object=True) as objects:
                 await asyncio.gather(*(objects.delete(f"{self.folder}/{path}") for path in batch))
 
     async def delete_folder(self, folder: str) -> None:
@@ -164,7 +163,7 @@ class Bucket:
             self.fault = None
 
     async def _read(self, path: str, size: int) -> bytes | None:
-        async with self._calling(size) as objects:
+        async with self._calling(size, is_per_object=True) as objects:
             return await objects.get(f"{self.folder}/{path}")
 
     async def _write(self, batch: Mapping[str, bytes]) -> None:
@@ -179,13 +178,14 @@ class Bucket:
         return self._objects
 
     @contextlib.asynccontextmanager
-    async def _calling(self, size: int = 0) -> AsyncIterator[Objects]:
-        with self._explained():
+    async def _calling(self, size: int = 0, *, is_per_object: bool = False) -> AsyncIterator[Objects]:
+        with self._explained(is_per_object=is_per_object):
             async with asyncio.timeout(_TIMEOUT_SECONDS + size / _SLOWEST_BYTES_PER_SECOND):
                 yield self._opened()
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, *, is_per_object: bool = False) -> Iterator[None]:
+        """One object may be refused for its storage class or a legal hold, which must not stop other calls."""
         try:
             yield
         except ArchiveAway:
@@ -194,9 +194,13 @@ class Bucket:
             raise self._noted("it does not answer.") from None
         except Exception as error:
             cause, is_refused = cause_of(error)
-            raise self._noted(cause, is_refused=is_refused) from None
+            fault = self._fault if is_refused and is_per_object else self._noted
+            raise fault(cause, is_refused=is_refused) from None
+
+    def _fault(self, cause: str, *, is_refused: bool) -> ArchiveAway:
+        return ArchiveAway(f"The archive at {self.url} cannot be used: {cause}", is_refused)
 
     def _noted(self, cause: str, *, is_refused: bool = False) -> ArchiveAway:
         self.away_since = self.away_since if self.fault else time.monotonic()
-        self.fault = ArchiveAway(f"The archive at {self.url} cannot be used: {cause}", is_refused)
-        return ArchiveAway(str(self.fault), is_refused)
+        self.fault = self._fault(cause, is_refused=is_refused)
+        return self._fault(cause, is_refused=is_refused)
