@@ -47,6 +47,7 @@ from .projections.branches import Branch as Branch
 from .projections.custom_views import Projection as Projection
 from .projections.delayed import DelayedPrompt as DelayedPrompt
 from .projections.results import Result as Result
+from .projections.runs import RunInfo as RunInfo
 from .projections.sessions import Session as Session
 from .workers.agents.agent import Agent as Agent
 from .workers.agents.agent import Delegate as Delegate

@@ -29,6 +29,7 @@ _COMMANDS = {
     },
     "Look": {
         "sessions": ("look.listings", "List the sessions."),
+        "runs": ("look.runs", "Find runs by agent, status, tool or time, the newest first."),
         "events": ("look.listings", "Show a session's log."),
         "transcript": ("look.messages", "Show a session's messages."),
         "branches": ("look.branches", "Draw each turn's branches, with their time and tokens."),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from wakeline.client import call_decisions, forks
+from wakeline.client import call_decisions, forks, listings
 from wakeline.client.connection import Connection
 from wakeline.client.run import Run
 from wakeline.client.schedules import ScheduleCalls
@@ -26,7 +26,8 @@ from wakeline.projections.approvals import Approval, list_approvals
 from wakeline.projections.branches import Branch
 from wakeline.projections.custom_views import CustomView, Projection
 from wakeline.projections.delayed import DelayedPrompt, delayed_of, list_delayed
-from wakeline.projections.projector import list_branches, list_sessions
+from wakeline.projections.projector import list_branches
+from wakeline.projections.runs import RunInfo
 from wakeline.projections.sessions import Session
 from wakeline.projections.transcript import transcript_of
 from wakeline.store.archive import files
@@ -326,11 +327,49 @@ class Client(ScheduleCalls):
         return await CustomView(projection).row(store, keys)
 
     async def sessions(
-        self, *, prefix: str = "", limit: int = 100, after: str | None = None
+        self,
+        *,
+        prefix: str = "",
+        limit: int = 100,
+        after: str | Session | None = None,
+        order: listings.SessionOrder = "id",
     ) -> list[Session]:
-        """A page of sessions, in the order of their ids. `after` is the last id of the page before."""
-        self._check_page(prefix, limit, after)
-        return await list_sessions(await self._store(), prefix=prefix or "", after=after, limit=limit)
+        """A page of sessions, by `id` or by latest `activity`. `after` is the last row before, or its id."""
+        self._check_page(prefix, limit, None)
+        return await listings.page_of_sessions(self._connection, prefix or "", limit, after, order)
+
+    async def runs(
+        self,
+        *,
+        agent: "str | Agent | None" = None,
+        version: str | None = None,
+        tenant: str | None = None,
+        status: str | None = None,
+        failure: str | None = None,
+        tool: str | None = None,
+        outcome: str | None = None,
+        since: listings.PastTime | None = None,
+        until: listings.PastTime | None = None,
+        session: str | None = None,
+        prefix: str = "",
+        limit: int = 100,
+        after: str | RunInfo | None = None,
+    ) -> list[RunInfo]:
+        """A page of the runs that meet all the filters, the newest first.
+
+        Args:
+            status: `running`, `waiting`, `succeeded`, `failed` or `cancelled`.
+            failure: The kind of failure.
+            outcome: That of a call of `tool`, or of any tool: `ok`, `error`, `unknown` or `blocked`.
+            since: The earliest start: a time, a date, or how long ago. `until` is the bound after the last.
+            prefix: The start of the sessions' ids.
+            after: The last row of the page before, or its `cursor`, or its `run`.
+        """
+        _check_count("limit", limit, 1, MAX_PAGE)
+        given: dict[str, Any] = {"agent": agent, "version": version, "tenant": tenant, "status": status}
+        given |= {"failure": failure, "tool": tool, "outcome": outcome, "since": since, "until": until}
+        given |= {"session": session, "prefix": prefix}
+        return await listings.page_of_runs(self._connection, given, limit, after)
 
     async def approvals(
         self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None

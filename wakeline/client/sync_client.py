@@ -120,6 +120,7 @@ class SyncClient:
     branches = _blocking(Client.branches)
     view = _blocking(Client.view)
     sessions = _blocking(Client.sessions)
+    runs = _blocking(Client.runs)
     schedule = _blocking(Client.schedule)
     unschedule = _blocking(Client.unschedule)
     schedules = _blocking(Client.schedules)

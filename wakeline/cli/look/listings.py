@@ -133,10 +133,13 @@ def _print_dead(row: dead_entries.DeadEntry) -> None:
     terminal.print_hanging(console, Text("  "), Text(f"Entry {line(row.prompt)}: {fields}", "dim"))
 
 
+def status_text(status: str, failure_kind: str | None) -> Text:
+    kind = f": {one_line(failure_kind)}" if status == "failed" and failure_kind else ""
+    return Text(status + kind, _STYLES.get(status, ""))
+
+
 def _cells(row: SessionRow) -> list[Text]:
-    status = Text(row.status, _STYLES.get(row.status, ""))
-    if row.status == "failed" and row.failure_kind:
-        status.append(f": {one_line(row.failure_kind)}")
+    status = status_text(row.status, row.failure_kind)
     if behind := row.queued - (row.status == "queued"):
         status.append(f" +{behind:,} queued", "blue")
     return [

@@ -1,4 +1,4 @@
-"""A progress bar for commands that walk all sessions."""
+"""A progress bar for commands that walk all sessions or runs."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -16,11 +16,11 @@ from wakeline.cli.output import terminal
 class Progress:
     """A bar on stderr, if that is a terminal.
 
-    `look` returns the sessions done, their total if that is known, and a suffix for the line.
+    `look` returns the number done, their total if that is known, and a suffix for the line.
     """
 
-    def __init__(self, look: Callable[[], tuple[int, int | None, str]]) -> None:
-        self._look, self._console = look, terminal.stderr()
+    def __init__(self, look: Callable[[], tuple[int, int | None, str]], noun: str = "session") -> None:
+        self._look, self._noun, self._console = look, noun, terminal.stderr()
         self._live: Live | None = None
 
     def __enter__(self) -> Self:
@@ -46,11 +46,11 @@ class Progress:
     def _line(self) -> RenderableType:
         (done, total, more), line = self._look(), Table.grid(padding=(0, 1))
         if total is None:
-            line.add_row(ProgressBar(None, width=24), counted(done, "session") + more)
+            line.add_row(ProgressBar(None, width=24), counted(done, self._noun) + more)
             return line
         total = max(done, total)
         line.add_row(
             ProgressBar(max(total, 1), done, width=24),
-            f"{done:,} of {counted(total, 'session')}{more}",
+            f"{done:,} of {counted(total, self._noun)}{more}",
         )
         return line
