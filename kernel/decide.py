@@ -45,6 +45,7 @@ from wakeline.kernel.run import (
     lifecycle,
     needs,
     planning,
+    records,
     remote_tasks,
     tool_calls,
     tool_retries,
@@ -61,6 +62,7 @@ WAIT_KINDS = (
     | tool_waits.WAITS
     | tool_retries.WAITS
     | delegation.WAITS
+    | records.WAITS
     | deadlines.WAITS
     | retries.WAITS
     | rate_limit_waits.WAITS

@@ -161,6 +161,27 @@ class ChildEnds(Value, frozen=True, tag="child_ends"):
     failure: str = ""
 
 
+class RecordQuery(Value, frozen=True, tag="record_query"):
+    """A delegate asks a rewound session about a call. Delivery fills in `child`, the sender."""
+
+    call: str
+    tool: str
+    arguments: JsonObject
+    parameters: JsonObject
+    child: str = ""
+
+
+class RecordAnswer(Value, frozen=True, tag="record_answer"):
+    """The fields of a `record_checked`, and the recorded result if the call is to get one."""
+
+    call: str
+    tool: str
+    digest: str = ""
+    record: str = ""
+    warning: str = ""
+    content: tuple[Content, ...] = ()
+
+
 class QueueReady(Value, frozen=True, tag="turn_call"):
     """A model call has reached the front of its account's queue. The signal may come twice, or late."""
 
@@ -177,6 +198,8 @@ Signal: TypeAlias = (
     | ChildSettled
     | ChildWoken
     | ChildEnds
+    | RecordQuery
+    | RecordAnswer
 )
 """A command that names its run, call or wait, and so does not queue behind prompts."""
 

@@ -27,6 +27,7 @@ _HOLDS_BLOCKS = (
     "conversation",
     "history",
     "edited",
+    "records",
 )
 _LISTED_WITHIN_BYTES = 64
 

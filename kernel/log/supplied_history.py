@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from wakeline.kernel.log.events import AssistantMessage, Event, ToolExecuted, UserMessage
 from wakeline.kernel.types.messages import Content, Message, StopReason, Text, ToolResult, ToolUse
 
-_NO_RESULT = (Text("No result was recorded for this call. It may or may not have taken effect."),)
+NO_RESULT = (Text("No result was recorded for this call. It may or may not have taken effect."),)
 
 
 def call_id(nonce: str, index: int) -> str:
@@ -18,7 +18,7 @@ def paired(messages: Iterable[Message]) -> Iterator[Message]:
     for message, results in _matched(messages):
         yield message
         if results:
-            blocks = (result or ToolResult(use.call, _NO_RESULT, "error") for use, result in results)
+            blocks = (result or ToolResult(use.call, NO_RESULT, "error") for use, result in results)
             yield Message("tool", tuple(blocks))
 
 
@@ -38,7 +38,7 @@ def supplied_events(messages: Sequence[Message], nonce: str | None, *, leave_las
         for call, (use, result) in zip(ids, results, strict=True):
             if result is None and leave_last_open and message is last_reply:
                 continue
-            result = result or ToolResult(call, _NO_RESULT, "error")
+            result = result or ToolResult(call, NO_RESULT, "error")
             events.append(
                 ToolExecuted(call=call, tool=use.tool, outcome=result.outcome, content=result.content)
             )

@@ -2,11 +2,14 @@
 
 import msgspec
 
+from wakeline.kernel.log.supplied_history import NO_RESULT
 from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call, Woken
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
 from wakeline.kernel.types.steps import text_of_value
+
+_STOPPED, _FAILED = "Stopped midway, with no result", "The tool failed"
 
 
 def unknown_note(cause: str) -> str:
@@ -19,12 +22,21 @@ def unknown_note(cause: str) -> str:
 RESTORED_CALL = unknown_note("the conversation was restored from a backup that has no result for it")
 
 
+def failed_note(cause: str) -> str:
+    return f"{_FAILED}: {cause}."
+
+
+def leaves_doubt(error: str) -> bool:
+    """Whether a tool with this `error` gave no answer. An `idempotent` one may have done its work."""
+    return error.startswith((f"{_STOPPED}: ", f"{_FAILED}: ", NO_RESULT[0].text))
+
+
 def cut_short(call: Call, cause: str) -> tuple[Outcome, str]:
     if call.woken and call.woken.reason == "signal":
         cause = f"the signal {call.woken.wait.name!r} had come, but its data was not passed on, as {cause}"
     if call.started == "write" or (call.is_answered and not call.woken):
         return "unknown", unknown_note(f"{cause} while it was running")
-    return "error", f"Stopped midway, with no result: {cause}." if call.started else f"Not run: {cause}."
+    return "error", f"{_STOPPED}: {cause}." if call.started else f"Not run: {cause}."
 
 
 def fitted(

@@ -6,7 +6,7 @@ import msgspec
 
 from wakeline.kernel.log.commands import Cancel, ChildAsks, ChildEnds, Prompt
 from wakeline.kernel.log.events import ChildEnded, ChildStarted, HandedOff, ToolExecuted, ToolStarted
-from wakeline.kernel.run import budgets
+from wakeline.kernel.run import budgets, records
 from wakeline.kernel.state.waits import CHILD, OpenWait
 from wakeline.kernel.step import Step, WaitKind
 from wakeline.kernel.types.definition import ToolSpec
@@ -70,7 +70,7 @@ def start_child(step: Step, use: ToolUse, spec: ToolSpec) -> str | None:
         agent=spec.agent,
         blocks=(Text(task),) if child == new else (),
         context=step.state.context or None,
-        parent=parent.replace(root=root, is_step=step.rules.is_workflow),
+        parent=parent.replace(root=root, is_step=step.rules.is_workflow, rewind=records.rewind_of(step)),
         traceparent=run.sender.traceparent,
         tenant=run.sender.tenant,
         priority=run.sender.priority,

@@ -27,7 +27,7 @@ from wakeline.kernel.log.events import (
     WorkflowCancelled,
 )
 from wakeline.kernel.requests import strategies
-from wakeline.kernel.run import approvals, call_results, delegation, tool_retries, tool_waits
+from wakeline.kernel.run import approvals, call_results, delegation, records, tool_retries, tool_waits
 from wakeline.kernel.run.call_results import RESTORED_CALL, cut_short, fitted
 from wakeline.kernel.run.result_size import cut
 from wakeline.kernel.state.conversation import Call
@@ -99,6 +99,10 @@ def _advance_call(step: Step, call: Call, spec: ToolSpec | None) -> None:
     if use.call in step.run.waits.open or tool_retries.must_wait(step, use.call):
         return None
     use = mended_call(use, spec)
+    if call.warning is None and not call.started and spec and records.applies(step, use, spec):
+        records.check(step, use, spec)
+        checked = step.state.conversation.open_call(use.call)
+        return _advance_call(step, checked, spec) if checked else None
     # A deploy may have changed the tool's class since the call started; the safer of the two holds.
     if call.started and (call.started == "write" or (spec and spec.effect == "write")):
         return step.ask(Reconcile(use.call, *step.origin, use))
@@ -116,19 +120,24 @@ def _needs_check(step: Step, call: Call, spec: ToolSpec) -> bool:
     if call.is_approved:
         return step.rules.checks_calls or call.is_edited
     is_plain = spec.kind == "function" or (spec.kind == "delegate" and not delegation.needs_check(step))
-    return call.approval_reason is None and (step.rules.checks_calls or spec.approval or not is_plain)
+    will_ask = spec.approval or bool(call.warning)
+    return call.approval_reason is None and (step.rules.checks_calls or will_ask or not is_plain)
 
 
 def _proceed(step: Step, call: Call, use: ToolUse, spec: ToolSpec) -> None:
     """Start a call that has passed its checks, or ask for its approval. `use` is the call as mended."""
     run = step.run
-    if call.is_approved or call.started or not (spec.approval or call.approval_reason is not None):
+    if (
+        call.is_approved
+        or call.started
+        or not (spec.approval or call.warning or call.approval_reason is not None)
+    ):
         if why_not := _STARTS[spec.kind](step, use, spec):
             answer(step, use, "error", why_not)
     elif run.sender.parent and run.sender.parent.read_only:
         answer(step, use, "error", "Not run: it needs a person's approval, and this run is only a trial.")
     elif not run.branch.purpose:  # A branch stops here.
-        approvals.request(step, use, "approval", call.approval_reason or "")
+        approvals.request(step, use, "approval", " ".join(filter(None, (call.warning, call.approval_reason))))
 
 
 def _run_function(step: Step, use: ToolUse, spec: ToolSpec) -> None:

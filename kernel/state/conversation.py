@@ -12,6 +12,8 @@ from wakeline.kernel.log.events import (
     ChildStarted,
     Event,
     HookActed,
+    RecordChecked,
+    SessionRewound,
     StepCancelled,
     StepScheduled,
     ToolBlocked,
@@ -22,6 +24,7 @@ from wakeline.kernel.log.events import (
     Wait,
     WakeReason,
 )
+from wakeline.kernel.log.supplied_history import NO_RESULT
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.definition import EffectClass
 from wakeline.kernel.types.messages import JsonObject, Message, Text, ToolResult, ToolUse, Usage, Value
@@ -60,6 +63,8 @@ class Call(Value, frozen=True):
     """It was open when its workflow was cancelled, and so is no part of the compensation."""
     resumes: str = ""
     """The stopped child that it goes on with."""
+    warning: str | None = None
+    """Set once it is checked against a rewind's records. Unless it is empty, it needs an approval."""
 
 
 class Conversation(Value, frozen=True):
@@ -125,6 +130,10 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
             return _with_call(conversation, event.call, is_answered=True)
         case ChildStarted():
             return _with_call(conversation, event.call, child=event.child, share=event.budget)
+        case RecordChecked():
+            return _with_call(conversation, event.call, warning=event.warning)
+        case SessionRewound():
+            return with_calls_closed(conversation)
         case UserMessage() if conversation.calls:
             return conversation.replace(held=(*conversation.held, Message("user", event.blocks)))
         case UserMessage():
@@ -134,6 +143,12 @@ def converse(conversation: Conversation, event: Event) -> Conversation:
 
 def with_woken(conversation: Conversation, woken: Woken) -> Conversation:
     return _with_call(conversation, woken.wait.id, is_answered=True, woken=woken)
+
+
+def with_calls_closed(conversation: Conversation) -> Conversation:
+    for name in [each.use.call for each in conversation.open_calls]:
+        conversation = _with_call(conversation, name, result=ToolResult(name, NO_RESULT, "error"))
+    return conversation
 
 
 def blocked_result(event: ToolBlocked) -> ToolResult:

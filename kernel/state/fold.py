@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wakeline.kernel.log import events
-from wakeline.kernel.state import fold_branches, fold_calls, fold_models, fold_workflows
+from wakeline.kernel.state import fold_branches, fold_calls, fold_models, fold_rewinds, fold_workflows
 from wakeline.kernel.state.conversation import converse
 from wakeline.kernel.state.run_state import RunState, Sender, Variants
 from wakeline.kernel.state.state import AbandonedTask, Answer, State
@@ -41,6 +41,8 @@ def _user_message(state: State, event: events.UserMessage) -> State:
     conversation, run = converse(state.conversation, event), state.run
     if run is None:
         context = event.context or ({} if event.run else state.context)
+        if state.records and state.records.has_run:
+            state = replace(state, records=None)
         return replace(state, conversation=conversation, answer=None, context=context, turn=_NEW_TURN)
     run = replace(
         run,
@@ -70,6 +72,7 @@ def _run_started(state: State, event: events.RunStarted) -> State:
 
 
 def _with_plan(state: State, plan: RunPlan) -> State:
+    state = fold_rewinds.planned(state)
     turn = state.turn if state.turn.agent == plan.agent else Turn(agent=plan.agent)
     return replace(
         state.with_run(agent=plan.agent, plan=plan), turn=turn, workflow=fold_workflows.planned(state, plan)
@@ -133,6 +136,7 @@ _FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     **fold_models.FOLDS,
     **fold_calls.FOLDS,
     **fold_workflows.FOLDS,
+    **fold_rewinds.FOLDS,
     events.RemoteTask: _remote_task,
     events.RemoteCancelled: lambda state, event: replace(state, abandoned=None),
     events.GuardsChecked: _guards_checked,

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from wakeline.kernel.log import events
 from wakeline.kernel.log.commands import TOOL_WAITS, NamedSignal
+from wakeline.kernel.state import fold_rewinds
 from wakeline.kernel.state.conversation import Woken, converse, with_woken
 from wakeline.kernel.state.state import State
 from wakeline.kernel.state.waits import CHILD, TOOL_RETRY, OpenWait, tool_retry_id
@@ -131,6 +132,7 @@ FOLDS: dict[type[events.Event], Callable[[State, Any], State]] = {
     events.HookActed: _hook_acted,
     events.WaitOpened: _wait_opened,
     events.WaitClosed: _wait_closed,
+    events.ApprovalDecided: lambda state, event: _wait_closed(fold_rewinds.decided(state, event), event),
     events.WaitForwarded: _wait_forwarded,
     events.WaitEnded: _wait_ended,
     events.SignalReceived: _signal_received,

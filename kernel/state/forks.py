@@ -1,6 +1,6 @@
 """The events that start a session from an earlier point of another."""
 
-from wakeline.kernel.log.events import Event, RunResolved, RunStarted, SessionForked
+from wakeline.kernel.log.events import Event, RunResolved, RunStarted, SessionForked, SessionRewound
 from wakeline.kernel.log.supplied_history import supplied_events
 from wakeline.kernel.state.state import State
 
@@ -19,7 +19,7 @@ def agent_after(event: Event, before: State, agent: str | None) -> str | None:
         return event.agent
     if type(event) is RunResolved and before.run:
         return event.plan.agent if event.plan.replayable else before.run.agent
-    return agent
+    return event.agent if type(event) is SessionRewound else agent
 
 
 def agent_in_charge(state: State, planned: str | None) -> str | None:

@@ -12,6 +12,7 @@ from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.state.conversation import Conversation
 from wakeline.kernel.state.kept_signals import KeptSignals
+from wakeline.kernel.state.records import Records
 from wakeline.kernel.state.run_state import RunState
 from wakeline.kernel.state.turn import Turn
 from wakeline.kernel.state.waits import RATE_LIMIT
@@ -121,6 +122,8 @@ class State(Value, frozen=True):
     workflow: WorkflowState | None = None
     kept: tuple[StoredFile, ...] = ()
     """The long results that the model can read."""
+    records: Records | None = None
+    """After a rewind. They last through a `resume`, and until the second prompt."""
 
     newest: dict[str, str] = {}
     given: dict[str, ToolResult] = {}

@@ -5,7 +5,7 @@ from wakeline.kernel.types.messages import Value
 
 # A run has at most one wait of each of these kinds, so the kind is also its id.
 DEADLINE, RETRY, RATE_LIMIT, CHOICE = "deadline", "retry", "rate_limit", "choice"
-CHILD, TOOL_RETRY = "child", "tool_retry"
+CHILD, TOOL_RETRY, RECORD = "child", "tool_retry", "record"
 _CLOCK_STEP_MS = 2000
 
 

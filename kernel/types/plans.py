@@ -18,6 +18,13 @@ class Overrides(Value, frozen=True, forbid_unknown_fields=True):
     reasoning_effort: str | None = None
 
 
+class Rewind(Value, frozen=True):
+    """The `session` above a child was rewound, and has records of these `tools`."""
+
+    session: str
+    tools: tuple[str, ...]
+
+
 class Parent(Value, frozen=True):
     """The call that a child run answers. A `read_only` child serves a branch that is not committed.
 
@@ -35,6 +42,7 @@ class Parent(Value, frozen=True):
     budget: Budget | None = None
     root: tuple[str, str] | None = None
     is_step: bool = False
+    rewind: Rewind | None = None
 
 
 class RunOptions(Value, frozen=True):

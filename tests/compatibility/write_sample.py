@@ -132,6 +132,13 @@ async def workflows(client):
     await until_logged(client, "unordered", "run_cancelled")
 
 
+async def rewinds(client):
+    await outcome(client, "office", "till charge", session="retried")
+    await client.signal("retried", "paid", {"cents": 2400})
+    await until_logged(client, "retried", "run_succeeded")
+    await (await client.retry("retried")).result(30)
+
+
 async def for_later(client):
     await client.signal("waiting", "other", "unread")
     await client.cancel("delayed", run=await client.send("shop", "Never", session="delayed", at=60, key="k"))
@@ -183,6 +190,7 @@ async def fill(url, raw):
             await rare(client, odd)
             await waits(client)
             await workflows(client)
+            await rewinds(client)
             await outcome(client, "shop", "refund", session="decided")
         await crash(client, url, "crashed")
         [waiting] = await client.approvals("decided")

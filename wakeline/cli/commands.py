@@ -24,7 +24,9 @@ _COMMANDS = {
         "deny": ("act.decisions", "Keep a call that waits from running."),
         "answer": ("act.decisions", "Answer a question, or give a call that waits its result."),
         "branch": ("act.variants", "Commit or discard a variant."),
-        "fork": ("act.sessions", "Start a session from an earlier point of another."),
+        "retry": ("act.rewinds", "Answer a prompt again, or many, without repeating an effect."),
+        "rewind": ("act.rewinds", "Let a session go on from an earlier event."),
+        "fork": ("act.sessions", "Start a session from an earlier point of another. Its tools run afresh."),
         "delete": ("act.sessions", "Remove a session and its children, for good."),
     },
     "Look": {

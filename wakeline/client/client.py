@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from wakeline.client import call_decisions, forks, listings
 from wakeline.client.connection import Connection
+from wakeline.client.rewinds import RewindCalls
 from wakeline.client.run import Run
 from wakeline.client.schedules import ScheduleCalls
 from wakeline.client.supplied_history import events_from
@@ -48,7 +49,7 @@ PromptText: TypeAlias = str | Content | Sequence[str | Content | JsonObject]
 MAX_PAGE = 10_000
 
 
-class Client(ScheduleCalls):
+class Client(RewindCalls, ScheduleCalls):
     """Use it in `async with`, on one event loop.
 
     Args:
@@ -227,7 +228,10 @@ class Client(ScheduleCalls):
         await choose(store, keys, branch, timeout, commits=False)
 
     async def fork(self, session: str, *, at: int | None = None, to: str | None = None) -> str:
-        """Start a session `to` from the conversation at seq `at`, by default the last. Returns its id."""
+        """Start a session `to` from the conversation at seq `at`, by default the last. Returns its id.
+
+        Its tools run afresh, so it can pay a second time. `rewind` and `retry` do not.
+        """
         _check_count("at", 1 if at is None else at, 1, 2**53)
         store, source, head = await self._connection.existing(session)
         _, keys = await self._connection.locate(new_session_id() if to is None else to)

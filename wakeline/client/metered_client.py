@@ -8,6 +8,7 @@ import msgspec
 
 from wakeline.client.client import Client
 from wakeline.client.connection import Connection
+from wakeline.client.rewinds import Rewind
 from wakeline.kernel.log.commands import Decision, NamedSignal, Prompt
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.errors import NotFound, OverQuota, Refused, Unavailable
@@ -63,6 +64,14 @@ class MeteredClient(Client):
         )
         async with self._refunded_if_refused(await self._charge(size, self._quota)):
             await super()._create(session, events, agent, kept)
+
+    async def _append(self, session: str, rewind: Rewind, reply: Address | None) -> bool:
+        request = await self._charge(_RECORD_BYTES + rewind.size, self._quota)
+        async with self._refunded_if_refused(request):
+            is_stored = await super()._append(session, rewind, reply)
+        if not is_stored:
+            await self._refund(request)
+        return is_stored
 
     async def _decide(self, session: str, decision: Decision) -> bool:
         size = _size_of(decision)

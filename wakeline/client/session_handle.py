@@ -14,7 +14,7 @@ from wakeline.kernel.log.events import BranchScheduled, Event
 from wakeline.kernel.types.errors import NotFound
 from wakeline.projections.approvals import Approval, approvals_of
 from wakeline.projections.branches import Branch
-from wakeline.projections.projector import list_branches
+from wakeline.projections.projector import exact_row, list_branches
 from wakeline.store.archive import location
 from wakeline.store.connection.bucket import ArchiveAway as ArchiveAway
 from wakeline.store.connection.wakeup import Wakeup
@@ -71,6 +71,9 @@ class SessionHandle:
 
     def run(self, id: str) -> Run:
         return Run(self._store, self.id, id)
+
+    async def last_run(self) -> str | None:
+        return (await exact_row(self._store, self._keys))[0].run
 
     async def run_status(self, run: str) -> Literal["queued", "running", "waiting", "ended"]:
         if await self._was_dropped(run):

@@ -117,6 +117,7 @@ class SyncClient:
     delayed = _blocking(Client.delayed)
     delete = _blocking(Client.delete)
     fork = _blocking(Client.fork)
+    rewind = _blocking(Client.rewind)
     branches = _blocking(Client.branches)
     view = _blocking(Client.view)
     sessions = _blocking(Client.sessions)
@@ -130,6 +131,13 @@ class SyncClient:
         named = run.id if isinstance(run, SyncRun) else run
         found = _portal().wait_for(self._client().cancel(session, run=named))
         return None if found is None else SyncRun(self, found)
+
+    def retry(
+        self, session: str, run: "str | SyncRun | None" = None, *, reply_to: str | None = None
+    ) -> "SyncRun":
+        """Rewind to a run's prompt, by default the last, and answer it again."""
+        named = run.id if isinstance(run, SyncRun) else run
+        return SyncRun(self, _portal().wait_for(self._client().retry(session, named, reply_to=reply_to)))
 
     def _client(self) -> Client:
         return self._clients.get(os.getpid()) or self._clients.setdefault(os.getpid(), self._new_client())

@@ -58,6 +58,15 @@ class CreateBody(Body, kw_only=True):
     open_calls: Literal["error", "run"] = "error"
 
 
+class RewindBody(Body, kw_only=True):
+    at: Annotated[int, Meta(ge=0, le=MAX_SEQ)]
+
+
+class RetryBody(Body, kw_only=True):
+    run: str | None = None
+    reply_to: str | None = None
+
+
 class ForkBody(Body, kw_only=True):
     at: Annotated[int, Meta(ge=1, le=MAX_SEQ)] | None = None
     to: str | None = None

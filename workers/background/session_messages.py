@@ -2,7 +2,7 @@
 
 import msgspec
 
-from wakeline.kernel.log.commands import ChildEnds, OutboxMessage, Prompt
+from wakeline.kernel.log.commands import ChildEnds, OutboxMessage, Prompt, RecordQuery
 from wakeline.kernel.run.result_size import cut_for_inbox
 from wakeline.kernel.types import files
 from wakeline.kernel.types.errors import Refused
@@ -20,6 +20,8 @@ from wakeline.workers.runtime.services import Services
 async def deliver(services: Services, sender: str, message: OutboxMessage) -> None:
     """Delivering twice is safe, since the receiver drops repeats."""
     store, command = services.store, message.command
+    if isinstance(command, RecordQuery):
+        command = command.replace(child=sender)
     if not isinstance(command, Prompt):
         try:
             await inbox.signal(store, message.to, command, sender=sender)

@@ -8,7 +8,7 @@ from functools import partial
 
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.inputs import AttemptFailed, CallChecked
-from wakeline.kernel.run.call_results import unknown_note
+from wakeline.kernel.run.call_results import failed_note, unknown_note
 from wakeline.kernel.run.tool_retries import may_retry
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError, Unavailable
@@ -246,4 +246,4 @@ class RunToolJob(CallJob[RunTool]):
         )
 
     def _no_result(self, cause: str) -> tuple[Outcome, str]:
-        return ("unknown", unknown_note(cause)) if self._writes else ("error", f"The tool failed: {cause}.")
+        return ("unknown", unknown_note(cause)) if self._writes else ("error", failed_note(cause))

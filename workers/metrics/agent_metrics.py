@@ -94,7 +94,7 @@ class AgentMetrics:
                 self._count_model_call(event.duration_ms if is_timed else None, event.usage)
             elif isinstance(event, ToolExecuted | ToolBlocked) and event.tool in WAIT_STEPS:
                 continue  # A time-out or a denial there is an answer, and no failure of a tool.
-            elif type(event) is ToolExecuted:
+            elif type(event) is ToolExecuted and not event.record:
                 self._count_tool_call(event.tool, event.outcome, event.duration_ms)
             elif type(event) is ToolBlocked:
                 self._count_tool_call(event.tool, "blocked", None)

@@ -13,6 +13,7 @@ from wakeline.kernel.log.events.base import *
 from wakeline.kernel.log.events.base import Commit, Event
 from wakeline.kernel.log.events.branches import *
 from wakeline.kernel.log.events.model_calls import *
+from wakeline.kernel.log.events.rewinds import *
 from wakeline.kernel.log.events.runs import *
 from wakeline.kernel.log.events.tool_calls import *
 from wakeline.kernel.log.events.waits import *

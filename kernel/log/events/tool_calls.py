@@ -35,7 +35,8 @@ class ToolExecuted(Event, kw_only=True, tag="tool_executed"):
     """A call's result. `reconciled`: it was found by the tool's `reconcile` function.
 
     If the call failed on a worker, `worker` is `ID@HOST`. Its log has any traceback, under the call's id.
-    With an archive, `kept` has the whole of what was too long for `content`.
+    With an archive, `kept` has the whole of what was too long for `content`. After a rewind, `record` is the
+    earlier call whose result this is: the tool did not run.
     """
 
     call: Public[str]
@@ -46,6 +47,7 @@ class ToolExecuted(Event, kw_only=True, tag="tool_executed"):
     reconciled: Public[bool] = False
     worker: str = ""
     kept: Conversational[tuple[StoredFile, ...]] = ()
+    record: Public[str] = ""
 
 
 class ToolBlocked(Event, kw_only=True, tag="tool_blocked"):

@@ -13,7 +13,7 @@ from wakeline import Agent, Limits, ResultTimeout, StorageError, ToolUse, Unavai
 from wakeline.projections.rebuilding import rebuild
 from wakeline.store.archive import segments
 from wakeline.store.connection import bucket
-from wakeline.store.connection.objects import Objects
+from wakeline.store.connection.objects import Folder, Objects
 from wakeline.store.shared import views
 
 
@@ -181,7 +181,7 @@ async def test_an_object_that_is_refused_is_no_outage(serve, client, store, parr
 
 @pytest.mark.parametrize("call", ["get", "delete"])
 async def test_a_refused_object_never_stops_calls_beside_it(tmp_path, monkeypatch, call):
-    folder, real, faults = bucket.Bucket(tmp_path.as_uri(), "n", is_patient=False), Objects.has, []
+    folder, real, faults = bucket.Bucket(tmp_path.as_uri(), "n", is_patient=False), Folder.has, []
     await folder.create(b"{}")
 
     async def refuse(objects, path):
@@ -192,7 +192,7 @@ async def test_a_refused_object_never_stops_calls_beside_it(tmp_path, monkeypatc
         return await real(objects, path)
 
     monkeypatch.setattr(Objects, call, refuse)
-    monkeypatch.setattr(Objects, "has", has)
+    monkeypatch.setattr(Folder, "has", has)
     if call == "get":
         assert await folder.get("held") is None
     else:

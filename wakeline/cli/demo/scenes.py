@@ -196,6 +196,18 @@ async def killed_worker(stage: Stage) -> None:
     )
 
 
+async def retried_run(stage: Stage) -> None:
+    stage.tell("The operator has that prompt answered again, from the start.", "dim")
+    before, paid = len(await stage.client.events(stage.session)), stage.ledger.payments(stage.session)
+    events = (await stage.retry())[before:]
+    is_served = any(event.record for event in only(ToolExecuted, events))
+    how = "`refund` got its recorded result" if is_served else "The model was told that the refund stands"
+    stage.confirm(
+        paid and stage.ledger.payments(stage.session) == paid,
+        f"{how}, and the ledger still has {counted(len(paid), 'payment')}.",
+    )
+
+
 async def its_log(stage: Stage) -> None:
     events = await stage.client.events(stage.session)
     audit, batch = Audit(), list[Event]()

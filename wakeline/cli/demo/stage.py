@@ -75,6 +75,10 @@ class Stage:
         run = await self.client.send(self.agent, text, session=self.session, deadline=_DEADLINE_SECONDS)
         return RunView(run, self.console)
 
+    async def retry(self) -> list[Event]:
+        self.console.print(terminal.one_line(f"wakeline retry {self.session}"), style="cyan")
+        return await self.finish(RunView(await self.client.retry(self.session), self.console))
+
     async def finish(
         self, view: RunView, meanwhile: Callable[[], Coroutine[None, None, None]] | None = None
     ) -> list[Event]:

@@ -45,6 +45,7 @@ SCENES = [
     Scene("An approval outlives every worker", scenes.parked_call, "voucher"),
     Scene("A worker is killed in the middle of a payment", scenes.killed_worker, "refund"),
     Scene("The log that explains it", scenes.its_log),
+    Scene("A retry does not pay again", scenes.retried_run),
 ]
 
 

@@ -45,6 +45,8 @@ _TYPE_STYLES = {
     "branch_committed": "green",
     "branch_failed": "red",
     "session_forked": "bold magenta",
+    "session_rewound": "bold magenta",
+    "record_checked": "magenta",
     "run_waiting": "bold yellow",
     "run_succeeded": "green",
     "run_failed": "bold red",
@@ -251,6 +253,14 @@ def _team_event(event: ev.Event) -> str:
             version = f"version {plan.version}" if plan.replayable else "live-only"
             changed = [_pairs(msgspec.to_builtins(plan.overrides))] if plan.overrides else []
             return ", ".join([plan.agent, version, plan.model, f"{plan.backend} backend", *changed])
+        case ev.SessionRewound():
+            retried = f", to retry {event.retried}" if event.retried else ""
+            return f"to seq {event.to}{retried}, with {counted(len(event.records), 'record')}"
+        case ev.RecordRequested():
+            return f"{event.tool} waits for the records of the session that was rewound"
+        case ev.RecordChecked():
+            fate = f"gets the result of {event.record}" if event.record else "may run"
+            return f"{event.tool} {'needs an approval' if event.warning else fate}"
         case ev.HandedOff():
             return f"{event.previous} → {event.agent}"
         case ev.ApprovalRequested():
@@ -323,6 +333,8 @@ def _move(event: ev.BranchMoved) -> str:
 
 def _tool_result(event: ev.ToolExecuted | ev.ToolReportedLate) -> str:
     facts = [event.outcome, *(["reconciled"] if type(event) is ev.ToolExecuted and event.reconciled else [])]
+    if type(event) is ev.ToolExecuted and event.record:
+        facts.append("recorded, not run again")
     if event.duration_ms:
         facts.append(time_text(event.duration_ms))
     if type(event) is ev.ToolExecuted and event.worker:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ag_ui.encoder import EventEncoder
@@ -17,16 +17,22 @@ from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.errors import Problem
 from wakeline.gateway.memory import Claim, current_claim
-from wakeline.kernel.log.events import Event, RunEnded, RunWaiting, UnknownEvent
+from wakeline.kernel.log.events import Event, RunEnded, RunWaiting, SessionRewound, UnknownEvent
+from wakeline.kernel.log.rewinds import standing
 from wakeline.kernel.types.errors import NewerFormat, Unavailable
 
 _encode = EventEncoder().encode
 
 
-def thread_of(session: str, logged: Iterable[Event], caller: Caller, result_ids: Mapping[str, str]) -> Thread:
+def thread_of(session: str, logged: Sequence[Event], caller: Caller, result_ids: Mapping[str, str]) -> Thread:
     thread = Thread(session, result_ids)
     for event in logged:
-        thread.see(hiding.in_event(event) if caller.grant else event)
+        # A later rewind may go to a point that an earlier one has left.
+        if type(event) is SessionRewound:
+            thread.seq, thread.outcome = event.seq, None
+        else:
+            thread.see(hiding.in_event(event) if caller.grant else event)
+    thread.keep({each.seq for each in standing(logged)})
     return thread
 
 

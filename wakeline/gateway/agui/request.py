@@ -56,10 +56,9 @@ class Request:
 
     def new_messages(self, thread: Thread) -> dict[str, tuple[Content, ...]]:
         """By id: the user's messages after the last that was answered, or that the log has."""
-        known = {each["id"] for each in thread.messages}
         new: dict[str, core.UserMessage] = {}
         for message in self.input.messages:
-            if message.role == "assistant" or (message.role == "user" and message.id in known):
+            if message.role == "assistant" or (message.role == "user" and message.id in thread.seqs):
                 new = {}
             elif isinstance(message, core.UserMessage):
                 new[message.id] = message

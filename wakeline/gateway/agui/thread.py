@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import msgspec
 
@@ -37,6 +37,8 @@ class Thread:
         # Messages that are copied to another thread must not pass for that one's.
         self._stem = hashlib.sha256(session.encode()).hexdigest()[:8]
         self._replies = 0
+        self.seqs: dict[str, int] = {}
+        """Each message's event, by id. Those that a rewind has left stay, so that a resend is nothing new."""
 
     @property
     def tool_waits(self) -> list[events.Wait]:
@@ -64,6 +66,9 @@ class Thread:
                 return self._add(user_message(id or f"user-{self._stem}-{event.seq}", event.blocks))
             case events.AssistantMessage():
                 return self._add_reply(event)
+            case events.SessionRewound():
+                self.keep(range(event.to + 1))
+                self.outcome = None
             case events.StepScheduled():
                 self.steps[event.call], self.wait = event.step, None
             case events.ToolExecuted() | events.ToolBlocked() if event.call in self.steps:
@@ -95,7 +100,12 @@ class Thread:
                 self.outcome, self.wait = event, None
         return None
 
+    def keep(self, seqs: Container[int]) -> None:
+        """Drop the messages of all other events."""
+        self.messages = [each for each in self.messages if self.seqs[each["id"]] in seqs]
+
     def _kept(self, message: JsonObject) -> JsonObject:
+        self.seqs.setdefault(message["id"], self.seq)
         return outline(message) if self._keeps_outlines else message
 
     def _add(self, message: JsonObject) -> JsonObject:

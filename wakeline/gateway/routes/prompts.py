@@ -1,12 +1,14 @@
 """The routes that start runs and sessions."""
 
 import time
+from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 from litestar import post, put
 from litestar.params import HeaderParameter, JSONBody
 from msgspec.structs import asdict
 
+from wakeline.client import rewinds
 from wakeline.client.run import Run
 from wakeline.gateway import bodies
 from wakeline.gateway.auth.access import Caller
@@ -14,6 +16,8 @@ from wakeline.gateway.bodies import RunId, SessionId
 from wakeline.gateway.errors import forbidden
 from wakeline.gateway.routing import Id, TheCaller, TheClient, needs
 from wakeline.kernel.admission.checks import checked_ms
+from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.types.plans import RunOptions
 
 Key: TypeAlias = Annotated[
     str | None,
@@ -75,6 +79,39 @@ async def fork(
     return SessionId(await client.fork(session, at=data.at, to=data.to))
 
 
+@post("/v1/sessions/{session:str}/rewind", status_code=200, **needs("send"))
+async def rewind(client: TheClient, session: Id, data: JSONBody[bodies.RewindBody]) -> SessionId:
+    """Let the session go on from an earlier event. No effect since then is repeated in the next run."""
+    await client.rewind(session, at=data.at)
+    return SessionId(session)
+
+
+@post("/v1/sessions/{session:str}/retry", status_code=202, **needs("send"))
+async def retry(
+    client: TheClient, caller: TheCaller, session: Id, data: JSONBody[bodies.RetryBody | None] = None
+) -> RunId:
+    """Rewind to a run's prompt, by default the last, and answer it again."""
+    data = data or bodies.RetryBody()
+    caller.must_not_set(reply_to=data.reply_to)
+    run, _ = await rewinds.retry(client, session, data.run, data.reply_to, adapt=partial(_as_sent_by, caller))
+    return _named(run)
+
+
+def _as_sent_by(caller: Caller, prompt: Prompt) -> Prompt:
+    """Someone with more rights may have sent the first prompt. A limited token gets none of them."""
+    if (grant := caller.grant) is None:
+        return prompt
+    if prompt.agent != grant.agent:
+        raise forbidden(f"The token was issued for the agent {grant.agent!r}.")
+    return prompt.replace(
+        context=grant.context,
+        tenant=grant.tenant,
+        priority=grant.priority or 0,
+        variants=(),
+        wishes=RunOptions(client_tools=prompt.wishes.client_tools, budget=grant.budget),
+    )
+
+
 def _allowed(caller: Caller, body: bodies.ResumeBody) -> dict[str, Any]:
     """The client's arguments. A limited token supplies all that its holder may not choose."""
     fields, grant = asdict(body), caller.grant
@@ -109,4 +146,4 @@ def _named(run: Run) -> RunId:
     return RunId(run.session, run.id)
 
 
-ROUTES = (send, send_to_new_session, resume, try_variants, create, fork)
+ROUTES = (send, send_to_new_session, resume, try_variants, create, fork, rewind, retry)

@@ -185,7 +185,7 @@ class Bucket:
 
     @contextlib.contextmanager
     def _explained(self, *, is_per_object: bool = False) -> Iterator[None]:
-        """One object may be refused for its storage class or a legal hold, which must not stop other calls."""
+        """An object may be refused for its storage class or a legal hold. That must stop no other call."""
         try:
             yield
         except ArchiveAway:

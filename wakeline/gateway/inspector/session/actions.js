@@ -27,6 +27,8 @@ export async function resume(session) {
   changed();
 }
 
+export const FORK_WARNING = "A fork's tools run afresh, so a payment can be made a second time.";
+
 export async function forkAt(session, at) {
   location.hash = sessionHref((await post(sessionPath(session, "fork"), { at })).session);
   changed();

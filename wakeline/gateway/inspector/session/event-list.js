@@ -1,6 +1,6 @@
 // The log as it is, an event a line, whatever its type.
 
-import { forkAt } from "./actions.js";
+import { FORK_WARNING, forkAt } from "./actions.js";
 import { get, sessionPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { clock, pairs } from "../lib/format.js";
@@ -39,5 +39,6 @@ function details(session, event) {
   }
   const request =
     type === "reasoning_started" && button("Request", { onclick: () => showRequest(session, seq) });
-  return [whole, h("div.actions", {}, request, button("Fork here", { onclick: () => forkAt(session, seq) }))];
+  const fork = button("Fork here", { title: FORK_WARNING, onclick: () => forkAt(session, seq) });
+  return [whole, h("div.actions", {}, request, fork)];
 }

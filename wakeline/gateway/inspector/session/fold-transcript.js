@@ -2,7 +2,7 @@
 // An item's `stamp` grows with each change but a token.
 
 import { STEP_SYMBOLS } from "./fold-runs.js";
-import { clock, words } from "../lib/format.js";
+import { clock, pairs, words } from "../lib/format.js";
 
 const NOTES = {
   context_compacted: (event) => [
@@ -25,7 +25,23 @@ const NOTES = {
   ],
   repair_tried: (event) => ["unknown", `The request is sent again ${repairText(event.repair)}.`],
   run_taken_over: () => ["unknown", "The worker was lost, and another took the run over."],
-  session_forked: (event) => ["idle", `Forked at event ${event.source_seq} of `, event.source],
+  session_forked: (event) => [
+    "unknown",
+    `Tools run afresh here, so a payment can be made a second time. Forked at event ${event.source_seq} of `,
+    event.source,
+  ],
+  session_rewound: ({ to, retried, records = [] }) => [
+    "idle",
+    [
+      `The conversation went back to event ${to}${retried ? `, to retry ${retried}` : ""}.`,
+      ...records
+        .filter((each) => each.outcome !== "error")
+        .map(
+          ({ tool, outcome, arguments: given }) =>
+            `${outcome === "ok" ? "This stands" : "This may stand"}: ${tool} ${pairs(given, 200)}`,
+        ),
+    ].join("\n"),
+  ],
   state_changed: (event) => ["idle", `The state moved from ${event.previous} to ${event.state}.`],
   tool_reported_late: (event) => ["unknown", `${event.tool} reported its outcome late: ${event.outcome}.`],
   workflow_cancelled: (event) => [
@@ -41,6 +57,8 @@ const UNSAID = new Set([
   "remote_task",
   "remote_cancelled",
   "child_ended",
+  "record_checked",
+  "record_requested",
   "repair_kept",
   "wait_forwarded",
 ]);
@@ -69,11 +87,30 @@ export class Transcript {
   #calls = new Map();
   #branches = new Map();
   #reply = null;
+  #left = [];
+  #seq = 0;
 
   see(event) {
+    this.#seq = event.seq ?? this.#seq;
     if (event.branch) this.#seeBranch(event);
     else if (Object.hasOwn(NOTES, event.type)) this.#note(event, ...NOTES[event.type](event));
     else if (!UNSAID.has(event.type)) this.#seeOwn(event);
+    if (event.type === "session_rewound") this.#rewind();
+  }
+
+  /** Keeps the items that lead to the last. The others may come back, after a rewind to one of them. */
+  #rewind() {
+    const seqOf = (item) => item.event?.seq ?? item.seq;
+    const all = [...this.#left, ...this.items].sort((one, other) => seqOf(one) - seqOf(other));
+    [this.items, this.#left] = [[], []];
+    let last = Infinity;
+    for (const item of all.reverse()) {
+      const stands = seqOf(item) <= last;
+      (stands ? this.items : this.#left).push(item);
+      if (stands && item.event?.type === "session_rewound") last = item.event.to;
+    }
+    this.items.reverse();
+    this.#left.reverse();
   }
 
   #seeOwn(event) {
@@ -167,7 +204,7 @@ export class Transcript {
   }
 
   #add(kind, event, fields) {
-    const item = { kind, event, stamp: 0, ...fields };
+    const item = { kind, event, seq: this.#seq, stamp: 0, ...fields };
     this.items.push(item);
     return item;
   }

@@ -1,6 +1,6 @@
 // One session: its transcript, and beside it the timeline of a run or the log.
 
-import { askToDelete, cancel, forkAt, resume } from "./actions.js";
+import { FORK_WARNING, askToDelete, cancel, forkAt, resume } from "./actions.js";
 import { get } from "../lib/api.js";
 import { composer } from "./composer.js";
 import { h, oncePerFrame, setText } from "../lib/dom.js";
@@ -36,7 +36,7 @@ export function sessionView(session, signal) {
     onclick: () => cancel(session),
   });
   const again = button("Resume", { hidden: true, onclick: () => resume(session) });
-  const fork = button("Fork", { symbol: "branch", onclick: () => forkAt(session) });
+  const fork = button("Fork", { symbol: "branch", title: FORK_WARNING, onclick: () => forkAt(session) });
   const remove = button("Delete", { symbol: "bin", iconOnly: true, onclick: () => askToDelete(session) });
   const tabs = TABS.map((name) =>
     button(name, { look: "tab", "data-tab": name, onclick: () => showTab(name) }),

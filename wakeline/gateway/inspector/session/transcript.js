@@ -1,6 +1,6 @@
 // Draws the conversation.
 
-import { download, forkAt } from "./actions.js";
+import { FORK_WARNING, download, forkAt } from "./actions.js";
 import { block, thinking } from "./blocks.js";
 import { decisionForm } from "./decision.js";
 import { h } from "../lib/dom.js";
@@ -33,7 +33,7 @@ export function transcriptList(context) {
 
 function user({ event }, { session }) {
   const origin = event.correction ? "Correction" : event.step && `Step ${event.step} of the plan`;
-  const fork = button("Fork here", { look: "link", onclick: () => forkAt(session, event.seq) });
+  const fork = button("Fork here", { look: "link", title: FORK_WARNING, onclick: () => forkAt(session, event.seq) });
   return h(
     "article.user",
     { "aria-label": "User" },
@@ -95,7 +95,8 @@ function call(item, { session }) {
     return h("article.call.asks", {}, h("header", {}, title, h("span.gist", {}), badge("waiting")), decision);
   }
   const gist = h("span.gist", {}, pairs(item.arguments, 200));
-  const took = result?.duration_ms && h("span.muted", {}, duration(result.duration_ms));
+  const spent = result?.record ? "recorded, not run again" : result?.duration_ms && duration(result.duration_ms);
+  const took = spent && h("span.muted", {}, spent);
   const wake = item.isCancelled ? "The step was cancelled." : WAKE_REASONS[woken?.reason];
   const details = () => [
     h("h4", {}, "Arguments"),

@@ -1,0 +1,130 @@
+"""Delegates' calls and workflows' steps after a rewind."""
+
+import pytest
+
+from tests.support.waiting import WAIT_SECONDS, logged, outcome, until_logged
+from tests.workers.rewinds.shop import Shop, retried
+from wakeline import Agent, Delegate, Flow, Refused, ToolError, workflow
+from wakeline.testing import FunctionModel, call
+
+
+def boss(name, tasks, delegate, *others):
+    """One that gives all of `tasks` at once, as they are at that moment; then the agents below it."""
+    agent = getattr(delegate, "agent", delegate)
+
+    def reply(request):
+        last = request.messages[-1]
+        return last.text if last.role == "tool" else [call(agent.name, task=each) for each in tasks]
+
+    return Agent(name, model=FunctionModel(reply), delegates=[delegate]), agent, *others
+
+
+async def test_a_delegate_two_levels_down_gets_the_record_however_its_task_is_worded(client, serve):
+    shop, tasks = Shop(), ["Pay it."]
+    await serve(*boss("top", tasks, *boss("middle", tasks, shop.agent())))
+    await outcome(client, "top", "go", session="s")
+    for tasks[0] in ("Please pay.", "Settle that."):
+        assert ((await retried(client)).text, shop.paid) == ("receipt 1", [1])
+    checks = await logged(client, "s", "record_checked")
+    assert [bool(each.child and each.record) for each in checks] == [True, True]
+    assert len(await logged(client, checks[0].child, "record_requested")) == 1
+
+
+async def test_one_record_serves_one_of_two_delegates_and_the_other_asks(client, serve):
+    shop, tasks = Shop(), ["a"]
+    await serve(*boss("top", tasks, shop.agent()))
+    await outcome(client, "top", "go", session="s")
+    tasks.append("b")
+    [wait] = (await retried(client)).waiting_for
+    assert ("one more" in wait.reason, shop.paid) == (True, [1])
+
+
+async def test_a_persons_consent_to_a_delegates_repeat_frees_its_later_calls(client, serve):
+    shop = Shop()
+    await serve(*boss("top", ["a"], shop.agent()))
+    shop.faults[1] = OSError()
+    await outcome(client, "top", "go", session="s")
+    shop.plan = [call("pay", order=1), call("pay", order=2)]
+    waiting = await retried(client)
+    await client.approve("s", waiting.waiting_for[0].id)
+    result = await (await client.run("s", waiting.run)).result(WAIT_SECONDS)
+    assert (result.status, shop.paid) == ("succeeded", [1, 1, 2])
+
+
+@pytest.mark.parametrize("gone", ["ephemeral", "deleted"])
+async def test_a_delegate_whose_log_is_gone_counts_as_one_call(client, serve, store, gone):
+    shop, tasks = Shop(), ["a"]
+    persistence = {"persistence": "ephemeral"} if gone == "ephemeral" else {}
+    await serve(*boss("top", tasks, Delegate(shop.agent(), **persistence)))
+    await outcome(client, "top", "go", session="s")
+    if gone == "deleted":
+        await client.delete((await logged(client, "s", "child_started"))[0].child)
+    assert ((await retried(client)).text, shop.paid) == ("receipt 1", [1])
+    tasks[0] = "b"
+    assert ((await retried(client)).status, shop.paid) == ("waiting", [1])
+
+
+async def test_an_ephemeral_delegate_that_only_reads_runs_afresh(client, serve):
+    shop, tasks = Shop("read"), ["a"]
+    await serve(*boss("top", tasks, Delegate(shop.agent(), persistence="ephemeral")))
+    await outcome(client, "top", "go", session="s")
+    assert (await retried(client)).text == "receipt 2"
+
+
+async def test_a_delegates_own_session_is_not_rewound(client, serve):
+    await serve(*boss("top", ["a"], Shop().agent()))
+    await outcome(client, "top", "go", session="s")
+    with pytest.raises(Refused, match="Go back in its parent, 's'"):
+        await client.retry((await logged(client, "s", "child_started"))[0].child)
+
+
+@pytest.mark.parametrize("limit", [1, 4])
+async def test_a_workflow_pays_only_what_is_left(client, serve, limit):
+    shop = Shop()
+
+    @workflow
+    async def payroll(flow: Flow, orders: list[int]) -> list[str]:
+        return await flow.map(lambda order: flow.call(shop.pay, order), orders, limit=limit)
+
+    await serve(payroll)
+    shop.faults[6] = ToolError("The bank is closed.")
+    assert (await outcome(client, payroll, str(list(range(12))), session="s")).failure.kind == "workflow"
+    result = await retried(client)
+    assert (result.status, sorted(shop.paid)) == ("succeeded", list(range(12)))
+    assert result.output == [f"receipt {shop.paid.index(order) + 1}" for order in range(12)]
+    assert (await retried(client)).output == result.output
+
+
+async def test_a_workflow_gets_its_signal_and_its_agents_payment_again(client, serve):
+    shop, is_broken = Shop(), [True]
+    agent = shop.agent()
+
+    @workflow
+    async def order(flow: Flow, text: str) -> str:
+        receipt, reply = await flow.run(agent, text), await flow.wait_for("shipped")
+        if is_broken:
+            raise RuntimeError("A bug.")
+        return f"{receipt}, {reply}"
+
+    await serve(order, agent)
+    run = await client.send(order, "go", session="s")
+    await run.result(WAIT_SECONDS)
+    await client.signal("s", "shipped", "by post")
+    await until_logged(client, "s", "run_failed")
+    assert (await retried(client)).status == "failed"
+    is_broken.clear()
+    assert ((await retried(client)).text, shop.paid) == ("receipt 1, by post", [1])
+    assert (await outcome(client, order, "again", session="s")).status == "waiting"
+
+
+async def test_a_rewind_into_a_workflows_run_leaves_all_its_steps(client, serve):
+    shop = Shop()
+
+    @workflow
+    async def both(flow: Flow, text: str) -> str:
+        return await flow.call(shop.pay, 1) + await flow.call(shop.pay, 2)
+
+    await serve(both)
+    await outcome(client, both, "go", session="s")
+    await client.rewind("s", at=(await logged(client, "s", "tool_executed"))[0].seq)
+    assert ((await outcome(client, both, "go", session="s")).status, shop.paid) == ("succeeded", [1, 2])

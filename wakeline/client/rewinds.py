@@ -1,0 +1,195 @@
+"""The client's calls for going back in a session."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from wakeline.client.connection import Connection
+from wakeline.client.rewind_plans import ChildAtWork, read_log, rewind_to
+from wakeline.client.run import Run
+from wakeline.kernel.admission import checks
+from wakeline.kernel.admission.checks import invalid
+from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.events import Event, RunStarted, SessionForked, SessionRewound, UserMessage
+from wakeline.kernel.log.rewinds import standing
+from wakeline.kernel.types.errors import NotFound, Refused, SetupError
+from wakeline.kernel.types.messages import Text
+from wakeline.kernel.types.plans import NO_OPTIONS
+from wakeline.store.sessions import log as logs
+from wakeline.store.sessions import rewinding
+from wakeline.store.sessions.outbox import Address
+from wakeline.workers.background.entries import new_run_id
+
+_MAX_REWIND_BYTES = 64 << 20
+_SETTLE_SECONDS, _POLL_SECONDS = 5, 0.05
+
+
+class _Target(NamedTuple):
+    """Where to go back to. For a retry, `prompt` is sent again in the place of the run `retried`."""
+
+    to: int
+    prompt: Prompt | None = None
+    retried: str | None = None
+
+
+class Rewind(NamedTuple):
+    """`events` are to follow `parent`, and `prompt` is to be accepted with them."""
+
+    parent: Position
+    event: SessionRewound
+    events: list[Event]
+    prompt: Prompt | None
+
+    @property
+    def size(self) -> int:
+        return len(msgspec.json.encode((self.events, self.prompt)))
+
+
+class RewindCalls:
+    _connection: Connection
+
+    async def rewind(self, session: str, *, at: int) -> None:
+        """Let the session go on from the event at seq `at`, or with 0 from its start. The log keeps all.
+
+        No call that took effect since then runs again in the next run, unless a person approves it.
+
+        Raises:
+            NotFound: There is no such session or event.
+            Refused: Nothing was stored. Its `kind` is `busy` if the session has an open or queued run.
+        """
+        await rewind(self, session, at)
+
+    async def retry(
+        self, session: str, run: "str | Run | None" = None, *, reply_to: str | None = None
+    ) -> Run:
+        """Rewind to a run's prompt, by default the last, and answer it again. It raises as `rewind` does.
+
+        The new run has the old one's options, but no key and no deadline. `reply_to` is as in `send`.
+        """
+        return (await retry(self, session, run, reply_to))[0]
+
+    async def _append(self, session: str, rewind: Rewind, reply: Address | None) -> bool:
+        store, keys = await self._connection.locate(session)
+        agent, limits = rewind.event.agent or "", self._connection.limits
+        return await rewinding.append(
+            store, keys, rewind.parent, rewind.events, agent, limits, rewind.prompt, reply
+        )
+
+
+async def retry(
+    client: RewindCalls,
+    session: str,
+    run: "str | Run | None",
+    reply_to: str | None = None,
+    *,
+    only_if_last: bool = False,
+    adapt: Callable[[Prompt], Prompt] = lambda prompt: prompt,
+) -> tuple[Run, SessionRewound]:
+    """`adapt` may change the prompt, or refuse it. With `only_if_last`, it may raise Refused."""
+    named = None if run is None else checks.check_name("run", getattr(run, "id", run))
+    new, traceparent = new_run_id(), client._connection.traceparent()
+    reply = None if reply_to is None else Address("", checks.check_name("reply_to", reply_to), run=new)
+
+    def choose(log: Sequence[Event], agent: str | None) -> _Target:
+        last = next((each for each in reversed(log) if type(each) in (RunStarted, SessionRewound)), None)
+        if only_if_last and (last is None or last.run != named):
+            raise Refused("busy", f"Session {session!r} has moved on since run {named}.")
+        to, prompt = _prompt_of(session, log, named, agent)
+        return _Target(
+            to, adapt(prompt.replace(run=new, traceparent=traceparent)), named or prompt.run or None
+        )
+
+    event = await _go_back(client, session, choose, reply)
+    return Run(await client._connection.store(), session, new), event
+
+
+async def rewind(client: RewindCalls, session: str, at: int) -> SessionRewound:
+    if type(at) is not int or at < 0:
+        raise SetupError(f"`at` is {at!r:.60}. Give the seq of an event, or 0 for the session's start.")
+
+    def choose(log: Sequence[Event], agent: str | None) -> _Target:
+        if at > len(log):
+            raise NotFound(f"Session {session!r} has no event {at}. Its last is {len(log)}.")
+        return _Target(at)
+
+    return await _go_back(client, session, choose)
+
+
+async def _go_back(
+    client: RewindCalls,
+    session: str,
+    choose: Callable[[Sequence[Event], str | None], _Target],
+    reply: Address | None = None,
+) -> SessionRewound:
+    """`choose` gets the log and the session's agent, again whenever the session has changed meanwhile."""
+    connection, gives_up = client._connection, time.monotonic() + _SETTLE_SECONDS
+    await (await connection.store()).require_format(2, "A rewind or a retry")
+    while True:
+        try:
+            planned = await _planned(connection, session, choose)
+            if await client._append(session, planned, reply):
+                return planned.event
+            # A worker may be about to log a signal or a late result, or to end a shadow.
+            why = "is waiting for a worker, or is being worked on"
+        except ChildAtWork as child:
+            why = f"has a delegate that is still at work, in session {child.args[0]}"
+        if time.monotonic() >= gives_up:
+            raise Refused("busy", f"Session {session!r} {why}. Check that a worker runs, and try again.")
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _planned(
+    connection: Connection, session: str, choose: Callable[[Sequence[Event], str | None], _Target]
+) -> Rewind:
+    store, keys, head = await connection.existing(session)
+    if head.run or (await logs.waiting(store, keys))[0]:
+        raise Refused("busy", f"Session {session!r} has an open or queued run. Wait for it, or cancel it.")
+    if not (log := await read_log(store, keys, head)):
+        raise invalid(f"Session {session!r} has no event to go back from. Send a prompt.")
+    if parent := next((each.parent for each in log if type(each) is RunStarted), None):
+        raise invalid(f"Session {session!r} is a delegate's. Go back in its parent, {parent.session!r}.")
+    target = choose(log, head.agent)
+    event, signals = await rewind_to(store, log, target.to, head.agent)
+    event.retried = target.retried
+    rewind = Rewind(logs.end_of(log), event, [event, *signals], target.prompt)
+    if rewind.size > _MAX_REWIND_BYTES:
+        raise Refused(
+            "limit",
+            f"The results and messages that this rewind must keep are over {_MAX_REWIND_BYTES >> 20} MiB. "
+            "Go back less far, or go on in a new session.",
+        )
+    return rewind
+
+
+def _prompt_of(session: str, log: Sequence[Event], run: str | None, agent: str | None) -> tuple[int, Prompt]:
+    """The seq before the prompt that `run` answered, and that prompt with those that joined it."""
+    if run:
+        run = next((each.run for each in log if type(each) is UserMessage and each.prompt == run), run)
+        own = [each.seq for each in log if each.run == run and isinstance(each, UserMessage | RunStarted)]
+        if not own:
+            raise logs.unknown_run(session, run or "")
+        log = log[: own[-1]]
+    path = [each for each in standing(log) if not each.branch]
+    said = [each for each in path if type(each) is UserMessage and not (each.correction or each.step)]
+    if (first := next((each for each in reversed(said) if not each.prompt), None)) is None:
+        raise invalid(f"Session {session!r} has no prompt to answer again. Send one.")
+    blocks = [block for each in said if each.seq > first.seq for block in (Text("\n\n"), *each.blocks)]
+    started = next((each for each in path if type(each) is RunStarted and each.seq > first.seq), None)
+    if not (started or agent):
+        raise invalid(f"Session {session!r} has had no run yet. Resume it, and name the agent.")
+    started = started or RunStarted(agent=agent or "", version=None, role="root")
+    forked = log[0].context if type(log[0]) is SessionForked else None
+    return first.seq - 1, Prompt(
+        run=started.run or "",
+        agent=started.agent,
+        blocks=(*first.blocks, *blocks),
+        context=first.context if first.run else started.context or forked or None,
+        variants=started.variants,
+        wishes=(started.wishes or NO_OPTIONS).replace(decided=()),
+        tenant=started.tenant,
+        priority=started.priority,
+    )
