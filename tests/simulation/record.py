@@ -288,7 +288,8 @@ class Record(logging.Handler):
         """What a log lacked at some moment, in both Redis and the archive."""
         self.readings = []
         self.resends = []
-        self.has_rebuilt = False
+        self.has_rebuilt = self.has_rewinds = False
+        self.turns = 0
         self.errors = []
         self.warnings = []
         # These are read once the faults are over and all has had time to end.

@@ -26,6 +26,15 @@ def test_generated_workflows_end_as_they_do_on_plain_asyncio(backend, seed):
     assert any(run.ending and run.ending.status for run in runs(record))
 
 
+def test_going_back_repeats_no_effect(backend):
+    seen = set()
+    for seed in range(800, 810):
+        record = simulate(backend, seed)
+        assert check(record) == [], f"Replay it with `make simulate SEED={seed}`.\n{trace_of(record)}"
+        seen |= {event.type for log in record.logs.values() for event in log}
+    assert {"session_rewound", "record_requested", "record_checked", "approval_requested"} <= seen
+
+
 def command(*arguments, **variables):
     return subprocess.check_output(
         [sys.executable, "-m", "tests.simulation", *arguments],

@@ -13,7 +13,17 @@ from unittest import mock
 
 from tests.simulation import reading
 from tests.simulation.archive_watch import Watch
-from tests.simulation.load import choosers, customers, deciders, planners, receiver, senders, signallers, team
+from tests.simulation.load import (
+    choosers,
+    customers,
+    deciders,
+    planners,
+    receiver,
+    rewinders,
+    senders,
+    signallers,
+    team,
+)
 from tests.simulation.load.app import AGENTS, COMPACTING, SCOUT, WAITING_AGENTS, KeptTally, Tally
 from tests.simulation.load.dice import the_world
 from tests.simulation.machine import faults, objects
@@ -86,7 +96,8 @@ class World:
         self.concurrency = None
         self.agents, self.projections = AGENTS, []
         self.has_workflows = has_workflows(seed)
-        self.has_team = seed % 2 == 1 and not self.has_workflows
+        self.has_rewinds = self.record.has_rewinds = has_rewinds(seed)
+        self.has_team = seed % 2 == 1 and not (self.has_workflows or self.has_rewinds)
         self.is_thrifty = seed % 5 == 4
         """Prompts have budgets, and the model's context is small."""
         self.is_timed = False
@@ -252,6 +263,13 @@ async def _call(callback):
 def _cast(world):
     """Each seed has only some, so that it stays short."""
     random = world.random
+    if world.has_rewinds:
+        rival = (
+            {"rival": lambda world, _: rewinders.retry_as_a_rival(world, "s1")}
+            if random.random() < 0.4
+            else {}
+        )
+        return dict.fromkeys(["s1", "s2"], rewinders.go_back_and_forth) | rival | _archive_cast(world)
     if world.has_workflows:
         other = random.choice([senders.use_a_client, senders.publish, stop_and_resume])
         return {"owner1": stop_and_resume, "owner2": stop_and_resume, "other": other} | _archive_cast(world)
@@ -283,7 +301,9 @@ def _archive_cast(world):
 
 def start_workers(world):
     random, pools = world.random, [None] * 3
-    if world.has_workflows:
+    if world.has_rewinds:
+        world.agents = rewinders.AGENTS
+    elif world.has_workflows:
         world.agents = served(world.record.seed, is_hooked=random.random() < 0.3)
     elif world.has_team:
         world.take_team(
@@ -338,7 +358,7 @@ async def rough_then_calm(world):
     people = [loop.process("people").start(deciders.attend(world, "people"))] if is_asked else []
     if world.is_timed or world.has_workflows:
         people.append(loop.process("provider").start(signallers.send_signals(world, "provider")))
-    await faults.inject(world, _ROUGH_SECONDS)
+    await faults.inject(world, _ROUGH_SECONDS * (2 if world.has_rewinds else 1))
     world.is_rough = False
     record.note("The faults are over.")
     gives_up = loop.now + _CALM_SECONDS * (5 if world.rate_limits else 1)
@@ -359,7 +379,7 @@ async def rough_then_calm(world):
 
 
 def is_timed(seed):
-    return seed % 11 > 6 and not has_workflows(seed)
+    return seed % 11 > 6 and not (has_workflows(seed) or has_rewinds(seed))
 
 
 def has_archive(seed):
@@ -368,7 +388,12 @@ def has_archive(seed):
 
 def has_workflows(seed):
     """Every second thousand."""
-    return seed // 1000 % 2 == 1
+    return seed // 1000 % 2 == 1 and not has_rewinds(seed)
+
+
+def has_rewinds(seed):
+    """The last fifth of each thousand."""
+    return seed % 1000 >= 800
 
 
 def simulate(backend, seed):

@@ -9,6 +9,7 @@ from tests.simulation.checkers import (
     callback_checkers,
     delay_checkers,
     job_checkers,
+    rewind_checkers,
     schedule_checkers,
     spending_checkers,
     team_checkers,
@@ -130,6 +131,11 @@ def intent_before_effect(record):
             yield f"The intent at {intent.seq} of run {intent.run} led to {count} model calls."
 
 
+def _rewinds_in(record, session):
+    own = (each.events for each in record.commits if each.session == session and record.has_rewinds)
+    return {events[-1].seq for events in own if events[0].type == "session_rewound"}
+
+
 def one_writer(record):
     holders = {}
     for write in record.writes:
@@ -137,6 +143,8 @@ def one_writer(record):
             holders[write.session] = write.process
         elif write.session not in holders and any(fork.session == write.session for fork in record.forks):
             holders[write.session] = None  # A fork's first commit makes the session, which has no holder yet.
+        elif write.seq in _rewinds_in(record, write.session):
+            holders[write.session] = None  # Whoever held it before must claim it again.
         elif holders.get(write.session) != write.process:
             yield f"{write.process} appended to {write.session}, which {holders.get(write.session)} held."
 
@@ -164,7 +172,11 @@ def honest_outcomes(record):
     given = {event.call for event in _events(record, "child_ended", "approval_decided") if _is_result(event)}
     for event in _events(record, "tool_executed", "tool_reported_late", "tool_blocked"):
         outcome = getattr(event, "outcome", "blocked")
-        needs_no_body = event.call in given or event.tool.startswith(("transfer_to_", "flow.", READ_ON))
+        needs_no_body = (
+            event.call in given
+            or getattr(event, "record", "")
+            or event.tool.startswith(("transfer_to_", "flow.", READ_ON))
+        )
         if outcome == "ok" and event.call not in ran and not needs_no_body:
             yield f"{event.call} is logged as done, and never ran."
         if outcome in ("error", "blocked") and event.call in ran and ran[event.call].effect == "write":
@@ -242,8 +254,17 @@ CHECKERS = [
     *workflow_checkers.CHECKERS,
     *archive_checkers.CHECKERS,
 ]
+# The others know a prompt or a reply by its words, which a retry says again.
+_WITH_REWINDS = [
+    *(progress, sound_logs, intent_before_effect, one_writer, no_silent_repeat, honest_outcomes),
+    *(acceptable_requests, no_surprises),
+    *view_checkers.CHECKERS,
+    *archive_checkers.CHECKERS,
+    *rewind_checkers.CHECKERS,
+]
 
 
 def check(record):
     """(checker, fault) for all that is wrong."""
-    return [(checker.__name__, fault) for checker in CHECKERS for fault in checker(record)]
+    checkers = _WITH_REWINDS if record.has_rewinds else CHECKERS
+    return [(checker.__name__, fault) for checker in checkers for fault in checker(record)]

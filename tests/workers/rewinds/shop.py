@@ -34,6 +34,17 @@ class Shop:
         return self.plan[count] if count < len(self.plan) else request.messages[-1].text
 
 
+def boss(name, tasks, delegate, *others):
+    """One that gives all of `tasks` at once, as they are at that moment; then the agents below it."""
+    agent = getattr(delegate, "agent", delegate)
+
+    def reply(request):
+        last = request.messages[-1]
+        return last.text if last.role == "tool" else [call(agent.name, task=each) for each in tasks]
+
+    return Agent(name, model=FunctionModel(reply), delegates=[delegate]), agent, *others
+
+
 async def retried(client, session="s", run=None):
     return await (await client.retry(session, run)).result(WAIT_SECONDS)
 

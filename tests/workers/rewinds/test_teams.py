@@ -3,20 +3,9 @@
 import pytest
 
 from tests.support.waiting import WAIT_SECONDS, logged, outcome, until_logged
-from tests.workers.rewinds.shop import Shop, retried
-from wakeline import Agent, Delegate, Flow, Refused, ToolError, workflow
-from wakeline.testing import FunctionModel, call
-
-
-def boss(name, tasks, delegate, *others):
-    """One that gives all of `tasks` at once, as they are at that moment; then the agents below it."""
-    agent = getattr(delegate, "agent", delegate)
-
-    def reply(request):
-        last = request.messages[-1]
-        return last.text if last.role == "tool" else [call(agent.name, task=each) for each in tasks]
-
-    return Agent(name, model=FunctionModel(reply), delegates=[delegate]), agent, *others
+from tests.workers.rewinds.shop import Shop, boss, retried
+from wakeline import Delegate, Flow, Refused, ToolError, workflow
+from wakeline.testing import call
 
 
 async def test_a_delegate_two_levels_down_gets_the_record_however_its_task_is_worded(client, serve):

@@ -18,6 +18,12 @@ from wakeline.client import rewinds
 from wakeline.kernel.log.events import SessionRewound
 
 _SHOWN_CALLS = 10
+_SLOWEST_RATE = 0.001
+
+
+def _check_rate(_: object, rate: float | None) -> None:
+    if rate is not None and not rate >= _SLOWEST_RATE:
+        raise ValueError(f"Give a number from {_SLOWEST_RATE}.")
 
 
 async def rewind(
@@ -51,7 +57,7 @@ def retry(
     rate: Annotated[
         float | None,
         Parameter(
-            validator=validators.Number(gte=0.001),
+            validator=_check_rate,
             help=f"With filters: retries a second. Default: {DEFAULT_RATE}.",
         ),
     ] = None,

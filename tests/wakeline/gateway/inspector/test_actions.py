@@ -10,6 +10,7 @@ from tests.support.models import HeldEcho, calling
 from tests.support.waiting import logged, outcome
 from tests.wakeline.cli.launching import launched
 from tests.wakeline.gateway.inspector.page_helpers import button, reach, region, say
+from tests.workers.rewinds.shop import Shop
 from wakeline import Agent, ask_user, tool
 from wakeline.testing import FunctionModel, call
 
@@ -126,11 +127,29 @@ async def test_a_run_is_cancelled_and_a_fork_of_its_prompt_is_resumed(serve, cli
     await expect(page.locator(".queued")).to_have_count(0)
     model.release.set()
     await button(page, "Fork here").nth(1).click()
-    await expect(region(page, "Chat")).to_contain_text("Forked at event")
+    await expect(region(page, "Chat")).to_contain_text(re.compile("Tools run afresh.*Forked at event"))
     await button(page, "Resume").click()
     await expect(page.get_by_role("article", name="Assistant")).to_contain_text(["first", "hold on"])
     fork = await page.get_by_role("heading", level=1).inner_text()
     assert [each.source for each in await logged(client, fork, "session_forked")] == ["ann/1 #?"]
+
+
+async def test_the_chat_follows_a_retry_and_a_rewind(visit, page, client, serve):
+    await serve(Shop().agent())
+    first = await outcome(client, "shop", "pay", session="s")
+    await outcome(client, "shop", "once more", session="s")
+    end = len(await client.events("s"))
+    await visit("#/session/s")
+    await expect(page.get_by_role("article", name="User")).to_have_count(2)
+
+    await client.retry("s", first.run)
+
+    await expect(region(page, "Chat")).to_contain_text(
+        re.compile("This stands: pay.*not run again.*succeeded", re.S)
+    )
+    await expect(page.get_by_role("article", name="User")).to_have_count(1)
+    await client.rewind("s", at=end)
+    await expect(page.get_by_role("article", name="User")).to_contain_text(["pay", "once more"])
 
 
 async def test_a_session_is_deleted_once_that_is_confirmed(visit, page, client):
