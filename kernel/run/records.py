@@ -77,10 +77,9 @@ def _on_answer(step: Step, answer: RecordAnswer) -> None:
 def _answer_to(query: RecordQuery, records: Records) -> RecordAnswer:
     digest, unclaimed = _digest(query, query.arguments), records.unclaimed.get(query.tool, ())
     answer = RecordAnswer(query.call, query.tool, digest)
-    effects = [each for each in unclaimed if each.outcome != "error"]
     same = None
-    for record in effects:
-        if _digest(query, record.arguments) == digest:
+    for record in unclaimed:
+        if record.outcome != "error" and _digest(query, record.arguments) == digest:
             if record.outcome == "ok":
                 return answer.replace(record=record.call, content=record.content)
             same = same or record
@@ -89,6 +88,7 @@ def _answer_to(query: RecordQuery, records: Records) -> RecordAnswer:
     if digest in records.served:
         shown = described(query.tool, query.arguments)
         return answer.replace(warning=f"{_BEFORE} this call was made: {shown}. This would be one more.")
+    effects = [each for each in unclaimed if each.outcome != "error"]
     if not effects or any(_digest(query, each.arguments) == digest for each in unclaimed):
         return answer
     others = f" There are {len(effects) - 1:,} more such calls." if len(effects) > 1 else ""

@@ -63,7 +63,7 @@ def _requested(state: State, event: events.RecordRequested) -> State:
 def _checked(state: State, event: events.RecordChecked) -> State:
     if records := state.records:
         if event.child:
-            records = records.replace(answered=records.answered | {event.call})
+            records = records.replace(answered=records.answered.plus(event.call))
         if event.record and event.warning:
             records = records.replace(asking=records.asking | {event.call: (event.record, event.digest)})
         elif event.record:

@@ -19,7 +19,7 @@ _NOTHING_TO_RESUME = (
 )
 _FINAL = (
     "This workflow cannot be resumed. Steps may have run since it failed or was cancelled, "
-    "and have undone earlier ones. Retry the run, or send a new prompt."
+    "and have undone earlier ones. Send a new prompt to run all anew, or retry it to keep their results."
 )
 
 

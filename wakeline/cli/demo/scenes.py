@@ -197,6 +197,8 @@ async def killed_worker(stage: Stage) -> None:
 
 
 async def retried_run(stage: Stage) -> None:
+    if not stage.ledger.payments(stage.session):  # The scripted model stands in, in a new session.
+        await stage.ask("Please refund order 7.")
     stage.tell("The operator has that prompt answered again, from the start.", "dim")
     before, paid = len(await stage.client.events(stage.session)), stage.ledger.payments(stage.session)
     events = (await stage.retry())[before:]
