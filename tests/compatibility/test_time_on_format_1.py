@@ -25,6 +25,8 @@ async def old(raw, url, namespace):
         ("`at`", lambda client, session: client.send("a", "x", session=session, at=60, key="k")),
         ("`reply_to`", lambda client, session: client.send("a", "x", session=session, reply_to="crm")),
         ("signal", lambda client, session: client.signal(session, "paid", key="k")),
+        ("retry", lambda client, session: client.retry(session)),
+        ("retry", lambda client, session: client.rewind(session, at=0)),
         ("File", lambda client, session: client.send("a", [PDF], session=session)),
         ("File", lambda client, session: client.create(session, history=[Message("user", (PDF,))])),
         ("File", lambda client, session: client.answer("s", "call_1", PDF)),

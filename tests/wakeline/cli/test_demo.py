@@ -41,8 +41,12 @@ async def test_two_tours_in_one_folder_leave_logs_that_bear_them_out(tmp_path):
                 [decided] = await logged(client, "voucher", "approval_decided")
                 [started] = await logged(client, "voucher", "tool_started")
             assert decided.seq < started.seq
-            assert [event.type for event in events] == ["tool_started", "run_taken_over", "tool_executed"]
-            assert events[-1].reconciled
+            assert [event.type for event in events] == [
+                "tool_started",
+                "run_taken_over",
+                *["tool_executed"] * 2,
+            ]
+            assert (events[2].reconciled, events[3].record) == (True, events[2].call)
 
 
 async def test_with_no_server_binary_and_a_weak_model_it_says_what_stands_in(tmp_path):

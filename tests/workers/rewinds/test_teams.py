@@ -2,9 +2,10 @@
 
 import pytest
 
+from tests.support import a2a_server
 from tests.support.waiting import WAIT_SECONDS, logged, outcome, until_logged
 from tests.workers.rewinds.shop import Shop, boss, retried
-from wakeline import Delegate, Flow, Refused, ToolError, workflow
+from wakeline import A2ABackend, Agent, Delegate, Flow, Refused, ToolError, workflow
 from wakeline.testing import call
 
 
@@ -117,3 +118,17 @@ async def test_a_rewind_into_a_workflows_run_leaves_all_its_steps(client, serve)
     await outcome(client, both, "go", session="s")
     await client.rewind("s", at=(await logged(client, "s", "tool_executed"))[0].seq)
     assert ((await outcome(client, both, "go", session="s")).status, shop.paid) == ("succeeded", [1, 2])
+
+
+async def test_what_a_remote_agent_has_done_is_not_done_again_unasked(client, serve):
+    async with a2a_server.A2AServer(a2a_server.echo) as remote:
+        tasks = ["a"]
+        await serve(*boss("top", tasks, Agent("far", backend=A2ABackend(remote.url))))
+        first = await outcome(client, "top", "go", session="s")
+        assert (await retried(client)).text == first.text
+        assert len(await logged(client, "s", "child_started")) == 1
+        tasks[0] = "b"
+        assert (await retried(client)).status == "waiting"
+        await outcome(client, "far", "go", session="direct")
+        with pytest.raises(Refused, match="the remote agent 'far' has been called"):
+            await client.retry("direct")
