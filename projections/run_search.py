@@ -1,23 +1,157 @@
-"""Searches the runs, newest first."""
+"""Lists runs by their start, and sessions by their latest activity. Both go from the newest back."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+import heapq
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from urllib.parse import unquote
 
-from wakeline.kernel.log.commits import Position
-from wakeline.projections.runs import Place, RunFilter, RunInfo, place_of, runs_in
-from wakeline.store.sessions import index, log
+from wakeline.kernel.log.formats import BASE_FORMAT
+from wakeline.kernel.types.errors import NotFound
+from wakeline.kernel.types.times import ms_of
+from wakeline.projections import projector, spending, stored_rows, stored_runs
+from wakeline.projections.runs import Place, RunFilter, RunInfo, place_of
+from wakeline.projections.sessions import Session
+from wakeline.store.keys import RunKeys
+from wakeline.store.sessions import index
+from wakeline.store.shared import run_index, views
 from wakeline.store.store import Store
+
+# Up to this many sessions are read one by one, so that a limited token's listing costs only what is its own.
+_FEW_SESSIONS = 1000
+_CHAINED_AT_ONCE = 100
 
 
 async def search(
-    store: Store, wanted: RunFilter, after: Place | None
+    store: Store, wanted: RunFilter, after: Place | str | None
 ) -> AsyncGenerator[tuple[list[RunInfo], int], None]:
     """Yields the matches a few at a time, each time with the number of runs that were looked at."""
-    rows: list[RunInfo] = []
-    last = None
-    while ids := await index.session_ids(store, prefix=wanted.prefix, after=last, limit=256):
-        for keys in map(store.keys.of, ids):
-            pages = log.pages(store, keys, Position(), hollow=True)
-            rows += runs_in([event async for page in pages for event in page])
-        last = ids[-1]
-    found = [row for row in rows if wanted.matches(row) and (after is None or place_of(row) < after)]
-    yield sorted(found, key=place_of, reverse=True), len(rows)
+    await store.require_format(BASE_FORMAT, "Listing runs")
+    unstored = {row.run: row for each in (await _lagging(store)).values() for row in each.runs.values()}
+    if isinstance(after, str):
+        after = place_of(unstored.get(after) or await _run_by_id(store, after))
+    first_ms = ms_of(wanted.since) if wanted.since else 0
+    last_ms = ms_of(wanted.until) if wanted.until else run_index.LAST_MS
+    span = first_ms, min(last_ms, after[0]) if after else last_ms
+    sessions = [wanted.session] if wanted.session else await _few_sessions(store, wanted.prefix)
+    if sessions is None:
+        batches = _by_timelines(store, store.keys.run_indexes, wanted, *span)
+    else:
+        batches = _by_sessions(store, sessions, first_ms)
+        ephemeral = [each.ephemeral_runs for each in store.keys.partitions]
+        async for rows in _by_timelines(store, ephemeral, wanted, *span):
+            unstored |= {row.run: row for row in rows}
+
+    def chosen(rows: list[RunInfo]) -> list[RunInfo]:
+        found = (row for row in rows if wanted.matches(row) and (after is None or place_of(row) < after))
+        return sorted(found, key=place_of, reverse=True)
+
+    others = sorted(unstored.values(), key=place_of)
+    async for rows in batches:
+        oldest, found = min(map(place_of, rows)), [row for row in rows if row.run not in unstored]
+        while others and place_of(others[-1]) >= oldest:
+            found.append(others.pop())
+        yield chosen(found), len(rows)
+    yield chosen(others), len(others)
+
+
+async def recent_sessions(
+    store: Store, prefix: str, after: tuple[int, str] | None, limit: int
+) -> list[Session]:
+    """A page of sessions, by the time of their last commit and then by id."""
+    await store.require_format(BASE_FORMAT, "Listing sessions by activity")
+    lagging = {
+        name: ms_of(each.row.updated) for name, each in (await _lagging(store)).items() if each.row.updated
+    }
+    after = after or (run_index.LAST_MS, "")
+    if (sessions := await _few_sessions(store, prefix)) is not None:
+        times = {name: time_ms for name, (time_ms, _) in (await _marks(store, sessions)).items()}
+    else:
+        times, indexes = {}, [each.runs for each in store.keys.partitions]
+        async for lines in run_index.lines(store, indexes, [run_index.ACTIVE], 0, after[0], merge=True):
+            found = ((each.time_ms, unquote(each.name)) for each in lines)
+            times |= {name: ms for ms, name in found if name.startswith(prefix) and (ms, name) < after}
+            if len(times.keys() - lagging.keys()) >= limit:
+                break
+    places = ((ms, name) for name, ms in (times | lagging).items() if name.startswith(prefix))
+    page = heapq.nlargest(limit, (each for each in places if each < after))
+    return await asyncio.gather(*(projector.listed(store, store.keys.of(name)) for _, name in page))
+
+
+async def _lagging(store: Store) -> dict[str, projector.Folded]:
+    """Brings the index up to date. Where that fails, as for a read-only user, it returns what is missing."""
+    found: dict[str, projector.Folded] = {}
+    for partition in () if await spending.project_all(store) else store.keys.partitions:
+        async for sessions in views.unprojected(store, partition, projector.VIEW):
+            for session in await projector.behind(store, partition, sessions):
+                found[session] = await projector.exact(store, store.keys.of(session))
+    return found
+
+
+async def _run_by_id(store: Store, run: str) -> RunInfo:
+    ids = [stored_runs.short_id("", run)]
+    for rows in await asyncio.gather(*(_rows(store, keys, ids) for keys in store.keys.run_indexes)):
+        if rows:
+            return rows[0]
+    raise NotFound(f"No run {run[:60]!r} is listed. For `after`, give a listed run's id, or its cursor.")
+
+
+async def _by_timelines(
+    store: Store, indexes: Sequence[RunKeys], wanted: RunFilter, first_ms: int, last_ms: int
+) -> AsyncIterator[list[RunInfo]]:
+    terms = stored_runs.terms_of(wanted)
+    spans = run_index.lines(
+        store, indexes, terms or stored_runs.STATUS_TERMS, first_ms, last_ms, merge=not terms
+    )
+    async for lines in spans:
+        ids = defaultdict(list)
+        for line in lines:
+            ids[line.keys].append(line.name)
+        found = await asyncio.gather(*(_rows(store, *each) for each in ids.items()))
+        if rows := [row for each in found for row in each]:
+            yield rows
+
+
+async def _by_sessions(store: Store, sessions: Sequence[str], first_ms: int) -> AsyncIterator[list[RunInfo]]:
+    """Merges the sessions' runs, each of which names the one before it."""
+    heap: list[tuple[int, int, str, RunInfo, str]] = []
+
+    async def push(session: str, id: str, before_seq: float) -> None:
+        for record in (await run_index.read(store, store.keys.of(session).partition.runs, [id])).values():
+            row = stored_runs.decode(id, record)
+            if row.session == session and row.seq < before_seq and record.started_ms >= first_ms:
+                heapq.heappush(heap, (-record.started_ms, -row.seq, session, row, record.previous))
+
+    marks = await _marks(store, sessions)
+    await asyncio.gather(*(push(session, id, float("inf")) for session, (_, id) in marks.items()))
+    batch: list[RunInfo] = []
+    while heap:
+        *_, row, previous = heapq.heappop(heap)
+        if len(batch) >= _CHAINED_AT_ONCE and row.started != batch[-1].started:
+            yield batch
+            batch = []
+        batch.append(row)
+        if previous:
+            await push(row.session, previous, row.seq)
+    if batch:
+        yield batch
+
+
+async def _few_sessions(store: Store, prefix: str) -> list[str] | None:
+    ids = await index.session_ids(store, prefix=prefix, limit=_FEW_SESSIONS + 1) if prefix else None
+    return None if ids is None or len(ids) > _FEW_SESSIONS else ids
+
+
+async def _marks(store: Store, sessions: Sequence[str]) -> dict[str, tuple[int, str]]:
+    return {
+        name: stored_rows.mark_of(row)
+        for partition, names in store.keys.by_partition(sessions).items()
+        for name, row in zip(
+            names, await views.read_rows(store, partition, projector.VIEW, names), strict=True
+        )
+        if stored_rows.is_indexed(row)
+    }
+
+
+async def _rows(store: Store, keys: RunKeys, ids: Sequence[str]) -> list[RunInfo]:
+    return [stored_runs.decode(*each) for each in (await run_index.read(store, keys, ids)).items()]

@@ -7,7 +7,6 @@ from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import (
     ApprovalDecided,
     ApprovalRequested,
-    BranchCommitted,
     BranchScheduled,
     Commit,
     Event,
@@ -18,19 +17,16 @@ from wakeline.kernel.log.events import (
     RunStarted,
     RunWaiting,
     StepScheduled,
-    ToolExecuted,
     ToolStarted,
     UserMessage,
-    WaitEnded,
-    WaitForwarded,
-    WorkflowCancelled,
 )
 from wakeline.kernel.types.messages import Value
 from wakeline.projections import run_counts, usage
 from wakeline.projections.branches import BranchRow, fold_branches
 from wakeline.projections.results import status_of
+from wakeline.projections.runs import WAKING, RunInfo, follow
 
-_IGNORED = frozenset({Commit, StepScheduled, ToolStarted, ToolExecuted, UserMessage})
+_IGNORED = frozenset({Commit, StepScheduled, ToolStarted, UserMessage})
 
 
 class Session(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -72,6 +68,7 @@ class Row(Value, frozen=True, array_like=True):
     calls: usage.Calls = {}
     version: str | None = None
     """The published version that the open run is on."""
+    open_runs: tuple[RunInfo, ...] = ()
 
     @property
     def position(self) -> Position:
@@ -84,12 +81,19 @@ def fold(
     settled: list[BranchRow],
     spent: usage.Spent,
     ended: run_counts.Ended | None = None,
+    runs: dict[str, RunInfo] | None = None,
 ) -> Row:
-    """Fold whole commits. The branches, calls and runs that they finish are added to the three lists."""
+    """Fold whole commits. The branches, calls and runs that they finish are added to the three lists.
+
+    `runs` gets the rows of the runs that were open or that start. Any others in it are folded too.
+    """
+    runs = {} if runs is None else runs
+    runs |= {each.run: each for each in row.open_runs}
     rows, calls = {each.id: each for each in row.branches}, dict(row.calls)
     for event in events:
         if type(event) in _IGNORED:
             continue
+        follow(runs, event)
         branch = rows.get(event.branch or "")
         usage.follow(calls, event, row.agent or "", branch.usage if branch else None, spent)
         if rows or event.branch:
@@ -108,7 +112,7 @@ def fold(
             row = row.replace(agent=event.plan.agent, version=run_counts.version_of(event.plan))
         elif type(event) is HandedOff:
             row = row.replace(version=None)
-        elif type(event) in (BranchCommitted, WaitEnded, WaitForwarded, WorkflowCancelled):
+        elif type(event) in WAKING:
             row = row.replace(status="running")
         elif type(event) is RunStarted:
             row = row.replace(
@@ -126,4 +130,5 @@ def fold(
             row = row.replace(status=status_of(event), failure_kind=kind, version=None)
     if events and type(last := events[-1]) is Commit:
         row = row.replace(seq=last.seq, commit=last.id, created=row.created or events[0].at, updated=last.at)
-    return row.replace(branches=tuple(rows.values()), calls=calls)
+    open_runs = tuple(each for each in runs.values() if not each.ended)
+    return row.replace(branches=tuple(rows.values()), calls=calls, open_runs=open_runs)

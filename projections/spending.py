@@ -9,14 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 
-from wakeline.kernel.log.commits import Position, require_known
 from wakeline.kernel.log.formats import BASE_FORMAT
-from wakeline.kernel.types.errors import NewerFormat, StorageError, WakelineError
+from wakeline.kernel.types.errors import WakelineError
 from wakeline.projections import projector, run_counts, usage
 from wakeline.projections.feed import AT_ONCE
-from wakeline.projections.sessions import Row, fold
-from wakeline.store.keys import SessionKeys
-from wakeline.store.sessions import log
 from wakeline.store.shared import views
 from wakeline.store.store import Store
 
@@ -26,7 +22,7 @@ _PATIENCE_SECONDS = 2
 
 async def list_usage(store: Store, *, agent: str | None, since: date | None) -> list[usage.DayUsage]:
     """Usage by day, oldest first. Sessions that the projector has not reached are projected first."""
-    await _project_all(store)
+    await project_all(store)
     rows = usage.rows_of(await _sums(store))
     return [row for row in rows if agent in (None, row.agent) and row.day >= (since or date.min)]
 
@@ -36,16 +32,20 @@ async def count_runs(store: Store) -> dict[str, Counter[str]]:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE_SECONDS):
             if store.format >= BASE_FORMAT:
-                await _project_all(store)
+                await project_all(store)
     return run_counts.by_version(await _sums(store))
 
 
-async def _project_all(store: Store) -> None:
+async def project_all(store: Store) -> bool:
+    """Bring the built-in view up to date. False if Redis failed or timed out."""
+    is_done = True
     for partition in store.keys.partitions:
         async with contextlib.aclosing(views.unprojected(store, partition, projector.VIEW)) as pages:
             async for sessions in pages:
                 if not await catch_up(store, sessions):
+                    is_done = False
                     break
+    return is_done
 
 
 async def _sums(store: Store) -> list[dict[bytes, bytes]]:
@@ -63,17 +63,3 @@ async def catch_up(store: Store, sessions: Sequence[str]) -> bool:
                     await projector.refresh(store, partition, behind)
         return True
     return False
-
-
-async def of_whole_log(store: Store, keys: SessionKeys) -> dict[str, int]:
-    """The sums for the log of an ephemeral child, which no projector sees. Raises NewerFormat."""
-    row, spent, ended = Row(), usage.Spent(), run_counts.Ended()
-    try:
-        async for events in log.pages(store, keys, Position(), hollow=True):
-            require_known(events)
-            row = fold(row, events, [], spent, ended)
-    except NewerFormat:
-        raise
-    except StorageError:
-        pass
-    return usage.increments(spent) | run_counts.increments(ended)

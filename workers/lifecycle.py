@@ -76,6 +76,7 @@ class Config:
     intake: bool
     outbox: bool
     projectors: bool
+    runs_seconds: float
     own_views: list[CustomView]
     schedules: list[ScheduleSpec]
     webhooks: list[Webhook]
@@ -180,6 +181,7 @@ async def _serving(config: Config, services: Services, catalog: Catalog, pool: P
 def _loops(config: Config) -> dict[str, Callable[[Services], Awaitable[None]]]:
     loops: dict[str, Callable[[Services], Awaitable[None]]] = {
         "Measuring": maintenance.refresh_gauges,
+        "Trimming the list of runs": partial(maintenance.trim_runs, config.runs_seconds),
         "Keeping limits": lambda services: services.accounts.watch(),
         "Watching models": lambda services: services.health.watch(),
         "Archiving": archiving.archive_idle,

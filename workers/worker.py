@@ -24,6 +24,7 @@ from wakeline.workers.metrics.worker_metrics import Metrics
 from wakeline.workers.schedules.schedule import Schedule, checked_schedules
 
 DEFAULT_CONCURRENCY = 64
+DEFAULT_RUNS_SECONDS = 30 * 86400
 DEFAULT_LEASE_SECONDS = 5.0
 DEFAULT_DRAIN_SECONDS = 25.0
 
@@ -110,6 +111,7 @@ class Worker:
             intake=intake,
             outbox=outbox,
             projectors=projectors,
+            runs_seconds=settings.number("runs_seconds", None, float, 1) or DEFAULT_RUNS_SECONDS,
             own_views=own_views(projections),
             schedules=checked_schedules(schedules, limits),
             webhooks=checked_webhooks(webhooks),

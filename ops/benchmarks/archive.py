@@ -70,13 +70,15 @@ def _many(url: str, folder: Path, count: int) -> list[list[str]]:
     uvloop.run(_fill(url, workload, count))
     before, archive = redis.stored_bytes(url) / count, folder / "archive"
     seconds, early_mb, peak_mb = _archive_by_a_worker(url, archive, count)
-    after = redis.stored_bytes(url) / count
+    listed = redis.stored_bytes(url, redis.RUN_INDEX) / count
+    after = redis.stored_bytes(url) / count - listed
     print("Reading them back", file=sys.stderr)
     workload.check_steps(uvloop.run(_steps(url)))
     in_store = sum(each.stat().st_size for each in archive.rglob("*.zst")) / count
     return [
         [f"Bytes of Redis for each of {count:,} sessions, before", f"{before:,.0f}", ""],
         ["The same, archived", f"{after:,.0f}", part.verdict("under 500", after < 500)],
+        ["Bytes more while its run is listed", f"{listed:,.0f}", part.verdict("at most 300", listed <= 300)],
         ["Bytes in the archive", f"{in_store:,.0f}", ""],
         [
             "Archived a second",

@@ -11,9 +11,9 @@ from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import quoted
 from wakeline.kernel.types.errors import Refused, SetupError
 from wakeline.kernel.types.failures import FailureKind
-from wakeline.kernel.types.times import duration_ms, time_of
+from wakeline.kernel.types.times import duration_ms, ms_of, time_of
 from wakeline.projections import run_search
-from wakeline.projections.projector import list_sessions
+from wakeline.projections.projector import list_sessions, listed
 from wakeline.projections.runs import OUTCOMES, STATUSES, Place, RunFilter, RunInfo, place_of
 from wakeline.projections.sessions import Session
 
@@ -22,6 +22,7 @@ SessionOrder: TypeAlias = Literal["id", "activity"]
 
 _CHOICES = {"status": STATUSES, "outcome": OUTCOMES, "failure": get_args(FailureKind)}
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+ACTIVITY_CURSOR = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (.+)", re.DOTALL)
 _LONGEST_NAME_BYTES = 1 << 16
 
 
@@ -30,6 +31,7 @@ def filter_of(now_ms: int, given: dict[str, Any], label: str = "`{}`") -> RunFil
     fields: dict[str, Any] = {}
     for name, value in given.items():
         shown = label.format(name)
+        value = getattr(value, "name", value) if name == "agent" else value
         if value is None or (name, value) == ("prefix", ""):
             continue
         if name in _CHOICES and value not in _CHOICES[name]:
@@ -55,7 +57,13 @@ async def matching_runs(
 async def page_of_runs(
     connection: Connection, given: dict[str, Any], limit: int, after: RunInfo | str | None
 ) -> list[RunInfo]:
-    wanted, page = filter_of(await connection.now_ms(), given), list[RunInfo]()
+    return await page_of_matches(connection, filter_of(await connection.now_ms(), given), limit, after)
+
+
+async def page_of_matches(
+    connection: Connection, wanted: RunFilter, limit: int, after: RunInfo | str | None
+) -> list[RunInfo]:
+    page: list[RunInfo] = []
     async with contextlib.aclosing(matching_runs(connection, wanted, after)) as rounds:
         async for rows, _ in rounds:
             if len(page := page + rows) >= limit:
@@ -66,23 +74,46 @@ async def page_of_runs(
 async def page_of_sessions(
     connection: Connection, prefix: str, limit: int, after: Session | str | None, order: SessionOrder
 ) -> list[Session]:
-    last = after.session if isinstance(after, Session) else after
-    if last:
+    store = await connection.store()
+    if order not in get_args(SessionOrder):
+        raise SetupError(f'`order` is {quoted(order)}. Use "id" or "activity".')
+    if order == "activity":
+        return await run_search.recent_sessions(
+            store, prefix, await _activity_place(connection, after), limit
+        )
+    if last := after.session if isinstance(after, Session) else after:
         checks.check_name("after", last, connection.limits.max_session_id_bytes)
-    return await list_sessions(await connection.store(), prefix=prefix, after=last, limit=limit)
+    return await list_sessions(store, prefix=prefix, after=last, limit=limit)
 
 
-def _place(after: RunInfo | str | None) -> Place | None:
+def activity_cursor(row: Session) -> str:
+    """Unlike the session's id, it keeps its place when the session moves."""
+    return f"{row.updated.isoformat() if row.updated else ''} {row.session}"
+
+
+async def _activity_place(connection: Connection, after: Session | str | None) -> tuple[int, str] | None:
+    if not after:
+        return None
+    text = activity_cursor(after) if isinstance(after, Session) else _name("`after`", after)
+    if cursor := ACTIVITY_CURSOR.fullmatch(text):
+        return checks.checked_ms("after", cursor[1]), cursor[2]
+    store, keys, _ = await connection.existing(text)
+    return ms_of((await listed(store, keys)).updated or time_of(0)), text
+
+
+def _place(after: RunInfo | str | None) -> Place | str | None:
+    """A string is a run's id."""
     if isinstance(after, RunInfo):
         return place_of(after)
-    if after and (cursor := re.fullmatch(r"(\d+)-(\d+)-(.+)", after)):
-        return int(cursor[1]), int(cursor[2]), cursor[3]
-    return None
+    if not after:
+        return None
+    cursor = re.fullmatch(r"(\d{1,16})-(\d{1,16})-(.+)", _name("`after`", after))
+    return (int(cursor[1]), int(cursor[2]), cursor[3]) if cursor else after
 
 
 def _name(shown: str, value: Any) -> str:
     try:
-        return checks.check_name(shown, getattr(value, "name", value), _LONGEST_NAME_BYTES)
+        return checks.check_name(shown, value, _LONGEST_NAME_BYTES)
     except Refused:
         raise SetupError(f"{shown} is {quoted(value)}. Give a name, or leave it out.") from None
 

@@ -8,8 +8,16 @@ import binascii
 import itertools
 import zlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 _SLOTS = 16384
+
+
+class RunKeys(NamedTuple):
+    """An index of runs."""
+
+    records: bytes
+    timelines: bytes
 
 
 class Partition:
@@ -36,6 +44,11 @@ class Partition:
         self.deleting = prefix + b"deleting"
         self.resting = prefix + b"resting"
         self.sweeping = prefix + b"sweeping"
+        self.runs = RunKeys(prefix + b"runs:records", prefix + b"runs:timelines")
+        # These have no logs, so a rebuild leaves them alone.
+        self.ephemeral_runs = RunKeys(
+            prefix + b"runs:ephemeral-records", prefix + b"runs:ephemeral-timelines"
+        )
 
     def key(self, kind: bytes, name: str) -> bytes:
         return b"%b%b:%b" % (self._prefix, kind, name.encode())
@@ -96,6 +109,7 @@ class Keys:
     def __init__(self, namespace: str, partitions: int) -> None:
         self.namespace = namespace
         self.partitions = [Partition(namespace, number, partitions) for number in range(partitions)]
+        self.run_indexes = [keys for each in self.partitions for keys in (each.runs, each.ephemeral_runs)]
         self.prefix = prefix = f"{namespace}:".encode()
         self.prompts = prefix + b"prompts"
         self.dead = prefix + b"dead"

@@ -17,7 +17,7 @@ from wakeline.store.archive import location, uploads
 from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.deleting import finder, stream_entries, tombstones
 from wakeline.store.deleting.tombstones import DeleteRequest, Tombstone
-from wakeline.store.shared import views
+from wakeline.store.shared import run_index, views
 from wakeline.store.store import Store
 from wakeline.workers.background import entries
 from wakeline.workers.background.waiting_entries import PROMPT_OPS
@@ -64,6 +64,7 @@ async def finish(store: Store, sessions: Sequence[str], limits: Limits) -> bool:
         left.update(each.session for each, result in zip(orders, results, strict=True) if result == "format")
     deleted = [each for generation in generations for each in generation]
     await _remove_traces(store, deleted, limits)
+    await run_index.trim(store, dict.fromkeys(each.keys.partition.runs for each in deleted))
     # Parents come last, so that a second `delete` can find everything that an interrupted one left.
     for generation in reversed(generations):
         left |= {each.keys.session for each in generation if left & {kid.session for kid in each.children}}

@@ -15,7 +15,7 @@ from wakeline.kernel.log.events import Wait
 from wakeline.kernel.types.errors import NewerFormat, StorageError, Unavailable
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.messages import Usage
-from wakeline.projections import spending
+from wakeline.projections import ephemeral
 from wakeline.projections.results import Result, result_of
 from wakeline.store.connection.bucket import ArchiveAway
 from wakeline.store.connection.link import CommandError
@@ -80,6 +80,10 @@ async def _deliver_page(
     await asyncio.gather(
         *(tombstones.reopen(store, each) for each in dict.fromkeys(each.session for each in to_search))
     )
+    to_parents = (each for each in page if each.id in results and any(to.parent for to in each.addresses))
+    await asyncio.gather(
+        *(ephemeral.note_parked(store, each.session) for each in to_parents if results[each.id].waiting_for)
+    )
     left = await asyncio.gather(*(_forget(store, entry) for entry in page if entry.outcome is None))
     return [each for each in done if each not in left]
 
@@ -88,7 +92,7 @@ async def _forget(store: Store, entry: OutboxEntry) -> bytes | None:
     """Remove an ephemeral child. Returns the entry's id if a newer worker has yet to read its outcome."""
     keys = store.keys.of(entry.session)
     try:
-        await log.forget(store, keys, await spending.of_whole_log(store, keys))
+        await log.forget(store, keys, await ephemeral.project(store, keys))
     except NewerFormat:
         return entry.id
     return None

@@ -12,7 +12,7 @@ from wakeline.store.connection.link import CommandError
 from wakeline.store.connection.wakeup import Wakeup
 from wakeline.store.scheduling import backlog, leases, queues
 from wakeline.store.sessions import inbox
-from wakeline.store.shared import agents, results
+from wakeline.store.shared import agents, results, run_index
 from wakeline.workers.background import unknown_agents
 from wakeline.workers.background.presence import Heartbeat
 from wakeline.workers.background.steering import Steering
@@ -25,6 +25,7 @@ _ROUND_SECONDS = 1
 _MEASURE_SECONDS = 10
 _ROUNDS_PER_SWEEP = 15
 _TRIM_SECONDS = 5
+_RUNS_TRIM_SECONDS = 30
 _TRIM_PAUSE_SECONDS = 0.05
 _TIMERS_AT_ONCE = 64
 _RESULTS_ALERT = 0.9
@@ -62,6 +63,13 @@ async def maintain_view(view: str, refresh: feed.Refresh, services: Services) ->
             while await feed.follow(services.store, view, refresh, abandoned=abandoned):
                 pass
         await asyncio.sleep(_ROUND_SECONDS)
+
+
+async def trim_runs(kept_seconds: float, services: Services) -> None:
+    store = services.store
+    while True:
+        await run_index.trim(store, store.keys.run_indexes, store.clock.now_ms() - int(kept_seconds * 1000))
+        await asyncio.sleep(min(kept_seconds, _RUNS_TRIM_SECONDS))
 
 
 async def _watch_backlog(

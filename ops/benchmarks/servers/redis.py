@@ -11,6 +11,8 @@ from ops.benchmarks.servers.process import HOST, Running, confirmed, free_port, 
 from ops.provide_server import provide_redis
 
 _DURABLE = {"appendonly": "yes", "appendfsync": "always", "no-appendfsync-on-rewrite": "no"}
+RUN_INDEX = "wakeline:{*}:runs:*"
+"""The keys of the list of runs, and of sessions by activity."""
 _NO_EXPIRY = -1
 
 
@@ -40,10 +42,10 @@ def describe(url: str) -> str:
     return confirmed(f"Valkey {valkey}" if valkey else f"Redis {info['redis_version']}", found, _DURABLE)
 
 
-def stored_bytes(url: str) -> int:
-    """The memory of all keys that do not expire."""
+def stored_bytes(url: str, pattern: str = "*") -> int:
+    """The memory of all such keys that do not expire."""
     with Redis.from_url(url) as redis, redis.pipeline(transaction=False) as batch:
-        for key in set(redis.scan_iter(count=1000)):
+        for key in set(redis.scan_iter(pattern, count=1000)):
             batch.ttl(key)
             batch.memory_usage(key, samples=0)
         answers = batch.execute()

@@ -17,6 +17,7 @@ from wakeline.cli.output.step_names import StepNames
 from wakeline.cli.output.table import Table
 from wakeline.cli.output.terminal import one_line
 from wakeline.client.client import client_on
+from wakeline.client.listings import SessionOrder, activity_cursor
 from wakeline.projections.sessions import Session as SessionRow
 
 _FIELD_EXCERPT = 60
@@ -40,18 +41,21 @@ def _check_entry_id(_: object, entry_id: str | None) -> None:
 async def sessions(
     *,
     prefix: Prefix = None,
+    order: Annotated[SessionOrder, Parameter(help="By id, or the latest activity first.")] = "id",
     after: After = None,
     limit: Limit = None,
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
-    check_ids(prefix, after)
+    check_ids(prefix, after if order == "id" else None)
     table, some_wait = Table(terminal.stdout(), *_TITLES), False
     async with target.read() as connection:
         such = "such " if prefix or after else ""
         async for page in pages(
-            lambda last, count: client_on(connection).sessions(prefix=prefix or "", after=last, limit=count),
-            lambda row: row.session,
+            lambda last, count: client_on(connection).sessions(
+                prefix=prefix or "", after=last, limit=count, order=order
+            ),
+            activity_cursor if order == "activity" else lambda row: row.session,
             after,
             limit,
             None if json else f"There are no {such}sessions in the namespace {connection.namespace!r}.",

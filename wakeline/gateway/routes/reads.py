@@ -7,7 +7,7 @@ import msgspec
 from litestar import Response, get
 from litestar.params import FromQuery, QueryParameter
 
-from wakeline.client import variants
+from wakeline.client import listings, variants
 from wakeline.client.client import MAX_PAGE
 from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
@@ -16,16 +16,21 @@ from wakeline.gateway.errors import bad_request
 from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routing import Id, TheCaller, TheClient, TheGateway, needs
 from wakeline.gateway.state import GatewayState
-from wakeline.kernel.types.errors import ResultTimeout
+from wakeline.kernel.types.errors import ResultTimeout, SetupError
 from wakeline.kernel.types.messages import JsonObject, Message
 from wakeline.projections.approvals import Approval
 from wakeline.projections.branches import Branch
 from wakeline.projections.delayed import DelayedPrompt
 from wakeline.projections.results import Result
+from wakeline.projections.runs import OUTCOMES, STATUSES, RunInfo
 from wakeline.projections.sessions import Session
 
 Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
 After: TypeAlias = Annotated[str | None, QueryParameter(description="The last id of the page before.")]
+Filter: TypeAlias = FromQuery[str | None]
+PastTime: TypeAlias = Annotated[
+    str | None, QueryParameter(description="How long ago, like 90s, 2h or 7d, or an RFC 3339 time.")
+]
 Listed = TypeVar("Listed", Session, Approval, DelayedPrompt)
 _LONGEST_WAIT_SECONDS = 60
 _LARGEST_FILE_BYTES = 64 << 20
@@ -35,10 +40,54 @@ _NO_PAGE = {"Content-Disposition": "attachment", "Content-Security-Policy": "def
 
 @get("/v1/sessions", **needs("read"))
 async def sessions(
-    client: TheClient, caller: TheCaller, prefix: FromQuery[str] = "", limit: Limit = 100, after: After = None
+    client: TheClient,
+    caller: TheCaller,
+    prefix: FromQuery[str] = "",
+    limit: Limit = 100,
+    after: After = None,
+    order: FromQuery[listings.SessionOrder] = "id",
 ) -> list[Session]:
-    """A page of sessions, in the order of their ids."""
-    return _in_reach(caller, await client.sessions(prefix=caller.narrowed(prefix), limit=limit, after=after))
+    """A page of sessions, by id or by latest activity. For that, `after` may also be "UPDATED ID"."""
+    if order == "activity" and after and not listings.ACTIVITY_CURSOR.fullmatch(after):
+        caller.must_reach(after)
+    found = await client.sessions(prefix=caller.narrowed(prefix), limit=limit, after=after, order=order)
+    return _in_reach(caller, found)
+
+
+@get("/v1/runs", **needs("read"))
+async def runs(
+    gateway: TheGateway,
+    caller: TheCaller,
+    agent: Filter = None,
+    version: Filter = None,
+    tenant: Filter = None,
+    status: Annotated[str | None, QueryParameter(description=f"One of: {', '.join(STATUSES)}.")] = None,
+    failure: Annotated[str | None, QueryParameter(description="The kind of failure.")] = None,
+    tool: Filter = None,
+    outcome: Annotated[str | None, QueryParameter(description=f"One of: {', '.join(OUTCOMES)}.")] = None,
+    since: PastTime = None,
+    until: PastTime = None,
+    only: Annotated[str | None, QueryParameter(name="session")] = None,
+    prefix: FromQuery[str] = "",
+    limit: Limit = 100,
+    after: Annotated[str | None, QueryParameter(description="The last row's `cursor` or `run`.")] = None,
+) -> list[RunInfo]:
+    """A page of the runs that meet all the filters, the newest first."""
+    caller.must_not_set(tenant=tenant)
+    if only is not None:
+        caller.must_reach(only)
+    elif caller.grant and not caller.grant.is_prefix:
+        only = caller.grant.scope
+    given = {"agent": agent, "version": version, "tenant": tenant, "status": status, "failure": failure}
+    given |= {"tool": tool, "outcome": outcome, "since": since, "until": until}
+    given |= {"session": only, "prefix": caller.narrowed(prefix)}
+    now_ms = await gateway.connection.now_ms()
+    try:
+        wanted = listings.filter_of(now_ms, given)
+    except SetupError as error:
+        raise bad_request(str(error)) from None
+    found = await listings.page_of_matches(gateway.connection, wanted, limit, after)
+    return [each.replace(tenant=None) for each in found] if caller.grant else found
 
 
 @get("/v1/approvals", **needs("read"))
@@ -147,6 +196,7 @@ def _in_reach(caller: Caller, listed: list[Listed]) -> list[Listed]:
 
 ROUTES = (
     sessions,
+    runs,
     approvals,
     approvals_of_session,
     delayed,

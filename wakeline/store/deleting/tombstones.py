@@ -22,6 +22,8 @@ from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.scripts import Script
 from wakeline.store.sessions import log, outbox
 from wakeline.store.sessions.outbox import Address, DeletedOutcome
+from wakeline.store.shared import run_index
+from wakeline.store.shared.views import BUILT_IN
 from wakeline.store.store import Store, to_dict
 
 _DELETE = Script("deleting/delete")
@@ -69,6 +71,8 @@ async def delete(store: Store, order: DeleteRequest, views: Sequence[str]) -> De
     keys = store.keys.of(order.session)
     partition, nonce, queue = keys.partition, secrets.token_hex(4), ""
     redacted: list[Argument] = []
+    # A listing may have written rows of the built-in view, which no worker maintains.
+    views = list(dict.fromkeys([BUILT_IN, *views]))
     while True:
         names = (
             *(keys.head, partition.leases, partition.index, partition.asking, partition.outbox),
@@ -80,11 +84,19 @@ async def delete(store: Store, order: DeleteRequest, views: Sequence[str]) -> De
             *(keys.call_checkpoints, keys.progress, keys.delayed_times, keys.delayed_prompts),
             *(partition.key(kind, keys.session) for kind in _DAMAGED),
             *staged_keys(keys),
+            *(*partition.runs, *partition.ephemeral_runs),
             *chain(*((partition.view(each), partition.view_parts(each)) for each in views)),
         )
         arguments = (
             *(keys.name, store.topics(partition), partition.number, FORMAT, nonce, order.through, queue),
-            *(order.scope, order.agent, order.age_ms, order.only_at, *redacted),
+            *(
+                order.scope,
+                order.agent,
+                order.age_ms,
+                order.only_at,
+                run_index.session_term(keys.session),
+                *redacted,
+            ),
         )
         result, *more = await store.link.run(_DELETE, names, arguments, confirm=True)
         if result == b"moved":

@@ -260,6 +260,10 @@ async def set_aside(store: Store, keys: SessionKeys) -> None:
             await store.link.call("RENAME", key, keys.partition.key(b"damaged-" + kind, keys.session))
 
 
+async def is_ephemeral(store: Store, keys: SessionKeys) -> bool:
+    return bool(await store.link.call("HEXISTS", keys.head, "ephemeral"))
+
+
 async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> None:
     """Remove a finished ephemeral child, and add its usage (`sums`) to the partition's totals."""
     streams = (keys.log, keys.inbox, keys.signals, keys.live, keys.checkpoint, keys.call_checkpoints)

@@ -8,13 +8,16 @@ from wakeline.store.connection.channel import Argument
 from wakeline.store.connection.link import CommandError
 from wakeline.store.keys import Partition, SessionKeys
 from wakeline.store.scripts import Script
+from wakeline.store.shared import run_index
 from wakeline.store.store import Store, to_dict
 
 _WRITE = Script("shared/write_view")
 _UNPROJECTED = Script("shared/unprojected")
 _CREATE_GROUP = Script("shared/create_group")
 _TRIM = Script("shared/trim")
+BUILT_IN = "sessions"
 PAGE = 1000
+_RUNS_A_SCRIPT = 128
 # All workers read under one name, so a group does not collect the names of workers long gone.
 _CONSUMER = "projector"
 _ABANDONED_MS = 10_000
@@ -24,6 +27,7 @@ class Change(NamedTuple):
     """An update of a session's row, from `old` to `new`.
 
     `parts` are stored beside the row, so that it need not grow. `sums` are added to the view's totals.
+    `runs` go into their index. If the row `is_whole`, folded from the start, they replace the session's.
     """
 
     session: str
@@ -31,6 +35,8 @@ class Change(NamedTuple):
     new: bytes
     parts: Mapping[str, bytes]
     sums: Mapping[str, int] = {}
+    runs: Mapping[str, run_index.Record] = {}
+    is_whole: bool = False
 
 
 async def read_feed(
@@ -93,13 +99,17 @@ async def write_rows(store: Store, partition: Partition, view: str, changes: Seq
 
     It waits for the replicas, or a failover could lose a row and keep the feed's acknowledgement.
     """
-    arguments: list[Argument] = []
-    for session, old, new, parts, sums in changes:
-        arguments += (session, old, new, len(parts), len(sums))
-        arguments += chain(*((_field(session, name), part) for name, part in parts.items()))
-        arguments += chain(*sums.items())
     keys = partition.view(view), partition.view_parts(view), partition.index, partition.view_sums(view)
-    stale = await store.link.run(_WRITE, keys, arguments, confirm=True)
+    arguments: list[Argument] = []
+    stale, run_count = list[bytes](), 0
+    for change in changes:
+        session, old, new, parts, sums, runs, is_whole = change
+        arguments += (session, old, new, int(is_whole), len(parts), len(sums), len(runs))
+        arguments += chain(*((_field(session, name), part) for name, part in parts.items()))
+        arguments += chain(*sums.items(), run_index.arguments_of(runs))
+        if (run_count := run_count + len(runs)) >= _RUNS_A_SCRIPT or change is changes[-1]:
+            stale += await store.link.run(_WRITE, (*keys, *partition.runs), arguments, confirm=True)
+            arguments, run_count = [], 0
     return [name.decode() for name in stale]
 
 
@@ -114,7 +124,8 @@ async def note_rebuilt(store: Store, names: Sequence[str]) -> None:
 
 async def drop_rows(store: Store, view: str) -> None:
     for each in store.keys.partitions:
-        await store.link.call("UNLINK", each.view(view), each.view_parts(view), each.view_sums(view))
+        runs = each.runs if view == BUILT_IN else ()
+        await store.link.call("UNLINK", each.view(view), each.view_parts(view), each.view_sums(view), *runs)
 
 
 async def drop(store: Store, view: str) -> None:

@@ -1,11 +1,12 @@
--- uses: notify clock stream_ids due stub expiry tenant_bytes
+-- uses: notify clock stream_ids due stub expiry tenant_bytes timelines run_index
 -- Replace a session by its tombstone, and list it as `deleting` until its data in other slots is gone too.
 -- `scope` is `existing`, `any` (a child may not have started yet) or `idle`. With `agent`, it must also be `age_ms` old.
 local head, leases, index, asking, outbox, outbox_lock, feed, forwarded, deleting, due_set, tenant_queue = unpack(KEYS, 1, 11)
 local format_1_outbox_lock, timers, delays, delaying, tenant_bytes, resting, sweeping, log, inbox = unpack(KEYS, 12, 20)
 local RETIRED = 'retired'
 local LAST_OWN_KEY, FEED_CAP, PAGE, HEAD_START_MS = 37, 1000000, 64, 5000
-local session, topics, partition, format, nonce, through, queue, scope, agent, age_ms, only_at = unpack(ARGV, 1, 11)
+local session, topics, partition, format, nonce, through, queue, scope, agent, age_ms, only_at, own_term = unpack(ARGV, 1, 12)
+local runs, timelines, ephemeral_runs, ephemeral_timelines, sessions_view = unpack(KEYS, LAST_OWN_KEY + 1, LAST_OWN_KEY + 5)
 
 local fields, flat = {}, redis.pcall('HGETALL', head)
 for at = 1, #flat, 2 do fields[flat[at]] = flat[at + 1] end
@@ -21,7 +22,7 @@ if (fields.due or '') ~= queue then return {'moved', fields.due or ''} end
 
 -- Undelivered outcomes are delivered without their text. The caller supplies that form of each, by entry id.
 local redacted_by_id, pending, unread, first = {}, {}, {}, '-'
-for at = 12, #ARGV, 2 do redacted_by_id[ARGV[at]] = ARGV[at + 1] end
+for at = 13, #ARGV, 2 do redacted_by_id[ARGV[at]] = ARGV[at + 1] end
 repeat
   local page = redis.call('XRANGE', outbox, first, '+', 'COUNT', PAGE)
   for _, entry in ipairs(page) do
@@ -34,6 +35,8 @@ repeat
     first = '(' .. id
   end
 until #page < PAGE
+-- An ephemeral child's runs outlast its tombstone.
+for _, id in string.gmatch(first_block(ephemeral_timelines, own_term), LINE) do remove_run(ephemeral_runs, ephemeral_timelines, id) end
 if scope ~= 'any' and not is_listed and #pending == 0 and redis.call('EXISTS', head, log) == 0 then return {'missing'} end
 if #unread > 0 then return {'unread', unread} end
 
@@ -49,7 +52,10 @@ redis.call('UNLINK', head, unpack(KEYS, 19, LAST_OWN_KEY))
 for _, set in ipairs({index, asking, timers, delays, delaying, resting}) do redis.call('ZREM', set, session) end
 -- Someone's own delete goes ahead of those by retention.
 if fields.archive then sweep_later(sweeping, scope == 'idle' and now_ms() or 0, life_of(fields.archive), 'all', session) end
-for at = LAST_OWN_KEY + 1, #KEYS, 2 do
+local row = redis.call('HGET', sessions_view, session) or ''
+move_session(timelines, session, row, '')
+remove_runs(runs, timelines, select(2, mark_of(row)) or '', RUNS_AT_ONCE)
+for at = LAST_OWN_KEY + 5, #KEYS, 2 do
   local rows, parts = KEYS[at], KEYS[at + 1]
   redis.call('HDEL', rows, session)
   -- Each settled branch has one part and at least two events, which bounds the number of parts.
