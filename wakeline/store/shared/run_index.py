@@ -14,7 +14,7 @@ from wakeline.store.store import Store
 _READ = Script("runs/read")
 _TRIM = Script("runs/trim")
 _WRITE_EPHEMERAL = Script("runs/write_ephemeral")
-_BLOCKS_AT_ONCE = 3
+_BLOCKS_AT_ONCE = 2
 LAST_MS = 16**11 - 1
 ACTIVE = "active"
 """The timeline of sessions, whose ids are percent-encoded."""
