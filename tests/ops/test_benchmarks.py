@@ -214,6 +214,11 @@ def test_the_benchmark_of_the_archive_runs_alone():
     assert {"Archived a second", "The same, archived", "The same, in Redis"} <= found.keys()
 
 
+def test_the_benchmark_of_the_list_of_runs_runs_alone():
+    found = table_of("runs", "--sessions", "20", "--runs", "500")
+    assert {"Bytes of Redis for each of 20 runs", "Ms for a page of 500 runs: a rare agent"} <= found.keys()
+
+
 def test_the_benchmark_of_a_move_runs_alone():
     moved = table_of("moving", "--sessions", "120", "--runs")
     assert moved["Parked, and paid once after the move"].strip() == "12"

@@ -1,10 +1,14 @@
 """Every view is a fold of the log: what clients list, and what is stored."""
 
+from collections import Counter
 from functools import reduce
 
 from tests.simulation.checkers.branch_checkers import moves
 from tests.simulation.load.app import Tally
 from wakeline.projections import sessions
+from wakeline.projections.runs import RunFilter, place_of
+
+_RESULTS = ("tool_executed", "tool_blocked", "tool_reported_late")
 
 
 def _branches(log):
@@ -74,6 +78,43 @@ def true_usage(record):
     calls = sum(row.calls for row in record.usage)
     if not len(replies) <= calls <= len(replies) + stopped:
         yield f"The usage view has {calls} calls, and the logs {len(replies)} and {stopped} stopped."
+
+
+def _runs(log):
+    """Worked out here, and not by the product's fold."""
+    found = {}
+    for event in log:
+        if event.type == "run_started":
+            found[event.run] = {"start": (event.session, event.agent, event.at), "end": None, "calls": {}}
+        elif event.type in ("run_succeeded", "run_failed", "run_cancelled"):
+            found[event.run]["end"] = event.type[4:], getattr(event, "kind", None), event.at
+        elif event.type in _RESULTS and event.run in found and not event.branch:
+            found[event.run]["calls"][event.call] = event.tool, getattr(event, "outcome", "blocked")
+    return {run: (each["start"], each["end"], Counter(each["calls"].values())) for run, each in found.items()}
+
+
+def true_runs(record):
+    """`record.runs` has what each of some filters listed at the end."""
+    truths = {run: each for _, log in _listed_logs(record) for run, each in _runs(log).items()}
+    for session in record.removed:
+        log = record.logs[session]
+        if any(event.type == "tool_executed" and event.outcome == "unknown" for event in log):
+            truths |= _runs(log)
+    shown = {
+        row.run: (
+            (row.session, row.agent, row.started),
+            row.ended and (row.status, row.failure_kind, row.ended),
+            Counter({(tool, outcome): n for tool, each in row.tools.items() for outcome, n in each.items()}),
+        )
+        for row in record.runs[RunFilter()]
+    }
+    for run in sorted(truths.keys() | shown.keys()):
+        if shown.get(run) != truths.get(run):
+            yield f"The run {run} is listed as {shown.get(run)}, not {truths.get(run)}."
+    for wanted, rows in record.runs.items():
+        once = {row.run: row for row in record.runs[RunFilter()] if wanted.matches(row)}
+        if rows != sorted(once.values(), key=place_of, reverse=True):
+            yield f"{wanted} lists {[row.run for row in rows]}, not {list(once)}."
 
 
 CHECKERS = [true_listings, true_stored_views, true_usage]

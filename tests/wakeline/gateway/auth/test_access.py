@@ -26,7 +26,7 @@ PROMPT = {"agent": "a", "text": "go"}
 SHOP = "https://shop.example.com"
 FOR_A_READER = {
     *("sessions", "approvals", "approvals_of_session", "events", "transcript", "file", "branches", "run"),
-    *("stream_session", "stream_run", "delayed", "delayed_of_session"),
+    *("stream_session", "stream_run", "delayed", "delayed_of_session", "runs"),
 }
 
 
@@ -61,7 +61,7 @@ async def test_strangers_get_only_the_health_routes(gateway, http):
     ("right", "session", "allowed"),
     [
         ("read", "s", FOR_A_READER),
-        ("read", "s2", {"sessions", "approvals", "delayed"}),
+        ("read", "s2", {"sessions", "approvals", "delayed", "runs"}),
         ("send", "s", {"send", "resume", "cancel", "cancel_run", "deny", "answer"}),
         ("decide", "s", {"approve", "deny", "answer", "commit_branch", "discard_branch"}),
         ("decide", "s2", set()),

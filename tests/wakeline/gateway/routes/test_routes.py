@@ -148,7 +148,7 @@ async def test_a_transcript_can_start_another_session_and_so_can_a_fork(serve, h
         ("GET", "/v1/sessions/s/stream?after=nonsense", None, 404, "cursor"),
         ("GET", "/v1/sessions/s/branches?after=x", None, 400, "`after`"),
         ("GET", "/v1/sessions?limit=0", None, 400, "`limit`"),
-        ("GET", "/v1/sessions?prefx=s", None, 400, "'prefx'. It takes `after`, `limit`, `prefix`."),
+        ("GET", "/v1/sessions?prefx=s", None, 400, "'prefx'. It takes `after`, `limit`, `order`, `prefix`."),
         ("GET", "/v1/sessions/s/stream?last=1", None, 400, "'last'. It takes `after`, `token`."),
         ("DELETE", "/v1/sessions/s?dry_run=1", None, 400, "'dry_run'. It takes none."),
         ("GET", "/v2", None, 404, "/openapi.json"),
