@@ -33,7 +33,8 @@ def test_the_listed_runs_are_those_of_the_logs(backend, seed):
     assert list(true_runs(simulate(backend, seed))) == []
 
 
-def test_a_run_that_stays_under_its_old_status_is_caught(backend, monkeypatch):
-    edit(monkeypatch, views._WRITE, b"return for_lines(remove_line,", b"return for_lines(function() end,")
+def test_a_row_that_is_written_only_once_is_caught(backend, monkeypatch):
+    skip = b"if redis.call('HEXISTS', runs, ARGV[at]) == 1 then break end "
+    edit(monkeypatch, views._WRITE, b"local previous = remove_run", skip + b"local previous = remove_run")
 
     assert any(list(true_runs(simulate(backend, seed))) for seed in range(10))
