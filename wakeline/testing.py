@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from wakeline.kernel.rules import Cost
+from wakeline.kernel.run.budgets import USUAL_CAP
 from wakeline.kernel.types.json_values import storable, storable_text
 from wakeline.kernel.types.messages import Block, JsonObject, Reply, Text, ToolUse
 from wakeline.kernel.types.rate_limits import RateLimits, checked_limits
@@ -54,9 +56,10 @@ class FunctionModel(Model):
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Connection]:
         meter = Meter(self._limits.account or self.name, self._limits) if self._limits else None
-        yield Connection(
-            self._complete, self.name, meter, cost_from_price(self._price) if self._price else None
-        )
+        yield Connection(self._complete, self.name, meter, *self._cost_and_cap())
+
+    def _cost_and_cap(self) -> tuple[Cost | None, int | None]:
+        return cost_from_price(self._price) if self._price else None, USUAL_CAP
 
     async def _complete(self, request: ModelRequest, emit: Emit, options: CallOptions) -> Reply:
         try:

@@ -85,7 +85,7 @@ class Worker:
         archive: str | None = None,
         credential_provider: CredentialProvider | None = None,
     ) -> None:
-        agents = _checked(agents)
+        agents = checked_agents(agents)
         if not (url := url or settings.variable("url")):
             raise SetupError("A worker needs a Redis URL. Pass one, or set WAKELINE_URL.")
         namespace = settings.namespace_from(namespace)
@@ -139,7 +139,7 @@ class Worker:
             await running.__aexit__(None, None, None)
 
 
-def _checked(agents: Agent | Iterable[Agent]) -> list[Agent]:
+def checked_agents(agents: Agent | Iterable[Agent]) -> list[Agent]:
     listed = list(dict.fromkeys(agents)) if isinstance(agents, Iterable) else [agents]
     if not listed or not all(isinstance(agent, Agent) for agent in listed):
         raise SetupError("A worker takes a list of one or more Agent objects.")

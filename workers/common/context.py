@@ -31,6 +31,7 @@ class _Writer(Protocol):
 class _CallState:
     """Not among the dataclass's fields, which tools and other libraries turn into dicts and schemas."""
 
+    is_replay = False
     _has_made_wait = _has_warned = False
     _writer: _Writer | None = None
 
@@ -43,6 +44,7 @@ class ToolContext(_CallState):
     `purpose` is the current branch's purpose, such as `draft` or `skill`, and is empty outside a branch.
     `state_name` is None for an agent with no states, and `tenant` for a prompt with none.
     `last_checkpoint` is what an earlier attempt at this call last passed to `checkpoint`, or None.
+    `is_replay` is true while a past run is replayed, when a hook should have no outside effect.
     """
 
     session: str

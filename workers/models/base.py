@@ -94,6 +94,10 @@ class Model(ABC):
     def _connect(self) -> AbstractAsyncContextManager[Connection]:
         """Open what calls need, for the life of a worker. Raises `SetupError` if, say, the key is missing."""
 
+    def _cost_and_cap(self) -> tuple[Cost | None, int | None]:
+        """The `cost` and `reply_cap` of its connection. This needs no key, so a replay can check budgets."""
+        return None, USUAL_CAP
+
     @property
     def _asks_for_credentials(self) -> bool:
         return False

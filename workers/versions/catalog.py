@@ -117,7 +117,7 @@ class Catalog:
     async def add_live(self, agent: Agent, run: str) -> BoundAgent:
         """Open a live-only agent for one run, until `forget_live` closes it. Raises SetupError."""
         async with contextlib.AsyncExitStack() as stack:
-            definition, code = await open_agent(agent, Connections(stack))
+            definition, code = await open_agent(agent, type(self._connections)(stack))
             version = _LIVE + secrets.token_hex(6)
             bound = BoundAgent(self._services, definition, code, version, is_published=False)
             self._live[version] = run, bound, stack.pop_all()

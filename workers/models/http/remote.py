@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
+from wakeline.kernel.rules import Cost
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.messages import JsonObject, Reply, Usage
 from wakeline.kernel.types.rate_limits import RateLimits, checked_limits
@@ -126,8 +127,12 @@ class RemoteModel(Model):
 
             account = (self._limits and self._limits.account) or f"{shared.provider}/{self._model}"
             meter = Meter(account, self._limits, protocol.counts_cap, protocol.cached_is_free, is_per_call)
-            cost = pricing and protocol.expected_billing().cost(pricing)
-            yield Connection(complete, shared.host, meter, cost, protocol.reply_cap())
+            yield Connection(complete, shared.host, meter, *self._cost_and_cap())
+
+    def _cost_and_cap(self) -> tuple[Cost | None, int | None]:
+        protocol = self._protocol(shared := self._endpoint())
+        pricing = pricing_of(self._price, self._vendor.name, self._model, shared.url)
+        return pricing and protocol.expected_billing().cost(pricing), protocol.reply_cap()
 
 
 @contextmanager

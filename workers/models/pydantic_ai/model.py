@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 from importlib.util import find_spec
 from typing import Protocol, TypeGuard
 
+from wakeline.kernel.rules import Cost
 from wakeline.kernel.types.errors import SetupError
 from wakeline.kernel.types.rate_limits import RateLimits, checked_limits
 from wakeline.workers.common.credentials import Headers, check_function
@@ -13,7 +14,7 @@ from wakeline.workers.models.base import Connection, Model
 from wakeline.workers.models.http.endpoint import checked_headers
 from wakeline.workers.models.http.remote import DEFAULT_TIMEOUT_S, checked_timeout
 from wakeline.workers.models.meter import Meter
-from wakeline.workers.models.prices import Price, checked_price
+from wakeline.workers.models.prices import Billing, Price, checked_price, pricing_of
 
 
 class LibraryModel(Protocol):
@@ -76,6 +77,13 @@ class PydanticAIModel(Model):
         if not isinstance(self._model, str):
             return super()._renamed(name)
         return PydanticAIModel(name, headers=self._headers, limits=self._limits, timeout=self._timeout_s)
+
+    def _cost_and_cap(self) -> tuple[Cost | None, int | None]:
+        """Only a model that is made, which takes its key, knows where its price is listed. So that may be 0."""
+        vendor, _, name = self.name.partition(":")
+        pricing = pricing_of(self._price, vendor, name, getattr(self._model, "base_url", None) or "")
+        cap = (getattr(self._model, "settings", None) or {}).get("max_tokens")
+        return Billing().cost(pricing) if pricing else lambda usage: 0.0, cap
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Connection]:

@@ -1,0 +1,196 @@
+"""What a run did, as a list of facts, and how two such lists differ.
+
+Timing, retries, requests and losing branches are left out, since they change nothing that a user sees.
+"""
+
+import difflib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from wakeline.kernel.log import events
+from wakeline.kernel.log.events import Event
+from wakeline.kernel.log.stored_files import name_of
+from wakeline.kernel.types.messages import Content, Text, ToolUse, text_of
+from wakeline.replay.jobs import BAD_ARGUMENTS
+
+_SHOWN_CHARACTERS = 300
+_SAME_START = 60
+
+# For each kind of fact: its line in a diff, and the difference if it is new, gone or changed.
+# Of two facts in the same place, the kind that is listed first names the difference.
+_WORDS = {
+    "blocked": ("`{}` is blocked", "", "`{}` is no longer blocked", "`{}` is blocked for another reason"),
+    "approval": ("`{}` needs approval", "", "`{}` no longer needs approval", ""),
+    "refused": ("the arguments of `{}` are refused", "", "the arguments of `{}` are now accepted", ""),
+    "missing": ("there is no tool `{}`", "", "there is now a tool `{}`", ""),
+    "hook": ("the hook {}", "", "it is no longer so that the hook {}", ""),
+    "state": ("the state becomes `{}`", "", "the state no longer becomes `{}`", ""),
+    "route": ("a router picks `{}`", "", "a router no longer picks `{}`", ""),
+    "unfit": ("the answer does not fit its type", "", "the answer now fits its type", ""),
+    "failure": ("the run fails as `{}`", "", "the run no longer fails as `{}`", ""),
+    "call": (
+        "`{}` is called",
+        "a call of `{}` is new",
+        "`{}` is no longer called",
+        "`{}` gets other arguments",
+    ),
+    "agent": ("the run goes on as `{}`", "", "the run no longer goes on as `{}`", ""),
+    "cancelled": ("{} is given up", "", "{} is no longer given up", ""),
+    "unrecorded": ("{} has no record", "", "", ""),
+    "result": ("`{}` returns", "`{}` has a result", "`{}` has no result", "`{}` has another result"),
+    "answer": ("the answer", "the run ends sooner", "the run goes on for longer", "the answer differs"),
+}
+_RANKS = {kind: rank for rank, kind in enumerate(_WORDS)}
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """`note` is shown, and not compared: it may hold counts and line numbers."""
+
+    kind: str
+    name: str = ""
+    value: Any = ""
+    note: str = field(default="", compare=False)
+
+    @property
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else _text_of(self.value)
+
+    def words(self, place: int) -> str:
+        return (_WORDS[self.kind][place] or _WORDS[self.kind][0]).format(self.name)
+
+
+def facts_of(
+    log: Iterable[Event],
+    open_calls: Iterable[ToolUse],
+    recorded: Mapping[str, ToolUse],
+    unanswered: Sequence[str],
+) -> list[Fact]:
+    """Each call's facts follow it. It is shown as in `recorded`, whose arguments parse to the same values.
+
+    `unanswered` has the calls that a replay stopped at, or an empty id for a model's call.
+    """
+    groups: list[list[Fact]] = []
+    calls: dict[str, list[Fact]] = {}
+
+    def add(uses: Iterable[ToolUse]) -> None:
+        for use in uses:
+            shown = recorded.get(use.call, use)
+            groups.append(group := [Fact("call", use.tool, shown.unparsed or shown.arguments)])
+            calls[use.call] = group
+
+    add(open_calls)
+    for event in log:
+        if event.branch and type(event) is not events.BranchCommitted:
+            continue
+        if type(event) is events.AssistantMessage:
+            add(each for each in event.blocks if type(each) is ToolUse)
+        elif type(event) is events.StepScheduled:
+            add([event.use])
+        elif (call := getattr(event, "call", None)) is None:
+            groups.append(list(_of_run(event)))
+        elif (group := calls.get(call)) and group[-1].kind != "cancelled":
+            group += _of_call(event, group[0].name)
+    for call in unanswered:
+        group = calls.get(call) or groups[-1]
+        group.append(Fact("unrecorded", f"the call of `{group[0].name}`" if call else "a model call"))
+    return [fact for group in groups for fact in group]
+
+
+def _of_call(event: Event, tool: str) -> Iterator[Fact]:
+    match event:
+        case events.ToolBlocked():
+            yield Fact("blocked", tool, f"by {event.hook}: {event.reason}")
+        case events.ApprovalRequested(kind="approval"):
+            yield Fact("approval", tool, note=event.reason)
+        case events.StepCancelled():
+            yield Fact("cancelled", f"`{tool}`")
+        case events.HookActed(action="edited"):
+            yield Fact("hook", f"`{event.hook}` edits the result of `{tool}`")
+        case events.HookActed(action="supplied"):
+            yield Fact("hook", f"`{event.hook}` supplies the result of `{tool}`")
+        case events.HookActed():
+            yield from _of_run(event)
+        case events.ToolExecuted(outcome="error") if (text := text_of(event.content)).startswith(
+            BAD_ARGUMENTS
+        ):
+            yield Fact("refused", tool, note=text)
+        case events.ToolExecuted(outcome="error") if text_of(event.content).startswith(
+            "There is no tool named"
+        ):
+            yield Fact("missing", tool)
+        case events.ToolExecuted():
+            yield Fact("result", tool, (event.outcome, event.content))
+
+
+def _of_run(event: Event) -> Iterator[Fact]:
+    match event:
+        case events.HookActed(action="raised"):
+            yield Fact("hook", f"`{event.hook}` raises", note=event.description)
+        case events.HookActed(action="edited", point="after_model"):
+            yield Fact("hook", f"`{event.hook}` edits a reply")
+        case events.StateChanged():
+            yield Fact("state", event.state)
+        case events.BranchCommitted(purpose="skill" | "reasoning"):
+            yield Fact("route", event.commits_as)
+        case events.RunResolved():
+            yield Fact("agent", event.plan.agent)
+        case events.UserMessage(correction=True):
+            yield Fact("unfit", note=text_of(event.blocks))
+        case events.RunFailed():
+            yield Fact("failure", event.kind, note=event.message)
+        case events.RunCancelled():
+            yield Fact("cancelled", "the run")
+        case events.RunSucceeded():
+            yield Fact("answer", "", event.text or "" if event.output is None else [event.output])
+
+
+def difference(old: Sequence[Fact], new: Sequence[Fact]) -> str:
+    """The first difference, in words that all runs which differ in that way share."""
+    was, now = next((was, now) for was, now in zip(old, new, strict=False) if was != now)
+    if (was.kind, was.name) == (now.kind, now.name):
+        return now.words(3)
+    is_gone = _RANKS[was.kind] < _RANKS[now.kind] or (was.kind == now.kind and was not in new and now in old)
+    return was.words(2) if is_gone else now.words(1)
+
+
+def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
+    """The facts that differ, with `-` or `+`, and one on each side that does not."""
+    keys = [[(each.kind, each.name, each.text) for each in facts] for facts in (old, new)]
+    lines: list[str] = []
+    for group in difflib.SequenceMatcher(None, *keys).get_grouped_opcodes(1):
+        lines += ["  …"] * bool(lines)
+        for tag, old_start, old_stop, new_start, new_stop in group:
+            gone, came = old[old_start:old_stop], new[new_start:new_stop]
+            if tag == "equal":
+                lines += (f"  {_line(each)}" for each in gone)
+                continue
+            same = len(os.path.commonprefix([gone[-1].text, came[-1].text])) if gone and came else 0
+            for sign, facts in (("-", gone), ("+", came)):
+                lines += (f"{sign} {_line(each, same if each is facts[-1] else 0)}" for each in facts)
+    return tuple(lines)
+
+
+def _line(fact: Fact, same: int = 0) -> str:
+    """A long text is shown from a little before `same`, where it starts to differ."""
+    text = fact.text or fact.note
+    if len(text) > _SHOWN_CHARACTERS and same > _SAME_START:
+        text = "…" + text[same - _SAME_START :]
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + "…"
+    return f"{fact.words(0)}: {text}" if text else fact.words(0)
+
+
+def _text_of(value: Any) -> str:
+    if type(value) is tuple:
+        outcome, content = value
+        return "".join([f"({outcome}) " * (outcome != "ok"), *map(_shown, content)])
+    return msgspec.json.encode(value[0] if type(value) is list else value, order="sorted").decode()
+
+
+def _shown(block: Content) -> str:
+    return block.text if isinstance(block, Text) else f"[{block.url or name_of(block.data or b'')}]"

@@ -1,0 +1,108 @@
+"""Replays the chosen runs of one session, and gives each its verdict."""
+
+import contextlib
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from typing import Literal, TypeAlias
+
+from wakeline.kernel.history.history import History
+from wakeline.kernel.log.events import Event, RunEnded, RunFailed, RunResolved
+from wakeline.kernel.types.definition import Definition
+from wakeline.kernel.types.errors import NewerFormat, StorageError
+from wakeline.kernel.types.messages import Usage, Value
+from wakeline.replay import differences
+from wakeline.replay.app import OpenApp
+from wakeline.replay.live_budget import USED_UP
+from wakeline.replay.playback import Playback, Skipped
+from wakeline.replay.recordings import Recording, recordings
+
+Definitions: TypeAlias = Callable[[str], Awaitable[Definition | None]]
+
+
+class ReplayedRun(Value, frozen=True, omit_defaults=False):
+    """`difference` is the first one of a `changed` run. `reason` says why one is `skipped` or an `error`.
+
+    With live models, `usage` is what the replay of a run that ended took, and `recorded_usage` what the run did.
+    """
+
+    session: str
+    run: str
+    verdict: Literal["same", "changed", "error", "skipped"]
+    difference: str | None = None
+    reason: str | None = None
+    diff: tuple[str, ...] = ()
+    usage: Usage | None = None
+    recorded_usage: Usage | None = None
+
+
+async def replay_session(
+    app: OpenApp,
+    session: str,
+    runs: Collection[str],
+    pages: AsyncIterable[Sequence[Event]],
+    definitions: Definitions,
+) -> AsyncIterator[ReplayedRun]:
+    left, rest = dict.fromkeys(runs), ReplayedRun(session, "", "skipped", reason="its session was deleted")
+    try:
+        async for recording in recordings(pages, left):
+            del left[(row := await _replayed(app, recording, definitions)).run]
+            yield row
+            if not left:
+                return
+    except (StorageError, NewerFormat) as error:
+        rest = rest.replace(verdict="error", reason=str(error))
+    for run in left:
+        yield rest.replace(run=run)
+
+
+async def _replayed(app: OpenApp, recording: Recording, definitions: Definitions) -> ReplayedRun:
+    started, budget = recording.started, app.budget
+    row = ReplayedRun(started.session, started.run or "", "skipped", reason=recording.why_skipped)
+    if row.reason or recording.ended is None:
+        return row
+    versions = [
+        started.version,
+        *(each.plan.version for each in recording.events if type(each) is RunResolved),
+    ]
+    old = {each: await definitions(each) for each in versions if each}
+    recorded_usage = recording.ended.usage or Usage()
+    try:
+        playback = Playback(app, recording, old)
+        async with budget.room_for_run(recorded_usage) if budget else contextlib.nullcontext():
+            if budget and budget.is_used_up:
+                raise Skipped(USED_UP)
+            with _borrowing(recording.before.conversation.history):
+                await playback.play()
+    except Skipped as skipped:
+        return row.replace(reason=str(skipped))
+    except Exception as error:
+        return row.replace(verdict="error", reason=f"The replay raised {type(error).__name__}: {error}")
+    ended = playback.events[-1]
+    if budget and isinstance(ended, RunEnded):
+        if type(ended) is RunFailed and ended.kind.startswith("provider"):
+            return row.replace(verdict="error", reason=ended.message)
+        row = row.replace(usage=ended.usage or Usage(), recorded_usage=recorded_usage)
+    return _compared(row, recording, playback)
+
+
+def _compared(row: ReplayedRun, recording: Recording, playback: Playback) -> ReplayedRun:
+    calls, state = [each.use for each in recording.before.conversation.open_calls], playback.state
+    own = (each for each in recording.events if each.run == row.run)
+    old = differences.facts_of(own, calls, {}, ())
+    matched = {call: record.use for call, record in playback.records.items() if record is not None}
+    stuck = [each.use.call for each in state.conversation.open_calls] or [""]
+    new = differences.facts_of(playback.events, calls, matched, stuck if state.run else ())
+    if old == new:
+        return row.replace(verdict="same")
+    return row.replace(
+        verdict="changed", difference=differences.difference(old, new), diff=differences.diff(old, new)
+    )
+
+
+@contextlib.contextmanager
+def _borrowing(history: History) -> Iterator[None]:
+    """Take a replay's messages off the list that histories share, or the next fold would copy all of it."""
+    length = len(history._shared)
+    try:
+        yield
+    finally:
+        del history._shared[length:], history._sums[length + 1 :]
