@@ -1,9 +1,13 @@
-"""Models that need no provider, for testing agents. The pytest fixture `wakeline` runs agents in memory."""
+"""Models that need no provider, and a replay of real runs. The fixture `wakeline` runs agents in memory."""
 
+import asyncio
 import contextlib
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -19,7 +23,12 @@ from wakeline.workers.models.meter import Meter
 from wakeline.workers.models.prices import Price, checked_price, cost_from_price
 from wakeline.workers.models.wire.assembly import PART_OVERHEAD_CHARS, ReplySize
 
-__all__ = ["FunctionModel", "ScriptedModel", "call"]
+if TYPE_CHECKING:
+    from wakeline.kernel.types.limits import Limits
+    from wakeline.workers.agents.agent import Agent
+    from wakeline.workers.agents.resolvers import Resolver
+
+__all__ = ["FunctionModel", "ScriptedModel", "assert_replays", "call"]
 _ADVICE = "let the model's function end"
 
 
@@ -30,6 +39,30 @@ def call(tool: str, /, **arguments: Any) -> ToolUse:
     except UnicodeEncodeError:
         encoded = msgspec.json.encode(storable(arguments))
     return ToolUse(tool, msgspec.json.decode(encoded, type=JsonObject))
+
+
+def assert_replays(
+    agents: "Agent | Iterable[Agent]",
+    export: str | os.PathLike[str],
+    *,
+    deps: Any = None,
+    resolvers: "Mapping[str, Resolver] | None" = None,
+    limits: "Limits | None" = None,
+    **filters: Any,
+) -> None:
+    """Replay the runs of a file that `wakeline export` wrote, with their recorded replies and results.
+
+    It fails if a run differs, or if none could be replayed. `filters` are those of `Client.runs`, and the
+    other arguments those of `Worker`. It needs no Redis and no key.
+    """
+    __tracebackhide__ = True
+    from wakeline.replay.regression import failure_of
+
+    replay = failure_of(agents, Path(export), filters, deps=deps, resolvers=resolvers, limits=limits)
+    with ThreadPoolExecutor(1) as thread:  # The test may be async, and have a loop of its own.
+        failure = thread.submit(asyncio.run, replay).result()
+    if failure:
+        raise AssertionError(failure)
 
 
 class FunctionModel(Model):

@@ -1,4 +1,7 @@
-"""Replays simulated histories on the code that made them. `python -m tests.simulation.test_replay 0 300` does many."""
+"""Replays simulated histories on the code that made them.
+
+`python -m tests.simulation.test_replay 0 300` does so for many seeds, and counts the verdicts.
+"""
 
 import asyncio
 import contextlib
@@ -89,9 +92,9 @@ def _editions(record, log, default):
     for event in log:
         if event.type == "run_started":
             found[event.run] = default
-        if plan := event.type in ("run_started", "run_resolved") and event.plan:
-            if default and plan.agent in ("desk", "runner"):
-                found[event.run] = record.versions[plan.version][1]
+        plan = getattr(event, "plan", None)
+        if default and plan and plan.agent in ("desk", "runner"):
+            found[event.run] = record.versions[plan.version][1]
     return found
 
 

@@ -1,1 +1,1 @@
-"""Runs past runs again on the code in hand, with recorded results in the place of tools. It stores nothing."""
+"""Runs past runs again on the code in hand, with recorded results in the place of tools."""

@@ -90,4 +90,4 @@ async def open_app(
         stack.push_async_callback(catalog.close)
         for each in opened:
             catalog.add(*each)
-        yield OpenApp(services, catalog, budget and LiveBudget(budget))
+        yield OpenApp(services, catalog, LiveBudget(budget) if budget else None)

@@ -4,7 +4,6 @@ Timing, retries, requests and losing branches are left out, since they change no
 """
 
 import difflib
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +14,7 @@ from wakeline.kernel.log import events
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.log.stored_files import name_of
 from wakeline.kernel.types.messages import Content, Text, ToolUse, text_of
-from wakeline.replay.jobs import BAD_ARGUMENTS
+from wakeline.replay.recorded_inputs import is_refused
 
 _SHOWN_CHARACTERS = 300
 _SAME_START = 60
@@ -75,7 +74,7 @@ def facts_of(
     `unanswered` has the calls that a replay stopped at, or an empty id for a model's call.
     """
     groups: list[list[Fact]] = []
-    calls: dict[str, list[Fact]] = {}
+    calls, picks, agent = dict[str, list[Fact]](), dict[str | None, str](), ""
 
     def add(uses: Iterable[ToolUse]) -> None:
         for use in uses:
@@ -85,9 +84,16 @@ def facts_of(
 
     add(open_calls)
     for event in log:
-        if event.branch and type(event) is not events.BranchCommitted:
-            continue
-        if type(event) is events.AssistantMessage:
+        if type(event) is events.BranchCompleted and event.purpose in ("skill", "reasoning"):
+            picks[event.branch] = event.result or ""
+        elif event.branch:
+            if type(event) is events.BranchCommitted and event.branch in picks:
+                groups.append([Fact("route", picks[event.branch])])
+        elif isinstance(event, events.RunStarted | events.HandedOff):
+            agent = event.agent
+        elif type(event) is events.RunResolved and event.plan.agent != agent:
+            groups.append([Fact("agent", event.plan.agent)])
+        elif type(event) is events.AssistantMessage:
             add(each for each in event.blocks if type(each) is ToolUse)
         elif type(event) is events.StepScheduled:
             add([event.use])
@@ -96,8 +102,10 @@ def facts_of(
         elif (group := calls.get(call)) and group[-1].kind != "cancelled":
             group += _of_call(event, group[0].name)
     for call in unanswered:
-        group = calls.get(call) or groups[-1]
-        group.append(Fact("unrecorded", f"the call of `{group[0].name}`" if call else "a model call"))
+        if group := calls.get(call):
+            group.append(Fact("unrecorded", f"the call of `{group[0].name}`"))
+        else:
+            groups.append([Fact("unrecorded", "a model call")])
     return [fact for group in groups for fact in group]
 
 
@@ -115,10 +123,8 @@ def _of_call(event: Event, tool: str) -> Iterator[Fact]:
             yield Fact("hook", f"`{event.hook}` supplies the result of `{tool}`")
         case events.HookActed():
             yield from _of_run(event)
-        case events.ToolExecuted(outcome="error") if (text := text_of(event.content)).startswith(
-            BAD_ARGUMENTS
-        ):
-            yield Fact("refused", tool, note=text)
+        case events.ToolExecuted() if is_refused(event):
+            yield Fact("refused", tool, note=text_of(event.content))
         case events.ToolExecuted(outcome="error") if text_of(event.content).startswith(
             "There is no tool named"
         ):
@@ -135,10 +141,6 @@ def _of_run(event: Event) -> Iterator[Fact]:
             yield Fact("hook", f"`{event.hook}` edits a reply")
         case events.StateChanged():
             yield Fact("state", event.state)
-        case events.BranchCommitted(purpose="skill" | "reasoning"):
-            yield Fact("route", event.commits_as)
-        case events.RunResolved():
-            yield Fact("agent", event.plan.agent)
         case events.UserMessage(correction=True):
             yield Fact("unfit", note=text_of(event.blocks))
         case events.RunFailed():
@@ -160,19 +162,24 @@ def difference(old: Sequence[Fact], new: Sequence[Fact]) -> str:
 
 def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
     """The facts that differ, with `-` or `+`, and one on each side that does not."""
-    keys = [[(each.kind, each.name, each.text) for each in facts] for facts in (old, new)]
+    was, now = ([(each.kind, each.name, each.text) for each in facts] for facts in (old, new))
     lines: list[str] = []
-    for group in difflib.SequenceMatcher(None, *keys).get_grouped_opcodes(1):
+    for group in difflib.SequenceMatcher(None, was, now).get_grouped_opcodes(1):
         lines += ["  …"] * bool(lines)
         for tag, old_start, old_stop, new_start, new_stop in group:
             gone, came = old[old_start:old_stop], new[new_start:new_stop]
             if tag == "equal":
                 lines += (f"  {_line(each)}" for each in gone)
                 continue
-            same = len(os.path.commonprefix([gone[-1].text, came[-1].text])) if gone and came else 0
+            same = _same_start(gone[0].text, came[0].text) if gone and came else 0
             for sign, facts in (("-", gone), ("+", came)):
-                lines += (f"{sign} {_line(each, same if each is facts[-1] else 0)}" for each in facts)
+                lines += (f"{sign} {_line(each, same if each is facts[0] else 0)}" for each in facts)
     return tuple(lines)
+
+
+def _same_start(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (left, right) in pairs if left != right), min(len(one), len(other)))
 
 
 def _line(fact: Fact, same: int = 0) -> str:

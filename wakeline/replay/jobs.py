@@ -3,22 +3,26 @@
 import asyncio
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, Self
 
-from wakeline.kernel.effects import CallModel, Caller, CheckCall, Reconcile, RunAfterToolHooks, RunTool
+from msgspec.structs import replace
+
+from wakeline.kernel.effects import Caller, CallModel, CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.history.history import History
 from wakeline.kernel.inputs import CallChecked, Input
 from wakeline.kernel.log import events
-from wakeline.kernel.log.commands import ToolReport, ToolWait
+from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.log.events import Event, HookActed
 from wakeline.kernel.run.tool_retries import may_retry
 from wakeline.kernel.types.definition import Definition, HookPoint
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.failures import RETRIED, Failure, backoff_ms
 from wakeline.kernel.types.messages import JsonObject, Reply, ToolResult, text_of
-from wakeline.kernel.types.times import ms_of
+from wakeline.replay import recorded_inputs
+from wakeline.replay.app import OpenApp
 from wakeline.replay.live_budget import LiveBudget
-from wakeline.replay.recorded_inputs import attempt_of
+from wakeline.replay.timeline import Track
+from wakeline.store.scheduling.leases import Lease
 from wakeline.workers.agents.agent import Agent
 from wakeline.workers.agents.hooks.chain import HookEvents
 from wakeline.workers.agents.resolvers import Plan
@@ -30,18 +34,52 @@ from wakeline.workers.jobs.resolver import ResolveJob
 from wakeline.workers.jobs.tool_call import CheckCallJob
 from wakeline.workers.models.base import Emit, ModelFailure
 
-BAD_ARGUMENTS = ("Invalid arguments, so the tool did not run.", "The arguments do not fit the tool's schema.")
-_NOT_COUNTED = ("(max_descendants)", "Not run: the run that asked for this work has ended.")
+_REFUSED_BY_COUNT = ("(max_descendants)", "Not run: the run that asked for this work has ended.")
 _LONGEST_PAUSE_MS = 60_000
 
 
 class ReplayContext(JobContext):
+    _old: dict[str, Definition]
+
+    @classmethod
+    def of(cls, app: OpenApp, session: str, old: dict[str, Definition]) -> Self:
+        """`old` has the definitions that the run had, by agent."""
+        lease = Lease(app.services.store.keys.of(session), "", "", 0, 0)
+        agent = app.catalog.unknown_agent
+        context = cls(app.services, app.catalog, agent, lease, _ignore, _ignore, _ignore, None)
+        context._old = old
+        return context
+
     def tool_context(
         self, run: str, context: JsonObject, caller: Caller, purpose: str = "", call: str = ""
     ) -> ToolContext:
         ctx = super().tool_context(run, context, caller, purpose, call)
         ctx.is_replay = True
         return ctx
+
+    def past_hooks(self, point: HookPoint, recorded: Sequence[Event]) -> tuple[Self, HookEvents]:
+        """A context without the hooks that a recorded value has been through, and what those did to it.
+
+        The log has the value only as the last of them left it, so neither it nor one before it can run again.
+        """
+        if not (acts := [each for each in recorded if type(each) is HookActed and each.point == point]):
+            return self, ()
+        chain, definition = self.agent.hooks.at[point], self.agent.rules.definition
+        order = [each.name for each in reversed(self._old.get(definition.name, definition).hooks)]
+        done = {each.hook for each in acts}
+        if acts[-1].action == "raised":
+            done.update(name for name, _ in chain)
+        elif acts[-1].hook in order:
+            done.update(order[: order.index(acts[-1].hook)])
+        rest = copy.copy(self)
+        rest.agent = copy.copy(self.agent)
+        rest.agent.hooks = hooks = copy.copy(self.agent.hooks)
+        hooks.at = hooks.at | {point: [each for each in chain if each[0] not in done]}
+        return rest, tuple(replace(each, branch=None) for each in acts if each.hook in dict(chain))
+
+
+def _ignore(*_: object) -> None:
+    pass
 
 
 async def result_of(job: Callable[..., Job[Any]], context: JobContext, *arguments: Any) -> Input | None:
@@ -55,31 +93,6 @@ async def result_of(job: Callable[..., Job[Any]], context: JobContext, *argument
         running.stop()  # Or it would take the cancellation for an error of the user's code.
         raise
     return results[0] if results else None
-
-
-def past_hooks(
-    context: JobContext, point: HookPoint, recorded: Sequence[Event], old: Definition | None
-) -> tuple[JobContext, HookEvents]:
-    """A context without the hooks that a recorded value has been through, and what those did to it.
-
-    The log has the value only as the last of them left it, so neither it nor one before it can run again.
-    """
-    acts = [each for each in recorded if type(each) is HookActed and each.point == point]
-    if not acts:
-        return context, ()
-    chain = context.agent.hooks.at[point]
-    hooks = (old or context.agent.rules.definition).hooks
-    order = [each.name for each in reversed(hooks) if point in each.points]
-    done = {each.hook for each in acts}
-    if acts[-1].action == "raised":
-        done.update(name for name, _ in chain)
-    elif acts[-1].hook in order:
-        done.update(order[: order.index(acts[-1].hook)])
-    context = copy.copy(context)
-    context.agent = agent = copy.copy(context.agent)
-    agent.hooks = copy.copy(agent.hooks)
-    agent.hooks.at = agent.hooks.at | {point: [each for each in chain if each[0] not in done]}
-    return context, tuple(each for each in acts if each.hook in dict(chain))
 
 
 class ResolveInApp(ResolveJob):
@@ -110,11 +123,9 @@ class RecordedModelCall(_ModelCall):
 
 
 class LiveModelCall(_ModelCall):
-    def __init__(
-        self, context: JobContext, effect: CallModel, budget: LiveBudget, input: int, tries: int
-    ) -> None:
-        """`input` is the size in tokens of the recorded run's first request."""
-        self._budget, self._input, self._tries = budget, input, tries
+    def __init__(self, context: JobContext, effect: CallModel, budget: LiveBudget, size: int, tries: int):
+        """`size` is that of the recorded run's first request, in tokens."""
+        self._budget, self._size, self._tries = budget, size, tries
         super().__init__(context, effect, 0)
 
     async def _call_with_permit(self, emit: Emit) -> Reply:
@@ -122,7 +133,7 @@ class LiveModelCall(_ModelCall):
         request = self._request.replace(messages=History(self._request.messages))  # A model may keep it.
         try:
             return await self._budget.call(
-                lambda capped: self._complete(capped, emit), request, self._connection, self._input
+                lambda capped: self._complete(capped, emit), request, self._connection, self._size
             )
         except ModelFailure as failure:
             if failure.kind in RETRIED:  # A replay's clock jumps over the kernel's own pause.
@@ -134,67 +145,47 @@ class LiveModelCall(_ModelCall):
 class RecordedCheck(CheckCallJob):
     """Redis counts a run's descendants, so a delegate's call is refused for that only if it was before."""
 
-    def __init__(self, context: JobContext, effect: CheckCall, result: events.ToolExecuted | None) -> None:
-        text = text_of(result.content) if result and effect.spec and effect.spec.kind == "delegate" else ""
-        self._refusal = result if any(each in text for each in _NOT_COUNTED) else None
+    def __init__(self, context: JobContext, effect: CheckCall, record: Track) -> None:
+        self._recorded = None if record.first(events.ToolStarted) else record.first(events.ToolExecuted)
         super().__init__(context, effect.replace(is_counted=False))
 
     def _finish(self, result: Input) -> None:
-        if self._refusal and type(result) is CallChecked and not result.acts:
-            use, refusal = self._use, self._refusal
-            result = ToolReport(
-                run=self._ctx.run,
-                call=use.call,
-                tool=use.tool,
-                outcome=refusal.outcome,
-                content=refusal.content,
-            )
+        text = text_of(self._recorded.content) if self._recorded else ""
+        if self._recorded and result == CallChecked(self._key) and any(x in text for x in _REFUSED_BY_COUNT):
+            result = recorded_inputs.report_of(self._key, self._recorded)
         super()._finish(result)
 
 
 class RecordedTool(CallJob[RunTool | Reconcile | RunAfterToolHooks]):
-    """Answers a call as its record does. `context` has all hooks, and `rest` those that are still to run."""
+    """Checks a call's arguments, and answers it as `event` did."""
 
-    def __init__(self, context: JobContext, effect: Any, event: Event | None, rest: JobContext) -> None:
-        self._event, self._rest = event, rest
+    def __init__(self, context: ReplayContext, effect: Any, record: Track, event: Event | None) -> None:
+        # The start of a wait stays in the record, which has its end too.
+        taken = record.take(event) if event and type(event) is not events.WaitStarted else []
+        self._event, (self._rest, self._acts) = event, context.past_hooks("after_tool", taken)
         super().__init__(context, effect)
 
     async def _work(self) -> None:
-        event, effect = self._event, self._effect
-        if type(effect) is RunTool:
-            try:
+        event, key = self._event, self._key
+        try:
+            if type(self._effect) is RunTool:
                 self._parse()
-            except ToolError as error:
-                return self._finish(await self._report("error", str(error)))
+        except ToolError as error:
+            return self._finish(await self._report("error", str(error)))
         if type(event) is events.WaitStarted:
-            wait = ToolWait(cast("Any", event.kind), event.name, at_ms=event.until and ms_of(event.until))
-            self._finish(await self._report("ok", wait))
+            self._finish(await self._report("ok", recorded_inputs.wait_of(event)))
         elif type(event) is events.ToolRetrying:
-            spec = self._context.spec(event.tool, self._key)
-            goes_on = spec and may_retry(spec, event.attempt - 1)
-            self._finish(
-                attempt_of(self._key, event) if goes_on else await self._report("error", event.message)
-            )
+            if (spec := self._context.spec(event.tool, key)) and may_retry(spec, event.attempt - 1):
+                return self._finish(recorded_inputs.attempt_of(key, event))
+            self._finish(await self._report("error", event.message))
         elif type(event) is events.ToolExecuted:
-            # If the old schema refused the call, the tool never ran.
-            if type(effect) is not RunTool or not text_of(event.content).startswith(BAD_ARGUMENTS):
-                self._finish(await self._recorded_report(event))
+            self._finish(await self._after_new_hooks(recorded_inputs.report_of(key, event)))
         return None
 
-    async def _recorded_report(self, event: events.ToolExecuted) -> ToolReport:
-        use, hooks = self._use, self._rest.agent.hooks
-        result, acts = await hooks.after_tool(
-            self._ctx, use, ToolResult(use.call, event.content, event.outcome)
-        )
-        outcome, content, _ = (
-            await self._fitted(result.outcome, result.content) if acts else (event.outcome, event.content, ())
-        )
-        return ToolReport(
-            run=self._ctx.run,
-            call=use.call,
-            tool=use.tool,
-            outcome=outcome,
-            content=content,
-            acts=acts,
-            kept=event.kept,
-        )
+    async def _after_new_hooks(self, report: ToolReport) -> ToolReport:
+        result = ToolResult(report.call, report.content, report.outcome)
+        result, acts = await self._rest.agent.hooks.after_tool(self._ctx, self._use, result)
+        if acts:
+            outcome, content, _ = await self._fitted(result.outcome, result.content)
+            report = report.replace(outcome=outcome, content=content)
+        return report.replace(acts=(*(replace(each, call=report.call) for each in self._acts), *acts))

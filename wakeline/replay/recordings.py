@@ -45,7 +45,7 @@ class Recording(NamedTuple):
             agent=started.agent,
             blocks=first.blocks if type(first) is UserMessage else (),
             context=first.context if type(first) is UserMessage else started.context,
-            deadline_ms=started.deadline and ms_of(started.deadline),
+            deadline_ms=ms_of(started.deadline) if started.deadline else None,
             variants=started.variants,
             wishes=(started.wishes or NO_OPTIONS).replace(version=None),
             parent=started.parent,

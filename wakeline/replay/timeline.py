@@ -13,6 +13,7 @@ from wakeline.kernel.inputs import Input
 from wakeline.kernel.log import commands, events
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.messages import ToolUse
+from wakeline.kernel.types.steps import APPROVAL
 from wakeline.kernel.types.times import ms_of
 from wakeline.replay.recordings import Recording
 
@@ -50,11 +51,11 @@ class Track(deque[Event]):
 
 class RecordedCall(Track):
     def __init__(self, use: ToolUse) -> None:
-        self.use, self.has_started = use, False
+        self.use = use
 
 
 class Purposes(dict[str, str]):
-    """For each branch, the name of its model's track. A draft shares the run's own, which is the empty one."""
+    """For each branch, the name of its model's track. A draft shares the run's own, the empty one."""
 
     variants = 0
 
@@ -78,6 +79,8 @@ class Timeline:
         """By tick, the models that were asked."""
         self.losers = defaultdict[int, list[events.BranchEnded]](list)
         """By tick, the branches that were given up."""
+        self.delayed = defaultdict[int, set[str]](set)
+        """By tick, the tools of the calls whose wait was over, and whose result was not logged yet."""
         self._unclaimed = {
             each.use.call: RecordedCall(each.use) for each in recording.before.conversation.calls
         }
@@ -94,7 +97,7 @@ class Timeline:
     def claim(self, use: ToolUse, parse: Callable[[ToolUse], Any]) -> RecordedCall | None:
         """The record of a call with the same tool and parsed arguments. Each serves once."""
         own = self._unclaimed.get(use.call)
-        if own and own.use == use:
+        if own is not None and own.use == use:
             return self._unclaimed.pop(use.call)
         parsed = parse(use)
         for each in self._namesakes(use, own):
@@ -111,7 +114,7 @@ class Timeline:
                 track.popleft()
 
     def _namesakes(self, use: ToolUse, own: RecordedCall | None) -> Iterator[RecordedCall]:
-        for each in [own] if own else self._unclaimed.values():
+        for each in self._unclaimed.values() if own is None else [own]:
             if (each.use.tool, each.use.unparsed) == (use.tool, use.unparsed):
                 yield each
 
@@ -120,8 +123,11 @@ class Timeline:
         if type(event) is events.StepScheduled:
             self._unclaimed.setdefault(event.call, RecordedCall(event.use))
         elif call in self._unclaimed:
-            (record := self._unclaimed[call]).append(event)
-            record.has_started |= type(event) is events.ToolStarted
+            record = self._unclaimed[call]
+            if type(event) is events.ToolExecuted and record and _is_answer(record[-1]):
+                for each in range(self.ticks[record[-1].seq], tick):
+                    self.delayed[each].add(event.tool)
+            record.append(event)
             if type(event) is events.ChildStarted:
                 self._children[event.child] = event.call
         elif call or type(event) is events.SignalReceived:
@@ -160,3 +166,8 @@ class Timeline:
             case events.WaitEnded():
                 return [commands.ChildWoken(event.call, event.reason, event.signal)]
         return []
+
+
+def _is_answer(event: Event) -> bool:
+    is_approval = type(event) is events.ApprovalDecided and event.tool == APPROVAL
+    return is_approval or isinstance(event, events.WaitEnded | events.ChildEnded)

@@ -10,9 +10,10 @@ from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.errors import NewerFormat, StorageError
 from wakeline.kernel.types.messages import Usage, Value
 from wakeline.replay import differences
+from wakeline.replay.answers import Skipped
 from wakeline.replay.app import OpenApp
 from wakeline.replay.live_budget import USED_UP
-from wakeline.replay.playback import Playback, Skipped
+from wakeline.replay.playback import Playback
 from wakeline.replay.recordings import Recording, recordings
 
 Definitions: TypeAlias = Callable[[str], Awaitable[Definition | None]]
@@ -21,7 +22,7 @@ Definitions: TypeAlias = Callable[[str], Awaitable[Definition | None]]
 class ReplayedRun(Value, frozen=True, omit_defaults=False):
     """`difference` is the first one of a `changed` run. `reason` says why one is `skipped` or an `error`.
 
-    With live models, `usage` is what the replay of a run that ended took, and `recorded_usage` what the run did.
+    With live models, a replay that reaches an end has its `usage`, and the run's own in `recorded_usage`.
     """
 
     session: str
@@ -61,9 +62,13 @@ async def _replayed(app: OpenApp, recording: Recording, definitions: Definitions
         return row
     versions = [
         started.version,
-        *(each.plan.version for each in recording.events if type(each) is RunResolved),
+        *(
+            each.plan.version
+            for each in recording.events
+            if type(each) is RunResolved and each.plan.replayable
+        ),
     ]
-    old = {each: await definitions(each) for each in versions if each}
+    old = {found.name: found for each in versions if each and (found := await definitions(each))}
     recorded_usage = recording.ended.usage or Usage()
     try:
         playback = Playback(app, recording, old)
@@ -88,7 +93,7 @@ def _compared(row: ReplayedRun, recording: Recording, playback: Playback) -> Rep
     calls, state = [each.use for each in recording.before.conversation.open_calls], playback.state
     own = (each for each in recording.events if each.run == row.run)
     old = differences.facts_of(own, calls, {}, ())
-    matched = {call: record.use for call, record in playback.records.items() if record is not None}
+    matched = {call: record.use for call, record in playback.answers.records.items()}
     stuck = [each.use.call for each in state.conversation.open_calls] or [""]
     new = differences.facts_of(playback.events, calls, matched, stuck if state.run else ())
     if old == new:

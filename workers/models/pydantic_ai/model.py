@@ -79,7 +79,7 @@ class PydanticAIModel(Model):
         return PydanticAIModel(name, headers=self._headers, limits=self._limits, timeout=self._timeout_s)
 
     def _cost_and_cap(self) -> tuple[Cost | None, int | None]:
-        """Only a model that is made, which takes its key, knows where its price is listed. So that may be 0."""
+        """Without its key, the model may not say where its price is listed. The price is then 0."""
         vendor, _, name = self.name.partition(":")
         pricing = pricing_of(self._price, vendor, name, getattr(self._model, "base_url", None) or "")
         cap = (getattr(self._model, "settings", None) or {}).get("max_tokens")
