@@ -129,16 +129,13 @@ class Answers:
                 reply = track.first(events.AssistantMessage, events.ReasoningFailed)
                 return self._at(reply, key, self._recorded_reply, effect, track, reply, own)
             case effects.Compose() if not self._budget:
-                return self._at(
-                    following(self._track(state, key)), key, run, ComposeJob, self.context, effect
-                )
+                started = following(self._track(state, key))
+                return self._at(started, key, run, ComposeJob, self.context, effect)
             case effects.CheckCall():
                 return self._at(following(record), key, run, jobs.RecordedCheck, self.context, effect, record)
             case effects.RunTool() | effects.Reconcile() | effects.RunAfterToolHooks():
                 call = state.conversation.open_call(key)
-                result = recorded_inputs.result_for(
-                    effect, record, is_given_up=bool(call and call.is_cancelled)
-                )
+                result = recorded_inputs.result_for(effect, record, call)
                 return self._at(result, key, run, jobs.RecordedTool, self.context, effect, record, result)
         return Due(NOW, 0, key, partial(run, _UNTIMED_JOBS[type(effect)], self.context, effect))
 

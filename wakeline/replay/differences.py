@@ -26,11 +26,12 @@ _WORDS = {
     "approval": ("`{}` needs approval", "", "`{}` no longer needs approval", ""),
     "refused": ("the arguments of `{}` are refused", "", "the arguments of `{}` are now accepted", ""),
     "missing": ("there is no tool `{}`", "", "there is now a tool `{}`", ""),
-    "hook": ("the hook {}", "", "it is no longer so that the hook {}", ""),
+    "hook": ("the hook `{}` {}", "", "the hook `{}` no longer {}", ""),
     "state": ("the state becomes `{}`", "", "the state no longer becomes `{}`", ""),
     "route": ("a router picks `{}`", "", "a router no longer picks `{}`", ""),
     "unfit": ("the answer does not fit its type", "", "the answer now fits its type", ""),
     "failure": ("the run fails as `{}`", "", "the run no longer fails as `{}`", ""),
+    "unrecorded": ("{} has no record", "", "", ""),
     "call": (
         "`{}` is called",
         "a call of `{}` is new",
@@ -39,7 +40,6 @@ _WORDS = {
     ),
     "agent": ("the run goes on as `{}`", "", "the run no longer goes on as `{}`", ""),
     "cancelled": ("{} is given up", "", "{} is no longer given up", ""),
-    "unrecorded": ("{} has no record", "", "", ""),
     "result": ("`{}` returns", "`{}` has a result", "`{}` has no result", "`{}` has another result"),
     "answer": ("the answer", "the run ends sooner", "the run goes on for longer", "the answer differs"),
 }
@@ -53,6 +53,7 @@ class Fact:
     kind: str
     name: str = ""
     value: Any = ""
+    action: str = ""
     note: str = field(default="", compare=False)
 
     @property
@@ -60,7 +61,7 @@ class Fact:
         return self.value if isinstance(self.value, str) else _text_of(self.value)
 
     def words(self, place: int) -> str:
-        return (_WORDS[self.kind][place] or _WORDS[self.kind][0]).format(self.name)
+        return (_WORDS[self.kind][place] or _WORDS[self.kind][0]).format(self.name, self.action)
 
 
 def facts_of(
@@ -118,9 +119,9 @@ def _of_call(event: Event, tool: str) -> Iterator[Fact]:
         case events.StepCancelled():
             yield Fact("cancelled", f"`{tool}`")
         case events.HookActed(action="edited"):
-            yield Fact("hook", f"`{event.hook}` edits the result of `{tool}`")
+            yield Fact("hook", event.hook, action=f"edits the result of `{tool}`")
         case events.HookActed(action="supplied"):
-            yield Fact("hook", f"`{event.hook}` supplies the result of `{tool}`")
+            yield Fact("hook", event.hook, action=f"supplies the result of `{tool}`")
         case events.HookActed():
             yield from _of_run(event)
         case events.ToolExecuted() if is_refused(event):
@@ -136,9 +137,9 @@ def _of_call(event: Event, tool: str) -> Iterator[Fact]:
 def _of_run(event: Event) -> Iterator[Fact]:
     match event:
         case events.HookActed(action="raised"):
-            yield Fact("hook", f"`{event.hook}` raises", note=event.description)
+            yield Fact("hook", event.hook, action="raises", note=event.description)
         case events.HookActed(action="edited", point="after_model"):
-            yield Fact("hook", f"`{event.hook}` edits a reply")
+            yield Fact("hook", event.hook, action="edits a reply")
         case events.StateChanged():
             yield Fact("state", event.state)
         case events.UserMessage(correction=True):
@@ -154,7 +155,7 @@ def _of_run(event: Event) -> Iterator[Fact]:
 def difference(old: Sequence[Fact], new: Sequence[Fact]) -> str:
     """The first difference, in words that all runs which differ in that way share."""
     was, now = next((was, now) for was, now in zip(old, new, strict=False) if was != now)
-    if (was.kind, was.name) == (now.kind, now.name):
+    if was.words(0) == now.words(0):
         return now.words(3)
     is_gone = _RANKS[was.kind] < _RANKS[now.kind] or (was.kind == now.kind and was not in new and now in old)
     return was.words(2) if is_gone else now.words(1)
@@ -162,7 +163,7 @@ def difference(old: Sequence[Fact], new: Sequence[Fact]) -> str:
 
 def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
     """The facts that differ, with `-` or `+`, and one on each side that does not."""
-    was, now = ([(each.kind, each.name, each.text) for each in facts] for facts in (old, new))
+    was, now = ([(each.words(0), each.text) for each in facts] for facts in (old, new))
     lines: list[str] = []
     for group in difflib.SequenceMatcher(None, was, now).get_grouped_opcodes(1):
         lines += ["  …"] * bool(lines)

@@ -4,12 +4,14 @@ Nothing is committed, and the clock is that of the record.
 """
 
 import copy
+from functools import reduce
 
 from wakeline.kernel.decide import decide, go_on
 from wakeline.kernel.effects import Effect, ShowTokens
 from wakeline.kernel.inputs import Input, Newest, Queued
 from wakeline.kernel.log.events import Event, WaitOpened
 from wakeline.kernel.run.needs import next_timer
+from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.state import Need
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.definition import Definition
@@ -113,6 +115,7 @@ class Playback:
         if first > self._tick and self._tick + 1 < end:
             self._tick += 1
             self._now_ms = self._timeline.times_ms[self._tick]
+            self.state = reduce(apply, self._timeline.claims.get(self._tick, ()), self.state)
             happened += self._timeline.arrivals.get(self._tick, ())
             if first > self._tick:
                 return happened

@@ -6,8 +6,9 @@ from wakeline.kernel.inputs import AttemptFailed, Input, ModelFailed
 from wakeline.kernel.log import commands, events
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.run.budgets import RAISED_CAP
+from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.state.run_state import RunState
-from wakeline.kernel.state.waits import CHILD, OpenWait
+from wakeline.kernel.state.waits import CHILD, RECORD, OpenWait
 from wakeline.kernel.types.failures import backoff_ms
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, Reply, Text, text_of
@@ -16,7 +17,7 @@ from wakeline.replay.timeline import Track
 
 _BAD_ARGUMENTS = (
     "Invalid arguments, so the tool did not run.",
-    "The arguments do not fit the tool's schema.",
+    "The arguments do not fit the tool's schema",
 )
 
 
@@ -54,11 +55,11 @@ def _refusal(event: events.ReasoningFailed, following: Event | None) -> Refusal:
     return Refusal((RAISED_CAP if following.suspect == RAISED_CAP else f"setting {event.seq}", *length))
 
 
-def result_for(effect: Effect, record: Track, *, is_given_up: bool) -> Event | None:
+def result_for(effect: Effect, record: Track, call: Call | None) -> Event | None:
     """What came of the call's next attempt. None if the tool never ran, or was stopped before it returned."""
     if type(effect) is RunAfterToolHooks:
         return record.first(events.ToolExecuted)
-    ends = () if is_given_up else (events.StepCancelled,)
+    ends = () if call and call.is_cancelled else (events.StepCancelled,)
     result = record.first(events.ToolExecuted, events.ToolRetrying, events.WaitStarted, *ends)
     if type(effect) is RunTool and (is_refused(result) or not record.first(events.ToolStarted)):
         return None
@@ -72,9 +73,9 @@ def is_refused(event: Event | None) -> bool:
 
 
 def report_of(call: str, event: events.ToolExecuted) -> commands.ToolReport:
-    run, tool, outcome = event.run or "", event.tool, event.outcome
+    run, tool, outcome, content = event.run or "", event.tool, event.outcome, event.content
     return commands.ToolReport(
-        run=run, call=call, tool=tool, outcome=outcome, content=event.content, kept=event.kept
+        run=run, call=call, tool=tool, outcome=outcome, content=content, kept=event.kept
     )
 
 
@@ -92,10 +93,10 @@ def opening_of(kind: str, record: Track) -> events.WaitOpened | None:
     return record.first(events.WaitOpened, where=lambda each: each.kind == kind)
 
 
-def ending_of(wait: OpenWait, record: Track) -> events.WaitClosed | events.ChildEnded | None:
+def ending_of(wait: OpenWait, record: Track) -> Event | None:
     """What ended the wait. One that was withdrawn needs nothing, since the kernel does that again."""
-    if wait.kind == CHILD:
-        return record.first(events.ChildEnded)
+    if wait.kind in (CHILD, RECORD):
+        return record.first(events.ChildEnded if wait.kind == CHILD else events.RecordChecked)
     if (opened := opening_of(wait.kind, record)) is None:
         return None
     closed = record.first(events.WaitClosed, where=lambda each: each.seq > opened.seq)
@@ -117,6 +118,10 @@ def signal_of(
         case events.ApprovalDecided(decision="approve" | "deny" | "answer" as decision):
             content = _given(record, limits, is_ok=True) if decision == "answer" else ()
             return commands.Decision(call, decision, ended.by, ended.arguments, ended.reason, content)
+        case events.RecordChecked():
+            result = record.first(events.ToolExecuted)
+            content = result.content if result else ()
+            return commands.RecordAnswer(call, ended.tool, ended.digest, ended.record, ended.warning, content)
         case events.WaitEnded() if ended.reason == "steered" or ended.signal in lent:
             return commands.Wake(call, lent.get(ended.signal))
     return None

@@ -73,6 +73,8 @@ class Timeline:
         self.models = defaultdict[str, Track](Track)
         self.arrivals = defaultdict[int, list[Input]](list)
         """By tick, the signals and the children's news, which come whether or not a call waits for them."""
+        self.claims = defaultdict[int, list[events.RecordChecked]](list)
+        """By tick, what delegates have taken from the records of a rewind."""
         self.lent: dict[str, commands.NamedSignal] = {}
         """The signals that came from a parent, by id."""
         self.slots = defaultdict[int, set[str]](set)
@@ -130,6 +132,8 @@ class Timeline:
             record.append(event)
             if type(event) is events.ChildStarted:
                 self._children[event.child] = event.call
+        elif type(event) is events.RecordChecked:
+            self.claims[tick].append(event)
         elif call or type(event) is events.SignalReceived:
             self.arrivals[tick] += self._arrival(event)
         elif type(event) is events.BranchScheduled:
