@@ -17,8 +17,8 @@ import pytest
 
 from tests.simulation import world as worlds
 from tests.simulation.load import team
+from tests.wakeline.replay.desk import replayed_log
 from wakeline.replay.app import open_app
-from wakeline.replay.verdicts import replay_session
 from wakeline.workers.agents.hooks.chain import HookChain
 
 
@@ -65,13 +65,6 @@ def replayed(backend, seed):
 
 async def _replay(record, editions, limits):
     """Each run is replayed on the edition that it had."""
-
-    async def pages(log):
-        yield log
-
-    async def no_definition(version):
-        return None
-
     rows = []
     for edition, agents in editions.items():
         async with open_app(agents, limits=limits) as app:
@@ -80,9 +73,7 @@ async def _replay(record, editions, limits):
                     run for run, own in _editions(record, log, next(iter(editions))).items() if own == edition
                 ]
                 if runs and session not in record.removed:
-                    rows += [
-                        row async for row in replay_session(app, session, runs, pages(log), no_definition)
-                    ]
+                    rows += await replayed_log(app, log, runs)
     return rows
 
 
@@ -98,7 +89,7 @@ def _editions(record, log, default):
     return found
 
 
-@pytest.mark.parametrize("seed", [1, 2, 4, 7, 9, 29, 1001, 1003])
+@pytest.mark.parametrize("seed", [1, 2, 4, 7, 9, 29, 801, 1006, 1041])
 def test_a_simulated_history_replays_as_it_was(backend, seed):
     rows = replayed(backend, seed)
 

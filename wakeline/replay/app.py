@@ -1,7 +1,7 @@
 """An app's agents, bound to their code as on a worker, but with no store and no remote agent."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn, cast
 
@@ -35,6 +35,12 @@ class OpenApp(NamedTuple):
     services: Services
     catalog: Catalog
     budget: LiveBudget | None
+
+
+class _Inline(Services):
+    def spawn(self, work: Coroutine[Any, Any, None], on_done: Any = None) -> Any:
+        """A job's work is awaited as it is. A replay runs one at a time, so a task would only cost time."""
+        return work if on_done else super().spawn(work)
 
 
 class _NoRemotes(Connections):
@@ -74,7 +80,7 @@ async def open_app(
                 raise SetupError(unpriced(agent._models[slots[0]].name))
         # It has no link, so no job can reach Redis.
         store = cast("Store", SimpleNamespace(clock=Clock(0), keys=Keys("replay", 1), bucket=None))
-        services = Services(
+        services = _Inline(
             worker_id="replay",
             store=store,
             limits=settings.limits_from(limits),

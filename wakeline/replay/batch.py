@@ -9,6 +9,7 @@ from wakeline.admin.wording import counted
 from wakeline.kernel.types.budget import dollars
 from wakeline.kernel.types.messages import Usage
 from wakeline.replay.app import OpenApp
+from wakeline.replay.live_budget import LiveBudget
 from wakeline.replay.selection import Selection
 from wakeline.replay.verdicts import ReplayedRun, replay_session
 
@@ -16,6 +17,8 @@ _AT_ONCE = 8
 
 
 class Tally:
+    budget: LiveBudget | None = None
+
     def __init__(self) -> None:
         self.verdicts, self._differences, self._skips = Counter[str](), Counter[str](), Counter[str]()
         self._compared, self._usage, self._recorded_usage = 0, Usage(), Usage()
@@ -49,6 +52,8 @@ class Tally:
         if self._compared:
             now, before = amount(self._usage), amount(self._recorded_usage)
             yield f"The {counted(self._compared, 'run')} that reached an end took {now}, and {before} before."
+        if self.budget:
+            yield f"The replay spent {amount(self.budget.spent)} of its budget of {self.budget.total}."
 
     def __str__(self) -> str:
         counts = (
@@ -71,6 +76,7 @@ async def replay_all(app: OpenApp, selection: Selection, report: Callable[[Repla
             async with contextlib.aclosing(selection.pages(session)) as pages:
                 async for row in replay_session(app, session, runs, pages, selection.definition):
                     report(row)
+                    await asyncio.sleep(0)  # Nothing else need wait, and Ctrl-C must get through.
 
     try:
         async with asyncio.TaskGroup() as group:

@@ -18,6 +18,7 @@ from wakeline.replay.recorded_inputs import is_refused
 
 _SHOWN_CHARACTERS = 300
 _SAME_START = 60
+_NO_FACTS = {events.Commit, events.ReasoningStarted, events.ToolStarted}
 
 # For each kind of fact: its line in a diff, and the difference if it is new, gone or changed.
 # Of two facts in the same place, the kind that is listed first names the difference.
@@ -84,7 +85,7 @@ def facts_of(
             calls[use.call] = group
 
     add(open_calls)
-    for event in log:
+    for event in (each for each in log if type(each) not in _NO_FACTS):
         if type(event) is events.BranchCompleted and event.purpose in ("skill", "reasoning"):
             picks[event.branch] = event.result or ""
         elif event.branch:

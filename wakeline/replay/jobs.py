@@ -86,12 +86,9 @@ async def result_of(job: Callable[..., Job[Any]], context: JobContext, *argument
     """Run a job to its end. None: it has no record to answer from."""
     results: list[Input] = []
     context.on_result = lambda key, result: results.append(result)
-    running = job(context, *arguments)
-    try:
-        await asyncio.shield(running._task)
-    except asyncio.CancelledError:
-        running.stop()  # Or it would take the cancellation for an error of the user's code.
-        raise
+    await job(context, *arguments)._task
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError  # The job has taken it for an error of the user's code.
     return results[0] if results else None
 
 

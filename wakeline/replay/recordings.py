@@ -21,6 +21,7 @@ _ENDED_FROM_OUTSIDE = {
     "storage": "its storage failed",
     "unknown_agent": "no worker had its agent",
 }
+_USUAL = {events.Commit, events.ReasoningStarted, events.AssistantMessage, events.ToolExecuted}
 
 
 class Recording(NamedTuple):
@@ -56,7 +57,7 @@ class Recording(NamedTuple):
     @property
     def why_skipped(self) -> str | None:
         """What shaped the run from outside, at a moment that other code would not have reached alike."""
-        for event in self.events:
+        for event in (each for each in self.events if type(each) not in _USUAL):
             match event:
                 case events.RunTakenOver() | events.ReasoningFailed(kind="worker_lost"):
                     return _CRASHED

@@ -15,7 +15,7 @@ from wakeline.replay.selection import Selection
 from wakeline.replay.verdicts import ReplayedRun
 from wakeline.workers.agents.agent import Agent
 
-_SHOWN_RUNS = 20
+_SHOWN_LINES = 200
 
 
 async def failure_of(
@@ -26,18 +26,20 @@ async def failure_of(
         raise SetupError(
             f"There is no filter `{min(unknown)}`. Use: {', '.join(RunFilter.__struct_fields__)}."
         )
-    wanted, tally, diffs = filter_of(time.time_ns() // 10**6, filters), Tally(), list[str]()
+    wanted, tally, shown = filter_of(time.time_ns() // 10**6, filters), Tally(), list[str]()
 
     def report(row: ReplayedRun) -> None:
         tally.count(row)
-        if row.verdict in ("changed", "error") and len(diffs) < _SHOWN_RUNS:
-            diffs.append("\n".join([f"\n{row.session} {row.run}: {row.difference or row.reason}", *row.diff]))
+        if row.verdict in ("changed", "error") and len(shown) < _SHOWN_LINES:
+            shown.extend(["", f"{row.session} {row.run}: {row.difference or row.reason}", *row.diff])
 
     with contextlib.closing(Selection()) as selection, export.open("rb") as source:
         for _ in selection.read_export(source, wanted):
             pass
         async with open_app(agents, **settings) as app:
             await replay_all(app, selection, report)
-    if tally.has_failed:
-        return "\n".join([str(tally), *tally.groups(), *diffs])
-    return "" if tally.verdicts["same"] else "\n".join([f"No run of {export} was replayed.", *tally.groups()])
+    if tally.verdicts["same"] and not tally.has_failed:
+        return ""
+    lines = [str(tally) if tally.has_failed else f"No run of {export} was replayed.", *tally.groups(), *shown]
+    # A model's text must not control the terminal.
+    return "\n".join("".join(x if x.isprintable() else ascii(x)[1:-1] for x in line) for line in lines)

@@ -42,7 +42,7 @@ async def replay_session(
     pages: AsyncIterable[Sequence[Event]],
     definitions: Definitions,
 ) -> AsyncIterator[ReplayedRun]:
-    left, rest = dict.fromkeys(runs), ReplayedRun(session, "", "skipped", reason="its session was deleted")
+    left, rest = dict.fromkeys(runs), ReplayedRun(session, "", "skipped", reason="its session is gone")
     try:
         async for recording in recordings(pages, left):
             del left[(row := await _replayed(app, recording, definitions)).run]

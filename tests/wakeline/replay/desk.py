@@ -1,6 +1,7 @@
 """A desk whose model looks an order up and refunds it. Its tools count their runs."""
 
 from wakeline import Agent, Hook, tool
+from wakeline.replay.verdicts import replay_session
 from wakeline.testing import FunctionModel, call
 
 ran = []
@@ -38,3 +39,13 @@ class Cap(Hook):
 
 def differences(rows):
     return sorted(row.difference or row.reason or row.verdict for row in rows)
+
+
+async def replayed_log(app, log, runs):
+    async def pages():
+        yield log
+
+    async def no_definition(version):
+        return None
+
+    return [row async for row in replay_session(app, log[0].session, runs, pages(), no_definition)]

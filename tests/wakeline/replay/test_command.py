@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import pytest
+import redis.asyncio
 
 from tests.compatibility import orders, shop
 from tests.support.waiting import outcome
 from tests.wakeline.replay.desk import Cap, desk
-from wakeline import SetupError
+from wakeline import SetupError, Worker
 from wakeline.testing import assert_replays
 
 APP = "tests.wakeline.replay.capped_app"
@@ -54,6 +55,20 @@ async def test_a_namespace_and_an_export_give_the_same_rows(cli, export, monkeyp
     assert sorted(stored.rows, key=str) == sorted(read.rows, key=str)
     assert sorted(f"{row['session']} {row['verdict']}" for row in read.rows) == verdicts
     assert stored.code == read.code == any("changed" in each for each in verdicts)
+
+
+async def test_it_changes_nothing_in_the_namespace_even_if_the_index_lags(client, cli, url, namespace):
+    async def stored():
+        return {key: await binary.dump(key) async for key in binary.scan_iter(f"{namespace}:*")}
+
+    async with Worker(desk(), url, namespace=namespace, projectors=False):
+        await outcome(client, "desk", "500")
+    async with redis.asyncio.from_url(url) as binary:
+        before = await stored()
+        ran = await cli("replay", APP, "--json", "--models", "live", "--budget-tokens", 100_000)
+        assert await stored() == before
+
+    assert [row["verdict"] for row in ran.rows] == ["changed"]
 
 
 async def test_a_user_who_can_only_read_can_replay(cli, export, raw, real_url, namespace):

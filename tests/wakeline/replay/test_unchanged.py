@@ -9,7 +9,7 @@ from tests.support import a2a_server
 from tests.support.archive import archived, picture
 from tests.support.models import calling
 from tests.support.waiting import WAIT_SECONDS, outcome, until_logged
-from tests.wakeline.replay.desk import desk, differences
+from tests.wakeline.replay.desk import desk, differences, replayed_log
 from tests.workers.rewinds.shop import Shop, retried
 from tests.workers.rewinds.test_teams import boss
 from wakeline import (
@@ -25,11 +25,10 @@ from wakeline import (
     ask_user,
     tool,
 )
-from wakeline.cli import main
 from wakeline.kernel.history.history import History
 from wakeline.kernel.history.repairs import Refusal
+from wakeline.replay.app import open_app
 from wakeline.testing import FunctionModel, ScriptedModel, assert_replays, call
-from wakeline.workers.lifecycle import fixture_workers
 from wakeline.workers.models.base import ModelFailure
 
 
@@ -53,19 +52,24 @@ async def test_decisions_and_answers_are_given_again(client, serve, replay):
     assert differences(await replay(agent)) == ["same"]
 
 
-def test_days_of_waiting_take_no_time(wakeline, tmp_path):
+async def test_days_of_waiting_take_no_time(wakeline):
     @tool(effect="read")
     def nap(ctx: ToolContext):
         return ctx.sleep(timedelta(days=3))
 
     agent = Agent("a", model=ScriptedModel([call("nap"), call("wire", cents=1), "Late."]), tools=[nap, wire])
-    client, [url] = wakeline([agent]), fixture_workers
-    run = client.send("a", "Go")
-    wakeline.skip(timedelta(days=11))
-    assert run.result().text == "Late."
-    assert main(["export", str(tmp_path / "runs"), "--url", url]) == 0
 
-    assert_replays(agent, tmp_path / "runs", limits=Limits(approval_seconds=1))
+    def record():
+        client = wakeline([agent])
+        run = client.send("a", "Go", session="s")
+        wakeline.skip(timedelta(days=11))
+        assert run.result().text == "Late."
+        return run.id, client.events("s")
+
+    run, log = await asyncio.to_thread(record)
+
+    async with open_app(agent, limits=Limits(approval_seconds=1)) as app:
+        assert differences(await replayed_log(app, log, [run])) == ["same"]
 
 
 async def test_a_cancelled_run_is_skipped_and_the_next_starts_from_what_it_left(client, serve, replay):
@@ -81,7 +85,9 @@ async def test_a_cancelled_run_is_skipped_and_the_next_starts_from_what_it_left(
 async def test_a_supplied_history_with_an_open_call(client, serve, replay):
     await serve(desk())
     use = call("refund", order=7, cents=5).replace(call="c1")
-    await client.create("s", [Message("user", (Text("5"),)), Message("assistant", (use,))])
+    await client.create(
+        "s", history=[Message("user", (Text("5"),)), Message("assistant", (use,))], open_calls="run"
+    )
     assert (await (await client.resume("s", agent="desk")).result(WAIT_SECONDS)).text == "Done."
 
     assert differences(await replay(desk())) == ["same"]

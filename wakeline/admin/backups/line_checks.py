@@ -49,6 +49,8 @@ def first_written(value: dict[str, Any]) -> bytes:
     """What `with_check` was given for this parsed line."""
     try:
         digest, orders, *floats = value.pop("check").split(" ")
+        if _hash(record := _encode(value)) == digest:  # As a rule, no tool has reformatted the line.
+            return record
         if orders.startswith("="):
             record = base64.b64decode(orders[1:])
             if _decode(record) != value:

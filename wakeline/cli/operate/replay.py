@@ -5,24 +5,24 @@ import contextlib
 import logging
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TextIO
 
 from cyclopts import CycloptsError, Parameter, validators
 from rich.text import Text
 
-from wakeline.cli.arguments.apps import described, load_app
+from wakeline.cli.arguments.apps import App, described, load_app
 from wakeline.cli.arguments.options import Json
-from wakeline.cli.arguments.run_filters import NO_FILTERS, RunFilters, matching_pages
+from wakeline.cli.arguments.run_filters import NO_FILTERS, RunFilters
 from wakeline.cli.arguments.target import READ_DEFAULTS, Target
 from wakeline.cli.operate.backups import backup_files
 from wakeline.cli.output import terminal
 from wakeline.cli.output.exit_codes import FAILED
 from wakeline.cli.output.progress import Progress
-from wakeline.client.client import client_on
 from wakeline.client.connection import Connection
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.errors import SetupError, WakelineError
 from wakeline.projections.runs import RunFilter
+from wakeline.replay import search
 from wakeline.replay.app import OpenApp, open_app
 from wakeline.replay.batch import Tally, amount, replay_all
 from wakeline.replay.selection import Selection
@@ -65,45 +65,28 @@ def replay(
         raise CycloptsError(msg="With --export no server is read. Leave --url and --namespace out.")
     rows, tally = sys.stdout, Tally()
 
-    async def run() -> OpenApp:
+    async def run(code: App) -> None:
         async with contextlib.AsyncExitStack() as stack:
             connection = await stack.enter_async_context(target.read()) if export is None else None
+            opened = await _start(stack, app, code, budget)
             selection = stack.enter_context(contextlib.closing(Selection(connection)))
-            try:
-                opening = open_app(code.agents, deps=code.deps, resolvers=code.resolvers, budget=budget)
-                opened = await stack.enter_async_context(opening)
-            except WakelineError:
-                raise
-            except Exception as error:
-                raise SetupError(f"The app {app} does not start. {described(error)}") from None
             if connection:
-                await _search(selection, connection, wanted, limit)
+                await _search(selection, connection, wanted, limit or sys.maxsize)
             else:
                 _read(selection, export or "", wanted)
             selection.keep_newest(limit or sys.maxsize)
-            total = len(selection)
-            with Progress(lambda: (tally.verdicts.total(), total, _so_far(tally, opened)), "run") as progress:
+            tally.budget = opened.budget
+            await _replay(opened, selection, tally, rows, json)
 
-                def report(row: ReplayedRun) -> None:
-                    tally.count(row)
-                    if json or row.verdict in ("changed", "error"):
-                        hidden = progress.hidden() if rows.isatty() else contextlib.nullcontext()
-                        with hidden, contextlib.redirect_stdout(rows):
-                            (terminal.print_json if json else _print_run)(row)
-
-                await replay_all(opened, selection, report)
-            return opened
-
-    # What the app prints must not come between the rows.
-    with contextlib.redirect_stdout(sys.stderr), _exceptions() as raised:
-        code = load_app(app)
-        opened = asyncio.run(run())
-    for line in raised if tally.has_failed else ():
-        terminal.say(terminal.one_line(line))
+    try:
+        # What the app prints must not come between the rows.
+        with contextlib.redirect_stdout(sys.stderr), _telling_exceptions(tally):
+            asyncio.run(run(load_app(app)))
+    finally:
+        if tally.verdicts and not json:
+            _sum_up(tally)
     if not tally.verdicts:
         terminal.say(f"There are no {'such ' * (wanted != RunFilter())}runs in {export or target.shown}.")
-    elif not json:
-        _sum_up(tally, opened)
     return FAILED if tally.has_failed else 0
 
 
@@ -118,14 +101,25 @@ def _budget(models: str, tokens: int | None, usd: float | None) -> Budget | None
     return Budget(total_tokens=tokens, usd=usd) if is_given else None
 
 
-async def _search(selection: Selection, connection: Connection, wanted: RunFilter, limit: int | None) -> None:
+async def _start(stack: contextlib.AsyncExitStack, name: str, app: App, budget: Budget | None) -> OpenApp:
+    try:
+        return await stack.enter_async_context(
+            open_app(app.agents, deps=app.deps, resolvers=app.resolvers, budget=budget)
+        )
+    except WakelineError:
+        raise
+    except Exception as error:
+        raise SetupError(f"The app {name} does not start. {described(error)}") from None
+
+
+async def _search(selection: Selection, connection: Connection, wanted: RunFilter, limit: int) -> None:
     if wanted.session is not None:
         await connection.session(wanted.session)
-    async with contextlib.aclosing(matching_pages(client_on(connection), wanted)) as pages:
-        async for page in pages:
-            selection.add(page)
-            if limit and len(selection) >= limit:
-                return
+    count = 0
+    with Progress(lambda: (count, None, " found"), "run"):
+        async for rows in search.matching(connection, wanted, limit):
+            selection.add(rows)
+            count += len(rows)
 
 
 def _read(selection: Selection, export: str, wanted: RunFilter) -> None:
@@ -139,27 +133,40 @@ def _read(selection: Selection, export: str, wanted: RunFilter) -> None:
             count += 1
 
 
+async def _replay(app: OpenApp, selection: Selection, tally: Tally, rows: TextIO, json: bool) -> None:
+    def look() -> tuple[int, int, str]:
+        spent = f", {amount(app.budget.spent)}" if app.budget else ""
+        return tally.verdicts.total(), total, f", {tally.verdicts['changed']:,} changed{spent}"
+
+    def report(row: ReplayedRun) -> None:
+        tally.count(row)
+        if json or row.verdict in ("changed", "error"):
+            hidden = progress.hidden() if rows.isatty() else contextlib.nullcontext()
+            with hidden, contextlib.redirect_stdout(rows):
+                (terminal.print_json if json else _print_run)(row)
+
+    total = len(selection)
+    with Progress(look, "run") as progress:
+        await replay_all(app, selection, report)
+
+
 @contextlib.contextmanager
-def _exceptions() -> Iterator[dict[str, None]]:
-    """Collects what the app's code raises. A worker would log a traceback for every run."""
+def _telling_exceptions(tally: Tally) -> Iterator[None]:
+    """Each that the app's code raises is told once, at the end. A worker would log a traceback every time."""
     raised: dict[str, None] = {}
 
     def note(record: logging.LogRecord) -> bool:
         if record.exc_info and record.exc_info[1] and len(raised) < _MOST_EXCEPTIONS:
-            raised[f"The app raised an exception: {described(record.exc_info[1])}"] = None
+            raised[described(record.exc_info[1])] = None
         return False
 
     log.addFilter(note)
     try:
-        yield raised
+        yield
     finally:
         log.removeFilter(note)
-
-
-def _so_far(tally: Tally, app: OpenApp) -> str:
-    return f", {tally.verdicts['changed']:,} changed" + (
-        f", {amount(app.budget.spent)}" if app.budget else ""
-    )
+    for each in raised if tally.has_failed else ():
+        terminal.say(f"The app raised an exception: {terminal.one_line(each)}")
 
 
 def _print_run(row: ReplayedRun) -> None:
@@ -180,13 +187,9 @@ def _print_run(row: ReplayedRun) -> None:
     console.print()
 
 
-def _sum_up(tally: Tally, app: OpenApp) -> None:
+def _sum_up(tally: Tally) -> None:
     for line in tally.groups():
         terminal.print_line(line)
-    if app.budget:
-        terminal.print_line(
-            f"The replay spent {amount(app.budget.spent)} of its budget of {app.budget.total}."
-        )
     mark, style = (
         ("✗", "bold red")
         if tally.has_failed

@@ -1,0 +1,55 @@
+"""Finds a namespace's runs by a filter. Unlike a listing, it never brings the index up to date."""
+
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from wakeline.admin.maintenance import session_batches
+from wakeline.client.connection import Connection
+from wakeline.kernel.log.commits import Position
+from wakeline.kernel.log.formats import BASE_FORMAT
+from wakeline.kernel.types.errors import StorageError
+from wakeline.kernel.types.times import ms_of
+from wakeline.projections import projector, run_search
+from wakeline.projections.runs import RunFilter, RunInfo, follow
+from wakeline.store.sessions import log
+from wakeline.store.shared import run_index, views
+from wakeline.store.store import Store
+
+
+async def matching(
+    connection: Connection, wanted: RunFilter, limit: int
+) -> AsyncGenerator[list[RunInfo], None]:
+    """The newest `limit` are among them."""
+    store, seen = await connection.store(), set[str]()
+    has_index = store.format >= BASE_FORMAT and not wanted.session
+    async for sessions in _unindexed(store, wanted):
+        for session in sessions:
+            rows: dict[str, RunInfo] = {}
+            with contextlib.suppress(StorageError):  # The runs before the damage can be replayed.
+                async for page in log.pages(store, store.keys.of(session), Position(), hollow=True):
+                    for event in page:
+                        follow(rows, event)
+            yield list(filter(wanted.matches, rows.values()))
+        seen.update(sessions if has_index else ())
+    if not has_index:
+        return
+    span = (
+        ms_of(wanted.since) if wanted.since else 0,
+        ms_of(wanted.until) if wanted.until else run_index.LAST_MS,
+    )
+    async for indexed in run_search._by_timelines(store, store.keys.run_indexes, wanted, *span):
+        yield (found := [each for each in indexed if each.session not in seen and wanted.matches(each)])
+        if (limit := limit - len(found)) <= 0:
+            return
+
+
+async def _unindexed(store: Store, wanted: RunFilter) -> AsyncIterator[list[str]]:
+    if wanted.session:
+        yield [wanted.session]
+    elif store.format < BASE_FORMAT:
+        async for sessions in session_batches(store, 1, wanted.prefix):
+            yield sessions
+    else:
+        for partition in store.keys.partitions:
+            async for moved in views.unprojected(store, partition, projector.VIEW):
+                yield await projector.behind(store, partition, moved)
