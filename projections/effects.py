@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from wakeline.kernel.log import events
 from wakeline.kernel.run.call_results import leaves_doubt
 from wakeline.kernel.run.lifecycle import RESTORED
+from wakeline.kernel.run.records import caller_of
+from wakeline.kernel.state.fold import apply
+from wakeline.kernel.state.state import State
 from wakeline.kernel.types.messages import Content, JsonObject, Outcome, ToolUse, text_of
-from wakeline.kernel.types.steps import WORKFLOW
+from wakeline.kernel.types.steps import WORKFLOW, task_of
 
 
 @dataclass(slots=True)
@@ -21,35 +24,49 @@ class Effect:
     call: str
     tool: str
     arguments: JsonObject
+    asked_seq: int
+    task: str = ""
+    """The task of a workflow that has asked for it."""
     seq: int = 0
     outcome: Outcome = "unknown"
     content: tuple[Content, ...] = ()
     child: str = ""
     is_assumed: bool = False
+    caller: str = ""
     starts: int = 0
-    is_in_doubt: bool = False
+    is_idempotent: bool = False
+    is_error_in_doubt: bool = False
     """An `error` would not mean that nothing was done."""
+    is_overruled: bool = False
+    """A hook has changed the outcome."""
 
     @property
     def record(self) -> events.CallRecord:
-        outcome = self.outcome
-        if outcome == "error" and (self.is_in_doubt or self.child or leaves_doubt(text_of(self.content))):
-            outcome = "unknown"
+        is_in_doubt = self.is_error_in_doubt or self.child or leaves_doubt(text_of(self.content))
+        outcome = (
+            "unknown" if self.is_overruled or (self.outcome == "error" and is_in_doubt) else self.outcome
+        )
         content = self.content if outcome == "ok" else ()
-        return events.CallRecord(self.call, self.tool, self.arguments, outcome, content)
+        return events.CallRecord(self.call, self.tool, self.arguments, outcome, content, self.caller)
 
 
 def effects_in(log: Iterable[events.Event]) -> dict[str, Effect]:
     """By the id that the call has in this log. Every run in it must have ended."""
-    calls: dict[str, Effect] = {}
+    calls, state, caller = dict[str, Effect](), State(), ""
     for event in log:
+        state = apply(state, event)
         if event.branch:
             continue
-        if type(event) is events.AssistantMessage:
+        if isinstance(event, events.RunStarted | events.RunResolved):
+            caller = caller_of(state)
+        elif type(event) is events.AssistantMessage:
             for use in (each for each in event.blocks if type(each) is ToolUse):
-                calls[use.call] = Effect(use.call, use.tool, use.arguments)
+                calls[use.call] = Effect(use.call, use.tool, use.arguments, event.seq, caller=caller)
         elif type(event) is events.StepScheduled:
-            calls.setdefault(event.call, Effect(event.call, event.tool, event.arguments))
+            step = Effect(
+                event.call, event.tool, event.arguments, event.seq, task_of(event.step), caller=caller
+            )
+            calls.setdefault(event.call, step)
         elif call := calls.get(getattr(event, "call", None) or ""):
             _follow(call, event)
     return {name: each for name, each in calls.items() if each.seq and each.starts}
@@ -75,13 +92,16 @@ def _follow(call: Effect, event: events.Event) -> None:
             call.arguments = event.arguments
         case events.ToolStarted() if event.effect != "read":
             call.starts += 1
-            call.is_in_doubt |= call.starts > 1
+            call.is_error_in_doubt |= call.starts > 1
+            call.is_idempotent = event.effect == "idempotent"
         case events.ChildStarted():
             call.child, call.is_assumed = event.child, True
         case events.WaitStarted():
-            call.is_in_doubt = True
+            call.is_error_in_doubt = True
         case events.HookActed(point="after_tool"):
-            call.is_in_doubt |= "outcome" in event.description
+            call.is_overruled |= event.action == "edited" and "outcome" in event.description
+            # Only its words tell an exception from a `ToolError`, and the hook may have changed those.
+            call.is_error_in_doubt |= call.is_idempotent
         case events.ToolExecuted():
             call.seq, call.outcome, call.content = event.seq, event.outcome, event.content
             if not call.starts and (event.record or event.run is None or event.outcome == "unknown"):

@@ -168,6 +168,7 @@ class RecordQuery(Value, frozen=True, tag="record_query"):
     tool: str
     arguments: JsonObject
     parameters: JsonObject
+    caller: str
     child: str = ""
 
 

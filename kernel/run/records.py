@@ -19,6 +19,7 @@ import msgspec
 from wakeline.kernel.log.commands import RecordAnswer, RecordQuery
 from wakeline.kernel.log.events import CallRecord, RecordChecked, RecordRequested, ToolExecuted
 from wakeline.kernel.state.records import Records
+from wakeline.kernel.state.state import State
 from wakeline.kernel.state.waits import RECORD
 from wakeline.kernel.step import Step, WaitKind
 from wakeline.kernel.types.definition import ToolSpec
@@ -34,7 +35,7 @@ def rewind_of(step: Step) -> Rewind | None:
     """What a child is told, so that it knows which calls to ask about."""
     if records := step.state.records:
         return Rewind(records.session, tuple(records.unclaimed))
-    return step.run.sender.parent.rewind if step.run.sender.parent else None
+    return step.state.rewind_above
 
 
 def applies(step: Step, use: ToolUse, spec: ToolSpec) -> bool:
@@ -44,12 +45,17 @@ def applies(step: Step, use: ToolUse, spec: ToolSpec) -> bool:
 
 
 def check(step: Step, use: ToolUse, spec: ToolSpec) -> None:
-    query = RecordQuery(use.call, use.tool, use.arguments, spec.parameters)
+    query = RecordQuery(use.call, use.tool, use.arguments, spec.parameters, caller_of(step.state))
     if step.state.records:
         _log_answer(step, _answer_to(query, step.state.records))
     elif rewind := rewind_of(step):
         step.log(RecordRequested(call=use.call, tool=use.tool))
         step.send(rewind.session, query)
+
+
+def caller_of(state: State) -> str:
+    """Two agents' tools may share a name, and a tool may act on its context, such as for which user."""
+    return _hash((state.run.agent, state.context)) if state.run else ""
 
 
 def described(tool: str, arguments: JsonObject, most: int = _SHOWN_CHARACTERS) -> str:
@@ -77,14 +83,19 @@ def _on_answer(step: Step, answer: RecordAnswer) -> None:
 def _answer_to(query: RecordQuery, records: Records) -> RecordAnswer:
     digest, unclaimed = _digest(query, query.arguments), records.unclaimed.get(query.tool, ())
     answer = RecordAnswer(query.call, query.tool, digest)
-    same = None
+    same = foreign = None
     for record in unclaimed:
         if record.outcome != "error" and _digest(query, record.arguments) == digest:
-            if record.outcome == "ok":
+            if record.caller not in ("", query.caller):
+                foreign = record
+            elif record.outcome == "ok":
                 return answer.replace(record=record.call, content=record.content)
-            same = same or record
+            else:
+                same = same or record
     if same:
         return answer.replace(record=same.call, warning=_warning(same))
+    if foreign:
+        return answer.replace(warning=f"{_warning(foreign)} It was another agent's, or had another context.")
     if digest in records.served:
         shown = described(query.tool, query.arguments)
         return answer.replace(warning=f"{_BEFORE} this call was made: {shown}. This would be one more.")
@@ -108,10 +119,11 @@ def _digest(query: RecordQuery, arguments: JsonObject) -> str:
         for name, schema in (known.items() if isinstance(known, dict) else ())
         if isinstance(schema, dict) and "default" in schema
     }
-    # A schema leaves out a default of None.
-    given = defaults | mended(query.parameters, arguments)
-    parsed = query.tool, {name: _whole(value) for name, value in given.items() if value is not None}
-    return hashlib.sha256(msgspec.json.encode(parsed, order="sorted")).hexdigest()[:20]
+    return _hash((query.tool, _whole(defaults | mended(query.parameters, arguments))))
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
 
 
 def _whole(value: Any) -> Any:

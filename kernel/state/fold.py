@@ -42,7 +42,7 @@ def _user_message(state: State, event: events.UserMessage) -> State:
     if run is None:
         context = event.context or ({} if event.run else state.context)
         if state.records and state.records.has_run:
-            state = replace(state, records=None)
+            state = fold_rewinds.without_records(state)
         return replace(state, conversation=conversation, answer=None, context=context, turn=_NEW_TURN)
     run = replace(
         run,
@@ -57,6 +57,8 @@ def _user_message(state: State, event: events.UserMessage) -> State:
 
 def _run_started(state: State, event: events.RunStarted) -> State:
     options, name = event.wishes or NO_OPTIONS, event.run or ""
+    if event.parent or (state.rewind_above and not event.resumed):
+        state = replace(state, rewind_above=event.parent.rewind if event.parent else None)
     sender = Sender(options, event.parent, event.traceparent, event.tenant, event.priority, event.resumed)
     run = RunState(name, event.agent, name, sender=sender, variants=Variants(event.variants))
     if event.deadline:

@@ -17,7 +17,7 @@ from wakeline.kernel.types.messages import Message, Text
 def planned(state: State) -> State:
     """The first run after a rewind tells the model of the records, just before what it is to answer."""
     records, history = state.records, state.conversation.history
-    if records is None or state.answer:
+    if records is None or state.answer or not history:
         return state
     if records.note:
         at = len(history)
@@ -27,6 +27,13 @@ def planned(state: State) -> State:
         history = History([*history[:at], Message("user", (Text(records.note),)), *history[at:]])
         state = state.replace(conversation=Conversation(history))
     return state.replace(records=records.replace(note="", has_run=True))
+
+
+def without_records(state: State, spared: tuple[str, ...] = ()) -> State:
+    """The signals that came back with them go too, or one could be used a second time with no record."""
+    over = set(state.records.signals if state.records else ()).difference(spared)
+    kept = tuple(each for each in state.signals.kept if each.id not in over)
+    return state.replace(records=None, signals=state.signals.replace(kept=kept))
 
 
 def decided(state: State, event: events.ApprovalDecided) -> State:
@@ -43,12 +50,13 @@ def _rewound(state: State, event: events.SessionRewound) -> State:
         by_tool.setdefault(record.tool, []).append(record)
     unclaimed = {tool: tuple(records) for tool, records in by_tool.items()}
     last = history.last
-    return state.replace(
+    records = Records(event.session, unclaimed, event.note, event.signals)
+    return without_records(state, event.signals).replace(
         conversation=Conversation(history),
         context=state.context if event.context is None else event.context,
         states=event.states,
         answer=Answer(last.text) if last and last.role == "assistant" and not last.incomplete else None,
-        records=Records(event.session, unclaimed, event.note) if unclaimed else None,
+        records=records if unclaimed or event.signals else None,
         edited=Edited(),
         turn=Turn(),
         token_count=TokenCount(),

@@ -22,6 +22,7 @@ class Records(Value, frozen=True):
     session: str
     unclaimed: dict[str, tuple[CallRecord, ...]]
     note: str = ""
+    signals: tuple[str, ...] = ()
     has_run: bool = False
     served: Names = Names()
     """The digests of the calls that have claimed one."""

@@ -20,6 +20,7 @@ from wakeline.kernel.state.workflow_state import FunctionState, WorkflowState
 from wakeline.kernel.types.branch_kinds import Purpose
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.messages import JsonObject, StoredFile, ToolResult, Value
+from wakeline.kernel.types.plans import Rewind
 
 
 class AbandonedTask(Value, frozen=True):
@@ -124,6 +125,8 @@ class State(Value, frozen=True):
     """The long results that the model can read."""
     records: Records | None = None
     """After a rewind. They last through a `resume`, and until the second prompt."""
+    rewind_above: Rewind | None = None
+    """What a delegate's parent has told it. It lasts through a `resume` by anyone."""
 
     newest: dict[str, str] = {}
     given: dict[str, ToolResult] = {}

@@ -15,6 +15,11 @@ WAIT_STEPS = frozenset({SLEEP, WAIT_FOR, APPROVAL})
 APPROVED = "true"
 
 
+def task_of(step: str) -> str:
+    """The task that a step belongs to, from the step's name."""
+    return step.partition(":")[0].rpartition("/")[0]
+
+
 def text_of_value(value: Any) -> str:
     """JSON, but a string stays as it is unless it would read as JSON. So hooks see it as in an agent."""
     if isinstance(value, str) and value:

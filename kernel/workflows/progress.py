@@ -15,7 +15,8 @@ from wakeline.kernel.types.messages import Text
 from wakeline.kernel.workflows import steps
 
 _NOTHING_TO_RESUME = (
-    "This session has no stopped run of this workflow, so there is nothing to resume. Send a prompt."
+    "This session has no stopped run of this workflow, so there is nothing to resume. "
+    "Retry, or send a prompt."
 )
 _FINAL = (
     "This workflow cannot be resumed. Steps may have run since it failed or was cancelled, "

@@ -1,6 +1,7 @@
 """The client's calls for going back in a session."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,7 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from wakeline.client.connection import Connection
-from wakeline.client.rewind_plans import ChildAtWork, read_log, rewind_to
+from wakeline.client.rewind_plans import rewind_to
+from wakeline.client.rewind_records import ChildAtWork, read_log
 from wakeline.client.run import Run
 from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import invalid
@@ -16,6 +18,8 @@ from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import Event, RunStarted, SessionForked, SessionRewound, UserMessage
 from wakeline.kernel.log.rewinds import standing
+from wakeline.kernel.state.fold import apply
+from wakeline.kernel.state.state import State
 from wakeline.kernel.types.errors import NotFound, Refused, SetupError
 from wakeline.kernel.types.messages import Text
 from wakeline.kernel.types.plans import NO_OPTIONS
@@ -86,18 +90,17 @@ async def retry(
     run: "str | Run | None",
     reply_to: str | None = None,
     *,
-    only_if_last: bool = False,
+    is_unattended: bool = False,
     adapt: Callable[[Prompt], Prompt] = lambda prompt: prompt,
 ) -> tuple[Run, SessionRewound]:
-    """`adapt` may change the prompt, or refuse it. With `only_if_last`, it may raise Refused."""
+    """`adapt` may change the prompt, or refuse it. `is_unattended`: nobody has looked at this run."""
     named = None if run is None else checks.check_name("run", getattr(run, "id", run))
     new, traceparent = new_run_id(), client._connection.traceparent()
     reply = None if reply_to is None else Address("", checks.check_name("reply_to", reply_to), run=new)
 
     def choose(log: Sequence[Event], agent: str | None) -> _Target:
-        last = next((each for each in reversed(log) if type(each) in (RunStarted, SessionRewound)), None)
-        if only_if_last and (last is None or last.run != named):
-            raise Refused("busy", f"Session {session!r} has moved on since run {named}.")
+        if is_unattended:
+            _check_unattended(session, log, named)
         to, prompt = _prompt_of(session, log, named, agent)
         return _Target(
             to, adapt(prompt.replace(run=new, traceparent=traceparent)), named or prompt.run or None
@@ -163,6 +166,18 @@ async def _planned(
             "Go back less far, or go on in a new session.",
         )
     return rewind
+
+
+def _check_unattended(session: str, log: Sequence[Event], run: str | None) -> None:
+    last = next((each for each in reversed(log) if type(each) in (RunStarted, SessionRewound)), None)
+    if last is None or last.run != run:
+        raise Refused("busy", f"Session {session!r} has moved on since run {run}.")
+    workflow = functools.reduce(apply, log, State()).workflow
+    if workflow and workflow.is_final:
+        raise invalid(
+            f"The workflow of session {session!r} took steps after it had failed or was cancelled. They may "
+            "have undone earlier ones, which a retry would not make again. Look at it, and retry it by name."
+        )
 
 
 def _prompt_of(session: str, log: Sequence[Event], run: str | None, agent: str | None) -> tuple[int, Prompt]:

@@ -18,6 +18,7 @@ from wakeline.kernel.log import events
 from wakeline.kernel.state.workflow_state import WorkflowState
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import JsonObject, text_of
+from wakeline.kernel.types.steps import task_of
 from wakeline.workers.workflows.entries import Ask, Entry, Outcome, Update
 from wakeline.workers.workflows.values import is_same
 
@@ -141,7 +142,7 @@ class Journal:
                     room, size = room - 1, size + entry.ask.size
         if held:
             # Steps that a deploy has added may yet lead another task to its logged ones.
-            self.check_claimed(f"asks for {_described(held)}", _task_of(held.name) if awaited else None)
+            self.check_claimed(f"asks for {_described(held)}", task_of(held.name) if awaited else None)
         if self._cancel and not any(each.spec for each in awaited.values()):
             self.check_claimed("is cancelled")
         return tuple(steps), awaited
@@ -149,7 +150,7 @@ class Journal:
     def check_claimed(self, action: str, task: str | None = None) -> None:
         """Raises Nondeterministic if nobody has asked for a logged effect, of `task` or else of any."""
         for entry in self._unclaimed_effects.values():
-            if task in (None, _task_of(entry.name)):
+            if task in (None, task_of(entry.name)):
                 raise Nondeterministic(
                     f"The log has the step {_described(entry)}, which has an effect. "
                     f"The code has not asked for it when it {action}. {_WAY_OUT}"
@@ -224,10 +225,6 @@ def _check(logged: events.StepScheduled, ask: Ask) -> None:
         raise Nondeterministic(
             f"The step {logged.step} has {was} in the log, and {now} in the code. {_WAY_OUT}"
         )
-
-
-def _task_of(name: str) -> str:
-    return name.partition(":")[0].rpartition("/")[0]
 
 
 def _described(entry: Entry) -> str:

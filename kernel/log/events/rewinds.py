@@ -6,21 +6,26 @@ from wakeline.kernel.types.messages import Content, JsonObject, Message, Outcome
 
 
 class CallRecord(Value, frozen=True):
-    """What came of a call with an effect. `error` is a definite failure, and only `ok` has `content`."""
+    """What came of a call with an effect. `error` is a definite failure, and only `ok` has `content`.
+
+    `caller` is a hash of the agent and the context that it ran with, and is empty for a supplied history's.
+    """
 
     call: str
     tool: str
     arguments: JsonObject
     outcome: Outcome
     content: tuple[Content, ...] = ()
+    caller: str = ""
 
 
 class SessionRewound(Event, kw_only=True, tag="session_rewound"):
     """The conversation goes on from seq `to`. The events since stay in the log, and are no part of it.
 
     `records` are the calls with effects in the part that is left, and `note` tells the model of them.
-    `retried` is the run whose prompt is sent again. The rest is the state at `to`. Each of its `messages`
-    is a slice of the current history, or else one that a summary or a repair has replaced since.
+    `signals` were used there, and are kept again for as long as the records. `retried` is the run whose
+    prompt is sent again. The rest is the state at `to`. Each of its `messages` is a slice of the current
+    history, or else one that a summary or a repair has replaced since.
     """
 
     _may_be_outside_run = True
@@ -29,6 +34,7 @@ class SessionRewound(Event, kw_only=True, tag="session_rewound"):
     retried: Public[str | None] = None
     records: tuple[CallRecord, ...] = ()
     note: str = ""
+    signals: Public[tuple[str, ...]] = ()
     messages: tuple[Span | Message, ...] = ()
     agent: Public[str | None] = None
     context: JsonObject | None = None

@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.checkers.core_checkers import check
 from tests.simulation.planted.planting import edit, likeliest_first, shown_by, wrap
 from tests.simulation.world import simulate
-from wakeline.client import rewind_plans
+from wakeline.client import rewind_plans, rewind_records
 from wakeline.kernel.run import records
 from wakeline.kernel.state.records import Records
 from wakeline.projections import effects
@@ -19,9 +19,9 @@ def records_are_not_looked_at(monkeypatch):
 
 @shown_by(800)
 def a_delegates_calls_are_forgotten(monkeypatch):
-    @wrap(monkeypatch, rewind_plans, "_records_of")
-    async def _(real, store, effect):
-        return [] if effect.child else await real(store, effect)
+    @wrap(monkeypatch, rewind_records, "_with_child")
+    async def _(real, store, effect, reads):
+        return [] if effect.child else await real(store, effect, reads)
 
 
 @shown_by(800)

@@ -46,7 +46,7 @@ async def test_the_same_call_gets_its_recorded_result(client, shop):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"order": "1"}, {"order": 1.0}, {"cents": 100.0, "order": 1}, {"order": 1, "note": None}],
+    [{"order": "1"}, {"order": 1.0}, {"cents": 100.0, "order": 1}],
     ids=str,
 )
 async def test_arguments_are_compared_as_the_tool_gets_them(client, shop, arguments):
@@ -227,3 +227,63 @@ async def test_the_calls_of_a_supplied_history_count_unless_their_tool_only_read
     await (await client.resume("s", agent="shop")).result(WAIT_SECONDS)
     assert ((await retried(client)).text, shop.paid) == ("old receipt\nnew", [])
     assert "look" not in shop.requests[-1].messages[0].text
+
+
+async def test_a_failed_call_is_no_free_pass_once_a_second_try_has_succeeded(client, shop):
+    shop.faults[1], shop.plan = (
+        ToolError("Declined."),
+        [call("pay", order=1), call("pay", order=1, note="Again")],
+    )
+    await pay_once(client)
+    assert ((await retried(client)).status, shop.paid) == ("waiting", [1])
+
+
+async def test_a_call_that_failed_beside_one_that_succeeded_runs_again(client, shop):
+    shop.faults[1], shop.plan = ToolError("Declined."), [[call("pay", order=1), call("pay", order=2)]]
+    await pay_once(client)
+    assert ((await retried(client)).status, shop.paid) == ("succeeded", [2, 1])
+
+
+@pytest.mark.parametrize(
+    ("fault", "edit"),
+    [
+        (OSError(), lambda result: f"<{result.text}>"),
+        (OSError(), lambda result: 1 / 0),
+        (ToolError("Declined."), lambda result: result.replace(outcome="ok")),
+    ],
+    ids=["wraps", "raises", "forgives"],
+)
+async def test_a_hook_cannot_make_an_outcome_look_certain(client, serve, fault, edit):
+    class Edits(Hook):
+        def after_tool(self, ctx, call, result):
+            return edit(result)
+
+    await serve((shop := Shop("idempotent")).agent(hooks=[Edits()]))
+    shop.faults[1] = fault
+    await pay_once(client)
+    assert (await retried(client)).status == "waiting"
+
+
+@pytest.mark.parametrize(("agent", "context"), [("other", None), ("shop", {"user": "bob"})])
+async def test_another_agent_or_context_gets_no_result_unasked(client, serve, shop, agent, context):
+    await serve(shop.agent("other"))
+    await pay_once(client)
+    await client.rewind("s", at=0)
+    waiting = await outcome(client, agent, "pay", session="s", context=context)
+    assert "another agent's, or had another context" in waiting.waiting_for[0].reason
+
+
+async def test_after_a_retry_that_failed_a_person_tells_a_new_request_from_another_try(client, shop):
+    await pay_once(client)
+    shop.plan = [object()]
+    await retried(client)
+    await pay_once(client)
+    shop.plan = [call("pay", order=1)]
+    assert ((await retried(client)).status, shop.paid) == ("waiting", [1])
+
+
+async def test_the_note_alone_is_nothing_to_answer(client, shop):
+    await pay_once(client)
+    await client.rewind("s", at=0)
+    assert (await (await client.resume("s")).result(WAIT_SECONDS)).failure.kind == "invalid_prompt"
+    assert ((await pay_once(client)).text, shop.paid) == ("receipt 1", [1])

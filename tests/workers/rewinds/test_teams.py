@@ -5,7 +5,7 @@ import pytest
 from tests.support import a2a_server
 from tests.support.waiting import WAIT_SECONDS, logged, outcome, until_logged
 from tests.workers.rewinds.shop import Shop, boss, retried
-from wakeline import A2ABackend, Agent, Delegate, Flow, Refused, ToolError, workflow
+from wakeline import A2ABackend, Agent, Delegate, Flow, Refused, ToolContext, ToolError, tool, workflow
 from wakeline.testing import call
 
 
@@ -132,3 +132,53 @@ async def test_what_a_remote_agent_has_done_is_not_done_again_unasked(client, se
         await outcome(client, "far", "go", session="direct")
         with pytest.raises(Refused, match="the remote agent 'far' has been called"):
             await client.retry("direct")
+
+
+async def test_a_delegate_that_has_gained_a_tool_since_its_parent_was_built_has_records(client, serve):
+    top, _ = boss("top", ["a"], Agent("shop", model=(shop := Shop()).model))
+    await serve(top, shop.agent())
+    await outcome(client, "top", "go", session="s")
+    assert ((await retried(client)).text, shop.paid) == ("receipt 1", [1])
+
+
+async def test_a_delegate_that_is_resumed_by_hand_still_asks(client, serve):
+    await serve(*boss("top", ["a"], (shop := Shop()).agent()))
+    await outcome(client, "top", "go", session="s")
+    shop.plan = [object()]
+    await retried(client)
+    shop.plan = [call("pay", order=1)]
+    run = await client.resume((await logged(client, "s", "child_started"))[-1].child)
+    assert ((await run.result(WAIT_SECONDS)).text, shop.paid) == ("receipt 1", [1])
+
+
+@pytest.mark.parametrize("persistence", ["persistent", "ephemeral"])
+async def test_a_signal_that_confirmed_a_delegates_payment_confirms_no_other(client, serve, persistence):
+    @tool
+    def wire(ctx: ToolContext):
+        return ctx.wait_for("bank")
+
+    (shop := Shop()).plan = [call("wire")]
+    options = {"persistence": persistence} if persistence == "ephemeral" else {}
+    await serve(*boss("top", ["a"], Delegate(shop.agent(tools=[wire]), **options)))
+    await outcome(client, "top", "go", session="s")
+    await client.signal("s", "bank", "confirmed")
+    await until_logged(client, "s", "run_succeeded")
+    assert (await retried(client)).text == "confirmed"
+    assert len(await logged(client, "s", "signal_received")) == 1
+
+
+async def test_a_signal_that_came_back_goes_with_the_records(client, serve):
+    shop = Shop()
+
+    @workflow
+    async def ship(flow: Flow, order: int) -> str:
+        await flow.wait_for("paid")
+        return await flow.call(shop.pay, order)
+
+    await serve(ship)
+    await outcome(client, ship, "1", session="s")
+    await client.signal("s", "paid")
+    await until_logged(client, "s", "run_succeeded")
+    await client.rewind("s", at=0)
+    assert (await outcome(client, ship, "no number", session="s")).status == "failed"
+    assert ((await outcome(client, ship, "1", session="s")).status, shop.paid) == ("waiting", [1])

@@ -112,7 +112,7 @@ async def _retry_one(
 ) -> tuple[str, str | None, str | None]:
     """The status, the new run, and why there is none."""
     try:
-        new, _ = await rewinds.retry(client, session, run, reply_to, only_if_last=True)
+        new, _ = await rewinds.retry(client, session, run, reply_to, is_unattended=True)
     except NoRoom:
         raise
     except (Refused, NotFound, StorageError) as error:

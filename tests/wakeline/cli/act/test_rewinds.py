@@ -5,7 +5,7 @@ import pytest
 from tests.support.waiting import WAIT_SECONDS, logged, outcome
 from tests.wakeline.cli import running
 from tests.workers.rewinds.shop import Shop, boss, said
-from wakeline import SyncClient
+from wakeline import Flow, SyncClient, workflow
 from wakeline.cli.act import bulk_retry
 from wakeline.testing import call
 
@@ -95,6 +95,25 @@ async def test_retries_are_spaced_by_the_rate(cli, outage, monkeypatch):
     monkeypatch.setattr(bulk_retry.asyncio, "sleep", note)
     await cli("retry", "--status", "failed", "--rate", 0.001, "--yes")
     assert pauses == [10, 20]
+
+
+async def test_a_workflow_that_has_undone_its_steps_is_retried_only_by_name(cli, client, serve, shop):
+    @workflow
+    async def saga(flow: Flow, text: str) -> str:
+        await flow.call(shop.pay, 1)
+        try:
+            return await flow.call(shop.pay, "no number")
+        finally:
+            await flow.call(shop.pay, -1)
+
+    await serve(saga)
+    await outcome(client, saga, "go", session="s")
+    ran = await cli("retry", "--status", "failed", "--yes")
+    assert (ran.code, "retry it by name" in ran.err, await logged(client, "s", "session_rewound")) == (
+        1,
+        True,
+        [],
+    )
 
 
 async def test_a_delegates_run_is_left_to_its_parent(cli, client, shop):
