@@ -1,6 +1,5 @@
 """The list of runs: a small row for each, folded from its session's log, and the filter that picks rows."""
 
-from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from typing import TypeAlias
@@ -130,11 +129,11 @@ def _started(run: str, event: events.RunStarted) -> RunInfo:
 
 def _changed(row: RunInfo, event: events.Event) -> RunInfo:
     if type(event) is events.ToolExecuted:
-        return _with_call(row, event.tool, {event.outcome: 1})
+        return _with_call(row, event.tool, event.outcome)
     if type(event) is events.ToolBlocked:
-        return _with_call(row, event.tool, {"blocked": 1})
+        return _with_call(row, event.tool, "blocked")
     if type(event) is events.ToolReportedLate:
-        return _with_call(row, event.tool, {"unknown": -1, event.outcome: 1})
+        return _with_call(_with_call(row, event.tool, "unknown", -1), event.tool, event.outcome)
     if row.ended:
         return row
     if type(event) is events.AssistantMessage or type(event) is events.ChildEnded:
@@ -152,8 +151,9 @@ def _changed(row: RunInfo, event: events.Event) -> RunInfo:
     return row
 
 
-def _with_call(row: RunInfo, tool: str, change: dict[str, int]) -> RunInfo:
+def _with_call(row: RunInfo, tool: str, outcome: str, change: int = 1) -> RunInfo:
     name = tool[:_LONGEST_TOOL_NAME]
-    counts = Counter(row.tools.get(name))
-    counts.update(change)
-    return row.replace(tools=row.tools | {name: {each: n for each, n in counts.items() if n > 0}})
+    counts = dict(row.tools.get(name, ()))
+    if (count := counts.pop(outcome, 0) + change) > 0:
+        counts[outcome] = count
+    return row.replace(tools=row.tools | {name: counts})

@@ -55,6 +55,7 @@ if fields.archive then sweep_later(sweeping, scope == 'idle' and now_ms() or 0, 
 local row = redis.call('HGET', sessions_view, session) or ''
 move_session(timelines, session, row, '')
 remove_runs(runs, timelines, select(2, mark_of(row)) or '', RUNS_AT_ONCE)
+write_lines(timelines)
 for at = LAST_OWN_KEY + 5, #KEYS, 2 do
   local rows, parts = KEYS[at], KEYS[at + 1]
   redis.call('HDEL', rows, session)

@@ -7,6 +7,7 @@ local zero, newest = string.match(first_block(timelines, 'gone'), LINE)
 if newest then
   remove_line(timelines, 'gone', zero, newest)
   remove_runs(runs, timelines, newest, RUNS_AT_ONCE)
+  write_lines(timelines)
   return 1
 end
 for _, term in ipairs({'ended', 'active'}) do

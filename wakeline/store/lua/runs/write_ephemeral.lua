@@ -7,3 +7,4 @@ for at = 2, #ARGV, 2 do
   remove_run(runs, timelines, ARGV[at])
   add_run(runs, timelines, ARGV[at], ' ' .. ARGV[at + 1])
 end
+write_lines(timelines)

@@ -40,4 +40,5 @@ while at <= #ARGV do
   at = last + 1
 end
 write_sums(totals)
+write_lines(timelines)
 return stale
