@@ -34,8 +34,8 @@ async def project(store: Store, keys: SessionKeys) -> dict[str, int]:
     return usage.increments(spent) | run_counts.increments(ended)
 
 
-async def note_parked(store: Store, child: str) -> None:
-    """A child may wait for days, and its unknown calls should be listed meanwhile."""
+async def index_runs(store: Store, child: str) -> None:
+    """Call before a parent hears that its child waits or has ended, so that the list is not behind that."""
     keys = store.keys.of(child)
     if await log.is_ephemeral(store, keys):
         with contextlib.suppress(NewerFormat, ArchiveAway):  # Its removal indexes it too.

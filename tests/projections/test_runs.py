@@ -254,7 +254,7 @@ async def test_a_delegates_unknown_call_is_listed_until_its_parent_is_deleted(
     [asked] = await until(lambda: client.approvals("s"))
     await client.approve("s", asked.call)
     await until_logged(client, "s", "run_succeeded")
-    [row] = await until(lambda: client.runs(outcome="unknown", status="succeeded"))
+    [row] = await client.runs(outcome="unknown", status="succeeded")
     await rebuild(store)
     assert await client.runs(outcome="unknown") == await client.runs(session=row.session) == [row]
     assert len(await client.runs(agent="echo")) == (persistence == "persistent")

@@ -57,7 +57,9 @@ async def matching_runs(
 async def page_of_runs(
     connection: Connection, given: dict[str, Any], limit: int, after: RunInfo | str | None
 ) -> list[RunInfo]:
-    return await page_of_matches(connection, filter_of(await connection.now_ms(), given), limit, after)
+    store = await connection.store()
+    await store.freshen_clock()
+    return await page_of_matches(connection, filter_of(store.clock.now_ms(), given), limit, after)
 
 
 async def page_of_matches(

@@ -69,6 +69,8 @@ async def _deliver_page(
     results = {entry_id: result for entry_id, result in read.items() if result}
     page = [entry for entry in page if entry.id in results or entry.id not in read]
     done = [entry.id for entry in page]
+    children = {each.session: None for each in outcomes if any(to.parent for to in each.addresses)}
+    await asyncio.gather(*(ephemeral.index_runs(store, each) for each in children))
     # A log that was deleted since the page was taken reads as damaged, or later as a new session's log.
     is_doubtful = any(each.failure and each.failure.kind == "storage" for each in results.values())
     if page and (is_doubtful or _is_overdue(asked)):
@@ -79,10 +81,6 @@ async def _deliver_page(
     to_search = (each for each in page if each.id in results and (is_late or _is_deleted(each)))
     await asyncio.gather(
         *(tombstones.reopen(store, each) for each in dict.fromkeys(each.session for each in to_search))
-    )
-    to_parents = (each for each in page if each.id in results and any(to.parent for to in each.addresses))
-    await asyncio.gather(
-        *(ephemeral.note_parked(store, each.session) for each in to_parents if results[each.id].waiting_for)
     )
     left = await asyncio.gather(*(_forget(store, entry) for entry in page if entry.outcome is None))
     return [each for each in done if each not in left]
