@@ -52,11 +52,3 @@ async def matching_pages(
                 if rows:
                     with progress.hidden():
                         yield rows
-
-
-async def matching_runs(client: Client, wanted: RunFilter) -> AsyncGenerator[RunInfo, None]:
-    """The same, one at a time."""
-    async with contextlib.aclosing(matching_pages(client, wanted)) as pages:
-        async for page in pages:
-            for row in page:
-                yield row
