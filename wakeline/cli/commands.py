@@ -49,6 +49,7 @@ _COMMANDS = {
         "resend": ("operate.resend", "Send a webhook's dead entries again."),
         "verify": ("operate.verify", "Check that the logs are whole and keep their promises."),
         "doctor": ("operate.doctor", "Check the server, the workers, the queues and an app's models."),
+        "replay": ("operate.replay", "Run past runs against an app's code, and show what would differ."),
         "rebuild": ("operate.rebuild", "Drop the stored views and fold them again from the logs."),
         "archive": ("operate.archive", "Move idle sessions to the archive now."),
         "export": ("operate.backups.export_command", "Write sessions to a file, for a backup or a move."),

@@ -126,6 +126,18 @@ class Commands:
         await self._run("resend", "--webhook=crm")
         await self._client.unschedule("yearly")
         await self._client.delete("later")
+        await self._going_back()
+
+    async def _going_back(self):
+        call = await self._parked("back", tenant="back")
+        await self._run("approve", *call, "--wait")
+        await self._run("runs", "back")
+        await self._run("replay", "tests.compatibility.probe.app", "--session=back")
+        await self._run("retry", "back")
+        await self._run("retry", "--tenant=back", "--yes")
+        await until(lambda: self._logged("back", "run_succeeded", 3))
+        await self._run("rewind", "back", "--at=0")
+        await self._client.delete("back")
 
     async def stranding(self):
         """The worker is of a later deploy."""

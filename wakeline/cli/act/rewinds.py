@@ -39,7 +39,7 @@ async def rewind(
     async with target.session(session), target.client() as client:
         event = await rewinds.rewind(client, session, at)
     if json:
-        effects = [each.replace(content=()) for each in event.records if each.outcome != "error"]
+        effects = [each.replace(content=(), caller="") for each in event.records if each.outcome != "error"]
         terminal.print_json({"session": session, "status": "rewound", "to": event.to, "effects": effects})
     else:
         terminal.print_line(f"Session {session!r} goes on from event {event.to}.")
