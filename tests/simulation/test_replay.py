@@ -46,21 +46,12 @@ def hooks_that_repeat_themselves():
 
 
 def replayed(backend, seed):
-    made, workers = worlds.World, []
-
-    def worker(agents, *arguments, **settings):
-        workers.append((agents, settings["limits"]))
-        return real_worker(agents, *arguments, **settings)
-
-    real_worker = worlds.Worker
-    with hooks_that_repeat_themselves(), mock.patch.object(worlds, "Worker", worker):
-        with mock.patch.object(worlds, "World", lambda *given: workers.append(made(*given)) or workers[0]):
-            record = worlds.simulate(backend, seed)
-        world, (agents, limits) = workers[:2]
-        editions = (
-            {each: team.team(world.style, each) for each in team.EDITIONS} if world.style else {None: agents}
-        )
-        return asyncio.run(_replay(record, editions, limits))
+    with hooks_that_repeat_themselves(), mock.patch.object(worlds, "Worker", wraps=worlds.Worker) as worker:
+        record = worlds.simulate(backend, seed)
+        (agents, _), settings = worker.call_args
+        style = settings["deps"].style
+        editions = {each: team.team(style, each) for each in team.EDITIONS} if style else {None: agents}
+        return asyncio.run(_replay(record, editions, settings["limits"]))
 
 
 async def _replay(record, editions, limits):

@@ -17,7 +17,7 @@ from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import Connection, ModelFailure
 
 USED_UP = "the budget is used up"
-_SHORTEST_REPLY = 16
+_SHORTEST_REPLY, _LONGEST_REPLY = 16, 128_000
 
 
 class LiveBudget:
@@ -25,7 +25,7 @@ class LiveBudget:
         self.total, self.spent, self.is_used_up = total, Usage(), False
         self._runs, self._calls = list[Usage](), list[Usage]()
         self._changed = asyncio.Condition()
-        self._hidden_tokens = 0
+        self._hidden_tokens: int | None = None
         """The most that a provider has been seen to add to a request."""
 
     def room_for_run(self, recorded: Usage) -> contextlib.AbstractAsyncContextManager[None]:
@@ -50,14 +50,20 @@ class LiveBudget:
 
         # No token is shorter than a byte.
         size = (guess := estimated_usage(request, "").input_tokens) * BYTES_PER_TOKEN
-        longest_input = max(size + self._hidden_tokens, recorded_input)
-        longest = request.max_output_tokens or model.reply_cap or USUAL_CAP
+        hidden = recorded_input if self._hidden_tokens is None else self._hidden_tokens
+        longest_input = max(size + hidden, recorded_input)
+        own_cap = request.max_output_tokens or model.reply_cap
+        longest = own_cap or (_LONGEST_REPLY if self._fits(most(_LONGEST_REPLY)) else USUAL_CAP)
         async with self._holding(self._calls, most(longest)):
             cap = bisect.bisect(range(1, longest + 1), False, key=lambda each: not self._fits(most(each)))
             if self.is_used_up or cap < min(longest, _SHORTEST_REPLY):
-                raise self._used_up()
+                self.is_used_up = True
+                raise ModelFailure("budget", USED_UP)
+            if is_capped := cap < (own_cap or _LONGEST_REPLY):
+                # With no cap of its own, the model's limit is not known, and it may refuse a higher one.
+                request = request.replace(max_output_tokens=cap if own_cap else min(cap, USUAL_CAP))
             try:
-                reply = await complete(request.replace(max_output_tokens=cap))
+                reply = await complete(request)
             except ModelFailure as failure:
                 is_billed = failure.kind == "provider_stream"
                 self.spent += priced(failure.usage) if failure.usage else most(cap) if is_billed else Usage()
@@ -66,14 +72,10 @@ class LiveBudget:
             if not (usage and usage.total_tokens):
                 usage = Usage(guess, block_tokens(reply.blocks), estimated=True)
             self.spent += priced(usage)
-            self._hidden_tokens = max(self._hidden_tokens, usage.input_tokens - size)
-        if reply.stop_reason == "length" and cap < longest:
-            raise self._used_up()
+            self._hidden_tokens = max(self._hidden_tokens or 0, usage.input_tokens - size)
+        if reply.stop_reason == "length" and is_capped:
+            raise ModelFailure("budget", USED_UP)
         return reply
-
-    def _used_up(self) -> ModelFailure:
-        self.is_used_up = True
-        return ModelFailure("budget", USED_UP)
 
     def _fits(self, *amounts: Usage) -> bool:
         whole, tokens, usd = sum(amounts, self.spent), self.total.total_tokens, self.total.usd

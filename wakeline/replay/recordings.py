@@ -9,7 +9,7 @@ from wakeline.kernel.log.commits import require_known
 from wakeline.kernel.log.events import Event, RunEnded, RunStarted, UserMessage
 from wakeline.kernel.state.fold import apply
 from wakeline.kernel.state.state import State
-from wakeline.kernel.types.plans import NO_OPTIONS
+from wakeline.kernel.types.plans import NO_OPTIONS, names_custom_resolver
 from wakeline.kernel.types.times import ms_of
 
 _CRASHED = "a worker was lost during it"
@@ -39,8 +39,9 @@ class Recording(NamedTuple):
 
     @property
     def prompt(self) -> Prompt:
-        """It names no version, since it is for the code in hand."""
+        """It is for the code in hand, so only a resolver is told of a version that it named."""
         started, first = self.started, self.events[0]
+        options = started.wishes or NO_OPTIONS
         return Prompt(
             run=started.run or "",
             agent=started.agent,
@@ -48,7 +49,7 @@ class Recording(NamedTuple):
             context=first.context if type(first) is UserMessage else started.context,
             deadline_ms=ms_of(started.deadline) if started.deadline else None,
             variants=started.variants,
-            wishes=(started.wishes or NO_OPTIONS).replace(version=None),
+            wishes=options if names_custom_resolver(options) else options.replace(version=None),
             parent=started.parent,
             tenant=started.tenant,
             priority=started.priority,

@@ -5,6 +5,7 @@ it at. So races between branches, steps and timers end as they did.
 """
 
 import contextlib
+from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -112,8 +113,8 @@ class Timeline:
         """What a branch was told before it lost must not answer a later call."""
         for loser in self.losers.get(tick, ()):
             track = self.models[self._purposes[loser.branch or ""]]
-            while track and track[0].seq <= loser.seq and track[0].branch == loser.branch:
-                track.popleft()
+            past = [track.popleft() for _ in range(bisect(track, loser.seq, key=lambda each: each.seq))]
+            track.extendleft(each for each in reversed(past) if each.branch != loser.branch)
 
     def _namesakes(self, use: ToolUse, own: RecordedCall | None) -> Iterator[RecordedCall]:
         for each in self._unclaimed.values() if own is None else [own]:

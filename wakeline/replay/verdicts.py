@@ -60,14 +60,8 @@ async def _replayed(app: OpenApp, recording: Recording, definitions: Definitions
     row = ReplayedRun(started.session, started.run or "", "skipped", reason=recording.why_skipped)
     if row.reason or recording.ended is None:
         return row
-    versions = [
-        started.version,
-        *(
-            each.plan.version
-            for each in recording.events
-            if type(each) is RunResolved and each.plan.replayable
-        ),
-    ]
+    plans = (each.plan for each in recording.events if type(each) is RunResolved)
+    versions = [started.version, *(each.version for each in plans if each.replayable)]
     old = {found.name: found for each in versions if each and (found := await definitions(each))}
     recorded_usage = recording.ended.usage or Usage()
     try:
@@ -83,7 +77,8 @@ async def _replayed(app: OpenApp, recording: Recording, definitions: Definitions
         return row.replace(verdict="error", reason=f"The replay raised {type(error).__name__}: {error}")
     ended = playback.events[-1]
     if budget and isinstance(ended, RunEnded):
-        if type(ended) is RunFailed and ended.kind.startswith("provider"):
+        has_models = playback.answers.context.agent.code.models  # A remote agent's failure is a recorded one.
+        if type(ended) is RunFailed and ended.kind.startswith("provider") and has_models:
             return row.replace(verdict="error", reason=ended.message)
         row = row.replace(usage=ended.usage or Usage(), recorded_usage=recorded_usage)
     return _compared(row, recording, playback)

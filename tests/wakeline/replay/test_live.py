@@ -58,7 +58,7 @@ async def test_the_budget_is_never_overspent(client, serve, replay, budget):
 
     async def wordy(request):
         await asyncio.sleep(0)
-        length = min(request.max_output_tokens, 700)
+        length = min(request.max_output_tokens or 700, 700)
         spent.append(usage := Usage(3 * estimated_usage(request, "").input_tokens, length))
         return Reply((Text("Hi"),), "stop" if length == 700 else "length", usage=usage)
 

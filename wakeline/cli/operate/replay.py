@@ -82,11 +82,15 @@ def replay(
         # What the app prints must not come between the rows.
         with contextlib.redirect_stdout(sys.stderr), _telling_exceptions(tally):
             asyncio.run(run(load_app(app)))
-    finally:
+    except (KeyboardInterrupt, WakelineError):
         if tally.verdicts and not json:
-            _sum_up(tally)
+            _sum_up(tally, "! Stopped after", "yellow")
+        raise
     if not tally.verdicts:
         terminal.say(f"There are no {'such ' * (wanted != RunFilter())}runs in {export or target.shown}.")
+    elif not json:
+        passed = ("✓", "green") if tally.verdicts["same"] else ("!", "yellow")
+        _sum_up(tally, *(("✗", "bold red") if tally.has_failed else passed))
     return FAILED if tally.has_failed else 0
 
 
@@ -187,14 +191,7 @@ def _print_run(row: ReplayedRun) -> None:
     console.print()
 
 
-def _sum_up(tally: Tally) -> None:
+def _sum_up(tally: Tally, mark: str, style: str) -> None:
     for line in tally.groups():
         terminal.print_line(line)
-    mark, style = (
-        ("✗", "bold red")
-        if tally.has_failed
-        else ("✓", "green")
-        if tally.verdicts["same"]
-        else ("!", "yellow")
-    )
     terminal.stdout().print(Text(f"{mark} {tally}", style))
