@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 import redis.asyncio
 
-from tests.compatibility import orders, shop
+from tests.compatibility import orders, shop, stored
+from tests.support.servers import RedisServer
 from tests.support.waiting import outcome
 from tests.wakeline.replay.desk import Cap, desk
 from wakeline import SetupError, Worker
@@ -13,6 +14,7 @@ from wakeline.testing import assert_replays
 
 APP = "tests.wakeline.replay.capped_app"
 SAMPLES = Path(__file__).parents[2] / "compatibility" / "samples"
+SAMPLE_AGENTS = [*shop.agents(), orders.order]
 
 
 @pytest.fixture
@@ -48,25 +50,25 @@ async def test_it_prints_each_diff_and_a_summary(cli, export):
     ],
 )
 async def test_a_namespace_and_an_export_give_the_same_rows(cli, export, monkeypatch, flags, verdicts):
-    stored = await cli("replay", APP, "--json", *flags)
+    found = await cli("replay", APP, "--json", *flags)
     monkeypatch.delenv("WAKELINE_URL")
     read = await cli("replay", APP, "--json", "--export", "-", *flags, stdin=export.read_bytes())
 
-    assert sorted(stored.rows, key=str) == sorted(read.rows, key=str)
+    assert sorted(found.rows, key=str) == sorted(read.rows, key=str)
     assert sorted(f"{row['session']} {row['verdict']}" for row in read.rows) == verdicts
-    assert stored.code == read.code == any("changed" in each for each in verdicts)
+    assert found.code == read.code == any("changed" in each for each in verdicts)
 
 
 async def test_it_changes_nothing_in_the_namespace_even_if_the_index_lags(client, cli, url, namespace):
-    async def stored():
+    async def keys():
         return {key: await binary.dump(key) async for key in binary.scan_iter(f"{namespace}:*")}
 
     async with Worker(desk(), url, namespace=namespace, projectors=False):
         await outcome(client, "desk", "500")
     async with redis.asyncio.from_url(url) as binary:
-        before = await stored()
+        before = await keys()
         ran = await cli("replay", APP, "--json", "--models", "live", "--budget-tokens", 100_000)
-        assert await stored() == before
+        assert await keys() == before
 
     assert [row["verdict"] for row in ran.rows] == ["changed"]
 
@@ -143,6 +145,16 @@ async def test_a_damaged_session_is_an_error_and_the_others_go_on(cli, export):
     assert "does not match its `check`" in read.rows[0]["reason"]
 
 
+async def test_a_damaged_log_is_an_error(cli, export, raw, store):
+    await cli("runs")  # The index now has its run.
+    await raw.xtrim(store.keys.of("b").log, maxlen=1, approximate=False)
+
+    [row] = (await cli("replay", APP, "--json", "--tenant", "b")).rows
+
+    assert row["verdict"] == "error"
+    assert "The log of session 'b' is damaged" in row["reason"]
+
+
 async def test_an_export_is_a_regression_test(export):
     assert_replays([desk()], export)
     with pytest.raises(AssertionError, match=r"(?s)2 of 3 runs differ: `refund` is blocked.*\+ `refund` is"):
@@ -155,4 +167,16 @@ async def test_an_export_is_a_regression_test(export):
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.iterdir()), ids=lambda each: each.name)
 def test_the_stored_samples_replay(sample):
-    assert_replays([*shop.agents(), orders.order], sample / "export.jsonl")
+    assert_replays(SAMPLE_AGENTS, sample / "export.jsonl")
+
+
+async def test_a_namespace_of_format_1_has_no_index_and_replays_all_the_same(cli):
+    sample = SAMPLES / "format-1"
+    with RedisServer() as server:
+        async with redis.asyncio.from_url(server.url) as raw:
+            await stored.load(raw, (sample / "keys.txt").read_text("utf-8"))
+        where = "--url", server.url, "--namespace", stored.NAMESPACE
+        found = await cli("replay", f"{__name__}:SAMPLE_AGENTS", "--json", *where)
+    read = await cli("replay", f"{__name__}:SAMPLE_AGENTS", "--json", "--export", sample / "export.jsonl")
+
+    assert sorted(found.rows, key=str) == sorted(read.rows, key=str)
