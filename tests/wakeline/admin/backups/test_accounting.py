@@ -43,6 +43,8 @@ MADE_ANEW |= {
     "progress",
     "checkpoint",
     "view_sums",
+    "runs",
+    "ephemeral_runs",
     "gone_sums",
     "timers",
     "format_1_outbox_lock",

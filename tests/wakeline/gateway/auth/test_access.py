@@ -62,7 +62,7 @@ async def test_strangers_get_only_the_health_routes(gateway, http):
     [
         ("read", "s", FOR_A_READER),
         ("read", "s2", {"sessions", "approvals", "delayed", "runs"}),
-        ("send", "s", {"send", "resume", "cancel", "cancel_run", "deny", "answer"}),
+        ("send", "s", {"send", "resume", "retry", "rewind", "cancel", "cancel_run", "deny", "answer"}),
         ("decide", "s", {"approve", "deny", "answer", "commit_branch", "discard_branch"}),
         ("decide", "s2", set()),
         ("signal", "s", {"signal"}),
