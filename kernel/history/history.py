@@ -1,5 +1,6 @@
 """An immutable list of messages that grows in constant time."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import overload
@@ -27,6 +28,15 @@ class History(Sequence[Message]):
         grown._shared += messages
         grown._length = len(grown._shared)
         return grown
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Versions that are made meanwhile are void afterwards. So this one can still grow with no copy."""
+        length = len(self._shared)
+        try:
+            yield
+        finally:
+            del self._shared[length:], self._sums[length + 1 :]
 
     def tokens(self, start: int = 0, stop: int | None = None) -> int:
         """An estimate, for a slice of the messages."""

@@ -1,10 +1,9 @@
 """Replays the chosen runs of one session, and gives each its verdict."""
 
 import contextlib
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import Literal, TypeAlias
 
-from wakeline.kernel.history.history import History
 from wakeline.kernel.log.events import Event, RunEnded, RunFailed, RunResolved
 from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.errors import NewerFormat, StorageError
@@ -69,7 +68,7 @@ async def _replayed(app: OpenApp, recording: Recording, definitions: Definitions
         async with budget.room_for_run(recorded_usage) if budget else contextlib.nullcontext():
             if budget and budget.is_used_up:
                 raise Skipped(USED_UP)
-            with _borrowing(recording.before.conversation.history):
+            with recording.before.conversation.history.lent():
                 await playback.play()
     except Skipped as skipped:
         return row.replace(reason=str(skipped))
@@ -96,13 +95,3 @@ def _compared(row: ReplayedRun, recording: Recording, playback: Playback) -> Rep
     return row.replace(
         verdict="changed", difference=differences.difference(old, new), diff=differences.diff(old, new)
     )
-
-
-@contextlib.contextmanager
-def _borrowing(history: History) -> Iterator[None]:
-    """Take a replay's messages off the list that histories share, or the next fold would copy all of it."""
-    length = len(history._shared)
-    try:
-        yield
-    finally:
-        del history._shared[length:], history._sums[length + 1 :]
