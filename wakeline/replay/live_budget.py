@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from wakeline.kernel.history.token_estimates import BYTES_PER_TOKEN, block_tokens
 from wakeline.kernel.run.billing import estimated_usage
-from wakeline.kernel.run.budgets import USUAL_CAP
+from wakeline.kernel.run.budgets import USUAL_CAP, unpriced
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.messages import Reply, Usage
 from wakeline.kernel.types.request import ModelRequest
@@ -40,6 +40,8 @@ class LiveBudget:
         recorded_input: int,
     ) -> Reply:
         """Raises a ModelFailure of the kind `budget` if too little is left for the whole reply."""
+        if self.total.usd is not None and model.cost is None:  # A resolver has built its agent.
+            raise ModelFailure("provider_permanent", unpriced(request.model))
 
         def priced(usage: Usage) -> Usage:
             return usage.replace(usd=model.cost(usage)) if model.cost and usage.usd is None else usage

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.waiting import outcome
 from tests.wakeline.replay.desk import desk, differences, ran, reply
-from wakeline import Budget, Price, Reply, SetupError, Text, Usage
+from wakeline import Budget, Plan, Price, Reply, Resolver, SetupError, Text, Usage
 from wakeline.kernel.run.billing import estimated_usage
 from wakeline.testing import FunctionModel, ScriptedModel, call
 from wakeline.workers.models.base import ModelFailure
@@ -73,6 +73,22 @@ async def test_the_budget_is_never_overspent(client, serve, replay, budget):
 async def test_a_budget_in_dollars_needs_a_price(replay):
     with pytest.raises(SetupError, match="needs the price of test:function"):
         await replay(desk(), budget=Budget(usd=1))
+
+
+async def test_a_model_that_a_resolver_brings_needs_a_price_too(client, serve, replay):
+    asked = []
+
+    class Builds(Resolver):
+        def resolve(self, ctx, request):
+            return Plan(desk(model=FunctionModel(asked.append)))
+
+    await serve(priced := desk(model=FunctionModel(reply, price=Price(input=1, output=1))))
+    await outcome(client, "desk", "Hi")
+
+    [row] = await replay(priced, resolvers={"default": Builds()}, budget=Budget(usd=1))
+
+    assert (row.verdict, asked) == ("error", [])
+    assert "needs the price of test:function" in row.reason
 
 
 async def test_a_provider_is_tried_again_and_its_failure_is_an_error(client, serve, replay):
