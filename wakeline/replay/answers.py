@@ -21,6 +21,7 @@ from wakeline.kernel.types.times import ms_of
 from wakeline.replay import jobs, recorded_inputs
 from wakeline.replay.app import OpenApp
 from wakeline.replay.live_budget import USED_UP
+from wakeline.replay.recordings import Skipped
 from wakeline.replay.timeline import Purposes, RecordedCall, Timeline, Track
 from wakeline.workers.jobs.guards import CheckGuardsJob
 from wakeline.workers.jobs.model_call import ComposeJob
@@ -31,10 +32,6 @@ _UNTIMED_JOBS: dict[type, Any] = {
     effects.CheckGuards: CheckGuardsJob,
     effects.Resolve: jobs.ResolveInApp,
 }
-
-
-class Skipped(Exception):
-    """The replay cannot go on, for a reason that says nothing about the code."""
 
 
 class Due(NamedTuple):

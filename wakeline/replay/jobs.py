@@ -21,6 +21,7 @@ from wakeline.kernel.types.messages import JsonObject, Reply, ToolResult, text_o
 from wakeline.replay import recorded_inputs
 from wakeline.replay.app import OpenApp
 from wakeline.replay.live_budget import LiveBudget
+from wakeline.replay.recordings import NO_AGENT, Skipped
 from wakeline.replay.timeline import Track
 from wakeline.store.scheduling.leases import Lease
 from wakeline.workers.agents.agent import Agent
@@ -39,15 +40,15 @@ _LONGEST_PAUSE_MS = 60_000
 
 
 class ReplayContext(JobContext):
-    _old: dict[str, Definition]
+    old: dict[str, Definition]
+    """The definitions that the run had, by agent."""
 
     @classmethod
     def of(cls, app: OpenApp, session: str, old: dict[str, Definition]) -> Self:
-        """`old` has the definitions that the run had, by agent."""
         lease = Lease(app.services.store.keys.of(session), "", "", 0, 0)
         agent = app.catalog.unknown_agent
         context = cls(app.services, app.catalog, agent, lease, _ignore, _ignore, _ignore, None)
-        context._old = old
+        context.old = old
         return context
 
     def tool_context(
@@ -65,7 +66,7 @@ class ReplayContext(JobContext):
         if not (acts := [each for each in recorded if type(each) is HookActed and each.point == point]):
             return self, ()
         chain, definition = self.agent.hooks.at[point], self.agent.rules.definition
-        order = [each.name for each in reversed(self._old.get(definition.name, definition).hooks)]
+        order = [each.name for each in reversed(self.old.get(definition.name, definition).hooks)]
         done = {each.hook for each in acts}
         if acts[-1].action == "raised":
             done.update(name for name, _ in chain)
@@ -93,10 +94,14 @@ async def result_of(job: Callable[..., Job[Any]], context: JobContext, *argument
 
 
 class ResolveInApp(ResolveJob):
+    _context: ReplayContext
+
     async def _published(self, plan: Plan) -> tuple[Definition, str] | Failure:
         name = plan.agent.name if isinstance(plan.agent, Agent) else plan.agent
         if found := self._context.catalog.own.get(name):
             return found.rules.definition, found.rules.version
+        if name in self._context.old:  # Another pool serves it.
+            raise Skipped(NO_AGENT.format(name))
         return Failure("unknown_agent", f"Resolver {self._name!r} picked {name!r}, which the app lacks.")
 
 

@@ -16,9 +16,9 @@ from wakeline.kernel.state.state import Need
 from wakeline.kernel.step import Step
 from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.steps import WAIT_STEPS
-from wakeline.replay.answers import NOW, Answers, Skipped
+from wakeline.replay.answers import NOW, Answers
 from wakeline.replay.app import OpenApp
-from wakeline.replay.recordings import Recording
+from wakeline.replay.recordings import NO_AGENT, Recording, Skipped
 from wakeline.replay.timeline import Timeline
 from wakeline.workers.versions.bound_agent import BoundAgent
 from wakeline.workers.workflows.execution import Execution
@@ -62,7 +62,7 @@ class Playback:
         catalog, keys = self._app.catalog, self._context.lease.keys
         found = await catalog.meet(need.replace(version=need.version or ""), keys.partition, keys.session)
         if not isinstance(found, BoundAgent):
-            raise Skipped(f"the app has no agent `{need.agent}`")
+            raise Skipped(NO_AGENT.format(need.agent))
         # The record shows which policy its worker had, and which models it believed to be down.
         self._context.agent, self._rules = found, copy.copy(found.rules)
         if getattr(self._recording.ended, "kind", "") in _REFUSED_BY_POLICY:

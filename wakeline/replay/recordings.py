@@ -12,6 +12,7 @@ from wakeline.kernel.state.state import State
 from wakeline.kernel.types.plans import NO_OPTIONS, names_custom_resolver
 from wakeline.kernel.types.times import ms_of
 
+NO_AGENT = "the app has no agent `{}`"
 _CRASHED = "a worker was lost during it"
 _CANCELLED = "it was cancelled"
 _LATE = "its deadline passed"
@@ -22,6 +23,10 @@ _ENDED_FROM_OUTSIDE = {
     "unknown_agent": "no worker had its agent",
 }
 _USUAL = {events.Commit, events.ReasoningStarted, events.AssistantMessage, events.ToolExecuted}
+
+
+class Skipped(Exception):
+    """The replay cannot go on, for a reason that says nothing about the code."""
 
 
 class Recording(NamedTuple):

@@ -9,11 +9,10 @@ from wakeline.kernel.types.definition import Definition
 from wakeline.kernel.types.errors import NewerFormat, StorageError
 from wakeline.kernel.types.messages import Usage, Value
 from wakeline.replay import differences
-from wakeline.replay.answers import Skipped
 from wakeline.replay.app import OpenApp
 from wakeline.replay.live_budget import USED_UP
 from wakeline.replay.playback import Playback
-from wakeline.replay.recordings import Recording, recordings
+from wakeline.replay.recordings import Recording, Skipped, recordings
 
 Definitions: TypeAlias = Callable[[str], Awaitable[Definition | None]]
 

@@ -66,6 +66,14 @@ class Broken(Hook):
         raise KeyError
 
 
+class Picks(Resolver):
+    def __init__(self, agent):
+        self.agent = agent
+
+    def resolve(self, ctx, request):
+        return Plan(self.agent)
+
+
 def no_instructions(ctx):
     raise KeyError
 
@@ -217,13 +225,6 @@ async def test_each_run_of_a_team_is_replayed_on_its_own(client, serve, replay):
 
 
 async def test_a_resolver_runs_and_an_agent_that_it_builds_needs_no_key(client, serve, replay):
-    class Picks(Resolver):
-        def __init__(self, agent):
-            self.agent = agent
-
-        def resolve(self, ctx, request):
-            return Plan(self.agent)
-
     built = Agent("built", model=ScriptedModel(["Hi."]))
     await serve(desk(), resolvers={"default": Picks(built)}, policy="embedded")
     await outcome(client, "desk", "Hello")
@@ -233,6 +234,18 @@ async def test_a_resolver_runs_and_an_agent_that_it_builds_needs_no_key(client, 
     assert differences(await replay(desk(), resolvers={"default": Picks("desk")})) == [
         "the run no longer goes on as `built`"
     ]
+
+
+async def test_a_resolver_may_pick_an_agent_of_another_pool(client, serve, replay):
+    await serve(Agent("clerk", model=ScriptedModel(["Hi."])))
+    await serve(desk(), resolvers={"default": Picks("clerk")})
+    await outcome(client, "desk", "Hello")
+
+    for name, words in (
+        ("clerk", "the app has no agent `clerk`"),
+        ("clark", "the run fails as `unknown_agent`"),
+    ):
+        assert differences(await replay(desk(), resolvers={"default": Picks(name)})) == [words]
 
 
 def returns(cents=500, days=3, word="Sent", checks=False):
