@@ -13,11 +13,20 @@ from wakeline.kernel.inputs import CallChecked, Input
 from wakeline.kernel.log import events
 from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.log.events import Event, HookActed
+from wakeline.kernel.run.long_results import shortened
 from wakeline.kernel.run.tool_retries import may_retry
 from wakeline.kernel.types.definition import Definition, HookPoint
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.failures import RETRIED, Failure, backoff_ms
-from wakeline.kernel.types.messages import JsonObject, Reply, ToolResult, text_of
+from wakeline.kernel.types.messages import (
+    Content,
+    JsonObject,
+    Outcome,
+    Reply,
+    StoredFile,
+    ToolResult,
+    text_of,
+)
 from wakeline.replay import recorded_inputs
 from wakeline.replay.app import OpenApp
 from wakeline.replay.live_budget import LiveBudget
@@ -145,13 +154,22 @@ class LiveModelCall(_ModelCall):
 
 
 class RecordedCheck(CheckCallJob):
-    """Redis counts a run's descendants, so a delegate's call is refused for that only if it was before."""
+    """Checks a call. What a worker would ask of Redis or the archive, it takes from the record."""
 
     def __init__(self, context: JobContext, effect: CheckCall, record: Track) -> None:
         self._recorded = None if record.first(events.ToolStarted) else record.first(events.ToolExecuted)
         super().__init__(context, effect.replace(is_counted=False))
 
+    async def _fitted(
+        self, outcome: Outcome, content: tuple[Content, ...]
+    ) -> tuple[Outcome, tuple[Content, ...], tuple[StoredFile, ...]]:
+        """An archive makes room for a long result that a hook supplies."""
+        if (was := self._recorded) and was.content in (content, shortened(content, self._services.limits)[0]):
+            return outcome, was.content, was.kept
+        return await super()._fitted(outcome, content)
+
     def _finish(self, result: Input) -> None:
+        """A delegate's call is one too many only if it was before."""
         text = text_of(self._recorded.content) if self._recorded else ""
         if self._recorded and result == CallChecked(self._key) and any(x in text for x in _REFUSED_BY_COUNT):
             result = recorded_inputs.report_of(self._key, self._recorded)

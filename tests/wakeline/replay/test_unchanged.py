@@ -9,13 +9,14 @@ from tests.support import a2a_server
 from tests.support.archive import archived, picture
 from tests.support.models import calling
 from tests.support.waiting import WAIT_SECONDS, outcome, until_logged
-from tests.wakeline.replay.desk import desk, differences, replayed_log
+from tests.wakeline.replay.desk import desk, differences, look_up, replayed_log
 from tests.workers.rewinds.shop import Shop, retried
 from tests.workers.rewinds.test_teams import boss
 from wakeline import (
     A2ABackend,
     Agent,
     Fallback,
+    Flow,
     Hook,
     Image,
     Limits,
@@ -24,6 +25,7 @@ from wakeline import (
     ToolContext,
     ask_user,
     tool,
+    workflow,
 )
 from wakeline.kernel.history.history import History
 from wakeline.kernel.history.repairs import Refusal
@@ -149,6 +151,23 @@ async def test_an_archived_session_with_files(client, serve, store, replay, fold
     assert differences(await replay(agent)) == ["same"]
     assert_replays(agent, tmp_path / "runs")
     assert seen == [picture()] * 6
+
+
+async def test_a_long_result_that_a_hook_supplies_and_the_archive_keeps(client, serve, replay, folder_url):
+    class Cache(Hook):
+        def before_tool(self, ctx, call):
+            return self.supply("word " * 1000)
+
+    @workflow(hooks=[Cache()])
+    async def count(flow: Flow, text: str) -> int:
+        return len(await flow.call(look_up, 7))
+
+    agents, limits = (desk(hooks=[Cache()]), count), Limits(max_tool_result_bytes=600)
+    await serve(*agents, archive=folder_url, limits=limits)
+    for agent in agents:
+        await outcome(client, agent, "5")
+
+    assert differences(await replay(*agents, limits=limits)) == ["same", "same"]
 
 
 @pytest.mark.parametrize("is_delegated", [False, True])
