@@ -20,7 +20,8 @@ class Tally:
     budget: LiveBudget | None = None
 
     def __init__(self) -> None:
-        self.verdicts, self._differences, self._skips = Counter[str](), Counter[str](), Counter[str]()
+        self.verdicts, self._differences = Counter[str](), Counter[str]()
+        self._skips, self._untried = Counter[str](), Counter[str]()
         self._compared, self._usage, self._recorded_usage = 0, Usage(), Usage()
 
     @property
@@ -33,19 +34,20 @@ class Tally:
             self._differences[row.difference] += 1
         if row.verdict == "skipped":
             self._skips[row.reason or ""] += 1
+        for hook in row.untried_hooks:
+            self._untried[f"the log lacks what the hook `{hook}` was given"] += 1
         if row.usage and row.recorded_usage:
             self._compared += 1
-            self._usage, self._recorded_usage = (
-                self._usage + row.usage,
-                self._recorded_usage + row.recorded_usage,
-            )
+            self._usage += row.usage
+            self._recorded_usage += row.recorded_usage
 
     def groups(self) -> Iterator[str]:
-        """A line for each kind of difference and each reason to skip, the most frequent first."""
+        """A line for each kind of difference, reason to skip and untried hook, the most frequent first."""
         runs = counted(self.verdicts.total(), "run")
         for counts, verbs in (
             (self._differences, ("differs", "differ")),
             (self._skips, ("is skipped", "are skipped")),
+            (self._untried, ("leaves a hook untried", "leave a hook untried")),
         ):
             for words, count in counts.most_common():
                 yield f"{count:,} of {runs} {verbs[count > 1]}: {words}"

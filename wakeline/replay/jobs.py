@@ -51,13 +51,15 @@ _LONGEST_PAUSE_MS = 60_000
 class ReplayContext(JobContext):
     old: dict[str, Definition]
     """The definitions that the run had, by agent."""
+    untried: set[str]
+    """The hooks that `past_hooks` has left out."""
 
     @classmethod
     def of(cls, app: OpenApp, session: str, old: dict[str, Definition]) -> Self:
         lease = Lease(app.services.store.keys.of(session), "", "", 0, 0)
         agent = app.catalog.unknown_agent
         context = cls(app.services, app.catalog, agent, lease, _ignore, _ignore, _ignore, None)
-        context.old = old
+        context.old, context.untried = old, set()
         return context
 
     def tool_context(
@@ -81,6 +83,7 @@ class ReplayContext(JobContext):
             done.update(name for name, _ in chain)
         elif acts[-1].hook in order:
             done.update(order[: order.index(acts[-1].hook)])
+        self.untried.update(name for name, _ in chain if name in done)
         rest = copy.copy(self)
         rest.agent = copy.copy(self.agent)
         rest.agent.hooks = hooks = copy.copy(self.agent.hooks)

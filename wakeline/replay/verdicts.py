@@ -20,6 +20,7 @@ Definitions: TypeAlias = Callable[[str], Awaitable[Definition | None]]
 class ReplayedRun(Value, frozen=True, omit_defaults=False):
     """`difference` is the first one of a `changed` run. `reason` says why one is `skipped` or an `error`.
 
+    `untried_hooks` had been through a recorded value, so a change to their code may not show.
     With live models, a replay that reaches an end has its `usage`, and the run's own in `recorded_usage`.
     """
 
@@ -29,6 +30,7 @@ class ReplayedRun(Value, frozen=True, omit_defaults=False):
     difference: str | None = None
     reason: str | None = None
     diff: tuple[str, ...] = ()
+    untried_hooks: tuple[str, ...] = ()
     usage: Usage | None = None
     recorded_usage: Usage | None = None
 
@@ -89,6 +91,7 @@ def _compared(row: ReplayedRun, recording: Recording, playback: Playback) -> Rep
     matched = {call: record.use for call, record in playback.answers.records.items()}
     stuck = [each.use.call for each in state.conversation.open_calls] or [""]
     new = differences.facts_of(playback.events, calls, matched, stuck if state.run else ())
+    row = row.replace(untried_hooks=tuple(sorted(playback.answers.context.untried)))
     if old == new:
         return row.replace(verdict="same")
     return row.replace(

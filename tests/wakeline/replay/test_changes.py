@@ -22,6 +22,7 @@ from wakeline import (
     tool,
     workflow,
 )
+from wakeline.replay.batch import Tally
 from wakeline.testing import FunctionModel, ScriptedModel, call
 
 
@@ -147,6 +148,24 @@ async def test_hooks_do_not_see_a_value_that_they_have_been_through(client, serv
     await outcome(client, "desk", "500")
 
     assert differences(await replay(desk(hooks=hooks))) == ["same"]
+
+
+async def test_the_hooks_that_could_not_be_tried_are_named(client, serve, replay):
+    class Unseen(Wary): ...
+
+    hooks = [Wary(), Redact(), Cap(), Unseen()]
+    await serve(desk(hooks=hooks))
+    for prompt in ("5", "Hello"):
+        await outcome(client, "desk", prompt)
+    tally = Tally()
+
+    for row in await replay(desk(hooks=hooks)):
+        tally.count(row)
+
+    assert list(tally.groups()) == [
+        f"1 of 2 runs leaves a hook untried: the log lacks what the hook `{name}` was given"
+        for name in ("Redact", "Unseen")
+    ]
 
 
 async def test_a_new_hook_sees_an_edited_value_wherever_it_is_put(client, serve, replay):
