@@ -70,7 +70,7 @@ def amount(usage: Usage) -> str:
 
 async def replay_all(app: OpenApp, selection: Selection, report: Callable[[ReplayedRun], None]) -> None:
     for session, message in selection.problems():
-        report(ReplayedRun(session, "", "error", reason=f"The export is damaged. {message}"))
+        report(ReplayedRun(session, "", "error", reason=message))
     sessions = selection.sessions()
 
     async def lane() -> None:

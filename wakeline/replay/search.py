@@ -1,7 +1,6 @@
 """Finds a namespace's runs by a filter. Unlike a listing, it never brings the index up to date."""
 
-import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 from wakeline.admin.maintenance import session_batches
 from wakeline.client.connection import Connection
@@ -17,18 +16,20 @@ from wakeline.store.store import Store
 
 
 async def matching(
-    connection: Connection, wanted: RunFilter, limit: int
+    connection: Connection, wanted: RunFilter, limit: int, on_damage: Callable[[str, str], None]
 ) -> AsyncGenerator[list[RunInfo], None]:
-    """The newest `limit` are among them."""
+    """The newest `limit` are among them. `on_damage` takes a session whose log cannot be read, and why."""
     store, seen = await connection.store(), set[str]()
     has_index = store.format >= BASE_FORMAT and not wanted.session
     async for sessions in _unindexed(store, wanted):
         for session in sessions:
             rows: dict[str, RunInfo] = {}
-            with contextlib.suppress(StorageError):  # The runs before the damage can be replayed.
+            try:
                 async for page in log.pages(store, store.keys.of(session), Position(), hollow=True):
                     for event in page:
                         follow(rows, event)
+            except StorageError as error:  # The runs before the damage can still be replayed.
+                on_damage(session, str(error))
             yield list(filter(wanted.matches, rows.values()))
         seen.update(sessions if has_index else ())
     if not has_index:

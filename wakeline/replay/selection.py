@@ -80,10 +80,13 @@ class Selection:
                     self.add(filter(wanted.matches, rows.values()))
                     yield
                 case reader.Problem():
-                    run("INSERT INTO problems VALUES (?, ?)", (item.session or "", item.message))
+                    self.add_problem(item.session or "", f"The export is damaged. {item.message}")
+
+    def add_problem(self, session: str, message: str) -> None:
+        self._db.execute("INSERT INTO problems VALUES (?, ?)", (session, message))
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        """The export's damage, each with its session if it has one."""
+        """The damage that hides runs, each with its session if it has one."""
         return self._db.execute("SELECT * FROM problems")
 
     def sessions(self) -> Iterator[tuple[str, list[str]]]:

@@ -145,11 +145,12 @@ async def test_a_damaged_session_is_an_error_and_the_others_go_on(cli, export):
     assert "does not match its `check`" in read.rows[0]["reason"]
 
 
-async def test_a_damaged_log_is_an_error(cli, export, raw, store):
+@pytest.mark.parametrize("flag", ["--tenant", "--session"])
+async def test_a_damaged_log_is_an_error(cli, export, raw, store, flag):
     await cli("runs")  # The index now has its run.
     await raw.xtrim(store.keys.of("b").log, maxlen=1, approximate=False)
 
-    [row] = (await cli("replay", APP, "--json", "--tenant", "b")).rows
+    [row] = (await cli("replay", APP, "--json", flag, "b")).rows
 
     assert row["verdict"] == "error"
     assert "The log of session 'b' is damaged" in row["reason"]

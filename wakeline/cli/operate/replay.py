@@ -121,7 +121,7 @@ async def _search(selection: Selection, connection: Connection, wanted: RunFilte
         await connection.session(wanted.session)
     count = 0
     with Progress(lambda: (count, None, " found"), "run"):
-        async for rows in search.matching(connection, wanted, limit):
+        async for rows in search.matching(connection, wanted, limit, selection.add_problem):
             selection.add(rows)
             count += len(rows)
 
