@@ -6,7 +6,7 @@ Timing, retries, requests and losing branches are left out, since they change no
 import difflib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -20,29 +20,37 @@ _SHOWN_CHARACTERS = 300
 _SAME_START = 60
 _NO_FACTS = {events.Commit, events.ReasoningStarted, events.ToolStarted}
 
-# For each kind of fact: its line in a diff, and the difference if it is new, gone or changed.
+
+class _Words(NamedTuple):
+    """A fact's line in a diff, and the difference if it is gone, new or changed. The default is the line."""
+
+    line: str
+    gone: str = ""
+    new: str = ""
+    changed: str = ""
+
+
 # Of two facts in the same place, the kind that is listed first names the difference.
 _WORDS = {
-    "blocked": ("`{}` is blocked", "", "`{}` is no longer blocked", "`{}` is blocked for another reason"),
-    "approval": ("`{}` needs approval", "", "`{}` no longer needs approval", ""),
-    "refused": ("the arguments of `{}` are refused", "", "the arguments of `{}` are now accepted", ""),
-    "missing": ("there is no tool `{}`", "", "there is now a tool `{}`", ""),
-    "hook": ("the hook `{}` {}", "", "the hook `{}` no longer {}", ""),
-    "state": ("the state becomes `{}`", "", "the state no longer becomes `{}`", ""),
-    "route": ("a router picks `{}`", "", "a router no longer picks `{}`", ""),
-    "unfit": ("the answer does not fit its type", "", "the answer now fits its type", ""),
-    "failure": ("the run fails as `{}`", "", "the run no longer fails as `{}`", ""),
-    "unrecorded": ("{} has no record", "", "", ""),
-    "call": (
-        "`{}` is called",
-        "a call of `{}` is new",
-        "`{}` is no longer called",
-        "`{}` gets other arguments",
+    "blocked": _Words(
+        "`{}` is blocked", "`{}` is no longer blocked", changed="`{}` is blocked for another reason"
     ),
-    "agent": ("the run goes on as `{}`", "", "the run no longer goes on as `{}`", ""),
-    "cancelled": ("{} is given up", "", "{} is no longer given up", ""),
-    "result": ("`{}` returns", "`{}` has a result", "`{}` has no result", "`{}` has another result"),
-    "answer": ("the answer", "the run ends sooner", "the run goes on for longer", "the answer differs"),
+    "approval": _Words("`{}` needs approval", "`{}` no longer needs approval"),
+    "refused": _Words("the arguments of `{}` are refused", "the arguments of `{}` are now accepted"),
+    "missing": _Words("there is no tool `{}`", "there is now a tool `{}`"),
+    "hook": _Words("the hook `{}` {}", "the hook `{}` no longer {}"),
+    "state": _Words("the state becomes `{}`", "the state no longer becomes `{}`"),
+    "route": _Words("a router picks `{}`", "a router no longer picks `{}`"),
+    "unfit": _Words("the answer does not fit its type", "the answer now fits its type"),
+    "failure": _Words("the run fails as `{}`", "the run no longer fails as `{}`"),
+    "unrecorded": _Words("{} has no record"),
+    "call": _Words(
+        "`{}` is called", "`{}` is no longer called", "a call of `{}` is new", "`{}` gets other arguments"
+    ),
+    "agent": _Words("the run goes on as `{}`", "the run no longer goes on as `{}`"),
+    "cancelled": _Words("{} is given up", "{} is no longer given up"),
+    "result": _Words("`{}` returns", "`{}` has no result", "`{}` has a result", "`{}` has another result"),
+    "answer": _Words("the answer", "the run goes on for longer", "the run ends sooner", "the answer differs"),
 }
 _RANKS = {kind: rank for rank, kind in enumerate(_WORDS)}
 
@@ -61,8 +69,9 @@ class Fact:
     def text(self) -> str:
         return self.value if isinstance(self.value, str) else _text_of(self.value)
 
-    def words(self, place: int) -> str:
-        return (_WORDS[self.kind][place] or _WORDS[self.kind][0]).format(self.name, self.action)
+    def words(self, case: Literal["line", "gone", "new", "changed"] = "line") -> str:
+        words = _WORDS[self.kind]
+        return (getattr(words, case) or words.line).format(self.name, self.action)
 
 
 def facts_of(
@@ -156,15 +165,17 @@ def _of_run(event: Event) -> Iterator[Fact]:
 def difference(old: Sequence[Fact], new: Sequence[Fact]) -> str:
     """The first difference, in words that all runs which differ in that way share."""
     was, now = next((was, now) for was, now in zip(old, new, strict=False) if was != now)
-    if was.words(0) == now.words(0):
-        return now.words(3)
+    if was.kind == now.kind == "call" and all(old.count(each) == new.count(each) for each in (was, now)):
+        return "the calls come in another order"
+    if was.words() == now.words():
+        return now.words("changed")
     is_gone = _RANKS[was.kind] < _RANKS[now.kind] or (was.kind == now.kind and was not in new and now in old)
-    return was.words(2) if is_gone else now.words(1)
+    return was.words("gone") if is_gone else now.words("new")
 
 
 def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
     """The facts that differ, with `-` or `+`, and one on each side that does not."""
-    was, now = ([(each.words(0), each.text) for each in facts] for facts in (old, new))
+    was, now = ([(each.words(), each.text) for each in facts] for facts in (old, new))
     lines: list[str] = []
     for group in difflib.SequenceMatcher(None, was, now).get_grouped_opcodes(1):
         lines += ["  …"] * bool(lines)
@@ -191,7 +202,7 @@ def _line(fact: Fact, same: int = 0) -> str:
         text = "…" + text[same - _SAME_START :]
     if len(text) > _SHOWN_CHARACTERS:
         text = text[:_SHOWN_CHARACTERS] + "…"
-    return f"{fact.words(0)}: {text}" if text else fact.words(0)
+    return f"{fact.words()}: {text}" if text else fact.words()
 
 
 def _text_of(value: Any) -> str:

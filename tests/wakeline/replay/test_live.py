@@ -22,6 +22,7 @@ LOOK = call("look_up", order=7)
         ([LOOK, call("refund", order=7, cents=500), "All done."], "the answer differs"),
         ([LOOK, call("refund", order=7, cents=499), "Done."], "`refund` gets other arguments"),
         ([LOOK, *[call("refund", order=7, cents=500)] * 2], "a call of `refund` is new"),
+        ([call("refund", order=7, cents=500), LOOK, "Done."], "the calls come in another order"),
         ([LOOK, "No."], "`refund` is no longer called"),
     ],
 )
