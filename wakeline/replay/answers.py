@@ -48,6 +48,7 @@ class Answers:
         self.context = jobs.ReplayContext.of(app, session, old)
         self.records: dict[str, RecordedCall] = {}
         """For each call of the replay that has one, the recorded call that answers it."""
+        self.unrecorded = 0
         self._budget, self._timeline, self._purposes = app.budget, timeline, Purposes()
 
     def see(self, event: Event) -> None:
@@ -62,6 +63,8 @@ class Answers:
         for use in uses:
             if (record := self._timeline.claim(use, partial(self._parsed, use.call))) is not None:
                 self.records[use.call] = record
+            else:
+                self.unrecorded += 1
 
     def timed(self, wait: OpenWait) -> OpenWait:
         """A call's wait runs out when it did in the record, and otherwise never."""

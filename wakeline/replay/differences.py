@@ -17,6 +17,8 @@ from wakeline.kernel.types.messages import Content, Text, ToolUse, text_of
 from wakeline.replay.recorded_inputs import is_refused
 
 _SHOWN_CHARACTERS = 300
+_SHOWN_FACTS = 20
+_MOST_LINES = 100
 _SAME_START = 60
 _NO_FACTS = {events.Commit, events.ReasoningStarted, events.ToolStarted}
 
@@ -174,7 +176,7 @@ def difference(old: Sequence[Fact], new: Sequence[Fact]) -> str:
 
 
 def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
-    """The facts that differ, with `-` or `+`, and one on each side that does not."""
+    """The first facts that differ, with `-` or `+`, and one on each side that does not."""
     was, now = ([(each.words(), each.text) for each in facts] for facts in (old, new))
     lines: list[str] = []
     for group in difflib.SequenceMatcher(None, was, now).get_grouped_opcodes(1):
@@ -186,7 +188,11 @@ def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
                 continue
             same = _same_start(gone[0].text, came[0].text) if gone and came else 0
             for sign, facts in (("-", gone), ("+", came)):
-                lines += (f"{sign} {_line(each, same if each is facts[0] else 0)}" for each in facts)
+                shown = facts[:_SHOWN_FACTS]
+                lines += (f"{sign} {_line(each, same if each is facts[0] else 0)}" for each in shown)
+                lines += [f"{sign} …"] * (len(facts) > len(shown))
+        if len(lines) >= _MOST_LINES:
+            return (*lines[:_MOST_LINES], "  …")
     return tuple(lines)
 
 

@@ -24,6 +24,8 @@ from wakeline.workers.versions.bound_agent import BoundAgent
 from wakeline.workers.workflows.execution import Execution
 
 _REFUSED_BY_POLICY = ("unsupported_persistence", "capability_mismatch")
+# A blocked call needs no record, so a workflow that tries again would go on to its limit of steps.
+_MOST_UNRECORDED = 200
 
 
 class Playback:
@@ -45,7 +47,7 @@ class Playback:
             newest = await self._find_agent(Need(prompt.agent, None, prompt.run))
             self.answers.claim(each.use for each in self.state.conversation.open_calls)
             happened: list[Input] | None = [Queued((prompt,)), *newest, *self._timeline.arrivals[0]]
-            while happened is not None:
+            while happened is not None and self.answers.unrecorded <= _MOST_UNRECORDED:
                 step = await self._step(happened)
                 if self.state.run is None and not self.state.queue:
                     return

@@ -18,6 +18,7 @@ from wakeline import (
     Skill,
     Speculation,
     State,
+    StepFailed,
     Transition,
     tool,
     workflow,
@@ -299,3 +300,32 @@ async def test_a_workflows_new_code_gets_the_old_results(client, serve, replay, 
     ran.clear()
 
     assert (differences(await replay(returns(**settings))), ran) == ([difference], [])
+
+
+@pytest.mark.parametrize("insists", [False, True])
+async def test_a_long_replay_of_blocked_steps_ends_with_a_short_diff(client, serve, replay, insists):
+    def pays(*hooks):
+        @workflow(name="pays", hooks=hooks)
+        async def function(flow: Flow, text: str) -> None:
+            for order in range(50):
+                while True:
+                    try:
+                        await flow.call(refund, order, 500)
+                    except StepFailed:
+                        tries.append(order)
+                        if insists:
+                            continue
+                    break
+
+        return function
+
+    tries = []
+    await serve(pays())
+    await outcome(client, "pays", "Go")
+
+    [row] = await replay(pays(Cap()))
+
+    assert row.difference == "`refund` is blocked"
+    assert len(tries) < 300
+    assert len(row.diff) <= 101
+    assert any(line[2:] == "…" for line in row.diff)
