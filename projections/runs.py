@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TypeAlias
 
 from wakeline.kernel.log import events
+from wakeline.kernel.types.definition import TOOL_NAME
 from wakeline.kernel.types.messages import Usage, Value
 from wakeline.kernel.types.times import ms_of, time_of
 from wakeline.projections.results import status_of
@@ -19,8 +20,8 @@ WAKING = (
     events.WorkflowCancelled,
 )
 """The events after which a waiting run is running again."""
-# A model may call a tool by any text.
-_LONGEST_TOOL_NAME = 128
+# A model may call a tool by any text, and a row holds none.
+_NO_TOOL_NAME = "?"
 
 
 class RunInfo(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -152,7 +153,7 @@ def _changed(row: RunInfo, event: events.Event) -> RunInfo:
 
 
 def _with_call(row: RunInfo, tool: str, outcome: str, change: int = 1) -> RunInfo:
-    name = tool[:_LONGEST_TOOL_NAME]
+    name = tool if TOOL_NAME.fullmatch(tool.removeprefix("flow.")) else _NO_TOOL_NAME
     counts = dict(row.tools.get(name, ()))
     if (count := counts.pop(outcome, 0) + change) > 0:
         counts[outcome] = count
