@@ -18,6 +18,8 @@ async def rebuild(store: Store, own: Sequence[CustomView] = ()) -> AsyncIterator
     names = [projector.VIEW, *(each.view for each in own)]
     if bucket := await location.bucket_of(store):
         await bucket.check()
+    # A full Redis refuses this, before anything is dropped.
+    await views.note_rebuilding(store, True)
     for view in names:
         await views.drop_rows(store, view)
     after = None
@@ -32,3 +34,4 @@ async def rebuild(store: Store, own: Sequence[CustomView] = ()) -> AsyncIterator
             raise ArchiveAway(f"{bucket.fault} The views are not whole: rebuild them again when it is back.")
         yield len(ids)
         after = ids[-1]
+    await views.note_rebuilding(store, False)

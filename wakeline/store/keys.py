@@ -123,6 +123,7 @@ class Keys:
         self.format_1_intake_lock = prefix + b"{meta}:intake-lock"
         self.moves = prefix + b"{meta}:moves"
         self.rebuilt_views = prefix + b"{meta}:rebuilt-views"
+        self.rebuilding = prefix + b"{meta}:rebuilding"
         self.reply_names = prefix + b"{meta}:reply-names"
         self.reply_ages = prefix + b"{meta}:reply-ages"
         self.reply_lengths = prefix + b"{meta}:reply-lengths"

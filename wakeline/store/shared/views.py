@@ -122,6 +122,16 @@ async def note_rebuilt(store: Store, names: Sequence[str]) -> None:
     await store.link.call("SADD", store.keys.rebuilt_views, *names)
 
 
+async def note_rebuilding(store: Store, is_unfinished: bool) -> None:
+    key = store.keys.rebuilding
+    await (store.link.call("SET", key, 1) if is_unfinished else store.link.call("UNLINK", key))
+
+
+async def is_rebuilding(store: Store) -> bool:
+    """Also true after a rebuild was interrupted."""
+    return bool(await store.link.call("EXISTS", store.keys.rebuilding))
+
+
 async def drop_rows(store: Store, view: str) -> None:
     for each in store.keys.partitions:
         runs = each.runs if view == BUILT_IN else ()
