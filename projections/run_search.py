@@ -2,13 +2,15 @@
 
 import asyncio
 import heapq
+import sys
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from wakeline.kernel.log.formats import BASE_FORMAT
 from wakeline.kernel.types.errors import NotFound
-from wakeline.kernel.types.times import ms_of
+from wakeline.kernel.types.times import ms_of, time_of
 from wakeline.projections import projector, spending, stored_rows, stored_runs
 from wakeline.projections.runs import Place, RunFilter, RunInfo, place_of
 from wakeline.projections.sessions import Session
@@ -17,9 +19,20 @@ from wakeline.store.sessions import index
 from wakeline.store.shared import run_index, views
 from wakeline.store.store import Store
 
-# Up to this many sessions are read one by one, so that a limited token's listing costs only what is its own.
-_FEW_SESSIONS = 1000
+# A prefix's sessions are read one by one if they are this many, or this share of all.
+# So a limited token's listing costs in proportion to what is its own.
+_FEW_SESSIONS, _FEW_IS_ONE_IN = 1000, 50
 _CHAINED_AT_ONCE = 100
+_CHILD_PREFIX = "c_"
+
+
+class _Link(NamedTuple):
+    """A run to read, which started no later than `-negated_ms`. A heap has the newest first."""
+
+    negated_ms: int
+    session: str
+    id: str
+    before_seq: int
 
 
 async def search(
@@ -29,7 +42,13 @@ async def search(
     await store.require_format(BASE_FORMAT, "Listing runs")
     unstored = {row.run: row for each in (await _lagging(store)).values() for row in each.runs.values()}
     if isinstance(after, str):
-        after = place_of(unstored.get(after) or await _run_by_id(store, after))
+        last = unstored.get(after) or await _run_by_id(store, after)
+        # A limited token must not learn of another's run.
+        if not (last and RunFilter(session=wanted.session, prefix=wanted.prefix).matches(last)):
+            raise NotFound(
+                f"No run {after[:60]!r} is listed. For `after`, give a listed run's id, or its cursor."
+            )
+        after = place_of(last)
     first_ms = ms_of(wanted.since) if wanted.since else 0
     last_ms = ms_of(wanted.until) if wanted.until else run_index.LAST_MS
     span = first_ms, min(last_ms, after[0]) if after else last_ms
@@ -38,9 +57,10 @@ async def search(
         batches = _by_timelines(store, store.keys.run_indexes, wanted, *span)
     else:
         batches = _by_sessions(store, sessions, first_ms)
-        ephemeral = [each.ephemeral_runs for each in store.keys.partitions]
-        async for rows in _by_timelines(store, ephemeral, wanted, *span):
-            unstored |= {row.run: row for row in rows}
+        if _CHILD_PREFIX.startswith((wanted.session or wanted.prefix)[: len(_CHILD_PREFIX)]):
+            ephemeral = [each.ephemeral_runs for each in store.keys.partitions]
+            async for rows in _by_timelines(store, ephemeral, wanted, *span):
+                unstored |= {row.run: row for row in rows}
 
     def chosen(rows: list[RunInfo]) -> list[RunInfo]:
         found = (row for row in rows if wanted.matches(row) and (after is None or place_of(row) < after))
@@ -88,12 +108,10 @@ async def _lagging(store: Store) -> dict[str, projector.Folded]:
     return found
 
 
-async def _run_by_id(store: Store, run: str) -> RunInfo:
+async def _run_by_id(store: Store, run: str) -> RunInfo | None:
     ids = [stored_runs.short_id("", run)]
-    for rows in await asyncio.gather(*(_rows(store, keys, ids) for keys in store.keys.run_indexes)):
-        if rows:
-            return rows[0]
-    raise NotFound(f"No run {run[:60]!r} is listed. For `after`, give a listed run's id, or its cursor.")
+    found = await asyncio.gather(*(_rows(store, keys, ids) for keys in store.keys.run_indexes))
+    return next((row for rows in found for row in rows), None)
 
 
 async def _by_timelines(
@@ -114,43 +132,51 @@ async def _by_timelines(
 
 async def _by_sessions(store: Store, sessions: Sequence[str], first_ms: int) -> AsyncIterator[list[RunInfo]]:
     """Merges the sessions' runs, each of which names the one before it."""
-    heap: list[tuple[int, int, str, RunInfo, str]] = []
-
-    async def push(session: str, id: str, before_seq: float) -> None:
-        for record in (await run_index.read(store, store.keys.of(session).partition.runs, [id])).values():
-            row = stored_runs.decode(id, record)
-            if row.session == session and row.seq < before_seq and record.started_ms >= first_ms:
-                heapq.heappush(heap, (-record.started_ms, -row.seq, session, row, record.previous))
-
     marks = await _marks(store, sessions)
-    await asyncio.gather(*(push(session, id, float("inf")) for session, (_, id) in marks.items()))
-    batch: list[RunInfo] = []
-    while heap:
-        *_, row, previous = heapq.heappop(heap)
-        if len(batch) >= _CHAINED_AT_ONCE and row.started != batch[-1].started:
-            yield batch
-            batch = []
-        batch.append(row)
-        if previous:
-            await push(row.session, previous, row.seq)
-    if batch:
-        yield batch
+    unread = [_Link(-time_ms, session, id, sys.maxsize) for session, (time_ms, id) in marks.items()]
+    heapq.heapify(unread)
+    held: list[RunInfo] = []
+    while unread and -unread[0].negated_ms >= first_ms:
+        links = [heapq.heappop(unread) for _ in range(min(len(unread), _CHAINED_AT_ONCE))]
+        for row, link in filter(None, await asyncio.gather(*(_followed(store, each) for each in links))):
+            held.append(row)
+            if link.id:
+                heapq.heappush(unread, link)
+        if unread and len(held) >= _CHAINED_AT_ONCE:
+            known = time_of(-unread[0].negated_ms)
+            if newer := [row for row in held if row.started > known]:
+                yield newer
+                held = [row for row in held if row.started <= known]
+    if held:
+        yield held
+
+
+async def _followed(store: Store, link: _Link) -> tuple[RunInfo, _Link] | None:
+    """The run, and the link to the one before it."""
+    records = await run_index.read(store, store.keys.of(link.session).partition.runs, [link.id])
+    if record := records.get(link.id):
+        row = stored_runs.decode(link.id, record)
+        if row.session == link.session and row.seq < link.before_seq:
+            return row, _Link(-record.started_ms, row.session, record.previous, row.seq)
+    return None
 
 
 async def _few_sessions(store: Store, prefix: str) -> list[str] | None:
-    ids = await index.session_ids(store, prefix=prefix, limit=_FEW_SESSIONS + 1) if prefix else None
-    return None if ids is None or len(ids) > _FEW_SESSIONS else ids
+    """None if it is quicker to go through everyone's timelines."""
+    if not prefix:
+        return None
+    own, total = await asyncio.gather(index.session_count(store, prefix), index.session_count(store))
+    most = max(_FEW_SESSIONS, total // _FEW_IS_ONE_IN)
+    return await index.session_ids(store, prefix=prefix, limit=most) if own <= most else None
 
 
 async def _marks(store: Store, sessions: Sequence[str]) -> dict[str, tuple[int, str]]:
-    return {
-        name: stored_rows.mark_of(row)
-        for partition, names in store.keys.by_partition(sessions).items()
-        for name, row in zip(
-            names, await views.read_rows(store, partition, projector.VIEW, names), strict=True
-        )
-        if stored_rows.is_indexed(row)
-    }
+    marks: dict[str, tuple[int, str]] = {}
+    for partition, names in store.keys.by_partition(sessions).items():
+        for page in (names[first : first + views.PAGE] for first in range(0, len(names), views.PAGE)):
+            rows = zip(page, await views.read_rows(store, partition, projector.VIEW, page), strict=True)
+            marks |= {name: stored_rows.mark_of(row) for name, row in rows if stored_rows.is_indexed(row)}
+    return marks
 
 
 async def _rows(store: Store, keys: RunKeys, ids: Sequence[str]) -> list[RunInfo]:

@@ -50,6 +50,9 @@ async def sessions(
     """A page of sessions, by id or by latest activity. For that, `after` may also be "UPDATED ID"."""
     if order == "activity" and after and not listings.ACTIVITY_CURSOR.fullmatch(after):
         caller.must_reach(after)
+    if order == "activity" and caller.grant and not caller.grant.is_prefix:
+        # Its one session is the only page. Longer ids, which are not its own, come after it only by id.
+        order, after = "id", after and caller.grant.scope
     found = await client.sessions(prefix=caller.narrowed(prefix), limit=limit, after=after, order=order)
     return _in_reach(caller, found)
 

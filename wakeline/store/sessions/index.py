@@ -26,8 +26,8 @@ async def delaying_ids(store: Store, *, prefix: str, after: str | None, limit: i
     return await _ids(store, [each.delaying for each in store.keys.partitions], prefix, after, limit)
 
 
-async def session_count(store: Store) -> int:
-    counts = (store.link.call("ZCARD", each.index) for each in store.keys.partitions)
+async def session_count(store: Store, prefix: str = "") -> int:
+    counts = (store.link.call("ZLEXCOUNT", each.index, *_bounds(prefix)) for each in store.keys.partitions)
     return sum(await asyncio.gather(*counts))
 
 
@@ -43,10 +43,15 @@ async def with_keys(store: Store, partition: Partition) -> AsyncIterator[tuple[l
 async def _ids(
     store: Store, indexes: Sequence[bytes], prefix: str, after: str | None, limit: int
 ) -> list[str]:
-    first = b"(" + after.encode() if after and after.encode() >= prefix.encode() else b"[" + prefix.encode()
-    # No UTF-8 text holds the byte FF.
-    last = b"(" + prefix.encode() + b"\xff"
+    first, last = _bounds(prefix)
+    if after and after.encode() >= prefix.encode():
+        first = b"(" + after.encode()
     pages = await asyncio.gather(
         *(store.link.call("ZRANGEBYLEX", key, first, last, "LIMIT", 0, limit) for key in indexes)
     )
     return [name.decode() for name in islice(heapq.merge(*pages), limit)]
+
+
+def _bounds(prefix: str) -> tuple[bytes, bytes]:
+    # No UTF-8 text holds the byte FF.
+    return b"[" + prefix.encode(), b"(" + prefix.encode() + b"\xff"
