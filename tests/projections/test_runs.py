@@ -23,9 +23,10 @@ from wakeline import (
     tool,
     workflow,
 )
+from wakeline.client.listings import filter_of
 from wakeline.kernel.types.times import time_of
 from wakeline.projections import projector, rebuilding, run_search, stored_rows, stored_runs
-from wakeline.projections.runs import runs_in
+from wakeline.projections.runs import RunFilter, runs_in
 from wakeline.store.sessions import log_pages
 from wakeline.store.shared import views
 from wakeline.testing import FunctionModel, call
@@ -184,6 +185,11 @@ async def test_runs_of_one_millisecond_stay_listed_in_one_order(serve, client, s
         ({"agent": ""}, "`agent` is ''. Give a name"),
         ({"tool": "\ud800"}, "Give a name"),
         ({"since": "yesterday"}, "Give how long ago"),
+        *(({"since": text}, "Give how long ago") for text in ("2030", "203001", "20300131", "31/01/2030")),
+        *(
+            ({"until": f"2030-01-31{rest}"}, "Give how long ago")
+            for rest in ("+09:00", "T09.30", " 09:30 pm")
+        ),
         ({"until": -5}, "Give how long ago"),
         ({"since": float("nan")}, "Give how long ago"),
         ({"since": "1h", "until": "2h"}, "`since` is later than `until`"),
@@ -196,9 +202,43 @@ async def test_a_bad_filter_is_named(client, given, said):
         await client.runs(**given)
 
 
-async def test_an_unknown_run_is_no_place_to_start(client):
+@pytest.mark.parametrize(
+    "text",
+    ["7200", " 2 h", "120m", "1970-01-01t01:00:00z", "1970-01-01 03:00+02:00", "1970-01-01 02:00:00 +0100 "],
+)
+def test_a_time_has_several_spellings(text):
+    assert filter_of(3 * 3_600_000, {"since": text}).since == time_of(3_600_000)
+
+
+async def test_a_row_holds_no_text_that_a_model_gave_as_a_tools_name(serve, client):
+    await serve(Agent("a", model=calling(call("Ada's card is 4242"), call("x" * 65), call("missing"))))
+    await outcome(client, "a", "Go.")
+
+    assert [each.tools for each in await client.runs()] == [{"?": {"error": 2}, "missing": {"error": 1}}]
+
+
+async def test_a_search_by_prefix_looks_only_at_its_own_runs(serve, client, store, monkeypatch):
+    monkeypatch.setattr(run_search, "_FEW_SESSIONS", 1)
+    monkeypatch.setattr(run_search, "_FEW_IS_ONE_IN", 3)
+    monkeypatch.setattr(run_search, "_CHAINED_AT_ONCE", 2)
+    child = user_of(pay)
+    delegates = [Delegate(child, persistence="ephemeral")]
+    await serve(ECHO, child, Agent("a", model=calling(call("pay", task="Go.")), delegates=delegates))
+    for number in range(12):
+        await outcome(client, "echo", "Hi.", session=f"own/{number % 3}")
+        await outcome(client, "a", "Go.", session=f"other/{number}")
+
+    rounds = [each async for each in run_search.search(store, RunFilter(prefix="own/"), None)]
+
+    assert [row for rows, _ in rounds for row in rows] == await client.runs(agent="echo")
+    assert sum(count for _, count in rounds) == 12
+    assert await client.runs(prefix="c") == await client.runs(outcome="unknown") != []
+
+
+@pytest.mark.parametrize("after", ["run_0123456789abcdef", "x" * 70_000], ids=len)
+async def test_an_unknown_run_is_no_place_to_start(client, after):
     with pytest.raises(NotFound, match="give a listed run's id, or its cursor"):
-        await client.runs(after="run_0123456789abcdef")
+        await client.runs(after=after)
 
 
 async def test_a_late_report_settles_an_unknown_call_after_later_runs(serve, client, store):

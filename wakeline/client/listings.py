@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import AsyncGenerator
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal, TypeAlias, get_args
@@ -16,14 +17,18 @@ from wakeline.projections import run_search
 from wakeline.projections.projector import list_sessions, listed
 from wakeline.projections.runs import OUTCOMES, STATUSES, Place, RunFilter, RunInfo, place_of
 from wakeline.projections.sessions import Session
+from wakeline.store.shared import views
 
 PastTime: TypeAlias = datetime | date | timedelta | float | str
 SessionOrder: TypeAlias = Literal["id", "activity"]
 
 _CHOICES = {"status": STATUSES, "outcome": OUTCOMES, "failure": get_args(FailureKind)}
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+# A number that looks like 2030, 203001 or 20300131 is not taken for seconds.
+_AGO = re.compile(r"(?!20[2-9]\d(?:\d\d){0,2}$)(\d+(?:\.\d+)?) ?([smhd]?)")
+# `fromisoformat` alone would read the zone of 2030-01-31+09:00 as a time, and 09.30 as 09:00.
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?:[:Z +-].*)?)?")
 ACTIVITY_CURSOR = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (.+)", re.DOTALL)
-_LONGEST_NAME_BYTES = 1 << 16
 
 
 def filter_of(now_ms: int, given: dict[str, Any], label: str = "`{}`") -> RunFilter:
@@ -52,6 +57,10 @@ async def matching_runs(
     async with contextlib.aclosing(run_search.search(store, wanted, _place(after))) as rounds:
         async for each in rounds:
             yield each
+
+
+async def may_lack_runs(connection: Connection) -> bool:
+    return await views.is_rebuilding(await connection.store())
 
 
 async def page_of_runs(
@@ -115,7 +124,7 @@ def _place(after: RunInfo | str | None) -> Place | str | None:
 
 def _name(shown: str, value: Any) -> str:
     try:
-        return checks.check_name(shown, value, _LONGEST_NAME_BYTES)
+        return checks.check_name(shown, value, sys.maxsize)
     except Refused:
         raise SetupError(f"{shown} is {quoted(value)}. Give a name, or leave it out.") from None
 
@@ -125,8 +134,10 @@ def _time(shown: str, value: Any, now_ms: int) -> datetime:
     given = value
     with contextlib.suppress(ValueError, OverflowError):
         if isinstance(value, str):
-            ago = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", value)
-            given = float(ago[1]) * _UNIT_SECONDS[ago[2]] if ago else datetime.fromisoformat(value)
+            if ago := _AGO.fullmatch(value.strip()):
+                given = float(ago[1]) * _UNIT_SECONDS[ago[2]]
+            elif written := _TIME.fullmatch(value.strip().upper()):
+                given = datetime.fromisoformat(written[0])
         if isinstance(given, date):
             time = given if isinstance(given, datetime) else datetime(given.year, given.month, given.day)
             return time.astimezone(UTC)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
+from wakeline.cli.output import terminal
 from wakeline.cli.output.progress import Progress
 from wakeline.client import listings
 from wakeline.client.client import Client
@@ -44,6 +45,8 @@ async def matching_pages(
     client: Client, wanted: RunFilter, after: str | None = None
 ) -> AsyncGenerator[list[RunInfo], None]:
     """The runs, newest first. A terminal shows progress while the search goes on, and not between pages."""
+    if await listings.may_lack_runs(client._connection):
+        terminal.say("Runs may be missing: `wakeline rebuild` is running, or must be run again.", "yellow")
     searched = 0
     async with contextlib.aclosing(listings.matching_runs(client._connection, wanted, after)) as rounds:
         with Progress(lambda: (searched, None, " searched"), "run") as progress:

@@ -36,9 +36,11 @@ async def runs(
     wanted, table = filters.checked().replace(session=session), Table(terminal.stdout(), *_TITLES)
     left, last, some_unknown = limit or sys.maxsize, None, False
     async with target.read() as connection:
-        if session is not None:
+        client = client_on(connection)
+        # An ephemeral child's run is listed after its session is gone.
+        if session is not None and not await client.runs(session=session, limit=1):
             await connection.session(session)
-        async with contextlib.aclosing(matching_pages(client_on(connection), wanted, after)) as pages:
+        async with contextlib.aclosing(matching_pages(client, wanted, after)) as pages:
             async for found in pages:
                 page = found[:left]
                 if json:
@@ -57,7 +59,7 @@ async def runs(
         such = "such " if filters != NO_FILTERS or after or session else ""
         terminal.say(f"There are no {such}runs in the namespace {connection.namespace!r}.")
     elif not left:
-        terminal.say(f"For older ones, go on with --after {one_line(last.run)}")
+        terminal.say(f"For any older ones, go on with --after {one_line(last.run)}")
     if some_unknown:
         terminal.say(
             "An `unknown` call may or may not have taken effect. `wakeline events SESSION` shows it."

@@ -1,14 +1,19 @@
 """The list of runs, on the command line and over HTTP."""
 
+import contextlib
 import shlex
 
 import pytest
 
 from tests.projections.test_runs import ECHO, look, pay, sessions_of, user_of
-from tests.support.waiting import outcome
+from tests.support.models import calling
+from tests.support.waiting import outcome, until
 from tests.wakeline.cli import running
 from tests.wakeline.gateway import conftest
 from tests.wakeline.gateway.http_helpers import body_of, error_of, limited
+from wakeline import Agent, Delegate
+from wakeline.projections import rebuilding
+from wakeline.testing import call
 
 cli, in_terminal, gateway = running.cli, running.in_terminal, conftest.gateway
 
@@ -57,6 +62,29 @@ async def test_a_terminal_shows_how_far_a_search_is(in_terminal, runs):
     await terminal.shows("no such runs")
 
 
+async def test_an_ephemeral_childs_run_is_shown_after_its_session_is_gone(cli, serve, client):
+    child = user_of(pay)
+    delegates = [Delegate(child, persistence="ephemeral")]
+    await serve(child, Agent("a", model=calling(call("pay", task="Go.")), delegates=delegates))
+    await outcome(client, "a", "Go.")
+    [row] = await client.runs(outcome="unknown")
+
+    async def is_gone():
+        return (await cli("events", row.session)).code
+
+    await until(is_gone)
+    assert [each["run"] for each in (await cli("runs", row.session, "--json")).rows] == [row.run]
+
+
+async def test_an_unfinished_rebuild_is_told_of(cli, store, runs):
+    async with contextlib.aclosing(rebuilding.rebuild(store)) as batches:
+        await anext(batches)
+    assert "Runs may be missing" in (await cli("runs", "--json")).err
+
+    await cli("rebuild")
+    assert (await cli("runs", "--json")).err == ""
+
+
 async def test_sessions_go_by_activity(cli, runs):
     first = await cli("sessions", "--order", "activity", "--limit", 1)
     after = shlex.split(first.err.split("--after ")[1])[0]
@@ -90,6 +118,11 @@ async def test_a_limited_token_sees_its_own_runs_and_no_tenant(gateway, runs):
         assert [(row["run"], row["tenant"]) for row in rows] == [(each.run, None) for each in seen]
         listed = body_of(await http.get("/v1/sessions?order=activity", headers=headers))
         assert [each["session"] for each in listed] == sessions_of(seen)
+        assert error_of(await http.get(f"/v1/runs?after={runs[0].run}", headers=headers))[0] == 404
+        first = body_of(await http.get("/v1/sessions?order=activity&limit=1", headers=headers))
+        assert [each["session"] for each in first] == sessions_of(seen[:1])
+        after = {"order": "activity", "after": f"{first[0]['updated']} {first[0]['session']}"}
+        assert body_of(await http.get("/v1/sessions", params=after, headers=headers)) == listed[1:]
         for path in (
             "runs?tenant=acme",
             "runs?session=bob",
