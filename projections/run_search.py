@@ -54,12 +54,12 @@ async def search(
     span = first_ms, min(last_ms, after[0]) if after else last_ms
     sessions = [wanted.session] if wanted.session else await _few_sessions(store, wanted.prefix)
     if sessions is None:
-        batches = _by_timelines(store, store.keys.run_indexes, wanted, *span)
+        batches = by_timelines(store, store.keys.run_indexes, wanted, *span)
     else:
         batches = _by_sessions(store, sessions, first_ms)
         if _CHILD_PREFIX.startswith((wanted.session or wanted.prefix)[: len(_CHILD_PREFIX)]):
             ephemeral = [each.ephemeral_runs for each in store.keys.partitions]
-            async for rows in _by_timelines(store, ephemeral, wanted, *span):
+            async for rows in by_timelines(store, ephemeral, wanted, *span):
                 unstored |= {row.run: row for row in rows}
 
     def chosen(rows: list[RunInfo]) -> list[RunInfo]:
@@ -114,7 +114,7 @@ async def _run_by_id(store: Store, run: str) -> RunInfo | None:
     return next((row for rows in found for row in rows), None)
 
 
-async def _by_timelines(
+async def by_timelines(
     store: Store, indexes: Sequence[RunKeys], wanted: RunFilter, first_ms: int, last_ms: int
 ) -> AsyncIterator[list[RunInfo]]:
     terms = stored_runs.terms_of(wanted)

@@ -12,6 +12,7 @@ from wakeline import Client, StorageError
 from wakeline.admin.verify import verify
 from wakeline.projections import stored_rows
 from wakeline.projections.branches import BranchRow
+from wakeline.projections.runs import STATUSES, RunFilter
 from wakeline.projections.spending import list_usage
 
 _PASSING_KEYS = (
@@ -94,6 +95,11 @@ async def read_back(world):
         record.stored_views["after a last rebuild"] = _stored_views(world)
     async with Client(world.url) as client:
         record.usage = await list_usage(await client._store(), agent=None, since=None)
+        filters = [RunFilter(), RunFilter(outcome="unknown"), *(RunFilter(status=each) for each in STATUSES)]
+        filters += [RunFilter(session=each.session) for each in record.listing]
+        record.runs = {
+            each: await client.runs(limit=10_000, **msgspec.structs.asdict(each)) for each in filters
+        }
 
 
 def _kept_signals(world, session):

@@ -306,6 +306,7 @@ class Record(logging.Handler):
         self.strays = []
         self.transcripts = {}
         self.branches = {}
+        self.runs = {}
         self.tallies = {}
         self.stored_views = {}
         self.workflow_runs = None

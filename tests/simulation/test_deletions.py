@@ -30,7 +30,10 @@ def test_a_planted_fault_is_caught(backend, monkeypatch, script, old, new, fault
 
 def test_a_delete_that_records_no_sweep_is_caught(backend, monkeypatch):
     edit(monkeypatch, tombstones._DELETE, b"if fields.archive then", b"if false then")
-    world = World(backend, 1)
-    world.has_archive = True
 
-    assert any(each.endswith(".jsonl.zst is left.") for each in world.run(with_deletes))
+    def faults_of(seed):
+        world = World(backend, seed)
+        world.has_archive = True
+        return world.run(with_deletes)
+
+    assert any(each.endswith(".jsonl.zst is left.") for seed in range(1, 10) for each in faults_of(seed))

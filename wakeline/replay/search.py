@@ -38,7 +38,7 @@ async def matching(
         ms_of(wanted.since) if wanted.since else 0,
         ms_of(wanted.until) if wanted.until else run_index.LAST_MS,
     )
-    async for indexed in run_search._by_timelines(store, store.keys.run_indexes, wanted, *span):
+    async for indexed in run_search.by_timelines(store, store.keys.run_indexes, wanted, *span):
         yield (found := [each for each in indexed if each.session not in seen and wanted.matches(each)])
         if (limit := limit - len(found)) <= 0:
             return

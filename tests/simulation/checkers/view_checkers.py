@@ -117,4 +117,4 @@ def true_runs(record):
             yield f"{wanted} lists {[row.run for row in rows]}, not {list(once)}."
 
 
-CHECKERS = [true_listings, true_stored_views, true_usage]
+CHECKERS = [true_listings, true_stored_views, true_usage, true_runs]

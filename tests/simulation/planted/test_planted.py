@@ -14,12 +14,12 @@ from wakeline.store.shared import permits
 from wakeline.workers.sessions.runner import SessionRunner
 
 
-@shown_by(71)
+@shown_by(82)
 def no_fence(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('HGET', leases, session) ~= token", b"false")
 
 
-@shown_by(6)
+@shown_by(9)
 def no_parent_check(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"if last ~= parent then", b"if false then")
 
@@ -46,16 +46,17 @@ def write_tools_run_again(monkeypatch):
     )
 
 
-@shown_by(35)
+@shown_by(52)
 def the_outbox_forgets_before_delivery(monkeypatch):
     edit(monkeypatch, outbox._OUTBOX, b"return messages", b"redis.call('DEL', outbox) return messages")
 
 
+@shown_by(3)
 def nothing_waits_for_the_replica(monkeypatch):
     monkeypatch.setattr(Link, "_ask_and_confirm", lambda self, command: self._ask(command, False))
 
 
-@shown_by(537)
+@shown_by(27)
 def usage_is_summed_from_commits_that_a_failover_loses(monkeypatch):
     async def are_durable(*_):
         return True

@@ -35,7 +35,7 @@ def the_sweep_removes_a_segment_in_use(monkeypatch):
     monkeypatch.setattr(uploads, "names_of", lambda *_: asyncio.sleep(0, ()))
 
 
-@shown_by(9)
+@shown_by(16)
 def the_loser_of_two_archivers_leaves_its_segment(monkeypatch):
     edit(monkeypatch, swapping._SWAP, b"redis.call('ZADD', sweeping, 0, record)", b"")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.simulation.checkers.core_checkers import check
-from tests.simulation.planted.planting import likeliest_first, shown_by, wrap
+from tests.simulation.planted.planting import edit, likeliest_first, shown_by, wrap
 from tests.simulation.world import simulate
 from wakeline.client import forks, variants, viewer
 from wakeline.kernel import decide, inputs
@@ -13,6 +13,7 @@ from wakeline.kernel.log.commands import Choice
 from wakeline.kernel.run import branch_status, tool_calls
 from wakeline.kernel.state import fold_branches
 from wakeline.projections import custom_views, projector
+from wakeline.store.shared import views
 from wakeline.workers.sessions.effects import Effects
 
 
@@ -31,7 +32,7 @@ def viewers_get_a_branchs_text(monkeypatch):
     monkeypatch.setattr(viewer, "redacted", lambda event: event)
 
 
-@shown_by(48)
+@shown_by(14)
 def a_loser_stays_in_the_conversation(monkeypatch):
     @wrap(monkeypatch, fold_branches, "_ended")
     def _(real, state, branch, event):
@@ -58,7 +59,7 @@ def a_draft_reads_before_its_commit(monkeypatch):
     monkeypatch.setattr(progress, "_BRANCH", rows)
 
 
-@shown_by(2)
+@shown_by(10)
 def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
     @wrap(monkeypatch, variants, "_find")
     async def _(real, *arguments):
@@ -66,7 +67,7 @@ def the_loser_of_a_race_is_told_that_it_won(monkeypatch):
         return found.replace(status="committed") if found.reason == "outranked" else found
 
 
-@shown_by(2)
+@shown_by(10)
 def choices_are_dropped(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, Choice, lambda step, choice: None)
 
@@ -79,7 +80,7 @@ def a_shadow_is_never_discarded(monkeypatch):
             real(step, branch, *rest)
 
 
-@shown_by(186)
+@shown_by(82)
 def a_takeover_starts_routing_afresh(monkeypatch):
     real = decide._HANDLERS[inputs.TakenOver]
 
@@ -91,7 +92,7 @@ def a_takeover_starts_routing_afresh(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, inputs.TakenOver, forgetful)
 
 
-@shown_by(14)
+@shown_by(8)
 def a_fork_takes_the_whole_log(monkeypatch):
     @wrap(monkeypatch, forks, "start_of")
     def _(real, store, source, head, at):
@@ -112,6 +113,11 @@ def a_users_view_is_never_stored(monkeypatch):
     monkeypatch.setattr(custom_views.CustomView, "_save", pretend)
 
 
+def a_runs_row_is_written_only_once(monkeypatch):
+    skip = b"if redis.call('HEXISTS', runs, ARGV[at]) == 1 then break end "
+    edit(monkeypatch, views._WRITE, b"local previous = remove_run", skip + b"local previous = remove_run")
+
+
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     ("plant", "checker"),
@@ -128,6 +134,7 @@ def a_users_view_is_never_stored(monkeypatch):
         (a_fork_takes_the_whole_log, "true_forks"),
         (settled_branches_are_forgotten, "true_listings"),
         (a_users_view_is_never_stored, "true_stored_views"),
+        (a_runs_row_is_written_only_once, "true_runs"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

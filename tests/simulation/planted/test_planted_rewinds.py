@@ -17,19 +17,19 @@ def records_are_not_looked_at(monkeypatch):
     monkeypatch.setattr(records, "applies", lambda *_: False)
 
 
-@shown_by(800)
+@shown_by(802)
 def a_delegates_calls_are_forgotten(monkeypatch):
     @wrap(monkeypatch, rewind_records, "_with_child")
     async def _(real, store, effect, reads):
         return [] if effect.child else await real(store, effect, reads)
 
 
-@shown_by(800)
+@shown_by(807)
 def an_idempotent_call_that_raised_counts_as_failed(monkeypatch):
     monkeypatch.setattr(effects, "leaves_doubt", lambda _: False)
 
 
-@shown_by(800)
+@shown_by(801)
 def a_record_serves_for_good(monkeypatch):
     monkeypatch.setattr(Records, "claimed", lambda self, *_: self)
 

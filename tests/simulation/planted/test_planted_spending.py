@@ -12,12 +12,12 @@ from wakeline.kernel.state.conversation import Conversation
 from wakeline.workers.sessions import session_log
 
 
-@shown_by(4)
+@shown_by(14)
 def a_run_forgets_what_it_has_spent(monkeypatch):
     monkeypatch.setattr(budgets, "_spent", lambda step: Usage())
 
 
-@shown_by(4)
+@shown_by(9)
 def a_checkpoint_loses_the_summary(monkeypatch):
     @wrap(monkeypatch, session_log, "encode")
     def _(real, saved, fold, **options):

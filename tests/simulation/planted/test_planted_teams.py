@@ -35,7 +35,7 @@ def a_parent_forgets_who_decided(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
 
 
-@shown_by(3)
+@shown_by(7)
 def every_decision_is_told_that_it_won(monkeypatch):
     edit(monkeypatch, inbox._SIGNAL, b"  return {'late'}", b"  return {'accepted'}")
 
@@ -51,7 +51,7 @@ def a_session_stays_listed_as_asking(monkeypatch):
     edit(monkeypatch, commit._COMMIT, b"redis.call('ZREM', asking, session)", b"")
 
 
-@shown_by(11)
+@shown_by(5)
 def a_decided_call_is_still_listed(monkeypatch):
     async def all_of_them(store, keys, calls):
         return calls
@@ -75,7 +75,7 @@ def a_childs_answer_is_dropped(monkeypatch):
         return (Text("Nothing."),)
 
 
-@shown_by(17)
+@shown_by(21)
 def children_get_no_cancel(monkeypatch):
     async def is_ending(*_):
         return False
@@ -85,14 +85,14 @@ def children_get_no_cancel(monkeypatch):
     monkeypatch.setitem(decide.WAIT_KINDS, "child", delegation.WAITS["child"]._replace(cancel=None))
 
 
-@shown_by(9)
+@shown_by(1)
 def a_deploy_changes_a_runs_instructions(monkeypatch):
     @wrap(monkeypatch, Binder, "bind")
     def _(real, self, pinned):
         return real(self, pinned.replace(instructions=self._own.instructions))
 
 
-@shown_by(57)
+@shown_by(25)
 def a_version_that_is_asked_for_is_ignored(monkeypatch):
     @wrap(monkeypatch, inbox, "accept")
     def _(real, store, session, prompt, *rest):

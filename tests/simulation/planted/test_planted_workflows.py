@@ -25,7 +25,7 @@ def a_replay_hands_the_latest_result_over_first(monkeypatch):
         real(self, entry, update._replace(place=-update.place))
 
 
-@shown_by(1005)
+@shown_by(1000)
 def a_resume_repeats_an_interrupted_write(monkeypatch):
     @wrap(monkeypatch, Journal, "_on_outcome")
     def _(real, self, entry, update):
