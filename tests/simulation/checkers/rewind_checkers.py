@@ -1,6 +1,6 @@
 """P11, and what else a rewind promises. They use none of the product's code for rewinds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 
 def _path(log, seq):
@@ -36,18 +36,29 @@ def going_back_repeats_no_effect(record):
     approved = {
         each.call for each in events if each.type == "approval_decided" and each.decision == "approve"
     }
-    earlier = {}
+    earlier, served = {}, defaultdict(list)
+    for event in (each for each in events if each.type == "tool_executed" and each.record):
+        served[event.record].append((event.session, event.call))
     for effect in (each for each in record.effects if each.effect != "read"):
         root, calls = _calls_up_from(record, effect.session, effect.call)
         log, same = record.logs[root], earlier.setdefault((root, effect.tool, effect.word), {})
         began = _seq_of(log, calls[-1], "tool_started")
-        for call, top in same.items():
-            if _is_left(log, top, began) and approved.isdisjoint(calls) and _is_first_turn(log, top, began):
+        for call, above in same.items():
+            # Its result may be back in the conversation, as the recorded one of a later call.
+            tops = [
+                above[-1],
+                *(_calls_up_from(record, *each)[1][-1] for name in above for each in served[name]),
+            ]
+            is_left = all(
+                _is_left(log, top, began) for top in tops if _seq_of(log, top, "tool_executed") < began
+            )
+            is_first = _is_left(log, above[-1], began) and _is_first_turn(log, began)
+            if is_left and is_first and approved.isdisjoint(calls):
                 yield f"{effect.tool} {effect.word!r} ran as {call}, and after a rewind as {effect.call}."
-        same[effect.call] = calls[-1]
+        same[effect.call] = calls
 
 
-def _is_first_turn(log, call, seq):
+def _is_first_turn(log, seq):
     """Records last until the second prompt after the rewind."""
     path = sorted(_path(log, seq))
     last = max(each for each in path if log[each - 1].type == "session_rewound")
