@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.archive import archived, files_in, picture
 from tests.support.models import HeldEcho, echo
-from tests.support.waiting import WAIT_SECONDS, entries, logged, outcome, until_logged
+from tests.support.waiting import WAIT_SECONDS, entries, logged, outcome, until, until_logged
 from tests.workers.rewinds.shop import Shop, retried
 from wakeline import Agent, Budget, Compaction, NotFound, Refused, SetupError, State, Transition
 from wakeline.admin.verify import verify
@@ -109,11 +109,9 @@ async def test_a_retry_has_the_prompts_options_but_no_key_or_deadline(client, se
 
 
 async def test_a_retry_keeps_the_prompts_that_joined_the_run(client, serve):
-    await serve(Agent("echo", model=(model := HeldEcho())))
     run = await client.send("echo", "hold on", session="s")
-    await model.reached.wait()
     joined = await client.send("echo", "and this", session="s", on_busy="steer")
-    model.release.set()
+    await serve(Agent("echo", model=echo()))
     await run.result(WAIT_SECONDS)
     assert (await retried(client, run=joined)).text == "hold on\n\nand this"
 
@@ -146,7 +144,7 @@ async def test_a_rewind_to_before_a_summary_brings_the_messages_back(client, ser
     for number in range(8):
         await outcome(client, "a", f"{number} " + "word " * 50, session="s")
     assert "In brief." in texts(requests[-1].messages)
-    assert await checkpoints.latest(store, store.keys.of("s"))
+    await until(lambda: checkpoints.latest(store, store.keys.of("s")))
     await retried(client, run=(await logged(client, "s", "run_started"))[1].run)
     assert requests[-1].messages == requests[1].messages
 
@@ -174,7 +172,7 @@ async def test_an_archived_session_is_retried_with_its_large_result(client, serv
     assert (await retried(client)).text == "Done."
     assert shop.requests[-1].messages[-1].blocks[0].content == tuple(shots)
     assert len(files_in(folder_url)) == 1
-    assert await store.link.call("MEMORY", "USAGE", store.keys.of("s").log) < 20_000
+    assert len(repr(await store.link.call("XRANGE", store.keys.of("s").log, "-", "+"))) < 20_000
     await client.rewind("s", at=0)
     await archived(store, "s")
 

@@ -3,9 +3,10 @@
 import pytest
 
 from tests.support import a2a_server
-from tests.support.waiting import WAIT_SECONDS, logged, outcome, until_logged
+from tests.support.waiting import WAIT_SECONDS, logged, outcome, until, until_logged
 from tests.workers.rewinds.shop import Shop, boss, retried
 from wakeline import A2ABackend, Agent, Delegate, Flow, Refused, ToolContext, ToolError, tool, workflow
+from wakeline.store.sessions import log
 from wakeline.testing import call
 
 
@@ -47,8 +48,14 @@ async def test_a_delegate_whose_log_is_gone_counts_as_one_call(client, serve, st
     persistence = {"persistence": "ephemeral"} if gone == "ephemeral" else {}
     await serve(*boss("top", tasks, Delegate(shop.agent(), **persistence)))
     await outcome(client, "top", "go", session="s")
+    [started] = await logged(client, "s", "child_started")
     if gone == "deleted":
-        await client.delete((await logged(client, "s", "child_started"))[0].child)
+        await client.delete(started.child)
+
+    async def is_gone():
+        return await log.head(store, store.keys.of(started.child)) is None
+
+    await until(is_gone)
     assert ((await retried(client)).text, shop.paid) == ("receipt 1", [1])
     tasks[0] = "b"
     assert ((await retried(client)).status, shop.paid) == ("waiting", [1])

@@ -1,5 +1,8 @@
 """`rewind` and `retry`."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support.waiting import WAIT_SECONDS, logged, outcome
@@ -86,15 +89,14 @@ async def test_a_session_that_moves_on_while_the_question_is_open_is_passed_over
 
 
 async def test_retries_are_spaced_by_the_rate(cli, outage, monkeypatch):
-    pauses, sleep = [], bulk_retry.asyncio.sleep
+    pauses = []
 
     async def note(seconds):
-        pauses.extend([round(seconds / 100)] if seconds > 50 else [])
-        await sleep(0 if seconds > 50 else seconds)
+        pauses.append(round(seconds, -2))
 
-    monkeypatch.setattr(bulk_retry.asyncio, "sleep", note)
+    monkeypatch.setattr(bulk_retry, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": note}))
     await cli("retry", "--status", "failed", "--rate", 0.001, "--yes")
-    assert pauses == [10, 20]
+    assert pauses == [0, 1000, 2000]
 
 
 async def test_a_workflow_that_has_undone_its_steps_is_retried_only_by_name(cli, client, serve, shop):
