@@ -202,6 +202,28 @@ async def test_a_refused_object_never_stops_calls_beside_it(tmp_path, monkeypatc
     assert set(faults) == {None}
 
 
+@pytest.mark.parametrize("call", ["get", "put"])
+async def test_a_disk_that_comes_back_during_a_call_loses_nothing(tmp_path, monkeypatch, call):
+    folder, real = bucket.Bucket(tmp_path.as_uri(), "n"), getattr(Objects, call)
+    await folder.create(b"{}")
+    await folder.put({"kept": b"x"})
+    aside = (tmp_path / "n").rename(tmp_path / "aside")
+
+    async def then_mount(objects, what):
+        result = await real(objects, what)
+        if aside.exists():
+            shutil.rmtree(tmp_path / "n", ignore_errors=True)
+            aside.rename(tmp_path / "n")
+        return result
+
+    monkeypatch.setattr(Objects, call, then_mount)
+    if call == "get":
+        assert await folder.get("kept") == b"x"
+    else:
+        with pytest.raises(bucket.ArchiveAway, match="mount"):
+            await folder.put({"new": b"y"})
+
+
 async def test_a_rebuild_drops_nothing_while_the_store_is_away(one_archived, client, store, s3_proxy):
     listed = await client.sessions()
     s3_proxy.go_down()

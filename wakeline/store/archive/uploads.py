@@ -77,8 +77,8 @@ async def sweep(
         while count < most and (
             records := await store.link.run(_CLAIM, (partition.sweeping,), (share, _CLAIM_MS))
         ):
-            await asyncio.gather(*(_remove(store, bucket, partition, record) for record in records))
-            await bucket.check()  # In the wrong place there is nothing to remove, either.
+            async with bucket.in_place():
+                await asyncio.gather(*(_remove(store, bucket, partition, record) for record in records))
             await store.link.call("ZREM", partition.sweeping, *records)
             count += len(records)
 

@@ -80,11 +80,11 @@ class Bucket:
     async def get(self, path: str, size: int = 0) -> bytes | None:
         """None only if this object is missing or refused, while the folder is there and can be read."""
         await self.ready()
-        for _ in range(2):  # The second try tells a refused object from a login that was renewed meanwhile.
+        # The first try may have come just before a disk was mounted again, or a login renewed.
+        for _ in range(2):
             try:
-                if (data := await self._read(path, size)) is None:
-                    await self.check()
-                return data
+                if (data := await self._read(path, size)) is not None:
+                    return data
             except ArchiveAway as fault:
                 if not fault.is_refused:
                     raise
@@ -95,9 +95,9 @@ class Bucket:
         """Once this returns, the objects outlast a crash of any machine."""
         await self.ready()
         left = iter(objects.items())
-        while batch := dict(islice(left, _AT_ONCE)):
-            await self._write(batch)
-        await self.check()
+        async with self.in_place():
+            while batch := dict(islice(left, _AT_ONCE)):
+                await self._write(batch)
 
     async def paths(self, folder: str = "") -> AsyncIterator[list[str]]:
         """Pages of the objects under a folder, in no set order."""
@@ -141,6 +141,14 @@ class Bucket:
         if not await self.is_there():
             advice = "Check the URL, the endpoint and any mount; a folder must be shared by all processes."
             raise self._noted(f"it lacks {self.folder}/{MARKER}. {advice}", is_refused=True)
+
+    @contextlib.asynccontextmanager
+    async def in_place(self) -> AsyncIterator[None]:
+        """Where a disk is not mounted, writes and deletes succeed. It may come or go while they are made."""
+        if root_of(self.url):
+            await self.check()
+        yield
+        await self.check()
 
     async def ready(self) -> None:
         """After a failure, raises it again unless the store has come back."""
