@@ -12,6 +12,8 @@ from litestar.types import ASGIApp, Message, Receive, ReceiveMessage, Scope, Sen
 from wakeline.client.session_handle import reserve_memory
 from wakeline.gateway import errors, routing
 from wakeline.gateway.agui import route as agui
+from wakeline.gateway.ai_sdk import route as ai_sdk
+from wakeline.gateway.completions import route as completions
 from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routes import (
     actions,
@@ -34,6 +36,8 @@ _ROUTES = (
     *reads.ROUTES,
     *streams.ROUTES,
     *agui.ROUTES,
+    *ai_sdk.ROUTES,
+    *completions.ROUTES,
     *operations.ROUTES,
     *admin.ROUTES,
     *schedules.ROUTES,

@@ -1,5 +1,6 @@
 // The frame of the page, and which view the address stands for.
 
+import { address } from "./lib/address.js";
 import { onOutage } from "./lib/api.js";
 import { approvalsCount, approvalsView } from "./views/approvals.js";
 import { fill, h, setText } from "./lib/dom.js";
@@ -47,23 +48,15 @@ function openMenu(isOpen) {
   menu.setAttribute("aria-expanded", isOpen);
 }
 
-function sessionInAddress() {
-  try {
-    return decodeURIComponent(location.hash.match(/^#\/session\/(.+)/)?.[1] ?? "");
-  } catch {
-    return "";
-  }
-}
-
 function route() {
   leaving.abort();
   leaving = new AbortController();
-  const session = sessionInAddress();
-  const view = { "#/approvals": approvalsView, "#/pool": poolView }[location.hash] ?? newChatView;
+  const { path, session } = address();
+  const view = { "#/approvals": approvalsView, "#/pool": poolView }[path] ?? newChatView;
   const wasTyping = document.activeElement.closest(".composer");
   fill(main, session ? sessionView(session, leaving.signal) : view(leaving.signal));
   document.title = `${main.querySelector("h1").textContent} · Wakeline`;
-  for (const each of nav.children) each.ariaCurrent = each.hash === (location.hash || "#/") ? "page" : null;
+  for (const each of nav.children) each.ariaCurrent = each.hash === path ? "page" : null;
   sessions.mark(session);
   openMenu(false);
   const box = (wasTyping || (!session && view === newChatView)) && main.querySelector(SHORTCUTS.m);

@@ -1,5 +1,6 @@
 // The small parts that all views share.
 
+import { href } from "./address.js";
 import { fill, h, setText } from "./dom.js";
 import { counted, pretty, words } from "./format.js";
 import { icon } from "./icons.js";
@@ -7,8 +8,9 @@ import { icon } from "./icons.js";
 const LONG_TEXT = 8000;
 const TOAST_MS = 8000;
 
-export const sessionHref = (session) => `#/session/${encodeURIComponent(session)}`;
-export const sessionLink = (session, label = session) => h("a", { href: sessionHref(session) }, label);
+export const sessionHref = (session, query) => href(`#/session/${encodeURIComponent(session)}`, query);
+export const sessionLink = (session, label = session, query = {}) =>
+  h("a", { href: sessionHref(session, query) }, label);
 export const badge = (status, label = words(status)) => h("span.badge", { "data-status": status }, label);
 export const empty = (title, advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));
 export const problemLine = () => h("p.problem", { role: "alert" });
