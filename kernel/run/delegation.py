@@ -122,6 +122,11 @@ def hand_off(step: Step, use: ToolUse, spec: ToolSpec) -> None:
     step.state = step.state.replace(newest=newest)
 
 
+def child_run_of(run: str, call: str) -> str:
+    """The id of the run that answers a delegate's call."""
+    return _run_of(_child_of(run, call))
+
+
 def _child_of(run: str, call: str) -> str:
     return "c_" + hashlib.sha256(f"{run}:{call}".encode()).hexdigest()[:24]
 
