@@ -92,7 +92,8 @@ fill(
     themeButton(),
   ),
   h("aside", { onclick: ({ target }) => target.closest("a") && openMenu(false) }, nav, sessions.node),
-  h("div.stage", {}, outage, main),
+  h("div.stage", {}, main),
+  outage,
 );
 addEventListener("hashchange", route);
 addEventListener("keydown", onKey);

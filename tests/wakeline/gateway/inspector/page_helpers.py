@@ -21,6 +21,7 @@ async def say(page, text):
 async def reach(page, target, key="Tab"):
     """Press the key until the target has the focus."""
     await expect(target).to_be_visible()
+    await expect(target).to_be_enabled()
     for _ in range(50):
         if await target.evaluate("(node) => node === document.activeElement"):
             return

@@ -27,16 +27,22 @@ export function setText(node, text) {
 
 const drawnIn = new WeakMap();
 const CONTROLS = "a[href], button, summary";
+const OPEN_DECISION = ".decision:not(.settled)";
+const DECIDED = ".decision, [data-held]";
 
 /** Shows a node for each row, and draws anew only those whose `stamp` has changed. `patch` gets each. */
 export function reconcile(parent, rows, { key, stamp = JSON.stringify, draw, patch }) {
   const [before, after] = [drawnIn.get(parent) ?? new Map(), new Map()];
   const focused = document.activeElement;
   let heir = parent.contains(focused) ? parent : null;
+  // While a person may be aiming at a decision, a row that has had one does not shrink.
+  const isAimedAt = parent.querySelector(OPEN_DECISION) || (parent.querySelector(DECIDED) && parent.matches(":hover"));
   for (const row of rows) {
     const [name, now] = [key(row), stamp(row)];
     const old = before.get(name);
     const node = old && old.stamp === now ? old.node : draw(row);
+    if (isAimedAt && old && node !== old.node) keepHeight(old.node, node);
+    else if (!isAimedAt) node.removeAttribute("data-held");
     patch?.(node, row);
     if (old?.node.contains(focused)) heir = node;
     after.set(name, { node, stamp: now });
@@ -49,6 +55,12 @@ export function reconcile(parent, rows, { key, stamp = JSON.stringify, draw, pat
   }
   drawnIn.set(parent, after);
   if (heir && document.activeElement !== focused) keepFocus(focused, heir, heir !== parent);
+}
+
+function keepHeight(old, node) {
+  if (!old.matches("[data-held], :has(.decision)")) return;
+  node.dataset.held = "";
+  node.style.setProperty("--held", `${old.getBoundingClientRect().height}px`);
 }
 
 /** Only the same row's control may inherit the focus: Enter must not land on another call's Approve. */

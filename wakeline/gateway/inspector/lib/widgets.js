@@ -3,10 +3,12 @@
 import { href } from "./address.js";
 import { fill, h, setText } from "./dom.js";
 import { counted, pretty, words } from "./format.js";
+import { guard } from "./guard.js";
 import { icon } from "./icons.js";
 
 const LONG_TEXT = 8000;
 const TOAST_MS = 8000;
+const GUARDED_LOOKS = ["plain", "primary", "danger"];
 
 export const sessionHref = (session, query) => href(`#/session/${encodeURIComponent(session)}`, query);
 export const sessionLink = (session, label = session, query = {}) =>
@@ -16,11 +18,24 @@ export const empty = (title, advice) => h("div.empty", {}, h("strong", {}, title
 export const problemLine = () => h("p.problem", { role: "alert" });
 export const code = (value) => longText("pre.code", pretty(value));
 
-/** An `onclick` that fails says why in a toast. With `iconOnly`, the label is the button's name and tooltip. */
-export function button(label, { look = "plain", symbol, iconOnly, onclick, ...attributes } = {}) {
+/**
+ * An `onclick` that fails says why in a toast. With `iconOnly`, the label is the button's name and tooltip.
+ * A button with a frame and a label is `guarded` by default. Ask for it on any other that changes something at once.
+ */
+export function button(label, { look = "plain", symbol, iconOnly, onclick, guarded, ...attributes } = {}) {
   const named = iconOnly ? { "aria-label": label, title: label } : {};
   const all = { type: "button", ...named, ...attributes, onclick: onclick && oneAtATime(onclick, toast) };
-  return h(`button.${look}${iconOnly ? ".square" : ""}`, all, symbol && icon(symbol), !iconOnly && label);
+  const node = h(`button.${look}${iconOnly ? ".square" : ""}`, all, symbol && icon(symbol), !iconOnly && label);
+  return (guarded ?? (GUARDED_LOOKS.includes(look) && !iconOnly)) ? guard(node) : node;
+}
+
+export function page(title, content, { summary, actions, wide } = {}) {
+  return h(
+    "div.page",
+    {},
+    h("header.bar", {}, h("div.title", {}, h("h1", {}, title), summary), h("div.actions", {}, actions)),
+    h("div.scroller", {}, h(wide ? "div.column.wide" : "div.column", {}, content)),
+  );
 }
 
 /** A `submit` that fails says why under the fields, which keep what was typed. */
@@ -62,6 +77,7 @@ export function toast(message) {
   setTimeout(() => node.remove(), TOAST_MS);
 }
 
+/** It closes when the address changes, since its subject is then off the screen, unless it `mustStay`. */
 export function dialog(title, content, { wide, mustStay } = {}) {
   const close =
     !mustStay &&
@@ -74,6 +90,11 @@ export function dialog(title, content, { wide, mustStay } = {}) {
   );
   document.body.append(node);
   node.showModal();
+  if (!mustStay) {
+    const leave = () => node.close();
+    addEventListener("hashchange", leave);
+    node.addEventListener("close", () => removeEventListener("hashchange", leave));
+  }
   return node;
 }
 

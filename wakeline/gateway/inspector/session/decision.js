@@ -4,16 +4,18 @@ import { post, sessionPath } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { date, parse, pretty } from "../lib/format.js";
 import { changed } from "../lib/polling.js";
-import { button, code, form, longText, sessionLink, toast } from "../lib/widgets.js";
+import { badge, button, code, form, longText, sessionLink, toast } from "../lib/widgets.js";
 
 const BY = "inspector";
+const DONE = { approve: "Approved", deny: "Denied", answer: "Answered" };
 
+/** Call the node's `settle()` once the call no longer waits. It keeps its size, so that nothing moves under the pointer. */
 export function decisionForm(session, asked) {
   const node = h("div.decision", { tabindex: -1 });
   const isYesOrNo = asked.tool === "flow.approval";
   const question = (isYesOrNo || asked.kind === "question") && typeof asked.arguments.question === "string";
-  const about = () => [
-    question ? longText("p.text", asked.arguments.question) : code(asked.arguments),
+  const about = (shown = asked.arguments) => [
+    question ? longText("p.text", shown.question) : code(shown),
     isYesOrNo
       ? "details" in asked.arguments && code(asked.arguments.details)
       : asked.reason && longText("p.text", asked.reason),
@@ -23,9 +25,23 @@ export function decisionForm(session, asked) {
   async function decide(verb, fields) {
     const { first } = await post(sessionPath(session, "calls", asked.call, verb), { by: BY, ...fields });
     if (!first) toast("This call had been decided before. Nothing has changed.");
-    fill(node, about(), h("p.muted", {}, "Decided. A worker goes on from here.")).focus();
+    if (first) conclude(badge(DONE[verb].toLowerCase(), DONE[verb]), "A worker goes on from here.", fields?.arguments);
+    else node.settle();
     changed();
   }
+
+  function conclude(mark, text, edited) {
+    const hadFocus = node.contains(document.activeElement);
+    const { height } = node.getBoundingClientRect();
+    if (height) node.style.height = `${height}px`;
+    node.isSettled = true;
+    node.classList.add("settled");
+    fill(node, h("div.asked", {}, about(edited)), h("p.verdict", { title: text }, mark, h("span.gist", {}, text)));
+    if (hadFocus) node.focus({ preventScroll: true });
+  }
+
+  node.settle = () =>
+    node.isSettled || conclude(badge("idle", "No longer waits"), "It was decided elsewhere, or it has ended.");
 
   function ask(label, field, submitLabel, submit) {
     const actions = h(
