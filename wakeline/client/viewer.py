@@ -165,7 +165,7 @@ class Viewer:
 
 
 def cursor_after(events: Iterable[Event]) -> str | None:
-    """The cursor of a session's stream after `events`, which are whole commits from the log's start."""
+    """The cursor of a session's stream after `events`, which are the log's end from before its last run."""
     viewer = Viewer(None, 0, "")
     for _ in viewer.see(events):
         pass

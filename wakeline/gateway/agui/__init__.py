@@ -1,1 +1,1 @@
-"""The AG-UI endpoint. Only `route` and `follower` do I/O."""
+"""The AG-UI endpoint. Only `route` and `frames` do I/O."""

@@ -2,7 +2,8 @@
 
 from ag_ui import core
 
-from wakeline.gateway.agui.thread import Thread, interrupt_id
+from wakeline.gateway.agui.thread import Thread
+from wakeline.gateway.chat.state import VARIANTS, ask_id, is_front_end_call
 from wakeline.kernel.log import events
 from wakeline.kernel.types.steps import APPROVAL
 
@@ -16,7 +17,6 @@ APPROVAL_SCHEMA = {
     "required": ["approved"],
 }
 _YES_OR_NO = APPROVAL_SCHEMA | {"properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}}}
-_VARIANTS = "The thread waits for a choice among variants. Commit one, or discard them all."
 
 
 def final_event(thread: Thread, thread_id: str, run_id: str) -> core.BaseEvent:
@@ -31,7 +31,7 @@ def final_event(thread: Thread, thread_id: str, run_id: str) -> core.BaseEvent:
         case events.RunWaiting() if asks:
             finished.outcome = core.RunFinishedSuccessOutcome(pending_tool_call_ids=list(thread.asks))
         case events.RunWaiting() if not thread.tool_waits:
-            return core.RunErrorEvent(code="busy", message=_VARIANTS)
+            return core.RunErrorEvent(code="busy", message=VARIANTS)
         case events.RunFailed(kind=kind, message=message):
             return core.RunErrorEvent(code=kind, message=message)
         case events.RunCancelled():
@@ -39,10 +39,6 @@ def final_event(thread: Thread, thread_id: str, run_id: str) -> core.BaseEvent:
         case events.RunSucceeded(output=output):
             finished.result = output
     return finished
-
-
-def is_front_end_call(ask: events.ApprovalRequested) -> bool:
-    return ask.kind == "client_tool" and not ask.child
 
 
 def _interrupt(ask: events.ApprovalRequested, is_step: bool) -> core.Interrupt:
@@ -56,7 +52,7 @@ def _interrupt(ask: events.ApprovalRequested, is_step: bool) -> core.Interrupt:
         reason, schema = "input_required", {"type": "string"}
         message = str(ask.arguments.get("question") or ask.tool)
     return core.Interrupt(
-        id=interrupt_id(ask),
+        id=ask_id(ask),
         reason=reason,
         message=message,
         tool_call_id=call,

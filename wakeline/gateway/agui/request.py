@@ -1,20 +1,18 @@
 """Parses a `RunAgentInput`. The log is the truth, so only messages that it lacks are taken from it."""
 
-from mimetypes import guess_type
-
 import msgspec
 import pydantic
 from ag_ui import core
 
 from wakeline.client.supplied_history import counted
-from wakeline.gateway.agui.outcomes import is_front_end_call
-from wakeline.gateway.agui.thread import KEY_PREFIX, Thread, assistant_message, interrupt_id, tool_call
+from wakeline.gateway.agui.thread import IDS, Thread, assistant_message, tool_call
+from wakeline.gateway.chat.attachments import attachment
+from wakeline.gateway.chat.state import ask_id, is_front_end_call
 from wakeline.gateway.errors import Rejected, bad_request
 from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import quoted
-from wakeline.kernel.types import files
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Content, File, Image, JsonObject, Message, Text, ToolResult
+from wakeline.kernel.types.messages import Content, JsonObject, Message, Text, ToolResult
 
 MAX_NEW_MESSAGES = 32
 _SHARED_ROLES = ("user", "assistant", "tool", "reasoning")
@@ -58,14 +56,14 @@ class Request:
         """By id: the user's messages after the last that was answered, or that the log has."""
         new: dict[str, core.UserMessage] = {}
         for message in self.input.messages:
-            if message.role == "assistant" or (message.role == "user" and message.id in thread.seqs):
+            if message.role == "assistant" or (message.role == "user" and message.id in thread.known):
                 new = {}
             elif isinstance(message, core.UserMessage):
                 new[message.id] = message
         if len(new) > MAX_NEW_MESSAGES:
             raise Rejected(413, "limit", f"There are over {MAX_NEW_MESSAGES} new user messages. Send fewer.")
         for id in new:
-            checks.check_name("messages.id", id, checks.MAX_NAME_BYTES - len(KEY_PREFIX))
+            IDS.key(id)
         return {id: checks.blocks_of(_blocks(each), self._limits) for id, each in new.items()}
 
     def history(self) -> list[Message | JsonObject]:
@@ -86,7 +84,7 @@ class Request:
     def decisions(self, thread: Thread, *, goes_on: bool) -> dict[str, JsonObject]:
         """Decisions for the waiting calls. `goes_on`: there is a new message, which no call may block."""
         found: dict[str, JsonObject] = {}
-        waiting = {interrupt_id(each): each for each in thread.asks.values()}
+        waiting = {ask_id(each): each for each in thread.asks.values()}
         for entry in self.input.resume or ():
             if entry.interrupt_id not in thread.asked:
                 message = f"The thread has had no interrupt {quoted(entry.interrupt_id)}. Check `resume`."
@@ -106,6 +104,10 @@ class Request:
     def client_tools(self) -> list[JsonObject]:
         fields = {"name", "description", "parameters"}
         return [each.model_dump(include=fields) for each in self.input.tools or ()]
+
+    def context(self) -> JsonObject | None:
+        """Nested under `ag_ui`, since a backend with the full token may forward them from a browser."""
+        return {"ag_ui": extras} if (extras := self.extras()) else None
 
     def extras(self) -> JsonObject:
         """`state`, `context` and `forwardedProps`, unless they are empty. Clients always send all three."""
@@ -150,7 +152,7 @@ def _blocks(message: core.UserMessage | core.ToolMessage) -> tuple[Content, ...]
         return (Text(message.content),)
     try:
         return tuple(map(_block, message.content)) or (Text(""),)
-    except (ValueError, msgspec.ValidationError) as error:
+    except ValueError as error:
         raise checks.invalid(f"Message {quoted(message.id)} cannot be read: {error}.") from None
 
 
@@ -162,16 +164,7 @@ def _block(part: core.ContentPart) -> Content:
         raise ValueError(
             f"it has {part.type} from a {source.type} source. Send text, or images and files by data or URL"
         )
-    fields = {"media_type": source.mime_type, "data": source.value}
-    if source.type == "url":
-        header, is_inline, data = source.value.partition(";base64,")
-        if is_inline and header.startswith("data:"):
-            fields = {"media_type": header.removeprefix("data:"), "data": data}
-        else:
-            fields = {"media_type": source.mime_type, "url": source.value}
-    if part.type == "image":
-        return msgspec.convert(fields, Image)
-    # The protocol has no field for a name, and a link's type is optional.
+    # The protocol has no field for a name.
     name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
-    kind = fields["media_type"] or guess_type(source.value.partition("?")[0])[0] or files.PDF
-    return msgspec.convert(fields | {"media_type": kind, "name": name or ""}, File)
+    url = source.value if source.type == "url" else f"data:;base64,{source.value}"
+    return attachment(url, source.mime_type, name or "", is_image=part.type == "image")

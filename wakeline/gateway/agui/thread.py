@@ -1,49 +1,45 @@
-"""A session's log, folded into the messages of an AG-UI thread. Their ids are the same at every gateway."""
+"""A session's log, folded into the messages of an AG-UI thread. Their ids are the same at every gateway.
+
+A reply's id has a hash of all the messages before it. So the log's last turn is enough to tell whether a
+client's earlier messages are the thread's.
+"""
 
 import base64
 import hashlib
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from wakeline.gateway.chat.message_ids import MessageIds, stem_of
+from wakeline.gateway.chat.reading import Reading, is_prompt
+from wakeline.gateway.chat.state import ChatState, ask_id
 from wakeline.kernel.log import events
-from wakeline.kernel.log.commands import TOOL_WAITS
 from wakeline.kernel.state.conversation import blocked_result
 from wakeline.kernel.types.messages import Content, File, JsonObject, Text, ToolUse, text_of, thinking_of
-from wakeline.projections.approvals import Approval
 
-KEY_PREFIX = "ag-ui:"
-"""A prompt's key is this and its message's id, which is how the log knows the id."""
+IDS = MessageIds("ag-ui")
 _DIGEST_LENGTH = 64
 
 
-class Thread:
+class Thread(ChatState):
     """`messages` are in the protocol's JSON form. Each is replaced when it changes, and never edited.
 
     `result_ids` are the client's own ids for results, by call.
     """
 
     def __init__(self, session: str, result_ids: Mapping[str, str]) -> None:
-        self.messages: list[JsonObject] = []
-        self.agent: str | None = None
+        super().__init__()
+        self.result_ids = result_ids
         self.asked: set[str] = set()
-        self.asks: dict[str, events.ApprovalRequested] = {}
-        self.steps: dict[str, str] = {}
-        """The names of a workflow's open steps, by call. Steps are no messages."""
-        self.wait: events.RunWaiting | None = None
-        self.outcome: events.RunEnded | None = None
-        self.seq, self.result_ids = 0, result_ids
-        self._keeps_outlines = False
-        # Messages that are copied to another thread must not pass for that one's.
-        self._stem = hashlib.sha256(session.encode()).hexdigest()[:8]
-        self._replies = 0
-        self.seqs: dict[str, int] = {}
-        """Each message's event, by id. Those that a rewind has left stay, so that a resend is nothing new."""
+        self.known: set[str] = set()
+        """The ids of users' messages. Those that a rewind has left stay, so that a resend is nothing new."""
+        self._stem, self._prompt_seq, self._keeps_outlines = stem_of(session), 0, False
+        self.start_from([])
 
-    @property
-    def tool_waits(self) -> list[events.Wait]:
-        """The sleeps and the waits for signals that the run is parked on. No user can answer these."""
-        return [each for each in self.wait.waiting_for if each.kind in TOOL_WAITS] if self.wait else []
+    def start_from(self, messages: Sequence[JsonObject]) -> None:
+        self.messages = list(map(self._kept, messages))
+        self._hash, self._hashed = hashlib.sha256(), 0
+        self._next_hash: hashlib._Hash | None = None
 
     def keep_outlines(self) -> None:
         """From now on `messages` are outlines, so a stream that lasts does not hold the thread's text."""
@@ -51,61 +47,40 @@ class Thread:
         self.messages = list(map(outline, self.messages))
 
     def next_id(self, role: str) -> str:
-        """The id of the next reply, or of its reasoning. A retry keeps the id."""
-        return f"{role}-{self._stem}-{self._replies}"
+        """The id of the next reply, or of its reasoning. A failed attempt's id is used again."""
+        return f"{role}-{self._stem}-{self._prompt_seq}-{self._hash_of_all().hexdigest()[:12]}"
 
     def see(self, event: events.Event) -> JsonObject | None:
         """Returns the user, assistant or tool message that the event adds."""
-        self.seq = event.seq
-        if event.branch:
+        is_step = getattr(event, "call", None) in self.steps
+        self.apply(event)
+        if event.branch or is_step:
             return None
         match event:
-            case events.UserMessage(correction=False, step=0):
-                key = event.key or ""
-                id = key.removeprefix(KEY_PREFIX) if key.startswith(KEY_PREFIX) else None
-                return self._add(user_message(id or f"user-{self._stem}-{event.seq}", event.blocks))
+            case events.UserMessage() if is_prompt(event):
+                self._prompt_seq = event.seq
+                return self._add(user_message(IDS.id_of(event), event.blocks))
             case events.AssistantMessage():
                 return self._add_reply(event)
-            case events.SessionRewound():
-                self.keep(range(event.to + 1))
-                self.outcome = None
-            case events.StepScheduled():
-                self.steps[event.call], self.wait = event.step, None
-            case events.ToolExecuted() | events.ToolBlocked() if event.call in self.steps:
-                del self.steps[event.call]
             case events.ToolExecuted():
                 return self._add_result(event.call, event.content)
             case events.ToolBlocked():
                 return self._add_result(event.call, blocked_result(event).content)
-            case events.RunStarted() | events.HandedOff():
-                self.agent = event.agent
-            case events.ApprovalRequested():
-                self.asked.add(interrupt_id(event))
-                self.asks[event.call], self.wait = event, None
-            case events.ApprovalDecided():
-                self.asks.pop(event.call, None)
-                self.wait = None
-                if event.decision == "approve" and event.arguments is not None:
-                    self._edit(event.call, event.arguments)
-            case events.RunWaiting():
-                self.wait = event
-            case (
-                events.ReasoningStarted()
-                | events.WaitEnded()
-                | events.WaitForwarded()
-                | events.WorkflowCancelled()
-            ):
-                self.wait = None
-            case events.RunEnded():
-                self.outcome, self.wait = event, None
+            case events.ApprovalDecided(decision="approve", arguments=dict(arguments)):
+                self._edit(event.call, arguments)
         return None
 
-    def keep(self, seqs: Container[int]) -> None:
-        """Drop the messages of all other events."""
-        self.messages = [each for each in self.messages if self.seqs[each["id"]] in seqs]
+    def _hash_of_all(self) -> "hashlib._Hash":
+        if self._next_hash is None:
+            self._next_hash = self._hash.copy()
+            for each in map(outline, self.messages[self._hashed :]):
+                # A client has its own id for a result that it gave.
+                fields = each | {"id": ""} if each["role"] == "tool" else each
+                self._next_hash.update(msgspec.json.encode(fields, order="sorted"))
+        return self._next_hash
 
     def _kept(self, message: JsonObject) -> JsonObject:
-        self.seqs.setdefault(message["id"], self.seq)
+        self._next_hash = None
         return outline(message) if self._keeps_outlines else message
 
     def _add(self, message: JsonObject) -> JsonObject:
@@ -113,12 +88,13 @@ class Thread:
         return message
 
     def _add_reply(self, reply: events.AssistantMessage) -> JsonObject | None:
+        id, reasoning_id = self.next_id("assistant"), self.next_id("reasoning")
+        # What came before a reply does not change any more.
+        self._hash, self._hashed = self._hash_of_all(), len(self.messages)
         if thinking := thinking_of(reply.blocks):
-            self._add({"id": self.next_id("reasoning"), "role": "reasoning", "content": thinking})
+            self._add({"id": reasoning_id, "role": "reasoning", "content": thinking})
         text, calls = text_of(reply.blocks), [_call(each) for each in reply.blocks if type(each) is ToolUse]
-        message = assistant_message(self.next_id("assistant"), text, self.agent, calls)
-        self._replies += 1
-        return self._add(message) if text or calls else None
+        return self._add(assistant_message(id, text, self.agent, calls)) if text or calls else None
 
     def _add_result(self, call: str, content: Sequence[Content]) -> JsonObject:
         message = tool_message(self.result_ids.get(call, f"result-{call}"), call, content)
@@ -132,6 +108,20 @@ class Thread:
                 for each in self.messages[at]["toolCalls"]
             ]
             self.messages[at] = self._kept(self.messages[at] | {"toolCalls": calls})
+
+
+def thread_of(
+    session: str, reading: Reading, result_ids: Mapping[str, str], earlier: Sequence[JsonObject] = ()
+) -> Thread:
+    """`earlier` are the messages before the reading's first."""
+    thread = Thread(session, result_ids)
+    thread.start_from(earlier)
+    for event in reading.standing:
+        thread.see(event)
+    thread.seq = reading.seq
+    thread.known = {each["id"] for each in earlier} | set(map(IDS.id_of, filter(is_prompt, reading.events)))
+    thread.asked = {ask_id(each) for each in reading.events if type(each) is events.ApprovalRequested}
+    return thread
 
 
 def outline(message: JsonObject) -> JsonObject:
@@ -148,11 +138,6 @@ def _digest(content: object) -> str:
     if isinstance(content, str) and len(content) <= _DIGEST_LENGTH:
         return content
     return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
-
-
-def interrupt_id(ask: events.ApprovalRequested | Approval) -> str:
-    """One call can wait for approval and then for an answer. A resent approval must not be that answer."""
-    return f"{ask.kind}:{ask.call}"
 
 
 def user_message(id: str, blocks: Sequence[Content]) -> JsonObject:

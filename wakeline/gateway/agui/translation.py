@@ -18,7 +18,6 @@ from wakeline.gateway.agui.snapshots import snapshots
 from wakeline.gateway.agui.thread import Thread, assistant_message, outline, put_result
 from wakeline.kernel.log import events
 from wakeline.kernel.types.messages import JsonObject
-from wakeline.kernel.types.steps import SLEEP
 
 Events: TypeAlias = Iterator[core.BaseEvent]
 _BETWEEN_REPLIES = (events.AssistantMessage, events.ReasoningStarted, events.RunWaiting, events.RunEnded)
@@ -46,28 +45,19 @@ class Translation:
     def needs_snapshot(self) -> bool:
         return not self._pieces and self._held != self._wanted()
 
-    @property
-    def ends_a_sleep(self) -> bool:
-        """Whether the client has sent a message that is about to wake the run. None wakes a workflow."""
-        if self.thread.asks or self.thread.steps:
-            return False
-        sleeps = any(each.kind == "sleep" and each.tool != SLEEP for each in self.thread.tool_waits)
-        return sleeps and any(each["role"] == "user" for each in self._unlogged)
-
     def start(self) -> Events:
         yield core.RunStartedEvent(
             thread_id=self._thread_id, run_id=self._run_id, protocol_version=core.PROTOCOL_VERSION
         )
         whole = self.thread.messages
         self.thread.keep_outlines()
-        yield from self.snapshot(whole)
+        yield from self._show(whole)
         yield from (core.StepStartedEvent(step_name=each) for each in self.thread.steps.values())
 
     def snapshot(self, whole: list[JsonObject]) -> Events:
         """`whole` are the thread's messages with their text."""
-        for messages in snapshots(self._held, _joined(whole, self._unlogged)):
-            yield core.MessagesSnapshotEvent.model_validate({"messages": self._own + messages})
-        self._held = self._wanted()
+        self.thread.start_from(whole)
+        yield from self._show(whole)
 
     def see(self, item: Item) -> Events:
         if isinstance(item, Delta):
@@ -99,6 +89,11 @@ class Translation:
             yield from self._leave_steps()
             yield core.RunErrorEvent(code=code, message=message)
 
+    def _show(self, whole: list[JsonObject]) -> Events:
+        for messages in snapshots(self._held, _joined(whole, self._unlogged)):
+            yield core.MessagesSnapshotEvent.model_validate({"messages": self._own + messages})
+        self._held = self._wanted()
+
     def _leave_steps(self) -> Events:
         """The protocol lets no step outlast a request, so the next request starts these again."""
         for name in self.thread.steps.values():
@@ -115,7 +110,9 @@ class Translation:
     def _event(self, event: events.Event) -> Events:
         if isinstance(event, _BETWEEN_REPLIES):
             yield from self._end_reply()
-        if type(event) is events.StepScheduled:
+        if type(event) is events.SessionRewound:
+            self.thread.start_from([])  # It may go to any point, so a snapshot reads the thread again.
+        elif type(event) is events.StepScheduled:
             yield core.StepStartedEvent(step_name=event.step)
         elif isinstance(event, _RESULTS) and (name := self.thread.steps.get(event.call)):
             yield core.StepFinishedEvent(

@@ -37,6 +37,11 @@ class Caller:
         if self.grant and not self.grant.covers(session):
             raise forbidden("The token was not issued for this session.")
 
+    def must_use(self, agent: str) -> None:
+        """A token that cannot send names no agent."""
+        if self.grant and self.grant.agent not in (None, agent):
+            raise forbidden(f"The token was issued for the agent {self.grant.agent!r}.")
+
     def must_not_set(self, **fields: Any) -> None:
         for name, value in fields.items():
             if self.grant and value is not None:

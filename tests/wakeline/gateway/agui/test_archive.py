@@ -5,7 +5,7 @@ from tests.support.models import echo
 from tests.wakeline.kept_results import unmounted
 from wakeline import Agent
 from wakeline.client import run_stream
-from wakeline.gateway.agui.follower import Follower
+from wakeline.gateway.chat.follower import Follower
 from wakeline.store.connection.bucket import ArchiveAway
 
 

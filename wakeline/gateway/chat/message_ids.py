@@ -1,0 +1,34 @@
+"""A client's id for a message is kept in the key of its prompt, which is how the log knows it."""
+
+import hashlib
+from typing import NamedTuple
+
+from wakeline.kernel.admission import checks
+from wakeline.kernel.log.events import UserMessage
+
+
+class MessageIds(NamedTuple):
+    """The key is `PROTOCOL:ID`. An edit or a regeneration may use the id again, as `PROTOCOL#TAG:ID`."""
+
+    protocol: str
+
+    def key(self, id: str, tag: str = "") -> str:
+        checks.check_name("messages.id", id, checks.MAX_NAME_BYTES - len(f"{self.protocol}:"))
+        return f"{self.protocol}#{tag}:{id}" if tag else f"{self.protocol}:{id}"
+
+    def id_of(self, prompt: UserMessage) -> str:
+        """Another sender's prompt gets an id that is the same at every gateway."""
+        return self._parts(prompt)[1] or f"user-{stem_of(prompt.session)}-{prompt.seq}"
+
+    def tag_of(self, prompt: UserMessage) -> str:
+        return self._parts(prompt)[0]
+
+    def _parts(self, prompt: UserMessage) -> tuple[str, str]:
+        prefix, _, id = (prompt.key or "").partition(":")
+        protocol, _, tag = prefix.partition("#")
+        return (tag, id) if protocol == self.protocol else ("", "")
+
+
+def stem_of(session: str) -> str:
+    """It is in the ids that the gateway makes, so that those of another session cannot pass for them."""
+    return hashlib.sha256(session.encode()).hexdigest()[:8]
