@@ -92,14 +92,6 @@ class SessionHandle:
         marks = await log.run_marks(self._store, self._keys, run)
         return bool(head and head.run and marks and not marks.start)
 
-    async def open_prompts(self, seq: int) -> set[str]:
-        """The accepted prompts that had no outcome by `seq`, less those whose time has not come."""
-        # Read before and after, since one may be dropped or added in between.
-        delayed = await delays.runs(self._store, self._keys)
-        marks = await log.prompts(self._store, self._keys)
-        delayed += await delays.runs(self._store, self._keys)
-        return {prompt for prompt, each in marks.items() if not 0 < each.end <= seq}.difference(delayed)
-
     async def first_event(self, run: str) -> Event:
         seq = (await run_stream.marks_of(self._store, self._keys, run)).start
         [first] = (each for each in await log.commit_holding(self._store, self._keys, seq) if each.seq == seq)
