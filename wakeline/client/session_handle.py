@@ -8,13 +8,14 @@ from wakeline.client import call_decisions, run_stream
 from wakeline.client.run import Run
 from wakeline.client.variants import number_of
 from wakeline.client.viewer import Item
-from wakeline.kernel.log.commands import Decision
+from wakeline.kernel.log.commands import Decision, Prompt
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import BranchScheduled, Event
 from wakeline.kernel.types.errors import NotFound
 from wakeline.projections.approvals import Approval, approvals_of
 from wakeline.projections.branches import Branch
-from wakeline.projections.projector import exact_row, list_branches
+from wakeline.projections.projector import exact_row, list_branches, listed
+from wakeline.projections.sessions import Session
 from wakeline.store.archive import location
 from wakeline.store.connection.bucket import ArchiveAway as ArchiveAway
 from wakeline.store.connection.wakeup import Wakeup
@@ -91,6 +92,14 @@ class SessionHandle:
         head = await log.head(self._store, self._keys)
         marks = await log.run_marks(self._store, self._keys, run)
         return bool(head and head.run and marks and not marks.start)
+
+    async def row(self) -> Session:
+        return await listed(self._store, self._keys)
+
+    async def queued(self, most: int) -> list[Prompt]:
+        """The first of the prompts that have not started. Large ones make for fewer."""
+        page = await inbox.read(self._store, self._keys, "", 0, most)
+        return [prompt for _, prompt in page.prompts]
 
     async def first_event(self, run: str) -> Event:
         seq = (await run_stream.marks_of(self._store, self._keys, run)).start

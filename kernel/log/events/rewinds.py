@@ -40,6 +40,11 @@ class SessionRewound(Event, kw_only=True, tag="session_rewound"):
     context: JsonObject | None = None
     states: Public[dict[str, str]] = {}
 
+    @property
+    def effects(self) -> list[CallRecord]:
+        """The calls that stand, or may, without their results."""
+        return [each.replace(content=(), caller="") for each in self.records if each.outcome != "error"]
+
 
 class RecordRequested(Event, kw_only=True, tag="record_requested"):
     """A delegate's call waits until the session that was rewound has checked it against its records."""

@@ -39,8 +39,9 @@ async def rewind(
     async with target.session(session), target.client() as client:
         event = await rewinds.rewind(client, session, at)
     if json:
-        effects = [each.replace(content=(), caller="") for each in event.records if each.outcome != "error"]
-        terminal.print_json({"session": session, "status": "rewound", "to": event.to, "effects": effects})
+        terminal.print_json(
+            {"session": session, "status": "rewound", "to": event.to, "effects": event.effects}
+        )
     else:
         terminal.print_line(f"Session {session!r} goes on from event {event.to}.")
         _say_what_stands(event)
@@ -89,7 +90,7 @@ def retry(
 
 
 def _say_what_stands(event: SessionRewound) -> None:
-    effects = [each for each in event.records if each.outcome != "error"]
+    effects = event.effects
     for each in effects[:_SHOWN_CALLS]:
         verb = "stands" if each.outcome == "ok" else "may stand"
         terminal.say(f"This {verb}: {use_text(each.tool, each.arguments, EXCERPT)}", "yellow")

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator
 
 from wakeline.cli.output import parked, terminal, tool_waits
 from wakeline.cli.output.exit_codes import CANCELLED, FAILED, WAITING
+from wakeline.client import stalls
 from wakeline.client.session_handle import ArchiveAway, SessionHandle
 from wakeline.kernel.types.errors import NotFound, ResultTimeout, WakelineError
 from wakeline.projections.results import Result
 
 _CHECK_SECONDS = 1
-_NAMES_SHOWN = 10
 
 
 def exit_code(result: Result) -> int:
@@ -54,17 +54,9 @@ async def sleeping_run(session: SessionHandle) -> Result | None:
 
 
 async def warn_if_no_worker(session: SessionHandle, stored: str) -> bool:
-    if not (unserved := await session.unserved_agent()):
-        return False
-    agent, known = unserved
-    message = f"No worker listens for the agent {agent!r}. {stored}, and waits for one."
-    if known and agent not in known:
-        more = ", ..." if len(known) > _NAMES_SHOWN else ""
-        message += f" Check the name: workers have published only {', '.join(known[:_NAMES_SHOWN])}{more}."
-    else:
-        message += " Start one with `wakeline worker APP`."
-    terminal.say(message, "yellow")
-    return True
+    if message := await stalls.lack_of_worker(session, stored):
+        terminal.say(message, "yellow")
+    return bool(message)
 
 
 class _StallReporter:
@@ -88,16 +80,11 @@ class _StallReporter:
         return await warn_if_no_worker(self._session, stored if self._run else "The choice is stored")
 
     async def _no_version(self) -> bool:
-        unserved = await self._session.unserved_version()
+        unserved = await stalls.lack_of_version(self._session)
         # A worker that can run it takes a moment to say so, so it must be seen twice.
         is_sure, self._was_unserved = bool(unserved and self._was_unserved), bool(unserved)
         if unserved and is_sure:
-            agent, version = unserved
-            terminal.say(
-                f"The session needs version {version} of the agent {agent!r}, which no "
-                "worker serves. It waits for one that has that version's code. See `wakeline agents`.",
-                "yellow",
-            )
+            terminal.say(unserved, "yellow")
         return is_sure
 
     async def _no_archive(self) -> bool:

@@ -1,6 +1,6 @@
-// Follows a session's server-sent events. EventSource could send the token only in the URL.
+// Follows server-sent events. EventSource could send the token only in the URL.
 
-import { open, Refusal, sessionPath } from "./api.js";
+import { open, Refusal } from "./api.js";
 import { parse } from "./format.js";
 import { pause } from "./polling.js";
 
@@ -9,12 +9,12 @@ const RETRY_MS = 1000;
 const SILENCE_MS = 25_000;
 
 /** `restart` is called if the log has lost the place, before all of it comes again. */
-export async function follow(session, { see, restart, fail }, signal) {
+export async function follow(path, { see, restart, fail }, signal) {
   let cursor = "";
   while (!signal.aborted) {
     try {
-      for await (const { id, data } of frames(session, cursor, signal)) {
-        if (data.type === "error") throw new Refusal(data.error);
+      for await (const { id, data } of frames(path, cursor, signal)) {
+        if (data.error) throw new Refusal(data.error);
         cursor = id;
         see(data);
       }
@@ -22,14 +22,14 @@ export async function follow(session, { see, restart, fail }, signal) {
       if (error.kind === "not_found" && cursor) {
         cursor = "";
         restart();
-      } else if (error instanceof Refusal && error.kind !== "unavailable") fail(error);
+      } else if (error instanceof Refusal) fail(error);
     }
     await pause(RETRY_MS, signal);
   }
 }
 
 /** A hidden tab lets go, since a browser has only six connections to a host for all its tabs. */
-async function* frames(session, cursor, signal) {
+async function* frames(path, cursor, signal) {
   if (document.hidden) return;
   const connection = new AbortController();
   const drop = () => connection.abort();
@@ -38,7 +38,7 @@ async function* frames(session, cursor, signal) {
   let watchdog = setTimeout(drop, SILENCE_MS);
   try {
     const headers = cursor ? { "Last-Event-ID": cursor } : {};
-    const response = await open(sessionPath(session, "stream"), { headers, signal: connection.signal });
+    const response = await open(path, { headers, signal: connection.signal });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let [rest, id] = ["", cursor];
     for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {

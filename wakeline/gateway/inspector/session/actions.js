@@ -2,10 +2,21 @@
 
 import { open, post, sessionPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { oneLine, parse } from "../lib/format.js";
 import { changed } from "../lib/polling.js";
 import { button, dialog, form, sessionHref, toast } from "../lib/widgets.js";
 
 const DOWNLOAD_MS = 600_000;
+
+/** Where the inspector's own routes for a session are. */
+export const dataPath = (session, ...rest) => sessionPath(session, ...rest).replace("v1/", "inspector/data/");
+
+/** What a dialog is about. */
+export const subject = (session, detail) => h("p.subject", {}, detail && [h("b", {}, detail), " in "], h("b", {}, session));
+
+// crypto.randomUUID is missing on plain HTTP.
+export const randomHex = (bytes) =>
+  Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (each) => each.toString(16).padStart(2, "0")).join("");
 
 /** A plain link could not carry the token. */
 export async function download(session, { name, media_type }) {
@@ -16,14 +27,16 @@ export async function download(session, { name, media_type }) {
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
 }
 
-export async function cancel(session) {
-  const { run } = await post(sessionPath(session, "cancel"));
-  toast(run ? "The run was asked to end." : "No run is in progress.");
+/** `name` is what the page calls the run. */
+export async function cancel(session, id, name) {
+  const { run } = await post(sessionPath(session, "runs", id, "cancel"));
+  toast(run ? `${name} was asked to end.` : `${name} had ended already.`);
   changed();
 }
 
-export async function resume(session) {
-  await post(sessionPath(session, "resume"));
+/** However often it is asked for `after` one run, it starts one. */
+export async function resume(session, after) {
+  await post(sessionPath(session, "resume"), {}, { "Idempotency-Key": `inspector:resume:${after}` });
   changed();
 }
 
@@ -43,7 +56,31 @@ export function askToDelete(session) {
   }
   const warning = h("p", {}, "Its log, its results and its children are removed for good. Its forks stay.");
   const confirm = button("Delete for good", { look: "danger", type: "submit" });
-  const shown = dialog("Delete this session?", form(remove, warning, h("div.actions", {}, confirm)));
+  const shown = dialog("Delete this session?", form(remove, subject(session), warning, h("div.actions", {}, confirm)));
+}
+
+export function askToSignal(session, name) {
+  const [data, key] = [h("textarea.code", { rows: 4, spellcheck: "false", autofocus: true }), randomHex(16)];
+  async function send() {
+    await post(sessionPath(session, "signals"), { name, data: valueIn(data.value), key });
+    shown.close();
+    changed();
+  }
+  const fields = form(
+    send,
+    subject(session, oneLine(name, 200)),
+    h("label.field", {}, "Data, as JSON. It becomes the call's result, and may be left empty.", data),
+    h("div.actions", {}, button("Send the signal", { look: "primary", type: "submit" })),
+  );
+  const shown = dialog("Send this signal?", fields);
+}
+
+function valueIn(text) {
+  try {
+    return parse(text.trim() || "null");
+  } catch (error) {
+    throw new Error(`The data is not JSON: ${error.message}. Put a plain text in double quotes.`);
+  }
 }
 
 /** `verb` is `commit` or `discard`. */

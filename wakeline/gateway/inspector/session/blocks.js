@@ -2,24 +2,23 @@
 
 import { h } from "../lib/dom.js";
 import { joined, pairs } from "../lib/format.js";
+import { foldedIfJson } from "../lib/json-tree.js";
 import { badge, code, disclosure, longText } from "../lib/widgets.js";
 
 const PICTURES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
 
-export const thinking = (text, memory) =>
-  disclosure(
-    "details.thinking",
-    "Thinking",
-    () => longText("p.text", text || "The provider hides it."),
-    memory,
-  );
+export const HIDDEN_THINKING = "The provider hides it.";
+
+export const textOf = (blocks) => blocks.map((each) => (each.type === "text" ? each.text : "")).join("");
+
+export const resultBlock = (given) => (given.type === "text" && foldedIfJson(given.text)) || block(given);
 
 export function block(given) {
   switch (given.type) {
     case "text":
       return longText("p.text", given.text);
     case "thinking":
-      return thinking(given.text);
+      return disclosure("details.thinking", "Thinking", () => longText("p.text", given.text || HIDDEN_THINKING));
     case "image":
       return given.data && PICTURES.has(given.media_type)
         ? h("img.picture", {
@@ -38,7 +37,7 @@ export function block(given) {
         `${given.tool}(${given.unparsed ?? pairs(given.arguments ?? {}, Infinity)})`,
       );
     case "tool_result":
-      return h("div.result", {}, badge(given.outcome ?? "ok"), given.content.map(block));
+      return h("div.result", {}, badge(given.outcome ?? "ok"), given.content.map(resultBlock));
     default:
       return disclosure("details.thinking", joined(given.type, given.name), () => code(given));
   }

@@ -1,6 +1,8 @@
 // The box in which a person writes a prompt.
 
+import { randomHex, subject } from "./actions.js";
 import { get, post, sessionPath } from "../lib/api.js";
+import { attachments } from "./attachments.js";
 import { h, reconcile } from "../lib/dom.js";
 import { changed, poll } from "../lib/polling.js";
 import { button, dialog, form, toast } from "../lib/widgets.js";
@@ -8,16 +10,16 @@ import { button, dialog, form, toast } from "../lib/widgets.js";
 const drafts = new Map();
 let lastAgent = "";
 
-// crypto.randomUUID is missing on plain HTTP.
-const randomHex = (bytes) =>
-  Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (each) =>
-    each.toString(16).padStart(2, "0"),
-  ).join("");
-
-/** With no `session`, the prompt starts one. `onSent` gets the `session`, `run` and `text`. */
-export function composer(session, onSent, signal) {
+/**
+ * With no `session`, the prompt starts one. `onSent` gets the `session`, `run` and `text`.
+ * `beforeSend` may refuse, or `prefer` an agent.
+ */
+export function composer(session, onSent, signal, beforeSend) {
   let [names, preferred, isChosen, attempt] = [[], "", false, {}];
   const target = session || `chat-${randomHex(4)}`;
+  if (!drafts.has(session)) drafts.set(session, { text: "", files: [] });
+  const draft = drafts.get(session);
+  const files = attachments(draft.files);
   const agent = h("select", { "aria-label": "Agent", onchange: () => (isChosen = true) });
   const box = h(
     "textarea",
@@ -26,9 +28,10 @@ export function composer(session, onSent, signal) {
       placeholder: "Write a message",
       "aria-label": "Message",
       onkeydown,
-      oninput: () => drafts.set(session, box.value),
+      dir: "auto",
+      oninput: () => (draft.text = box.value),
     },
-    drafts.get(session),
+    draft.text,
   );
 
   function onkeydown(event) {
@@ -39,17 +42,20 @@ export function composer(session, onSent, signal) {
 
   /** A prompt that is sent again after a failure keeps its key, since the first may have been stored. */
   async function send(route, fields) {
-    const text = box.value;
+    const [text, attached] = [box.value, [...draft.files]];
+    const blocks = await files.blocks(attached);
+    await beforeSend?.();
     if (!agent.value) await get("v1/agents").then(showAgents);
     if (!agent.value)
       throw new Error("No worker has published an agent. Start one with `wakeline worker APP`.");
-    const body = { agent: agent.value, text, ...fields };
+    const body = { agent: agent.value, text: [text, ...blocks].filter(Boolean), ...fields };
     if (attempt.body !== JSON.stringify(body)) attempt = { body: JSON.stringify(body), key: randomHex(16) };
     const sent = await post(sessionPath(target, route), body, { "Idempotency-Key": attempt.key });
     if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
-    drafts.delete(session);
+    draft.text = box.value;
+    files.remove(attached);
     [attempt, lastAgent] = [{}, body.agent];
-    onSent({ ...sent, text });
+    onSent({ ...sent, text, attachments: blocks.length });
     changed();
   }
 
@@ -71,6 +77,7 @@ export function composer(session, onSent, signal) {
     };
     const fields = form(
       submit,
+      session && subject(session),
       h("p.muted", {}, "The message is answered once for each variant. You then commit one."),
       h("label.field", {}, "Instructions, one variant a line", lines),
       h("div.actions", {}, button("Try them", { look: "primary", type: "submit" })),
@@ -92,17 +99,20 @@ export function composer(session, onSent, signal) {
   }
 
   const node = form(
-    () => box.value.trim() && send("prompts"),
+    () => (box.value.trim() || draft.files.length) && send("prompts"),
     h(
       "div.box",
       {},
+      files.list,
       box,
+      files.picker,
       agent,
       button("Variants", { look: "quiet", symbol: "branch", onclick: askForVariants }),
       button("Send", { look: "primary", symbol: "send", iconOnly: true, type: "submit" }),
     ),
   );
   node.className = "composer";
+  files.takeFrom(node);
   poll({
     read: () => get("v1/agents"),
     show: showAgents,
@@ -112,6 +122,7 @@ export function composer(session, onSent, signal) {
   });
   return {
     node,
+    agent: () => agent.value,
     prefer(name) {
       if (!name || name === preferred) return;
       preferred = name;

@@ -1,10 +1,10 @@
 // The log as it is, an event a line, whatever its type.
 
 import { FORK_WARNING, forkAt } from "./actions.js";
-import { get, sessionPath } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { clock, pairs } from "../lib/format.js";
 import { showRequest } from "./request.js";
+import { askToRewind } from "./rewind.js";
 import { button, code, disclosure } from "../lib/widgets.js";
 import { windowed } from "../lib/windowed.js";
 
@@ -27,18 +27,11 @@ export function eventList(session) {
   return windowed("div.events", { sticks: true, key: (event) => event, stamp: (event) => event.seq, draw });
 }
 
-/** The stream has no text of a branch, so such an event is read from the log. */
 function details(session, event) {
-  const { seq, type, branch } = event;
-  const whole = h("div", {}, !branch && code(event));
-  if (branch) {
-    get(sessionPath(session, "events"), { after: seq - 1, limit: 1 }).then(
-      ([found]) => fill(whole, code(found ?? event)),
-      (error) => fill(whole, h("p.problem", {}, error.message)),
-    );
-  }
+  const { seq, type } = event;
   const request =
     type === "reasoning_started" && button("Request", { onclick: () => showRequest(session, seq) });
+  const rewind = button("Rewind to here", { onclick: () => askToRewind(session, seq) });
   const fork = button("Fork here", { title: FORK_WARNING, onclick: () => forkAt(session, seq) });
-  return [whole, h("div.actions", {}, request, fork)];
+  return [code(event), h("div.actions", {}, request, rewind, fork)];
 }

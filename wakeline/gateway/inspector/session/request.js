@@ -1,5 +1,6 @@
 // The exact request of one model call, in a dialog.
 
+import { subject } from "./actions.js";
 import { get, sessionPath } from "../lib/api.js";
 import { block } from "./blocks.js";
 import { fill, h } from "../lib/dom.js";
@@ -9,7 +10,7 @@ import { windowed } from "../lib/windowed.js";
 
 export async function showRequest(session, seq) {
   const content = h("div.request", {}, h("p.muted", {}, "Rebuilding it from the log…"));
-  dialog(`The request at event ${seq}`, content, { wide: true });
+  dialog(`The request at event ${seq}`, [subject(session), content], { wide: true });
   try {
     fill(content, parts(await get(sessionPath(session, "requests", seq))));
   } catch (error) {

@@ -1,131 +1,165 @@
-// One session: its transcript, and beside it the timeline of a run or the log.
+// One session: its chat, and beside it the timeline of a run or the log.
 
-import { FORK_WARNING, askToDelete, cancel, forkAt, resume } from "./actions.js";
+import { FORK_WARNING, askToDelete, cancel, dataPath, forkAt, resume } from "./actions.js";
+import { address, remember } from "../lib/address.js";
 import { get } from "../lib/api.js";
 import { composer } from "./composer.js";
-import { h, oncePerFrame, setText } from "../lib/dom.js";
+import { fill, h, oncePerFrame, reconcile, setText } from "../lib/dom.js";
 import { eventList } from "./event-list.js";
-import { Runs } from "./fold-runs.js";
-import { Transcript } from "./fold-transcript.js";
 import { counted, joined, number } from "../lib/format.js";
+import { Log } from "./log.js";
 import { changed, poll } from "../lib/polling.js";
+import { waitingEntries } from "./queue.js";
 import { follow } from "../lib/stream.js";
 import { timeline } from "./timeline.js";
 import { transcriptList } from "./transcript.js";
-import { button, problemLine } from "../lib/widgets.js";
+import { button, empty, problemLine } from "../lib/widgets.js";
 
 const TABS = ["Chat", "Timeline", "Events"];
 const MOVES_THE_LISTS = /^(run|approval|wait)_/;
 
-const emptyLog = () => ({ events: [], transcript: new Transcript(), runs: new Runs(), prompts: new Set() });
-
 export function sessionView(session, signal) {
-  let [log, row, queued, isLoaded] = [emptyLog(), null, [], false];
+  let path;
+  try {
+    path = dataPath(session);
+  } catch (error) {
+    return h("div.page", {}, h("header.bar", {}, h("h1", {}, session)), empty("This session cannot be shown", error.message));
+  }
+  let log, steps, chat, last, toReveal;
+  let [state, justSent, isGone] = [null, [], false];
   const redraw = oncePerFrame(draw);
-  const chat = transcriptList({ session, run: (id) => log.runs.byId.get(id), showRun });
-  const steps = timeline(session, redraw);
-  const events = eventList(session);
-  const box = composer(session, onSent, signal);
-  const problem = problemLine();
-  const status = h("span.badge", { role: "status" });
-  const about = h("span.muted.about", {});
-  const stop = button("Cancel run", {
-    look: "danger",
-    symbol: "stop",
-    hidden: true,
-    onclick: () => cancel(session),
-  });
-  const again = button("Resume", { hidden: true, onclick: () => resume(session) });
+  const box = composer(session, onSent, signal, () => read().then(showState));
+  const [problem, gone] = [problemLine(), problemLine()];
+  const [status, about] = [h("span.badge", { role: "status" }), h("span.muted.about", {})];
+  const runActions = h("div.actions", {});
   const fork = button("Fork", { symbol: "branch", title: FORK_WARNING, onclick: () => forkAt(session) });
   const remove = button("Delete", { symbol: "bin", iconOnly: true, onclick: () => askToDelete(session) });
-  const tabs = TABS.map((name) =>
-    button(name, { look: "tab", "data-tab": name, onclick: () => showTab(name) }),
-  );
+  const actions = h("div.actions", {}, runActions, fork, remove);
+  const tabs = TABS.map((name) => button(name, { look: "tab", "data-tab": name, onclick: () => showTab(name) }));
+  const chatPane = h("div.chat-log", {});
+  const stepsPane = h("section.steps", { "aria-label": "Timeline", onclick: pinRun });
+  const events = eventList(session);
   const node = h(
     "div.session",
     {},
-    h(
-      "header.bar",
-      {},
-      h("div.title", {}, h("h1", { title: session }, session), status, about),
-      h("div.actions", {}, stop, again, fork, remove),
-    ),
-    h("section.chat", { "aria-label": "Chat" }, problem, chat.node, box.node),
+    h("header.bar", {}, h("div.title", {}, h("h1", { title: session }, session), status, about), actions),
+    h("section.chat", { "aria-label": "Chat" }, gone, problem, chatPane, box.node),
     h("div.tabs", {}, tabs),
-    h("section.steps", { "aria-label": "Timeline" }, steps.node),
+    stepsPane,
     h("section.log", { "aria-label": "Events" }, events.node),
   );
+
+  function start() {
+    [log, last, toReveal] = [new Log(), null, address().query.run];
+    steps = timeline(session, { redraw, onPick: (run) => remember({ run }) });
+    steps.pick(toReveal ?? null);
+    chat = transcriptList({ session, log, runs: steps.runs, agent: () => state.row.agent ?? box.agent(), showRun });
+    fill(stepsPane, steps.node);
+    fill(chatPane, chat.node);
+    changed();
+  }
 
   function showTab(name) {
     node.dataset.tab = name;
     for (const tab of tabs) tab.ariaPressed = tab.dataset.tab === name;
+    remember({ tab: name === "Chat" ? null : name });
     redraw();
   }
 
-  function showRun(id) {
-    showTab("Timeline");
-    steps.pick(log.runs.byId.get(id));
+  function showRun(run) {
+    steps.pick(run);
+    remember({ run });
+    showTab(run ? "Timeline" : node.dataset.tab);
   }
 
-  function onSent({ run, text }) {
-    queued.push({ kind: "queued", run, text, stamp: 0 });
+  /** Back must lead to the run that was on the screen, although a later one may have begun by then. */
+  function pinRun({ target }) {
+    if (target.closest("a") && !address().query.run) remember({ run: last?.id });
+  }
+
+  function onSent(sent) {
+    justSent.push(sent);
     chat.toEnd();
-    steps.pick(null);
+    showRun(null);
   }
 
-  function see(item) {
-    log.transcript.see(item);
-    if (item.seq) {
-      log.events.push(item);
-      log.runs.see(item);
-      log.prompts.add(item.prompt ?? item.run);
-      if (isLoaded && MOVES_THE_LISTS.test(item.type)) changed();
+  function see(frame) {
+    log.see(frame);
+    for (const row of frame.rows ?? []) {
+      steps.see(row);
+      if (row.type === "run") last = row;
     }
+    if (log.isLoaded && frame.events?.some((each) => MOVES_THE_LISTS.test(each.type))) changed();
     setText(problem, "");
     redraw();
   }
 
-  function restart() {
-    log = emptyLog();
-    steps.pick(null);
-  }
-
   function draw() {
-    const [seq, run] = [log.events.at(-1)?.seq ?? 0, log.runs.list.at(-1)];
-    if (!row) return;
-    // The log ends in a commit, which the stream leaves out.
-    isLoaded ||= seq >= row.events - 1 || Boolean(problem.textContent);
-    if (!isLoaded) return setText(about, `Reading event ${number(seq)} of ${number(row.events)}`);
-    queued = queued.filter((each) => !log.prompts.has(each.run));
-    const isActive = run?.status === "running" || run?.status === "waiting";
-    status.dataset.status =
-      row.status === "damaged" || (row.queued && !isActive) ? row.status : (run?.status ?? "idle");
-    setText(status, status.dataset.status);
-    const total = Math.max(row.events, seq);
-    setText(about, joined(row.agent, counted(total, "event"), row.queued && `${number(row.queued)} queued`));
-    stop.hidden = !isActive;
-    again.hidden =
-      isActive ||
-      row.queued > 0 ||
-      !(run ? run.status !== "succeeded" : log.transcript.items.at(-1)?.kind === "user");
-    box.prefer(row.agent);
-    chat.show(log.transcript.items.concat(queued));
+    actions.hidden = isGone || !state;
+    if (isGone) return showStatus("failed", "not found", "");
+    if (!state) return;
+    const [{ row }, seq] = [state, log.events.at(-1)?.seq ?? 0];
+    if (!log.isLoaded && !problem.textContent) return setText(about, `Reading event ${number(seq)} of ${number(row.events)}`);
+    const open = last?.status === "running" || last?.status === "waiting" ? last : null;
+    const now = row.status === "damaged" || (row.queued && !open) ? row.status : (last?.status ?? "idle");
+    showStatus(now, now, joined(row.agent, counted(Math.max(row.events, seq), "event"), row.queued && `${number(row.queued)} queued`));
+    const entries = log.entries;
+    const isCutShort = last ? last.status !== "succeeded" : entries.at(-1)?.event.type === "user_message";
+    const action = open ?? (isCutShort && !row.queued && { id: null });
+    reconcile(runActions, action ? [action] : [], { key: (each) => each.id, stamp: () => 0, draw: runAction });
+    node.toggleAttribute("data-cannot-go-back", Boolean(open || row.queued || last?.parent));
+    const queued = [...state.queued, ...justSent.filter(({ run }) => !state.queued.some((each) => each.run === run))];
+    chat.show([...entries, ...waitingEntries({ ...state, queued }, log.started, open)]);
+    if (toReveal && toReveal !== last?.id) chat.reveal(entries.findLast((each) => each.event.run === toReveal));
+    toReveal = null;
     if (node.dataset.tab === "Events") events.show(log.events);
-    else steps.show(log.runs.list);
+    else steps.show();
   }
 
-  function fail(error) {
-    setText(problem, error.message);
+  function showStatus(tone, label, details) {
+    status.dataset.status = tone;
+    setText(status, label);
+    setText(about, details);
+  }
+
+  function runAction({ id, number }) {
+    if (!id) return button("Resume", { onclick: () => resume(session, last?.id ?? "start") });
+    return button(`Cancel run ${number}`, { look: "danger", symbol: "stop", onclick: () => cancel(session, id, `Run ${number}`) });
+  }
+
+  /** A prompt to a session that is gone would make a new one. */
+  async function read() {
+    const known = [...justSent];
+    try {
+      const found = await get(path);
+      justSent = justSent.filter((each) => !known.includes(each));
+      return found;
+    } catch (error) {
+      if (error.kind !== "not_found") throw error;
+      setText(gone, state ? "This session has been deleted." : "There is no session with this id. It may have been deleted.");
+      isGone = true;
+      redraw();
+      throw Object.assign(error, { message: "Nothing was sent, since the session is gone. Start a new chat." });
+    }
+  }
+
+  function showState(found) {
+    [state, isGone] = [found, false];
+    setText(gone, "");
+    box.prefer(state.row.agent);
     redraw();
   }
 
-  function showRow([first]) {
-    if (first?.session === session) row = first;
+  /** An outage has its own banner, but that does not say why this chat is empty. */
+  function fail({ kind, message }) {
+    if (kind === "not_found" || (kind === "unavailable" && log.isLoaded)) return;
+    setText(problem, message);
     redraw();
   }
 
-  showTab("Chat");
-  poll({ read: () => get("v1/sessions", { prefix: session, limit: 1 }), show: showRow, fail, signal });
-  follow(session, { see, restart, fail }, signal);
+  start();
+  showTab(TABS.find((name) => name === address().query.tab) ?? "Chat");
+  poll({ read, show: showState, fail, signal });
+  follow(`${path}/feed`, { see, restart: start, fail }, signal);
   return node;
 }

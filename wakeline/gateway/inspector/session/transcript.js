@@ -1,196 +1,129 @@
 // Draws the conversation.
 
-import { FORK_WARNING, download, forkAt } from "./actions.js";
-import { block, thinking } from "./blocks.js";
-import { decisionForm } from "./decision.js";
+import { FORK_WARNING, forkAt } from "./actions.js";
+import { block, textOf } from "./blocks.js";
+import { call } from "./call.js";
+import { copyButton } from "../lib/copy.js";
 import { h } from "../lib/dom.js";
-import { clock, counted, duration, joined, moment, oneLine, pairs, tokens, words } from "../lib/format.js";
+import { clock, counted, duration, joined, oneLine, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { showRequest } from "./request.js";
-import { badge, button, code, disclosure, longText, sessionLink } from "../lib/widgets.js";
+import { folded } from "../lib/json-tree.js";
+import { NOTES } from "./notes.js";
+import { queued, stall } from "./queue.js";
+import { reply } from "./reply.js";
+import { askToEdit, askToRetry } from "./rewind.js";
+import { badge, button, disclosure, longText, sessionLink } from "../lib/widgets.js";
 import { windowed } from "../lib/windowed.js";
 
 const BRANCHES_NAMED = 8;
-const WAKE_REASONS = {
-  signal: "The signal came.",
-  elapsed: "Its time came.",
-  timeout: "No signal came in time.",
-  steered: "A prompt ended it early.",
-  withdrawn: "The run ended first, or gave it up.",
+const WAITS_NAMED = 5;
+const DRAWERS = { said, reply, call, branches, queued, stall };
+const BY_EVENT = {
+  user_message: user,
+  signal_received: signal,
+  run_waiting: parked,
+  run_succeeded: outcome,
+  run_failed: outcome,
+  run_cancelled: outcome,
 };
-const DRAWERS = { user, queued, reply, call, signal, branches, choice, outcome, note, other };
 
-/** `context` has the `session`, a `run(id)` that finds one, and a `showRun(id)`. */
+/** `context` has the `session`, its `log`, its `runs` by id, its `agent()`, and a `showRun(id)`. */
 export function transcriptList(context) {
-  return windowed("div.transcript", {
+  const stamp = (entry) => {
+    if (entry.type === "branches") return chips(entry, context).join();
+    return entry.type === "reply" ? 0 : entry.stamp;
+  };
+  const showCall = (id) => list.reveal(context.log.entries.findLast((each) => each.call === id));
+  const list = windowed("div.transcript", {
     sticks: true,
-    key: (item) => item,
-    stamp: (item) => (item.kind === "choice" ? context.run(item.event.run).status : item.stamp),
-    patch: (node, item) => item.isLive && appendTokens(node, item),
-    draw: (item) => DRAWERS[item.kind](item, context),
+    key: (entry) => entry.key,
+    stamp,
+    patch: (node) => node.update?.(),
+    draw: (entry) => DRAWERS[entry.type](entry, { ...context, showCall }),
   });
+  return list;
 }
 
-function user({ event }, { session }) {
+function said(entry, context) {
+  const { type } = entry.event;
+  if (Object.hasOwn(BY_EVENT, type)) return BY_EVENT[type](entry, context);
+  if (!Object.hasOwn(NOTES, type)) {
+    return disclosure("details.call", [icon("mark"), h("b", {}, type)], () => folded(entry.event), entry);
+  }
+  const [status, text, session] = NOTES[type](entry.event, entry.text);
+  return h("div.note", { "data-status": status }, longText("span", text), session && sessionLink(session));
+}
+
+function user({ event }, { session, agent }) {
   const origin = event.correction ? "Correction" : event.step && `Step ${event.step} of the plan`;
-  const fork = button("Fork here", { look: "link", title: FORK_WARNING, onclick: () => forkAt(session, event.seq) });
+  const edit = () => askToEdit(session, event, agent());
   return h(
     "article.user",
     { "aria-label": "User" },
     h("div.bubble", {}, event.blocks.map(block)),
-    h("footer", {}, joined(origin, clock(event.at)), fork),
+    h(
+      "footer",
+      {},
+      joined(origin, clock(event.at)),
+      !origin && button("Edit", { look: "link", "aria-label": "Edit the message", "data-goes-back": true, onclick: edit }),
+      button("Fork here", { look: "link", guarded: true, title: FORK_WARNING, onclick: () => forkAt(session, event.seq) }),
+      copyButton("Copy the message", () => textOf(event.blocks)),
+    ),
   );
 }
 
-function queued({ text }) {
-  return h(
-    "article.user.queued",
-    {},
-    h("div.bubble", {}, longText("p.text", text)),
-    h("footer", {}, "Queued"),
-  );
-}
-
-function liveReply() {
-  const thought = h(
-    "details.thinking",
-    { open: true, hidden: true },
-    h("summary", {}, "Thinking"),
-    h("div.body", {}, h("p.text", {}, new Text())),
-  );
-  return h("article.reply.live", { "aria-label": "Assistant" }, thought, h("p.text", {}, new Text()));
-}
-
-/** In place, so that a click or a selection outlasts the next token. */
-function appendTokens(node, item) {
-  const [thought, said] = [...node.querySelectorAll(".text")].map((each) => each.firstChild);
-  thought.appendData(item.thinking.slice(thought.length));
-  said.appendData(item.text.slice(said.length));
-  node.firstChild.hidden = !item.thinking;
-}
-
-function reply(item, { session }) {
-  if (item.isLive) return liveReply();
-  const { blocks, model, usage, stop_reason } = item.event;
-  const thoughts = blocks.filter((each) => each.type === "thinking");
-  const said = blocks.filter((each) => each.type !== "thinking" && each.type !== "tool_use");
-  const stop = stop_reason !== "stop" && stop_reason !== "tool_calls" && badge("unknown", words(stop_reason));
-  const request =
-    item.request && button("Request", { look: "link", onclick: () => showRequest(session, item.request) });
-  return h(
-    "article.reply",
-    { "aria-label": "Assistant", hidden: !(thoughts.length || said.length || stop) },
-    thoughts.length && thinking(thoughts.map((each) => each.text).join(""), item),
-    said.map(block),
-    stop_reason !== "tool_calls" && h("footer", {}, stop, joined(model, tokens(usage)), request),
-  );
-}
-
-function call(item, { session }) {
-  const { tool, step, asked, decided, result, blocked, child, wait, woken, progress, retry } = item;
-  const status = item.isCancelled && item.status === "error" ? "cancelled" : item.status;
-  const title = [icon(item.symbol ?? (child ? "child" : "tool")), h("b", {}, step ?? tool)];
-  if (asked) {
-    const decision = decisionForm(session, asked);
-    return h("article.call.asks", {}, h("header", {}, title, h("span.gist", {}), badge("waiting")), decision);
-  }
-  const gist = h("span.gist", {}, pairs(item.arguments, 200));
-  const spent = result?.record ? "recorded, not run again" : result?.duration_ms && duration(result.duration_ms);
-  const took = spent && h("span.muted", {}, spent);
-  const wake = item.isCancelled ? "The step was cancelled." : WAKE_REASONS[woken?.reason];
-  const details = () => [
-    h("h4", {}, "Arguments"),
-    item.unparsed ? longText("pre.code", item.unparsed) : code(item.arguments),
-    decided && [
-      h("h4", {}, "Decision"),
-      h("p.text", {}, joined(decided.decision, decided.by, decided.reason)),
-    ],
-    woken && [h("h4", {}, "Wait"), h("p.text", {}, joined(woken.name, wake))],
-    retry && [h("h4", {}, `Attempt ${retry.attempt} failed`), longText("p.text", retry.message)],
-    blocked && [h("h4", {}, `Blocked by ${blocked.hook}`), longText("p.text", blocked.reason)],
-    result && [h("h4", {}, "Result"), kept(session, result), h("div.result", {}, result.content.map(block))],
-    result?.worker && h("p.muted", {}, `${result.call} on worker ${result.worker}`),
-    child && h("p", {}, sessionLink(child, "Open the delegate's session")),
-  ];
-  const card = disclosure("details.call", [title, gist, took, badge(status)], details, item);
-  const origin = wait?.child && [" It comes from ", sessionLink(wait.child, "a delegate"), "."];
-  const aside =
-    (status === "waiting" && [waitText(wait), origin]) ||
-    (status === "retrying" && `${oneLine(retry.message, 300)} Next attempt at ${clock(retry.retry_at)}.`) ||
-    (status === "running" && progress && oneLine(progress.value, 300));
-  return aside ? h("div", {}, card, h("p.aside", {}, aside)) : card;
-}
-
-function kept(session, { kept: files = [] }) {
-  return files.map((file) => {
-    const label = `Download the whole (${oneLine(file.media_type, 100)}, ${counted(file.size, "byte")})`;
-    return h("p", {}, button(label, { look: "link", onclick: () => download(session, file) }));
-  });
-}
-
-function waitText({ name, until }) {
-  const what = name ? `Waits for the signal ${oneLine(name, 200)}` : "Sleeps";
-  return `${what} until ${moment(until)}.`;
-}
-
-function signal(item) {
-  const { name, data = null, sent } = item.event;
+function signal(entry) {
+  const { name, data = null, sent } = entry.event;
   const gist = h("span.gist", {}, joined(oneLine(name, 200), data !== null && oneLine(data, 200)));
   const line = [icon("mark"), h("b", {}, "Signal"), gist, h("span.muted", {}, clock(sent))];
-  return disclosure("details.call", line, () => code({ name, data }), item);
+  return disclosure("details.call", line, () => folded({ name, data }), entry);
 }
 
-function branches({ event }, { run, showRun }) {
-  const all = [...(run(event.run)?.branches.values() ?? [])];
-  const chips = all
-    .slice(-BRANCHES_NAMED)
-    .map(({ status, purpose }) => badge(status, `${purpose} ${status}`));
+const chips = ({ event }, { runs }) =>
+  [...(runs.get(event.run)?.branches.values() ?? [])].slice(-BRANCHES_NAMED).map((each) => [each.status, each.purpose]);
+
+function branches(entry, context) {
   return h(
     "button.branch-strip",
-    { type: "button", onclick: () => showRun(event.run) },
+    { type: "button", onclick: () => context.showRun(entry.event.run) },
     icon("branch"),
-    chips,
+    chips(entry, context).map(([status, purpose]) => badge(status, `${purpose} ${status}`)),
   );
 }
 
-function choice({ event }, { run, showRun }) {
-  const compare = button("Compare them", { look: "link", onclick: () => showRun(event.run) });
-  const hidden = run(event.run).status !== "waiting";
-  return h(
-    "p.note.choice",
-    { "data-status": "waiting", hidden },
-    "The variants wait for your choice. ",
-    compare,
-  );
+/** Only a run's latest wait is told, and only while it lasts. */
+function parked({ event }, { log, runs, showRun, showCall }) {
+  const named = ({ kind, id, tool, name }) => {
+    const what = { approval: `your approval of ${tool}`, sleep: `the end of a sleep in ${tool}`, signal: `the signal ${name}` };
+    return button(oneLine(what[kind] ?? `an answer to ${tool}`, 120), { look: "link", onclick: () => showCall(id) });
+  };
+  const calls = event.waiting_for.filter((each) => each.kind !== "branch");
+  const more = calls.length - WAITS_NAMED;
+  const text = calls.length
+    ? [
+        "The run is parked, and holds no worker. It waits for ",
+        calls.slice(0, WAITS_NAMED).map((each, place) => [place > 0 && ", ", named(each)]),
+        more > 0 ? ` and ${counted(more, "more call")}.` : ".",
+      ]
+    : ["The variants wait for your choice. ", button("Compare them", { look: "link", onclick: () => showRun(event.run) })];
+  const node = h("p.note.parked", { "data-status": "waiting" }, text);
+  node.update = () => (node.hidden = runs.get(event.run)?.status !== "waiting" || log.lastWait !== event.seq);
+  return node;
 }
 
-function outcome({ event }, { run, showRun }) {
-  const status = event.type.slice("run_".length);
-  const { number, ms } = run(event.run) ?? {};
-  const label = joined(
-    `Run ${number} ${status}`,
-    event.kind && words(event.kind),
-    event.reason,
-    duration(ms ?? 0),
-  );
-  const open = button(label, { look: "link", onclick: () => showRun(event.run) });
+function outcome({ event }, { session, runs, showRun }) {
+  const { number, status, reason, duration_ms } = runs.get(event.run) ?? {};
+  const label = joined(`Run ${number} ${status}`, reason && words(reason), duration(duration_ms ?? 0));
+  const again = button(status === "succeeded" ? "Regenerate" : "Retry", {
+    look: "link",
+    symbol: "retry",
+    "data-goes-back": true,
+    onclick: () => askToRetry(session, event.run, `Run ${number}`),
+  });
   return h(
     "div.outcome",
     { "data-status": status },
-    h("div.rule", {}, open),
+    h("div.rule", {}, button(label, { look: "link", onclick: () => showRun(event.run) }), again),
     event.message && longText("p.note", event.message),
-  );
-}
-
-function note({ status, text, session }) {
-  return h("div.note", { "data-status": status }, longText("span", text), session && sessionLink(session));
-}
-
-function other(item) {
-  return disclosure(
-    "details.call",
-    [icon("mark"), h("b", {}, item.event.type)],
-    () => code(item.event),
-    item,
   );
 }
