@@ -26,6 +26,7 @@ from wakeline.gateway.routes import (
     schedules,
     streams,
 )
+from wakeline.gateway.session_page import routes as session_page
 from wakeline.gateway.state import GatewayState
 from wakeline.kernel.admission import checks
 from wakeline.kernel.types.json_values import ValueCounter
@@ -61,7 +62,7 @@ def make_app(gateway: GatewayState) -> ASGIApp:
                 error = rejection
         return errors.response_to(error, max_body_bytes)
 
-    routes = (*_ROUTES, *page.ROUTES, openapi.route_for(_ROUTES))
+    routes = (*_ROUTES, *page.ROUTES, *session_page.ROUTES, openapi.route_for(_ROUTES))
     app = Litestar(
         routes,
         state=State({"gateway": gateway}),
