@@ -86,7 +86,7 @@ class Timeline:
             self._run = _started(self._listed[self._last_run], self._count, event)
             yield self._run
         elif before is None or before.id != event.run:
-            if not event.branch:
+            if not (event.branch or type(event) is ev.UserMessage):
                 yield mark(event)
         elif isinstance(event, ev.RunEnded):
             yield from self._steps.cut_short(event)

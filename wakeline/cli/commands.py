@@ -34,6 +34,7 @@ _COMMANDS = {
         "runs": ("look.runs", "Find runs by agent, status, tool or time, the newest first."),
         "events": ("look.listings", "Show a session's log."),
         "transcript": ("look.messages", "Show a session's messages."),
+        "timeline": ("look.timeline", "Show each run's steps and branches, with their time and tokens."),
         "branches": ("look.branches", "Draw each turn's branches, with their time and tokens."),
         "request": ("look.messages", "Show the exact request of one model call."),
         "file": ("look.files", "Write out a file that a session keeps, such as a long result."),

@@ -128,6 +128,11 @@ class SessionHandle:
         found = await self.branches(await self.branch_numbers(run))
         return [each for each in found if each.purpose == "variant"]
 
+    async def pending_choices(self) -> dict[str, str]:
+        """`commit` or `discard`, for each variant whose choice waits for a worker."""
+        choices = await inbox.pending_choices(self._store, self._keys)
+        return {each.branch: "commit" if each.commits else "discard" for each in choices}
+
     async def approvals(self) -> list[Approval]:
         return await approvals_of(self._store, self._keys)
 

@@ -37,8 +37,9 @@ async def choose(
     gives_up, wakeup = float("inf") if timeout is None else time.monotonic() + timeout, Wakeup()
     with store.listening(Topic("session", keys.session, keys.partition), wakeup.set):
         branch = await _find(store, keys, name)
-        if branch.status not in FINAL:
-            await inbox.signal(store, keys.session, Choice(branch.run, name, commits))
+        choice = Choice(branch.run, name, commits)
+        if branch.status not in FINAL and (first := await inbox.choose(store, keys.session, choice)):
+            raise _ruled_out(keys.session, choice, first)
         while branch.status not in FINAL:
             if time.monotonic() >= gives_up:
                 raise ResultTimeout(
@@ -66,6 +67,16 @@ async def _find(store: Store, keys: SessionKeys, name: str) -> Branch:
             f"Branch {name} ({found[0].purpose}) is {found[0].status}. Only variants are yours to decide.",
         )
     return found[0]
+
+
+def _ruled_out(session: str, choice: Choice, first: Choice) -> Refused:
+    wanted, done = ("committed" if each.commits else "discarded" for each in (choice, first))
+    which = "it" if first.branch == choice.branch else "another variant"
+    return Refused(
+        "settled_branch",
+        f"Branch {choice.branch} of session {session!r} cannot be {wanted}: {which} was {done} first. "
+        f"That choice of {first.branch} is pending, and holds once a worker acts on it.",
+    )
 
 
 def _refusal(session: str, branch: Branch, wanted: str) -> Refused:

@@ -16,6 +16,7 @@ from wakeline.client.session_handle import SessionHandle
 from wakeline.client.variants import number_of
 from wakeline.kernel.admission import checks
 from wakeline.kernel.log.events import UserMessage
+from wakeline.kernel.types.branch_kinds import FINAL
 from wakeline.kernel.types.definition import Variant
 from wakeline.kernel.types.messages import JsonObject, text_of
 from wakeline.projections.branches import Branch
@@ -84,4 +85,5 @@ async def _draw(session: SessionHandle, turn: Sequence[Branch], *, is_first: boo
         "" if is_first else "\n", (run, "bold"), "  ", (terminal.one_line(prompt, _PROMPT_EXCERPT), "blue")
     )
     is_cut = may_be_cut and len(await session.branch_numbers(run)) > len(turn)
-    branch_tree.draw(console, title, turn, is_whole=not is_cut)
+    pending = {} if all(each.status in FINAL for each in turn) else await session.pending_choices()
+    branch_tree.draw(console, title, turn, is_whole=not is_cut, pending=pending)

@@ -1,6 +1,6 @@
 """A turn's branches as a tree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -8,7 +8,7 @@ from rich.text import Text
 from wakeline.cli.output import terminal
 from wakeline.cli.output.render import time_text, tokens_text, variant_text
 from wakeline.cli.output.terminal import one_line
-from wakeline.kernel.types.branch_kinds import ROUTERS, ROUTING, SERIAL
+from wakeline.kernel.types.branch_kinds import FINAL, ROUTERS, ROUTING, SERIAL
 from wakeline.kernel.types.messages import Usage
 from wakeline.projections.branches import Branch
 
@@ -33,7 +33,14 @@ _REASONS = {
 }
 
 
-def draw(console: Console, title: Text, turn: Sequence[Branch], *, is_whole: bool = True) -> None:
+def draw(
+    console: Console,
+    title: Text,
+    turn: Sequence[Branch],
+    *,
+    is_whole: bool = True,
+    pending: Mapping[str, str] = {},
+) -> None:
     """`turn` is the branches of one run, in order; unless `is_whole`, some may be missing."""
     console.print(title)
     rows = [_cells(each) for each in turn]
@@ -42,7 +49,7 @@ def draw(console: Console, title: Text, turn: Sequence[Branch], *, is_whole: boo
         for place, (cell, width) in enumerate(zip(row, widths, strict=True)):
             cell.align("left" if place < 3 else "right", width)
         lead = Text.assemble(("├─ ", "dim"), Text("  ").join(row), "  ")
-        terminal.print_hanging(console, lead, Text(remark_on(branch, turn)), rail="│")
+        terminal.print_hanging(console, lead, Text(remark_on(branch, turn, pending.get(branch.id))), rail="│")
         under = Text.assemble(("│".ljust(widths[0] + 5), "dim"))
         if branch.variant is not None:
             settings = variant_text(branch.variant, _SETTING_EXCERPT)
@@ -61,9 +68,9 @@ def title_of(variant: Branch) -> Text:
     return Text.assemble(settings, (f"  ({', '.join(costs)})" if costs else "", "dim"))
 
 
-def remark_on(branch: Branch, turn: Sequence[Branch]) -> str:
+def remark_on(branch: Branch, turn: Sequence[Branch], pending: str | None = None) -> str:
     """A short note on what the branch picked, where it stopped, and why it lost."""
-    said = []
+    said = [f"{pending} pending"] if pending and branch.status not in FINAL else []
     if branch.purpose in ROUTERS and branch.result is not None:
         said.append(f"picked {branch.result}" if branch.result else "no pick")
     if branch.stopped_at:

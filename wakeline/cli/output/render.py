@@ -123,7 +123,16 @@ def json_text(value: object) -> str:
 
 
 def time_text(ms: int) -> str:
-    return f"{ms} ms" if ms < 1000 else f"{ms / 1000:.1f} s"
+    """The inspector's `duration` gives the same text. Both round in whole numbers, as floats would differ."""
+    if ms < 1000:
+        return f"{ms} ms"
+    if (tenths := (ms + 50) // 100) < 600:
+        return f"{tenths // 10}.{tenths % 10} s"
+    minutes, seconds = divmod((ms + 500) // 1000, 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")][0 if days else 1 if hours else 2 :]
+    return " ".join(f"{count} {unit}" for count, unit in parts[:2] if count)
 
 
 def local_time(time: datetime | None) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from wakeline.kernel.log.commands import PERSON_WAITS, Cancel, NamedSignal, Prompt, Settlement, Signal
+from wakeline.kernel.log.commands import PERSON_WAITS, Cancel, Choice, NamedSignal, Prompt, Settlement, Signal
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.formats import FORMAT, is_newer
 from wakeline.kernel.types.errors import NotFound, Refused
@@ -30,6 +30,7 @@ _READ = Script("sessions/read_inbox")
 
 _encode = msgspec.json.Encoder().encode
 _decode_prompt = msgspec.json.Decoder(Prompt).decode
+_decode_choice = msgspec.json.Decoder(Choice).decode
 _decode_signal = msgspec.json.Decoder(Signal).decode
 
 
@@ -111,6 +112,18 @@ async def signal(store: Store, session: str, command: Signal, sender: str = "") 
     run = getattr(command, "run", "")
     arguments = (_encode(command), run if type(command) is Cancel else "", run or sender)
     return bool((await posting.post(store, _SIGNAL, session, "", "", arguments))[0] != b"missing")
+
+
+async def choose(store: Store, session: str, choice: Choice) -> Choice | None:
+    """Post a choice, or else return the pending one that rules it out."""
+    answer = await posting.post(store, _SIGNAL, session, "", "", (_encode(choice), "", choice.run))
+    return _decode_choice(answer[1]) if answer[0] == b"chosen" else None
+
+
+async def pending_choices(store: Store, keys: SessionKeys) -> list[Choice]:
+    """The choices among variants that no worker has acted on yet."""
+    posted = await store.link.call("XRANGE", keys.signals, "-", "+")
+    return [_decode_choice(each) for _, (_, each) in posted if each.startswith(b'{"type":"choice"')]
 
 
 async def settle(store: Store, session: str, command: Settlement, entry: str = "") -> bool:

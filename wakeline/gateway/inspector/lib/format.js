@@ -6,23 +6,42 @@ export const words = (name) => name.replaceAll("_", " ");
 export const cut = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 export const pretty = (value) => inOrder(JSON.stringify(value, null, 2));
-export const clock = (at) => new Date(at).toLocaleTimeString([], { hour12: false });
 export const date = (at) =>
   at ? new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "";
 
 export const moment = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
-export function duration(ms) {
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
-  if (ms < 3_600_000) return `${Math.floor(ms / 60_000)} min`;
-  return ms < 86_400_000 ? `${Math.floor(ms / 3_600_000)} h` : `${Math.floor(ms / 86_400_000)} d`;
+/** The time of day, with its date unless that is today's. */
+export function clock(at) {
+  const [time, today] = [new Date(at), new Date()];
+  const ofDay = time.toLocaleTimeString([], { hourCycle: "h23" });
+  if (time.toDateString() === today.toDateString()) return ofDay;
+  return `${time.toLocaleDateString([], { dateStyle: "medium" })}, ${ofDay}`;
+}
+
+const UNITS = { d: 86_400, h: 3600, min: 60, s: 1 };
+
+/** The command line's `time_text` gives the same text. A long time has up to `most` units. */
+export function duration(ms, most = 2) {
+  if (Math.round(ms) < 1000) return `${Math.round(ms)} ms`;
+  const tenths = Math.round(ms / 100);
+  if (tenths < 600) return `${(tenths / 10).toFixed(1)} s`;
+  let left = Math.round(ms / 1000);
+  const parts = Object.entries(UNITS)
+    .filter(([, seconds]) => seconds <= left)
+    .slice(0, most)
+    .map(([unit, seconds]) => {
+      const count = Math.floor(left / seconds);
+      left %= seconds;
+      return count && `${count} ${unit}`;
+    });
+  return parts.filter(Boolean).join(" ");
 }
 
 export function ago(at) {
   if (!at) return "";
   const ms = Date.now() - Date.parse(at);
-  return ms < 60_000 ? "just now" : `${duration(ms)} ago`;
+  return ms < 60_000 ? "just now" : `${duration(ms, 1)} ago`;
 }
 
 export function tokens(usage) {

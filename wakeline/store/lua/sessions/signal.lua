@@ -23,6 +23,17 @@ if call then
 elseif not (due or agent) or is_for_deleted(head, entry, origin) then
   return {'missing'}
 end
+-- Of the choices among a run's variants that wait for a worker, the first holds.
+local CHOICE = '^{"type":"choice","run":(".*"),"branch":"(%w+)","commits":(%a+)}$'
+local choice_run, branch, commits = string.match(signal, CHOICE)
+for _, posted in ipairs(choice_run and redis.call('XRANGE', signals, '-', '+') or {}) do
+  local first = posted[2][2]
+  if first == signal then return {'accepted'} end
+  local first_run, first_branch, first_commits = string.match(first, CHOICE)
+  if first_run == choice_run and (first_branch == branch or (commits == 'true' and first_commits == 'true')) then
+    return {'chosen', first}
+  end
+end
 -- A cancel in the prompts stream names no run, so a repeat of it could hit a later one.
 local applied = entry ~= '' and cancelled_run ~= '' and 'gone:cancel-' .. entry
 if applied and redis.call('HEXISTS', head, applied) == 1 then return {'accepted'} end

@@ -1,0 +1,50 @@
+"""The `timeline` command."""
+
+import contextlib
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from wakeline.cli.arguments.options import Json, Session
+from wakeline.cli.arguments.target import READ_DEFAULTS, Target
+from wakeline.cli.output import terminal
+from wakeline.cli.output.timeline_lines import TimelineLines
+from wakeline.kernel.admission import checks
+from wakeline.kernel.log.events import Commit
+from wakeline.projections.timeline import Row, RunRow, Timeline
+from wakeline.projections.timeline_steps import StepRow
+
+
+async def timeline(
+    session: Session,
+    /,
+    *,
+    run: Annotated[str | None, Parameter(help="Only the run with this id.")] = None,
+    json: Json = False,
+    target: Target = READ_DEFAULTS,
+) -> None:
+    projection, runs = Timeline(), dict[str, dict[str, Row]]()
+    left: tuple[tuple[int, int], ...] = ()
+    async with target.read() as connection:
+        handle = await connection.session(session)
+        if run is not None:
+            await handle.run_status(checks.check_name("--run", run))  # It raises for an unknown run.
+        pending = await handle.pending_choices()
+        async with contextlib.aclosing(handle.commits(0, follow=False)) as commits:
+            async for commit in commits:
+                for row in (
+                    row for each in commit if type(each) is not Commit for row in projection.see(each)
+                ):
+                    left = row.left if isinstance(row, StepRow) and row.left else left
+                    owner = row.id if isinstance(row, RunRow) else row.run
+                    if run in (None, owner):
+                        runs.setdefault(owner, {})[row.key] = row
+        lines = TimelineLines(terminal.stdout(), await connection.now_ms(), left, pending)
+    for rows in runs.values():
+        if json:
+            for row in rows.values():
+                terminal.print_json(row)
+        else:
+            lines.draw(list(rows.values()))
+    if not (runs or json):
+        terminal.say(f"Run {run} has not started." if run else f"Session {session!r} has no runs.")
