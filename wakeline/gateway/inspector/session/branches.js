@@ -1,60 +1,59 @@
 // A run's branches, side by side.
 
 import { choose } from "./actions.js";
-import { get, sessionPath } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { duration, joined, pairs, tokens, words } from "../lib/format.js";
-import { sleep } from "../lib/polling.js";
+import { h, setText } from "../lib/dom.js";
+import { clock, counted, dollars, duration, joined, number, pairs, words } from "../lib/format.js";
+import { isFailure } from "./overview.js";
 import { showRequest } from "./request.js";
-import { badge, button, longText } from "../lib/widgets.js";
+import { badge, button, facts, longText } from "../lib/widgets.js";
 import { windowed } from "../lib/windowed.js";
 
-const RETRY_MS = 2000;
 const STEPS_NAMED = 6;
+const FAILURES_TOLD = 3;
+const STORED_MS = 200;
 const ROUTERS = new Set(["transition", "skill", "reasoning"]);
 
-export function branchCards(redraw) {
-  const draw = (branch) => {
-    readTexts(branch, redraw);
-    return card(branch);
-  };
-  return windowed("div.branches", {
+export function branchCards(session, server) {
+  const cards = windowed("div.branches", {
     size: 24,
-    key: (branch) => branch,
-    stamp: (branch) => branch.stamp,
-    draw,
+    key: ({ branch }) => branch.id,
+    stamp: ({ branch, steps, pending, isDecided }) =>
+      JSON.stringify([branch.status, branch.to, branch.usage, steps.map((each) => each.status), pending, isDecided]),
+    draw: (each) => card(each, session, server),
+    patch: (node, { branch }) => setText(node.querySelector(".facts dd"), server.took(branch)),
   });
-}
 
-/** The stream has no text of a branch, so that is read once for each status. */
-async function readTexts(branch, redraw) {
-  const { status } = branch;
-  if (branch.readAt === status) return;
-  branch.readAt = status;
-  const before = Number(branch.id.slice(1)) - 1;
-  try {
-    const [found] = await get(sessionPath(branch.session, "branches"), {
-      after: before ? `b${before}` : null,
-      limit: 1,
-    });
-    if (branch.readAt === status) branch.texts = found;
-  } catch {
-    await sleep(RETRY_MS);
-    branch.readAt = null;
+  function show(run) {
+    const branches = [...run.branches.values()];
+    const steps = Map.groupBy(branches.length ? run.rows.values() : [], (row) => row.branch);
+    const pending = (branch) => isUndecided(branch) && server.pending[branch.id];
+    const isDecided = branches.some((each) => pending(each) === "commit");
+    cards.show(
+      branches.map((branch) => ({ branch, steps: steps.get(branch.id) ?? [], pending: pending(branch), isDecided })),
+    );
   }
-  branch.stamp += 1;
-  redraw();
+
+  return { ...cards, show };
 }
 
-function card(branch) {
-  const { id, session, purpose, status, reason, row, steps } = branch;
-  const { variant, result, stopped_at } = branch.texts ?? {};
-  const said =
-    ROUTERS.has(purpose) && result != null ? (result ? `Picked ${result}` : "Picked nothing") : result;
-  const chooser = (label, verb, look) =>
-    button(label, { look, "aria-label": `${label} ${id}`, onclick: () => choose(session, id, verb) });
-  const isOpen = purpose === "variant" && (status === "scheduled" || status === "completed");
-  const saved = branch.savedMs && `saved ${duration(branch.savedMs)}`;
+const isUndecided = ({ purpose, status }) => purpose === "variant" && ["scheduled", "completed"].includes(status);
+
+function card({ branch, steps, pending, isDecided }, session, server) {
+  const { id, purpose, status, reason, variant, result, stopped_at, message, usage } = branch;
+  const said = ROUTERS.has(purpose) && result != null ? `Picked ${result || "nothing"}` : result;
+  const about = usage.estimated ? "~" : "";
+  const tokens = (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
+  const failed = steps.filter(isFailure);
+
+  function chooser(label, verb, look) {
+    function onclick() {
+      // With no worker the answer takes seconds, and the choice is pending long before.
+      setTimeout(server.expire, STORED_MS);
+      return choose(session, id, verb).finally(server.expire);
+    }
+    return button(label, { look, "aria-label": `${label} ${id}`, disabled: isDecided, onclick });
+  }
+
   return h(
     "article.branch",
     {
@@ -63,20 +62,30 @@ function card(branch) {
       title: joined(words(branch.optimization), `${branch.priority} priority`),
     },
     h("header", {}, h("b", {}, purpose), h("span.muted", {}, id), badge(status)),
-    variant &&
-      longText(
-        "p.text.variant",
-        Object.keys(variant).join() === "instructions" ? variant.instructions : pairs(variant, Infinity),
-      ),
+    facts({
+      Time: "–",
+      Tokens: tokens ? about + number(tokens) : null,
+      Cost: usage.usd == null ? null : about + dollars(usage.usd),
+      Saved: branch.saved_ms ? duration(branch.saved_ms) : null,
+    }),
+    variant && longText("p.text.variant", settingsOf(variant)),
     said && longText("p.text.said", said),
     stopped_at && h("p.muted", {}, `Wants ${stopped_at} next.`),
+    message && h("p.text.why", {}, message),
+    failed.length && h("p", {}, badge("failed", counted(failed.length, "failed step"))),
+    failed
+      .filter((step) => step.message && !message.includes(step.message))
+      .slice(-FAILURES_TOLD)
+      .map((step) => h("p.text.why", { "data-status": step.status }, `${step.label}: ${step.message}`)),
     h(
       "footer",
       {},
-      joined(reason && words(reason), row.end && duration(row.end - row.start), saved, tokens(branch.usage)),
+      reason && h("span", {}, words(reason)),
       steps.slice(-STEPS_NAMED).map((step) => stepName(step, session)),
     ),
-    isOpen &&
+    pending && h("p.pending", { role: "status" }, badge("waiting", `${pending} pending`), " It waits for a worker."),
+    isUndecided(branch) &&
+      !pending &&
       h(
         "div.actions",
         {},
@@ -86,8 +95,12 @@ function card(branch) {
   );
 }
 
-function stepName({ label, request }, session) {
-  return request
-    ? button("Request", { look: "link", onclick: () => showRequest(session, request) })
-    : h("code", {}, label);
+function settingsOf(variant) {
+  if (Object.keys(variant).join() === "instructions") return variant.instructions;
+  return pairs(variant, Infinity) || "The agent's own settings";
+}
+
+function stepName({ kind, label, seq, status, until }, session) {
+  if (kind === "model") return button("Request", { look: "link", onclick: () => showRequest(session, seq) });
+  return status === "retrying" ? h("span", {}, `Next try at ${clock(until)}`) : h("code", {}, label);
 }

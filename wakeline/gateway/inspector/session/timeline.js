@@ -1,22 +1,21 @@
-// One run in time: a bar for each step, and below them its branches.
+// One run in time, from the rows of `projections/timeline.py`: its summary, its steps and its branches.
 
 import { branchCards } from "./branches.js";
-import { fill, h, reconcile, setText } from "../lib/dom.js";
-import { clock, duration, joined, number, tokens } from "../lib/format.js";
-import { icon } from "../lib/icons.js";
-import { showRequest } from "./request.js";
-import { badge, button, empty, facts, sessionHref, sessionLink } from "../lib/widgets.js";
-import { windowed } from "../lib/windowed.js";
+import { h, reconcile, setText } from "../lib/dom.js";
+import { clock, joined, number, tokens, words } from "../lib/format.js";
+import { present } from "./present.js";
+import { stepList } from "./steps.js";
+import { badge, button, empty, facts, longText, sessionLink } from "../lib/widgets.js";
 
-const LONGEST_WAIT = 0.15;
-const ROOM_AHEAD = 1.12;
-const PAGE = 100;
+const TICK_MS = 200;
+const REST_PER_DRAW = 8;
 
 /** It follows the latest run, until another is picked. */
-export function timeline(session, redraw) {
-  let [runs, picked, shown] = [[], null, null];
-  const current = () => picked ?? runs.at(-1);
-  const go = (to) => runs[to - 1] && pick(runs[to - 1]);
+export function timeline(session, { redraw, onPick }) {
+  const [runs, inOrder] = [new Map(), []];
+  let [picked, shown, left, isStale, timer, restsUntil] = [null, null, [], false, null, 0];
+  const server = present(session, refresh);
+  const current = () => runs.get(picked) ?? inOrder.at(-1);
   const arrow = (label, symbol, step) =>
     button(label, { look: "quiet", symbol, iconOnly: true, onclick: () => go(current().number + step) });
   const [back, forth] = [arrow("Previous run", "previous", -1), arrow("Next run", "next", 1)];
@@ -27,124 +26,114 @@ export function timeline(session, redraw) {
     onchange: () => go(input.valueAsNumber),
   });
   const [total, summary] = [h("span.muted", {}), h("div", {})];
-  const rows = windowed("div.waterfall", {
-    key: (step) => step,
-    stamp: (step) => joined(step.status, step.note, step.end, step.child),
-    draw: (step) => stepRow(step, session),
-    size: PAGE,
-    onDraw: () => placeBars(shown, [...rows.node.querySelectorAll(".step")]),
-  });
-  const hint = "Find steps by name or status";
-  const search = h("input", { type: "search", placeholder: hint, "aria-label": hint, oninput: redraw });
-  const cards = branchCards(redraw);
+  const steps = stepList(session, server, refresh);
+  const cards = branchCards(session, server);
   const branches = h("div", {}, h("h3", {}, "Branches"), cards.node);
   const none = empty("No run yet", "Its model calls, tools and branches will show here.");
-  const body = h(
-    "div.run",
-    { hidden: true },
-    h("div.picker", {}, h("h2", {}, "Run"), input, total, back, forth),
-    summary,
-    search,
-    rows.node,
-    branches,
-  );
+  const picker = h("div.picker", {}, h("h2", {}, "Run"), input, total, back, forth);
+  const body = h("div.run", { hidden: true }, picker, summary, steps.node, branches);
   const node = h("div.scroller", { tabindex: -1 }, none, body);
 
-  function pick(run) {
-    picked = run === runs.at(-1) ? null : run;
+  function see(row) {
+    if (row.left) [left, isStale] = [row.left, true];
+    if (row.type === "run" && !runs.has(row.id)) {
+      runs.set(row.id, { branches: new Map(), rows: new Map() });
+      inOrder.push(runs.get(row.id));
+    }
+    const run = runs.get(row.run ?? row.id);
+    if (!run) return;
+    const from = Date.parse(row.started);
+    const isOpen = row.type === "step" ? !row.ended : (row.is_open ?? row.duration_ms === null);
+    Object.assign(row, { from, to: isOpen ? null : row.ended ? Date.parse(row.ended) : from + row.duration_ms });
+    if (row.type === "run") Object.assign(run, row);
+    else run.rows.set(row.key, row);
+    if (row.type === "branch") run.branches.set(row.id, row);
+    isStale ||= run === shown;
+  }
+
+  function refresh() {
+    [isStale, restsUntil] = [true, 0];
     redraw();
   }
 
-  function show(all) {
-    runs = all;
+  function go(to) {
+    const run = inOrder[to - 1];
+    if (!run) return (input.value = current().number);
+    picked = run === inOrder.at(-1) ? null : run.id;
+    onPick(picked);
+    refresh();
+  }
+
+  function show() {
     const run = current();
     [none.hidden, body.hidden] = [Boolean(run), !run];
     if (!run) return;
+    setText(total, `of ${number(inOrder.length)}`);
+    [back.ariaDisabled, forth.ariaDisabled] = [run.number === 1, run.number === inOrder.length];
     if (run !== shown) {
-      [shown, input.value, search.value] = [run, run.number, ""];
-      rows.toEnd();
+      [shown, input.value, isStale, restsUntil] = [run, run.number, true, 0];
+      steps.reset();
       cards.toEnd();
     }
-    setText(total, `of ${number(runs.length)}`);
-    [back.ariaDisabled, forth.ariaDisabled] = [run.number === 1, run.number === runs.length];
-    reconcile(summary, [run], { key: (each) => each, stamp: (each) => each.status, draw: runSummary });
-    search.hidden = run.steps.length <= PAGE;
-    const fits = ({ label, status }) => joined(label, status).includes(search.value);
-    rows.show(search.value ? run.steps.filter(fits) : run.steps);
-    branches.hidden = !run.branches.size;
-    cards.show([...run.branches.values()]);
+    const began = performance.now();
+    if (isStale && began >= restsUntil) {
+      isStale = draw(run);
+      // A run of many thousand steps is drawn less often, so that the page stays quick.
+      restsUntil = performance.now() + (isStale ? (performance.now() - began) * REST_PER_DRAW : 0);
+    }
+    if (isStale) timer ??= setTimeout(() => requestAnimationFrame(tick), TICK_MS);
   }
 
-  return { node, show, pick };
+  function tick() {
+    timer = null;
+    if (node.offsetParent) show();
+  }
+
+  /** True if something is open, and so grows. */
+  function draw(run) {
+    const isLeft = (seq) => left.some(([first, last]) => first <= seq && seq <= last);
+    const fate = isLeft(run.seq) ? "Left" : isLeft(run.last_seq) && "Partly left";
+    reconcile(summary, [run], {
+      key: (each) => each,
+      stamp: () => joined(run.status, run.version, tokens(run.usage), fate),
+      draw: () => runSummary(run, fate),
+      patch: (drawn) => setText(drawn.querySelector(".elapsed"), server.took(run)),
+    });
+    steps.show(run, isLeft);
+    branches.hidden = !run.branches.size;
+    cards.show(run);
+    const isOpen = run.to === null || [...run.branches.values()].some((each) => each.is_open);
+    if (isOpen) server.readSoon();
+    return isOpen;
+  }
+
+  function pick(id) {
+    picked = id;
+    redraw();
+  }
+
+  return { node, see, show, pick, runs };
 }
 
-function runSummary(run) {
-  const about = {
+function runSummary(run, fate) {
+  const about = facts({
     Agent: run.agent,
     Version: run.version,
     Tenant: run.tenant,
     Priority: run.priority || null,
-    Started: clock(run.at),
-    Took: run.ms && duration(run.ms),
+    Started: clock(run.started),
     Used: tokens(run.usage),
-  };
-  const parent = run.parent && h("p", {}, "A delegate of ", sessionLink(run.parent.session));
-  return h("div.summary", {}, badge(run.status), facts(about), parent);
-}
-
-/** From a time to its share of the width. A stretch of waiting is drawn short, or nothing else would show. */
-function scaleOf(run) {
-  const waits = run.waits.filter((each) => each.end);
-  const waited = (until, longest) =>
-    waits.reduce((sum, { start, end }) => sum + Math.max(Math.min(until, end) - start - longest, 0), 0);
-  const longest = Math.max((run.last - run.start - waited(Infinity, 0)) * LONGEST_WAIT, 1);
-  const drawn = (at) => at - run.start - waited(at, longest);
-  const whole = Math.max(drawn(run.last), 1) * (run.ms === undefined ? ROOM_AHEAD : 1);
-  return (at) => (at === undefined ? 1 : drawn(at) / whole);
-}
-
-const stepOf = new WeakMap();
-
-/** In a long run, the rows that are shown fill the width. */
-function placeBars(run, rows) {
-  const place = scaleOf(run);
-  const spans = rows.map((row) => [place(stepOf.get(row).start), place(stepOf.get(row).end)]);
-  const [from, to] = run.steps.length > PAGE ? [Math.min(...spans.flat()), Math.max(...spans.flat())] : [0, 1];
-  rows.forEach((row, at) => {
-    const [start, end] = spans[at].map((each) => (each - from) / (to - from || 1));
-    row.style.setProperty("--from", start);
-    row.style.setProperty("--to", end);
   });
-}
-
-function stepRow(step, session) {
-  const { symbol, label, note, status, request, child, isMark, start, end } = step;
-  const about = {
-    "data-status": status,
-    "data-symbol": symbol,
-    title: joined(label, status, note !== status && note),
-  };
-  const open = () => showRequest(session, request);
-  let row = h("div.step", about);
-  if (request)
-    row = h("button.step", {
-      ...about,
-      type: "button",
-      onclick: open,
-      "aria-description": "Shows the request",
-    });
-  if (child) row = h("a.step", { ...about, href: sessionHref(child) });
-  stepOf.set(row, step);
-  const told = !["ok", "succeeded", "running"].includes(status) && !isMark && status;
-  return fill(
-    row,
-    h(
-      "span.label",
-      {},
-      icon(symbol),
-      h("span", {}, label, " ", h("small", {}, step.kind ? joined(note, told) : note || told)),
-    ),
-    h("span.track", {}, h(isMark ? "span.point" : end ? "span.span" : "span.span.open", {})),
-    h("span.took", {}, end && !isMark && duration(end - start)),
+  about.append(h("div", {}, h("dt", {}, run.to === null ? "So far" : "Took"), h("dd.elapsed", {})));
+  const parent = run.parent && sessionLink(run.parent, run.parent, { run: run.parent_run });
+  const reason = run.reason && run.reason !== "cancel" && words(run.reason);
+  return h(
+    "div.summary",
+    { "data-status": run.status },
+    badge(run.status, joined(run.status, reason)),
+    about,
+    run.message && longText("p.text.why", run.message),
+    fate && h("p.rewound", {}, `${fate} by a rewind: the conversation goes on without it. Its effects stand.`),
+    parent && h("p", {}, "A delegate of ", parent),
   );
 }
