@@ -12,7 +12,6 @@ from wakeline.kernel.types.times import ms_of, time_of
 
 Kind: TypeAlias = Literal["model", "tool", "child", "person", "wait", "mark"]
 
-FAILURES = frozenset({"error", "failed", "unknown"})
 _MESSAGE_CHARACTERS, _LABEL_CHARACTERS = 2000, 300
 _MODEL = ""
 """A model call has no id. No tool call has this one."""
