@@ -17,6 +17,7 @@ from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routes.streams import MEDIA_TYPE, LastEventId, Relay
 from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
 from wakeline.gateway.session_page.feed import Feed
+from wakeline.gateway.session_page.present import inspect_present
 from wakeline.kernel.admission.checks import invalid
 from wakeline.kernel.types.messages import Media, text_of
 from wakeline.projections.delayed import DelayedPrompt
@@ -113,4 +114,4 @@ async def inspect_attachment(gateway: TheGateway, data: JSONBody[AttachmentBody]
     return block_for(Path(data.name), data.data)
 
 
-ROUTES = (inspect_session, inspect_feed, inspect_rewind, inspect_attachment)
+ROUTES = (inspect_session, inspect_feed, inspect_present, inspect_rewind, inspect_attachment)

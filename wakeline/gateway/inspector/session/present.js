@@ -1,5 +1,6 @@
 // What no log has: the time by Redis's clock, and the choices among variants that wait for a worker.
 
+import { dataPath } from "./actions.js";
 import { get } from "../lib/api.js";
 import { duration } from "../lib/format.js";
 
@@ -22,7 +23,7 @@ export function present(session, onRead) {
   async function read() {
     dueAt = Infinity;
     try {
-      const { now_ms, pending } = await get(`inspector/data/sessions/${encodeURIComponent(session)}/present`);
+      const { now_ms, pending } = await get(`${dataPath(session)}/present`);
       // An answer is always a little late. Times step back only if Redis's clock has.
       const measured = now_ms - performance.now();
       if (!offset || measured > offset || measured < offset - FRESH_MS) offset = measured;

@@ -7,10 +7,7 @@ from wakeline.kernel.types.messages import JsonObject
 
 
 @get("/inspector/data/sessions/{session:str}/present", **needs())
-async def inspector_present(gateway: TheGateway, session: Id) -> JsonObject:
+async def inspect_present(gateway: TheGateway, session: Id) -> JsonObject:
     """Redis's time, by which open steps grow, and the choices among variants that wait for a worker."""
     pending = await (await gateway.connection.session(session, must_exist=False)).pending_choices()
     return {"now_ms": await gateway.connection.now_ms(), "pending": pending}
-
-
-ROUTES = (inspector_present,)
