@@ -59,8 +59,13 @@ class Steps:
         self._open: dict[str, StepRow] = {}
         self._answered: dict[str, StepRow] = {}
         """Waits that are over, and whose call has no result yet."""
+        self._child_runs: dict[str | None, str] = {}
 
     def see(self, event: ev.Event) -> Iterator[StepRow]:
+        if type(event) is ev.ChildStarted:
+            self._child_runs[event.child] = child_run_of(event.run or "", event.call)
+        elif type(event) is ev.ChildEnded:
+            self._child_runs.pop(event.child, None)
         call = getattr(event, "call", None)
         step = self._open.get(call) if isinstance(call, str) else None
         if step and step.group and call and not isinstance(event, ev.HookActed):
@@ -80,6 +85,7 @@ class Steps:
         """What a committed branch has in flight goes on as the run's."""
         self._open |= branch._open
         self._answered |= branch._answered
+        self._child_runs |= branch._child_runs
 
     def cut_short(self, event: ev.Event) -> list[StepRow]:
         return [_ended(step, event, "cancelled") for step in self._open.values()]
@@ -144,6 +150,7 @@ class Steps:
             if tool := self._open.pop(event.call, None):
                 yield _ended(tool, event, "ok")
             fields = {"note": note, "until": event.until, "child": event.child}
+            fields["child_run"] = self._child_runs.get(event.child)
             yield from self._begin(event.call, event, kind, event.tool, "waiting", **fields)
         elif step := self._open.pop(event.call, None):
             if type(event) is ev.ApprovalDecided:
