@@ -41,7 +41,7 @@ _LISTS = ("blocks", "content", "tool_calls", "toolCalls")
 
 def events_from(history: Any, limits: Limits, *, leave_last_open: bool) -> list[Event]:
     """The events that start the session. They hold more than the messages: each open call gets a result."""
-    messages = _messages_from(history, limits)
+    messages = messages_from(history, limits)
     events = supplied_events(messages, secrets.token_hex(5), leave_last_open=leave_last_open)
     check_stored("The history", events, limits)
     return events
@@ -69,7 +69,7 @@ def _lists_in(item: Any) -> list[Any]:
     return [each for each in found if isinstance(each, list | tuple)]
 
 
-def _messages_from(history: Any, limits: Limits) -> list[Message]:
+def messages_from(history: Any, limits: Limits) -> list[Message]:
     """Takes Message objects, their JSON form, and Chat Completions messages. System messages are dropped."""
     if isinstance(history, str | Mapping) or not isinstance(history, Iterable):
         raise invalid(f"`history` must be a list of messages, not {quoted(history)}.")
@@ -110,7 +110,7 @@ def _message(item: Any, limits: Limits) -> Message | None:
 
 
 def _chat_blocks(role: str, item: JsonObject, limits: Limits) -> Iterator[Block]:
-    content = item.get("content") if role == "assistant" else item["content"]
+    content = (item.get("content") or item.get("refusal")) if role == "assistant" else item["content"]
     parts = tuple(map(_part, content if isinstance(content, list) else [content] if content else []))
     if role == "tool":
         yield ToolResult(item["tool_call_id"], parts)
@@ -123,8 +123,8 @@ def _chat_blocks(role: str, item: JsonObject, limits: Limits) -> Iterator[Block]
 def _part(part: Any) -> Content:
     if isinstance(part, str):
         return Text(part)
-    if part["type"] == "text":
-        return Text(part["text"])
+    if part["type"] in ("text", "refusal"):
+        return Text(part[part["type"]])
     if part["type"] == "file":
         data, name = part["file"].get("file_data"), part["file"].get("filename") or ""
         if not data:

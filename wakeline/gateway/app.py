@@ -13,6 +13,7 @@ from wakeline.client.session_handle import reserve_memory
 from wakeline.gateway import errors, routing
 from wakeline.gateway.agui import route as agui
 from wakeline.gateway.ai_sdk import route as ai_sdk
+from wakeline.gateway.completions import errors as openai_errors
 from wakeline.gateway.completions import route as completions
 from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routes import (
@@ -54,13 +55,15 @@ def make_app(gateway: GatewayState) -> ASGIApp:
     # Base64 makes an image a third longer.
     max_body_bytes = gateway.limits.max_prompt_bytes * 4 // 3 + _SPARE_BYTES
 
-    def on_error(request: Request[Any, Any, Any], error: Exception) -> Response[errors.Error]:
+    def on_error(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
         if "route_handler" not in request.scope:
             try:
                 gateway.auth.authenticate(request)
             except errors.Rejected as rejection:
                 error = rejection
-        return errors.response_to(error, max_body_bytes)
+        response = errors.response_to(error, max_body_bytes)
+        is_openai = request.scope["path"].startswith(openai_errors.PATHS)
+        return openai_errors.reshaped(response, error) if is_openai else response
 
     routes = (*_ROUTES, *page.ROUTES, *session_page.ROUTES, openapi.route_for(_ROUTES))
     app = Litestar(
@@ -142,9 +145,11 @@ def _counted(gateway: GatewayState, app: ASGIApp) -> ASGIApp:
 
 
 def _cors(origins: tuple[str, ...]) -> CORSConfig | None:
-    headers = ["Authorization", "Content-Type", "Idempotency-Key", "Last-Event-ID", "Cache-Control"]
-    headers += ["traceparent", "tracestate"]
     config = CORSConfig(
-        allow_origins=[*origins], allow_methods=["GET", "POST", "PUT", "DELETE"], allow_headers=headers
+        allow_origins=[*origins],
+        allow_methods=["GET", "POST", "PUT", "DELETE"],
+        # Each SDK adds headers of its own, and more with each release. None of them grants a right.
+        allow_headers=["*"],
+        expose_headers=["Retry-After", "Wakeline-Session", "X-Request-Id", "X-Should-Retry"],
     )
     return config if origins else None

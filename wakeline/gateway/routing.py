@@ -35,10 +35,12 @@ _ERRORS = {
 }
 
 
-def needs(*any_of: Right | Literal["nothing"], takes_query: bool = False) -> dict[str, Any]:
+def needs(
+    *any_of: Right | Literal["nothing"], takes_query: bool = False, error: type = Error
+) -> dict[str, Any]:
     """A route's options. One that names no right is for the full token alone."""
     responses = {
-        status: ResponseSpec(Error, generate_examples=False, description=meaning)
+        status: ResponseSpec(error, generate_examples=False, description=meaning)
         for status, meaning in _ERRORS.items()
     }
     return {"opt": {"rights": any_of, "takes_query": takes_query}, "responses": responses}
