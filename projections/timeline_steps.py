@@ -168,7 +168,7 @@ class Steps:
     ) -> Iterator[StepRow]:
         if failure.retry_at and failure.retry_at > _at(failure):
             yield from self._begin(
-                call, failure, "wait", label, "retrying", note="pause", until=failure.retry_at
+                call, failure, "wait", label, "retrying", note="between tries", until=failure.retry_at
             )
 
     def _begin(
@@ -177,7 +177,9 @@ class Steps:
         if before := self._open.get(call):
             # Only a step that was lost with its worker begins again while it runs.
             is_lost = before.status == "running"
-            yield _ended(before, event, "unknown", note="lost") if is_lost else _ended(before, event, "ok")
+            yield (
+                _ended(before, event, "unknown", note="lost") if is_lost else _ended(before, event, "waited")
+            )
         self._open[call] = _row(event, kind, label, status, **fields)
         yield self._open[call]
 

@@ -4,15 +4,20 @@ import contextlib
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import asdict
 
 from wakeline.cli.arguments.options import Json, Session
 from wakeline.cli.arguments.target import READ_DEFAULTS, Target
+from wakeline.cli.look import branches
 from wakeline.cli.output import terminal
-from wakeline.cli.output.timeline_lines import TimelineLines
+from wakeline.cli.output.timeline_lines import TimelineLines, rewound
 from wakeline.kernel.admission import checks
 from wakeline.kernel.log.events import Commit
-from wakeline.projections.timeline import Row, RunRow, Timeline
+from wakeline.kernel.types.messages import JsonObject, Usage
+from wakeline.projections.timeline import BranchRow, Row, RunRow, Timeline
 from wakeline.projections.timeline_steps import StepRow
+
+_NOT_IN_JSON = {"key", "usage", "left", "last_seq", "is_open", "adopted", "group"}
 
 
 async def timeline(
@@ -43,8 +48,21 @@ async def timeline(
     for rows in runs.values():
         if json:
             for row in rows.values():
-                terminal.print_json(row)
+                terminal.print_json(_json_row(session, row, left, pending))
         else:
             lines.draw(list(rows.values()))
     if not (runs or json):
         terminal.say(f"Run {run} has not started." if run else f"Session {session!r} has no runs.")
+
+
+def _json_row(
+    session: str, row: Row, left: tuple[tuple[int, int], ...], pending: dict[str, str]
+) -> JsonObject:
+    if isinstance(row, BranchRow):
+        fields = branches.json_row(session, row) | {"pending": pending.get(row.id)}
+    else:
+        fields = {"session": session, **asdict(row), **asdict(row.usage or Usage())}
+    if isinstance(row, RunRow):
+        fields["rewound"] = rewound(row, left)
+    shown = {name: value for name, value in fields.items() if name not in _NOT_IN_JSON}
+    return {"type": row.__struct_config__.tag, **shown}

@@ -20,7 +20,7 @@ _STYLES = {
     **dict.fromkeys(("ok", "succeeded", "committed", "approved", "answered"), "green"),
     **dict.fromkeys(("running", "scheduled", "queued", "completed"), "cyan"),
     **dict.fromkeys(("error", "failed"), "red"),
-    **dict.fromkeys(("noted", "discarded"), "dim"),
+    **dict.fromkeys(("noted", "waited", "discarded"), "dim"),
 }
 
 
@@ -51,7 +51,8 @@ class TimelineLines:
 
     def _title(self, run: RunRow) -> None:
         status = run.status + (f": {one_line(run.reason)}" if run.reason else "")
-        facts = (self._took(run.started, run.duration_ms), _spent(run.usage), self._fate(run))
+        fate = rewound(run, self._left)
+        facts = (self._took(run.started, run.duration_ms), _spent(run.usage), fate and f"{fate} by a rewind")
         self._console.print(
             Text.assemble(
                 (f"{self._gap}Run {run.number}", "bold"),
@@ -92,9 +93,11 @@ class TimelineLines:
             return f"{time_text(max(self._now_ms - ms_of(started), 0))} so far"
         return time_text(duration_ms)
 
-    def _fate(self, run: RunRow) -> str:
-        starts, ends = (any(a <= seq <= b for a, b in self._left) for seq in (run.seq, run.last_seq or 0))
-        return "left by a rewind" if starts else "partly left by a rewind" if ends else ""
+
+def rewound(run: RunRow, left: Sequence[tuple[int, int]]) -> str | None:
+    """`left` or `partly left`, if the conversation goes on without the run, or without its end."""
+    starts, ends = (any(first <= seq <= last for first, last in left) for seq in (run.seq, run.last_seq or 0))
+    return "left" if starts else "partly left" if ends else None
 
 
 def _spent(usage: Usage | None) -> str:

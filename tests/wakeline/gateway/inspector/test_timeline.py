@@ -231,6 +231,8 @@ async def test_variants_can_be_compared_and_the_first_choice_holds_with_no_worke
     second_commit = await cli("branch", "commit", "s", "b2")
     assert (second_commit.code, "b1 is pending" in second_commit.err) == (1, True)
     assert (await cli("branch", "commit", "s", "b1", "--timeout", "0.01")).code == 124
+    rows = (await cli("timeline", "s", "--json")).rows
+    assert [each["pending"] for each in rows if each["type"] == "branch"] == ["commit", None, None, "discard"]
     for command in ("branches", "timeline"):
         assert re.search("b1 .* commit pending", (await cli(command, "s")).out)
 
@@ -296,6 +298,8 @@ async def test_a_denial_is_no_error_and_a_rewind_marks_what_it_has_left(serve, c
     await expect(timeline.locator(".rewound")).to_contain_text("Left by a rewind")
     said = (await cli("timeline", "s")).out
     assert (said.count("left by a rewind"), "recorded, not run again" in said) == (1, True)
+    rows = (await cli("timeline", "s", "--json")).rows
+    assert [each["rewound"] for each in rows if each["type"] == "run"] == ["left", None]
 
     child = (await logged(client, "s", "child_started"))[0].child
     [its_run] = await logged(client, child, "run_started")

@@ -10,7 +10,8 @@ export const isFailure = (row) => FAILURES.has(row.status);
 
 export function overview() {
   const columns = Array.from({ length: COLUMNS }, () => h("span", {}));
-  const node = h("div.overview", { role: "img" }, columns);
+  const chart = h("div.overview", { role: "img" }, columns);
+  const node = h("figure", {}, chart, h("figcaption", {}, "The whole run: steps by when they ended, failures in red"));
 
   function show(rows, place) {
     const counts = columns.map(() => ({ all: 0, failed: 0 }));
@@ -26,7 +27,7 @@ export function overview() {
       columns[at].style.setProperty("--all", all / most);
       columns[at].style.setProperty("--failed", failed / most);
     });
-    node.ariaLabel = `${counted(rows.length, "step")} over the time of the run`;
+    chart.ariaLabel = `${counted(rows.length, "step")} over the time of the run`;
   }
 
   return { node, show };

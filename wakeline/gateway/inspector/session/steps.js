@@ -3,7 +3,7 @@
 import { fill, h, reconcile, setText } from "../lib/dom.js";
 import { clock, counted, duration, joined, moment, number, tokens } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { isFailure, overview } from "./overview.js";
+import { overview } from "./overview.js";
 import { showRequest } from "./request.js";
 import { timeScale } from "./time-scale.js";
 import { badge, button, sessionHref } from "../lib/widgets.js";
@@ -12,7 +12,7 @@ import { windowed } from "../lib/windowed.js";
 const [PAGE, GROUP_PAGE] = [100, 20];
 const LONG_RUN = 40;
 const SMALL_GROUP = 10;
-const UNSAID = new Set(["ok", "running", "noted", "interrupted"]);
+const UNSAID = new Set(["ok", "running", "noted", "interrupted", "waited"]);
 
 export function stepList(session, server, redraw) {
   let [status, place, isLeft] = [null, null, null];
@@ -77,7 +77,7 @@ export function stepList(session, server, redraw) {
     drawn.set(node, (group) => {
       const isOpen = opened.get(key);
       [head.ariaExpanded, members.node.hidden] = [isOpen, !isOpen];
-      head.dataset.status = group.to === null ? "running" : group.rows.some(isFailure) ? "error" : "ok";
+      head.dataset.status = group.to === null ? "running" : group.rows.every(isOk) ? "ok" : "mixed";
       setText(size, counted(group.rows.length, "step"));
       setText(took, server.took({ ...group, duration_ms: group.to - group.from }));
       showCounts(counts, group.rows, (each) => badge(each));
@@ -145,6 +145,7 @@ function showCounts(parent, rows, draw, kept) {
   });
 }
 
+const isOk = (row) => row.status === "ok";
 const nameOf = (row) => (row.type === "branch" ? `${row.id} ${row.purpose}` : row.label);
 
 function stepNode(row, session) {
@@ -156,10 +157,12 @@ function stepNode(row, session) {
     const onclick = () => showRequest(session, row.seq);
     step = h("button.step", { ...about, type: "button", onclick, "aria-description": "Shows the request" });
   } else if (child) step = h("a.step", { ...about, href: sessionHref(child, { run: row.child_run }) });
-  const note = joined(row.branch && `from ${row.branch}`, row.note, !UNSAID.has(status) && status, tokens(row.usage));
+  const spent = kind !== "branch" && tokens(row.usage);
+  const note = joined(row.branch && `from ${row.branch}`, row.note, !UNSAID.has(status) && status, spent);
+  const name = nameOf(row).split(/(?<=\/)/).map((part) => [part, h("wbr", {})]);
   fill(
     step,
-    h("span.label", {}, icon(symbol), h("span", {}, nameOf(row), " ", h("small", {}, note))),
+    h("span.label", {}, icon(symbol), h("span", {}, name, " ", h("small", {}, note))),
     h("span.track", {}, h(kind === "mark" ? "span.point" : row.to === null ? "span.span.open" : "span.span", {})),
     h("span.took", {}),
   );

@@ -9,6 +9,8 @@ import { badge, button, empty, facts, longText, sessionLink } from "../lib/widge
 
 const TICK_MS = 200;
 const REST_PER_DRAW = 8;
+const LEFT = "Left by a rewind: the conversation goes on without this run. Its effects stand.";
+const PARTLY_LEFT = "Partly left by a rewind: the conversation goes on without this run's end. Its effects stand.";
 
 /** It follows the latest run, until another is picked. */
 export function timeline(session, { redraw, onPick }) {
@@ -25,12 +27,12 @@ export function timeline(session, { redraw, onPick }) {
     "aria-label": "Run number",
     onchange: () => go(input.valueAsNumber),
   });
-  const [total, summary] = [h("span.muted", {}), h("div", {})];
+  const [total, status, summary] = [h("span.muted", {}), badge("running"), h("div", {})];
   const steps = stepList(session, server, refresh);
   const cards = branchCards(session, server);
   const branches = h("div", {}, h("h3", {}, "Branches"), cards.node);
   const none = empty("No run yet", "Its model calls, tools and branches will show here.");
-  const picker = h("div.picker", {}, h("h2", {}, "Run"), input, total, back, forth);
+  const picker = h("div.picker", {}, h("h2", {}, "Run"), input, total, status, back, forth);
   const body = h("div.run", { hidden: true }, picker, summary, steps.node, branches);
   const node = h("div.scroller", { tabindex: -1 }, none, body);
 
@@ -92,10 +94,12 @@ export function timeline(session, { redraw, onPick }) {
   /** True if something is open, and so grows. */
   function draw(run) {
     const isLeft = (seq) => left.some(([first, last]) => first <= seq && seq <= last);
-    const fate = isLeft(run.seq) ? "Left" : isLeft(run.last_seq) && "Partly left";
+    const fate = isLeft(run.seq) ? LEFT : isLeft(run.last_seq) && PARTLY_LEFT;
+    status.dataset.status = run.status;
+    setText(status, run.status);
     reconcile(summary, [run], {
       key: (each) => each,
-      stamp: () => joined(run.status, run.version, tokens(run.usage), fate),
+      stamp: () => joined(run.status, run.version, tokens(run.usage), clock(run.started), fate),
       draw: () => runSummary(run, fate),
       patch: (drawn) => setText(drawn.querySelector(".elapsed"), server.took(run)),
     });
@@ -123,17 +127,16 @@ function runSummary(run, fate) {
     Priority: run.priority || null,
     Started: clock(run.started),
     Used: tokens(run.usage),
+    Cause: run.reason && run.reason !== "cancel" ? words(run.reason) : null,
   });
   about.append(h("div", {}, h("dt", {}, run.to === null ? "So far" : "Took"), h("dd.elapsed", {})));
   const parent = run.parent && sessionLink(run.parent, run.parent, { run: run.parent_run });
-  const reason = run.reason && run.reason !== "cancel" && words(run.reason);
   return h(
     "div.summary",
     { "data-status": run.status },
-    badge(run.status, joined(run.status, reason)),
     about,
     run.message && longText("p.text.why", run.message),
-    fate && h("p.rewound", {}, `${fate} by a rewind: the conversation goes on without it. Its effects stand.`),
+    fate && h("p.rewound", {}, fate),
     parent && h("p", {}, "A delegate of ", parent),
   );
 }
