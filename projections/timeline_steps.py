@@ -202,6 +202,10 @@ def mark(event: ev.Event) -> StepRow:
         case ev.HookActed():
             label, note, message = event.hook, event.action, event.description
             status = "failed" if event.action == "raised" else status
+        case ev.RemoteTask():
+            note = event.task_id
+        case ev.RemoteCancelled(error=str(message)):
+            status = "failed"
         case ev.ToolReportedLate():
             label, status, note = event.tool, event.outcome, "reported late"
     return _row(event, "mark", label, status, note=note, message=excerpt(message), ended=_at(event))

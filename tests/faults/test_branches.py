@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults.crew import Crew
-from tests.support.waiting import WAIT_SECONDS, logged, outcome, until, until_logged
+from tests.support.waiting import WAIT_SECONDS, logged, outcome, until_logged
 from wakeline import Client, Refused, Run
 
 LEASE = ("--lease", 0.5)
@@ -108,14 +108,12 @@ async def test_variants_outlive_every_worker_and_one_of_two_racing_commits_wins(
 
     async with Client(server.url, namespace=namespace) as rival:
         commits = [each.commit_branch("s", id) for each, id in zip((client, rival), offered, strict=True)]
-        race = asyncio.gather(*commits, return_exceptions=True)
-
-        async def both_are_stored():
-            return [await raw.xlen(key) for key in await raw.keys(f"{namespace}:*:signals:s")] == [2]
-
-        await until(both_are_stored)
+        race = [asyncio.create_task(each) for each in commits]
+        # The loser is told at once, with no worker.
+        await asyncio.wait(race, return_when=asyncio.FIRST_COMPLETED)
+        assert [await raw.xlen(key) for key in await raw.keys(f"{namespace}:*:signals:s")] == [1]
         await crew.start(2, *LEASE)
-        told = await race
+        told = await asyncio.gather(*race, return_exceptions=True)
 
     [won] = [place for place, each in enumerate(told) if isinstance(each, Run)]
     assert isinstance(told[1 - won], Refused) and told[1 - won].kind == "settled_branch"

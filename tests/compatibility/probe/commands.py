@@ -118,6 +118,8 @@ class Commands:
             return
         await self._run("send", "desk", "Hi", "--session=later", "--at=1h", "--key=k")
         await self._run("delayed")
+        for session in ("variants", "chosen", "parent", "failed"):
+            await self._run("timeline", session)
         await self._run("signal", "later", "paid", "{}")
         await self._run("schedules add", "yearly", "desk", "Hi", "--cron=0 0 1 6 *")
         for name in ("fire", "pause", "resume"):

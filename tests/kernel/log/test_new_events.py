@@ -28,8 +28,10 @@ def lacks(kind):
         "a line for `wakeline events`, in wakeline/cli/output/": re.search(
             rf"case [^\n]*\.({classes})\(", text_of("wakeline/cli/output/*.py")
         ),
-        "a case in the inspector's folds": is_of_a_branch
-        or re.search(rf"\b{tag}\b", text_of("wakeline/gateway/inspector/**/*.js")),
+        "a case in projections/timeline_steps.py, or on the inspector's page": re.search(
+            rf"\b({classes}|{tag})\b",
+            text_of("projections/timeline*.py") + text_of("wakeline/gateway/inspector/**/*.js"),
+        ),
         "a row in docs/streams.md": f"`{tag}`" in text_of("docs/streams.md"),
         "docs/events.schema.json: python -m tests.kernel.log.test_schema": f'"{tag}"'
         in text_of("docs/events.schema.json"),

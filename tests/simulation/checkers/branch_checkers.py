@@ -102,7 +102,11 @@ def one_winner(record):
             truth = "done"
         else:
             truth = "stale_branch" if getattr(end, "reason", None) == "stale" else "settled_branch"
-        if (choice.told, choice.run) != (truth, end.run):
+        if choice.told == "ruled out":
+            # Its rival was pending, and may have come to nothing since.
+            if not any(_contradict(choice, rival) for rival in record.choices):
+                yield f"{choice} was refused, though no choice contradicts it."
+        elif (choice.told, choice.run) != (truth, end.run):
             yield f"{choice} does not agree with the log, where the branch is {status}."
         if choice.commits and choice.told == "done":
             winners[choice.run].add(choice.branch)
@@ -112,6 +116,12 @@ def one_winner(record):
     for (session, branch), (status, end) in ends.items():
         if (end.purpose, status) == ("variant", "committed") and branch not in winners[end.run]:
             yield f"Variant {branch} of {session} is committed, and nobody was told that it won."
+
+
+def _contradict(one, other):
+    if one.run != other.run:
+        return False
+    return one.commits != other.commits if one.branch == other.branch else one.commits and other.commits
 
 
 def choices_hold(record):

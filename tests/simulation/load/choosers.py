@@ -60,7 +60,7 @@ async def _choose(world, sent, is_hasty):
                 await persist(partial(act, sent.session, branch, timeout=None))
                 choice.told = "done"
             except Refused as refusal:
-                choice.told = refusal.kind
+                choice.told = "ruled out" if "is pending" in str(refusal) else refusal.kind
             world.record.note(f"is told {choice.told} for {branch} of {sent.session}")
             if choice.commits:
                 return
