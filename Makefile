@@ -11,13 +11,14 @@ pip_install = -m pip install --quiet --disable-pip-version-check
 demo: .venv/.installed
 	@$(call in_env,.venv) .venv/bin/wakeline demo
 
-# Tests drive AG-UI's real client, MCP's filesystem server and an example's Node service.
+# Tests drive the real clients of AG-UI and the AI SDK, MCP's filesystem server and an example's Node service.
 # With no npm they are skipped, or fail in CI.
 AG_UI = tests/wakeline/gateway/agui
+AI_SDK = tests/wakeline/gateway/ai_sdk
 MCP = tests/workers/tools/mcp
 BATCH = examples/batch
 
-NODE_MODULES = $(if $(shell command -v npm),$(addsuffix /node_modules/.installed,$(AG_UI) $(MCP) $(BATCH)))
+NODE_MODULES = $(if $(shell command -v npm),$(addsuffix /node_modules/.installed,$(AG_UI) $(AI_SDK) $(MCP) $(BATCH)))
 
 test: before-tests
 	$(call in_env,.venv,--all) .venv/bin/python -m pytest -n 3

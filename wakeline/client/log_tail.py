@@ -9,7 +9,7 @@ from wakeline.kernel.log.events import Commit, Event, RunEnded, UserMessage
 from wakeline.kernel.types.errors import StorageError
 from wakeline.store.keys import SessionKeys
 from wakeline.store.sessions import inbox, log, open_prompts
-from wakeline.store.sessions.open_prompts import OpenPrompts
+from wakeline.store.sessions.open_prompts import OpenPrompts as OpenPrompts
 from wakeline.store.store import Store
 
 _FIRST_EVENTS = 8

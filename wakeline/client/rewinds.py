@@ -110,6 +110,26 @@ async def retry(
     return Run(await client._connection.store(), session, new), event
 
 
+async def replace_prompt(
+    client: RewindCalls, session: str, seq: int, agent: str, adapt: Callable[[Prompt], Prompt]
+) -> None:
+    """Go back to before the user's message at `seq`, and send what `adapt` makes of its run's prompt.
+
+    It is refused if a rewind has left that message, so of two that come at once, one counts.
+    """
+    new, traceparent = new_run_id(), client._connection.traceparent()
+
+    def choose(log: Sequence[Event], _: str | None) -> _Target:
+        if all(each.seq != seq for each in standing(log)):
+            raise Refused("busy", f"Session {session!r} has been rewound to before event {seq}.")
+        # The next event starts its run, if it has one of its own.
+        old = _prompt_of(session, log[: seq + 1], None, agent)[1]
+        prompt = adapt(old.replace(run=new, traceparent=traceparent))
+        return _Target(seq - 1, prompt, (prompt.blocks == old.blocks and old.run) or None)
+
+    await _go_back(client, session, choose)
+
+
 async def rewind(client: RewindCalls, session: str, at: int) -> SessionRewound:
     if type(at) is not int or at < 0:
         raise SetupError(f"`at` is {at!r:.60}. Give the seq of an event, or 0 for the session's start.")

@@ -5,8 +5,10 @@ import pydantic
 from ag_ui import core
 
 from wakeline.client.supplied_history import counted
+from wakeline.gateway.agui.markers import split_off
 from wakeline.gateway.agui.thread import IDS, Thread, assistant_message, tool_call
 from wakeline.gateway.chat.attachments import attachment
+from wakeline.gateway.chat.intake import NO_RESULT, check_new_messages
 from wakeline.gateway.chat.state import ask_id, is_front_end_call
 from wakeline.gateway.errors import Rejected, bad_request
 from wakeline.kernel.admission import checks
@@ -14,9 +16,7 @@ from wakeline.kernel.admission.checks import quoted
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, JsonObject, Message, Text, ToolResult
 
-MAX_NEW_MESSAGES = 32
 _SHARED_ROLES = ("user", "assistant", "tool", "reasoning")
-_NO_RESULT = "The user went on without a result."
 
 
 class _Approval(msgspec.Struct, rename="camel"):
@@ -44,6 +44,7 @@ class Request:
                 f"`{'.'.join(map(str, each['loc']))}`: {each['msg']}" for each in error.errors()[:5]
             )
             raise bad_request(f"The body is not a RunAgentInput. {named[:500]}.") from None
+        self.marker, self._props = split_off(self.input.forwarded_props)
         messages = self.input.messages
         self.own = [_held(each) for each in messages if each.role in ("system", "developer")]
         self.results = {each.tool_call_id: each for each in messages if isinstance(each, core.ToolMessage)}
@@ -60,14 +61,19 @@ class Request:
                 new = {}
             elif isinstance(message, core.UserMessage):
                 new[message.id] = message
-        if len(new) > MAX_NEW_MESSAGES:
-            raise Rejected(413, "limit", f"There are over {MAX_NEW_MESSAGES} new user messages. Send fewer.")
-        for id in new:
-            IDS.key(id)
+        check_new_messages(IDS, new)
         return {id: checks.blocks_of(_blocks(each), self._limits) for id, each in new.items()}
 
-    def history(self) -> list[Message | JsonObject]:
-        """The history to create a new thread with: the messages up to the last reply and its results."""
+    def edited(self, id: str) -> tuple[str, tuple[Content, ...]]:
+        """The message that is to replace this one: the one with its id, or else the user's last."""
+        said = [each for each in self.input.messages if isinstance(each, core.UserMessage)]
+        if not said:
+            raise bad_request(f"`messages` lack the edit of {quoted(id)}. Add it.")
+        message = next((each for each in said if each.id == id), said[-1])
+        return message.id, checks.blocks_of(_blocks(message), self._limits)
+
+    def history(self) -> tuple[list[Message | JsonObject], list[str]]:
+        """To create a new thread with: the messages up to the last reply's results, and the user's keys."""
         messages = self.input.messages
         end = max((at for at, each in enumerate(messages) if each.role == "assistant"), default=0)
         found: list[Message | JsonObject] = []
@@ -79,7 +85,7 @@ class Request:
                 found.append(Message("tool", (result,)))
             elif isinstance(each, core.UserMessage) and at < end:
                 found.append(Message("user", _blocks(each)))
-        return found
+        return found, [IDS.key(each.id) for each in messages[:end] if each.role == "user"]
 
     def decisions(self, thread: Thread, *, goes_on: bool) -> dict[str, JsonObject]:
         """Decisions for the waiting calls. `goes_on`: there is a new message, which no call may block."""
@@ -98,7 +104,7 @@ class Request:
             if result and not result.error:
                 found[ask.call] = {"decision": "answer", "result": list(_blocks(result))}
             elif result or (goes_on and ask.call in seen):
-                found[ask.call] = {"decision": "deny", "reason": result.error if result else _NO_RESULT}
+                found[ask.call] = {"decision": "deny", "reason": result.error if result else NO_RESULT}
         return found
 
     def client_tools(self) -> list[JsonObject]:
@@ -113,7 +119,7 @@ class Request:
         """`state`, `context` and `forwardedProps`, unless they are empty. Clients always send all three."""
         given = self.input
         context = list(map(_plain, given.context or ()))
-        fields = {"state": given.state, "context": context, "forwardedProps": given.forwarded_props}
+        fields = {"state": given.state, "context": context, "forwardedProps": self._props}
         return {name: value for name, value in fields.items() if value not in (None, {}, [])}
 
 

@@ -2,23 +2,25 @@
 
 from typing import Any
 
+from ag_ui import core
 from litestar import Request as HttpRequest
 from litestar import post
 from litestar.response import Stream
 
+from wakeline.gateway.agui.editing import go_back
 from wakeline.gateway.agui.frames import Frames
 from wakeline.gateway.agui.request import Request
-from wakeline.gateway.agui.schema import TakesRunAgentInput
 from wakeline.gateway.agui.thread import IDS, Thread, thread_of, tool_message, user_message
 from wakeline.gateway.agui.translation import Translation
 from wakeline.gateway.chat.intake import Chat, body_of, guard
 from wakeline.gateway.chat.reading import Reading
+from wakeline.gateway.chat.schema import taking
 from wakeline.gateway.errors import bad_request
 from wakeline.gateway.routes.streams import MEDIA_TYPE, Relay
 from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
 from wakeline.kernel.admission import checks
 from wakeline.kernel.log.events import AssistantMessage
-from wakeline.kernel.types.messages import JsonObject, Message, ToolUse, text_of
+from wakeline.kernel.types.messages import JsonObject, ToolUse, text_of
 
 
 @post(
@@ -26,7 +28,7 @@ from wakeline.kernel.types.messages import JsonObject, Message, ToolUse, text_of
     status_code=200,
     media_type=MEDIA_TYPE,
     guards=[guard],
-    operation_class=TakesRunAgentInput,
+    operation_class=taking(core.RunAgentInput.model_json_schema),
     **needs("send"),
 )
 async def ag_ui(
@@ -46,21 +48,23 @@ async def ag_ui(
 
 async def _take_in(chat: Chat, request: Request) -> tuple[Reading, Thread, list[JsonObject]]:
     """Stores what is new. Returns the thread as it was before, and the messages that the log lacks."""
+    replacing = await go_back(chat, request, request.marker) if request.marker else []
     reading, thread = await _read(chat, request)
     new, tools = request.new_messages(thread), request.client_tools()
     decisions = await chat.decisions(thread, request.decisions(thread, goes_on=bool(new)))
-    history = [] if reading.exists else request.history()
-    # Replies alone are a greeting of the page's own.
-    if any(isinstance(each, Message) and each.role == "user" for each in history):
+    history, keys = ([], []) if reading.exists else request.history()
+    if keys:  # Replies alone are a greeting of the page's own.
         if not new:
             raise bad_request("The `messages` of a new thread must end with one of the user's.")
-        await chat.create(history, tools)
+        await chat.create(history, tools, keys)
         reading, thread = await _read(chat, request)
         new = request.new_messages(thread)
     for id, blocks in new.items():
         await chat.send(blocks, key=IDS.key(id), context=request.context(), client_tools=tools)
     await chat.decide(decisions)
-    unlogged = [user_message(*each) for each in new.items()]
+    logged = {each["id"] for each in thread.messages}
+    unlogged = [each for each in replacing if each["id"] not in logged and each["id"] not in new]
+    unlogged += (user_message(*each) for each in new.items())
     for decision in decisions:
         if decision.decision == "answer" and (result := request.results.get(decision.call)):
             unlogged.append(tool_message(result.id, decision.call, decision.result))

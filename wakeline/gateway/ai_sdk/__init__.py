@@ -1,1 +1,1 @@
-"""The AI SDK's UI message stream."""
+"""The AI SDK's UI message stream, which `useChat` reads. Only `route` and `intake` do I/O."""

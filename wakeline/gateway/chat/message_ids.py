@@ -1,6 +1,7 @@
 """A client's id for a message is kept in the key of its prompt, which is how the log knows it."""
 
 import hashlib
+import re
 from typing import NamedTuple
 
 from wakeline.kernel.admission import checks
@@ -13,6 +14,7 @@ class MessageIds(NamedTuple):
     protocol: str
 
     def key(self, id: str, tag: str = "") -> str:
+        """It refuses an id that no key can hold."""
         checks.check_name("messages.id", id, checks.MAX_NAME_BYTES - len(f"{self.protocol}:"))
         return f"{self.protocol}#{tag}:{id}" if tag else f"{self.protocol}:{id}"
 
@@ -32,3 +34,9 @@ class MessageIds(NamedTuple):
 def stem_of(session: str) -> str:
     """It is in the ids that the gateway makes, so that those of another session cannot pass for them."""
     return hashlib.sha256(session.encode()).hexdigest()[:8]
+
+
+def prompt_seq_in(reply_id: str, session: str) -> int | None:
+    """The gateway's id for a reply starts with `ROLE-STEM-SEQ`, where the seq is its prompt's."""
+    found = re.match(rf"(?:assistant|reasoning)-{stem_of(session)}-(\d{{1,15}})(?:-|$)", reply_id)
+    return int(found[1]) if found else None

@@ -3,12 +3,13 @@ from functools import partial
 
 import pytest
 
-from tests.wakeline.gateway.agui.pages import Node, Page
+from tests.wakeline.gateway.agui.pages import HERE, Page
+from tests.wakeline.gateway.node import Node
 
 
 @pytest.fixture(scope="session")
 def node():
-    with contextlib.closing(Node()) as node:
+    with contextlib.closing(Node(HERE, "@ag-ui/client")) as node:
         yield node
 
 

@@ -8,11 +8,12 @@ const warnings = [];
 console.warn = (...words) => warnings.push(words.join(" "));
 console.error = () => {};
 
-async function run({ page, url, headers, thread, add, parameters, replay }) {
+async function run({ page, url, headers, thread, add, keep, parameters, replay }) {
   const say = (news) => process.stdout.write(`${JSON.stringify({ page, ...news })}\n`);
   const fetch = replay && (async () => new Response(replay, { headers: { "content-type": "text/event-stream" } }));
   if (!agents.has(page)) agents.set(page, new HttpAgent({ url, threadId: thread, ...(fetch && { fetch }) }));
   const agent = Object.assign(agents.get(page), { url, headers });
+  if (keep !== null) agent.setMessages(agent.messages.slice(0, keep));
   agent.addMessages(add);
   let error = null;
   try {

@@ -1,44 +1,14 @@
 """Drives page.mjs, and so the real `@ag-ui/client`."""
 
 import asyncio
-import json
 import queue
 import secrets
-import subprocess
-import threading
 from pathlib import Path
 
-from tests.support.servers import need_installed, need_program
 from tests.support.waiting import WAIT_SECONDS
 
 HERE = Path(__file__).parent
 FINAL = ("RUN_FINISHED", "RUN_ERROR")
-
-
-class Node:
-    """One process for all pages."""
-
-    def __init__(self):
-        node = need_program("node")
-        need_installed(HERE / "node_modules/@ag-ui/client")
-        self.news = {}
-        self._process = subprocess.Popen(
-            [node, HERE / "page.mjs"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def send(self, **command):
-        self._process.stdin.write(json.dumps(command).encode() + b"\n")
-        self._process.stdin.flush()
-
-    def close(self):
-        self._process.stdin.close()
-        self._process.wait(WAIT_SECONDS)
-
-    def _read(self):
-        with self._process.stdout as lines:
-            for news in map(json.loads, lines):
-                self.news[news["page"]].put(news)
 
 
 class Page:
@@ -49,8 +19,8 @@ class Page:
         self._node, self._agent, self._thread, self._name = node, agent, thread, secrets.token_hex(8)
         self._news = node.news[self._name] = queue.Queue()
 
-    def start(self, *added, replay=None, **parameters):
-        """A string is a user's message."""
+    def start(self, *added, replay=None, keep=None, **parameters):
+        """A string is a user's message. With `keep`, the list is first cut to that many."""
         self.events = []
         self._node.send(
             page=self._name,
@@ -60,6 +30,7 @@ class Page:
             add=[user(each) if isinstance(each, str) else each for each in added],
             parameters=parameters,
             replay=replay,
+            keep=keep,
         )
 
     async def up_to(self, kind):

@@ -1,8 +1,20 @@
-"""A thread follows its session's rewinds."""
+"""A thread follows its session's rewinds, and a marker asks for one."""
 
-from tests.support.models import echo
+import itertools
+
+import pytest
+
+from tests.support.models import echo, trickling
 from tests.support.waiting import WAIT_SECONDS, logged
-from wakeline import Agent
+from tests.wakeline.gateway.agui.pages import user
+from tests.wakeline.gateway.agui.test_requests import final_of, post
+from tests.wakeline.gateway.http_helpers import error_of, limited
+from wakeline import Agent, ToolContext, tool
+from wakeline.testing import FunctionModel, call
+
+
+def marked(**marker):
+    return {"forwardedProps": {"wakeline": marker}}
 
 
 async def test_the_page_loses_the_messages_that_were_left_and_can_get_them_back(serve, client, page):
@@ -18,3 +30,82 @@ async def test_the_page_loses_the_messages_that_were_left_and_can_get_them_back(
     await page.run()
     assert page.said == ["user: one", "assistant: one", "user: two", "assistant: two"]
     assert len(await logged(client, "s", "run_started")) == 4
+
+
+@pytest.mark.parametrize("is_limited", [False, True])
+async def test_edit_and_regenerate_repeat_no_effect_and_count_once(serve, client, http, new_page, is_limited):
+    paid, numbers = [], itertools.count(1)
+
+    @tool
+    async def pay(ctx: ToolContext):
+        paid.append(ctx.context)
+        return "paid"
+
+    def reply(request):
+        last = request.messages[-1]
+        return call("pay") if last.text.endswith("pay") else f"{last.text} {next(numbers)}"
+
+    await serve(Agent("a", model=FunctionModel(reply), tools=[pay]))
+    headers = await limited(http, "read", "send", agent="a", context={"of": "ann"}) if is_limited else None
+    page, start = new_page(headers=headers), ["user: hi", "assistant: hi 1"]
+    middle = ["assistant: pay{}", "tool: paid"]
+    await page.run("hi")
+    await page.run(user("pay", "m"))
+    await page.run(user("do pay", "m"), keep=2)
+    assert page.said[2:] == ["user: pay", *middle, "assistant: paid 2"]
+
+    steps = [
+        ([], marked(regenerate=page.messages[-1]["id"]), ["user: pay", *middle, "assistant: paid 3"]),
+        ([], marked(regenerate="m") | {"runId": "r"}, ["user: pay", *middle, "assistant: paid 4"]),
+        ([user("do pay", "m")], marked(edit="m"), ["user: do pay", *middle, "assistant: paid 5"]),
+        ([user("bye", "n")], marked(edit="m"), ["user: bye", "assistant: bye 6"]),
+    ]
+    for added, marker, said in steps:
+        for _ in range(2):
+            await page.run(*added, keep=2 if added else None, **marker)
+            assert page.said == start + said
+            assert page.messages[2]["id"] == (added[0]["id"] if added else "m")
+    for added, marker, _ in steps:
+        await page.run(*added, keep=2, **marker)
+        assert page.said == [*start, "user: bye", "assistant: bye 6"]
+
+    assert paid == [{"of": "ann"} if is_limited else {}]
+    assert len(await logged(client, "s", "session_rewound")) == 4
+
+
+async def test_an_edit_cancels_the_open_run_and_a_bad_one_does_not(serve, client, http, page, new_page):
+    await serve(Agent("a", model=trickling("So far")))
+    page.start(user("go", "m1"))
+    await page.up_to("TEXT_MESSAGE_CONTENT")
+
+    for fields, status, cause in [
+        (marked(), 400, "must be"),
+        (marked(edit="m1", regenerate="m1"), 400, "must be"),
+        (marked(rewind="m1"), 400, "rewind"),
+        (marked(edit="m2"), 404, "'m2'"),
+        (marked(regenerate="assistant-0"), 404, "'assistant-0'"),
+        (marked(edit="m1") | {"messages": []}, 400, "lack the edit"),
+        (marked(edit="m1") | {"messages": [user(" ", "m1")]}, 400, "empty"),
+        (marked(edit="m1") | {"tools": [{"name": "a b", "description": ""}]}, 400, "tool 1"),
+    ]:
+        found = error_of(await post(http, **fields))
+        assert found[0] == status and cause in found[2], found
+    assert await logged(client, "s", "run_cancelled") == []
+
+    editor = new_page()
+    editor.start(user("stay", "m1"), **marked(edit="m1"))
+    await editor.up_to("TEXT_MESSAGE_CONTENT")
+    await client.cancel("s")
+
+    assert (await page.end())["outcome"] == (await editor.end())["outcome"] == {"type": "cancelled"}
+    assert editor.said == ["user: stay", "assistant: So far"]
+
+
+async def test_a_stale_resend_of_an_edit_undoes_no_later_one(serve, client, http):
+    await serve(Agent("a", model=echo()))
+    await post(http)
+
+    for run, text in (("r1", "two"), ("r2", "three"), ("r1", "two")):
+        final_of(await post(http, runId=run, messages=[user(text, "m1")], **marked(edit="m1")))
+
+    assert [each.text for each in await client.transcript("s")] == ["three", "three"]

@@ -1,7 +1,6 @@
 """Runs that go well and badly, as the real client sees them through a gateway."""
 
 import asyncio
-import contextlib
 import json
 
 import msgspec
@@ -11,12 +10,13 @@ from tests.support.models import calling, echo, trickling
 from tests.support.newer import append_newer
 from tests.support.waiting import logged, until
 from tests.wakeline.gateway.agui.pages import user
+from tests.wakeline.gateway.streaming import Streaming
 from wakeline import Agent, File, Image, Text, ToolContext, ask_user, tool
 from wakeline.gateway.state import GatewayState
-from wakeline.kernel.types.messages import Reply, Thinking
+from wakeline.kernel.types.messages import Thinking
 from wakeline.store.keys import Keys
 from wakeline.testing import FunctionModel, ScriptedModel, call
-from wakeline.workers.models.base import Connection, Model, ModelFailure
+from wakeline.workers.models.base import ModelFailure
 
 SUCCESS = {"type": "success"}
 
@@ -24,32 +24,6 @@ SUCCESS = {"type": "success"}
 @tool(effect="read")
 async def find(number: int):
     return f"order {number}"
-
-
-class Streaming(Model):
-    """Each attempt is a list of blocks to stream, events to wait for, and failures to raise."""
-
-    name = "test:streaming"
-
-    def __init__(self, *attempts):
-        self._attempts = iter(attempts)
-
-    @contextlib.asynccontextmanager
-    async def _connect(self):
-        yield Connection(self._complete, self.name)
-
-    async def _complete(self, request, emit, options):
-        blocks = []
-        for step in next(self._attempts):
-            if isinstance(step, Exception):
-                raise step
-            if isinstance(step, asyncio.Event):
-                await step.wait()
-                continue
-            blocks.append(step)
-            if isinstance(step, Text | Thinking):
-                emit("text" if isinstance(step, Text) else "thinking", step.text)
-        return Reply(tuple(blocks))
 
 
 async def test_reasoning_text_and_calls_stream_and_the_next_turn_doubles_nothing(

@@ -1,18 +1,23 @@
-"""The route's body in the OpenAPI file, from the protocol's own types."""
+"""A route's body in the OpenAPI file, where the route reads that body itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ag_ui import core
 from litestar.openapi.spec import Operation
 
 
-@dataclass
-class TakesRunAgentInput(Operation):
-    def to_schema(self) -> dict[str, Any]:
-        schema = core.RunAgentInput.model_json_schema()
-        body = {"content": {"application/json": {"schema": _inlined(schema, schema.pop("$defs"))}}}
-        return super().to_schema() | {"requestBody": body | {"required": True}}
+def taking(json_schema: Callable[[], dict[str, Any]]) -> type[Operation]:
+    """For a route's `operation_class`."""
+
+    @dataclass
+    class WithBody(Operation):
+        def to_schema(self) -> dict[str, Any]:
+            schema = json_schema()
+            body = {"content": {"application/json": {"schema": _inlined(schema, schema.pop("$defs"))}}}
+            return super().to_schema() | {"requestBody": body | {"required": True}}
+
+    return WithBody
 
 
 def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
