@@ -1,6 +1,5 @@
 """A turn costs the gateway the same reads of Redis, however long the conversation is."""
 
-
 from tests.support.models import calling
 from tests.support.proxy import Proxy
 from tests.support.waiting import WAIT_SECONDS
