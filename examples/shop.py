@@ -7,6 +7,7 @@ The models are scripted, so no key is needed. For real ones, use strings such as
 """
 
 import asyncio
+import re
 
 from wakeline import Agent, Speculation, State, Transition, tool
 from wakeline.testing import FunctionModel, call
@@ -47,8 +48,11 @@ def next_step(request):
         if "order" in said:
             return "", [call("find_order", number=7)]
         return 'Hello! Ask me "Where is order 7?", or say "I want a refund."', []
-    if "teapot" not in said:
-        return "I have refunded 24.00 for the teapot." if "refunded" in said else "I may not refund it.", []
+    # A manager may have edited the call or denied it, so only its result tells what was paid.
+    if paid := re.fullmatch(r"refunded (-?\d+) cents for order (-?\d+)\.", said):
+        return f"I have refunded {int(paid[1]) / 100:.2f} for order {paid[2]}.", []
+    if not said.startswith('{"item"'):
+        return "I may not refund it.", []
     if is_billing:
         return "The teapot cost 24.00. A manager has to agree.", [call("refund", number=7, cents=2400)]
     return "Order 7 is a teapot. It was delivered on Monday.", []

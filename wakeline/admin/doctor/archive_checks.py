@@ -38,6 +38,11 @@ async def archive_checks(store: Store) -> list[Check]:
     except (ArchiveAway, SetupError) as error:
         is_outage = isinstance(error, ArchiveAway) and not error.is_refused
         return [Check("archive", "broken", str(error), _AWAY if is_outage else None)]
+    works = f"{bucket.url}/{bucket.folder} can be read, written, listed and deleted from."
+    return [Check("archive", "ok", works), *await backlog_checks(store)]
+
+
+async def backlog_checks(store: Store) -> list[Check]:
     wait_ms = max([ARCHIVE_AFTER_MS, *(await agents.archive_waits_ms(store)).values()])
     sweeps, overdue = await gauges.archive_backlog(store, wait_ms + _LATE_MS)
     advice = "Any worker sees to that. If it stays so, start one, or read the workers' logs."
@@ -45,10 +50,7 @@ async def archive_checks(store: Store) -> list[Check]:
         (sweeps, f"{counted(sweeps, 'delete')} still to reach the archive."),
         (overdue, f"{counted(overdue, 'idle session')} overdue for archiving."),
     )
-    works = Check(
-        "archive", "ok", f"{bucket.url}/{bucket.folder} can be read, written, listed and deleted from."
-    )
-    return [works, *(Check("archive", "warning", message, advice) for count, message in backlogs if count)]
+    return [Check("archive", "warning", message, advice) for count, message in backlogs if count]
 
 
 async def _try_new(url: str) -> Check:

@@ -27,7 +27,7 @@ Case: TypeAlias = Literal[
 ]
 """The rows of docs/durability.md."""
 
-_MEMORY_ALERT, _RESERVE_START = 0.8, 0.9
+_MEMORY_ALERT, RESERVE_START = 0.8, 0.9
 _ALWAYS = "Set `appendonly yes` and `appendfsync always` to lose nothing."
 _COST = "Accepted prompts may then vanish, and a write tool may run again."
 _VOLATILE_COST = (
@@ -139,7 +139,7 @@ def judge(info: Mapping[str, str], config: Mapping[str, str | None], topology: s
         yield Check("role", "broken", "It is a replica, and takes no writes.", advice)
     yield _eviction(info)
     yield _persistence(info, config)
-    yield _memory(info)
+    yield memory_check(info)
 
 
 def judge_failover(master: Master, topology: str, replicated: bool) -> Check:
@@ -242,13 +242,13 @@ def memory_of(info: Mapping[str, str]) -> tuple[int, int]:
     return used, int(info.get("maxmemory", 0)) or int(info.get("total_system_memory", 0))
 
 
-def _memory(info: Mapping[str, str]) -> Check:
+def memory_check(info: Mapping[str, str]) -> Check:
     used, limit = memory_of(info)
     if int(info.get("maxmemory", 0)):
         message, advice = f"{size_text(used)} used of {size_text(limit)}.", "Raise `maxmemory`, or free some."
         if used >= limit:
             return Check("memory", "broken", f"{message} Prompts are refused, and runs wait.", advice)
-        if used >= limit * _RESERVE_START:
+        if used >= limit * RESERVE_START:
             message += " The last tenth, the reserve, is reached: new prompts are refused or held back."
             return Check("memory", "broken", message, advice)
         if used >= limit * _MEMORY_ALERT:

@@ -3,26 +3,21 @@
 import asyncio
 import contextlib
 import sys
-import time
 from collections import Counter
 from datetime import UTC, datetime
 
 from cyclopts import CycloptsError
 
+from wakeline.admin.bulk_retry import Choice, retry_each
 from wakeline.admin.wording import counted
 from wakeline.cli.arguments.run_filters import matching_pages
 from wakeline.cli.arguments.target import WriteTarget
 from wakeline.cli.output import terminal
 from wakeline.cli.output.exit_codes import FAILED
 from wakeline.cli.output.progress import Progress
-from wakeline.client import rewinds
-from wakeline.client.client import Client, client_on
-from wakeline.client.connection import Connection
+from wakeline.client.client import client_on
 from wakeline.kernel.admission.checks import check_name
-from wakeline.kernel.types.errors import NoRoom, NotFound, Refused, StorageError
-from wakeline.projections.runs import RunFilter, RunInfo
-
-DEFAULT_RATE = 10
+from wakeline.projections.runs import RunFilter
 
 
 def retry_all(
@@ -36,7 +31,8 @@ def retry_all(
 ) -> int:
     if reply_to is not None:
         check_name("--reply-to", reply_to)
-    runs, passed = asyncio.run(_choose(wanted, target))
+    choice = asyncio.run(_choose(wanted, target))
+    runs, passed = choice.runs[::-1], choice.passed
     total = len(runs) + passed.total()
     terminal.say(f"Of {counted(total, 'matching run')}, {len(runs):,} can be retried.", "")
     for why, count in passed.items():
@@ -48,27 +44,15 @@ def retry_all(
     return asyncio.run(_retry(runs, target, rate, reply_to, json)) if runs else 0
 
 
-async def _choose(wanted: RunFilter, target: WriteTarget) -> tuple[list[tuple[str, str]], Counter[str]]:
-    """The sessions and runs to retry, the oldest first; and why the others are not."""
-    runs, passed = list[tuple[str, str]](), Counter[str]()
+async def _choose(wanted: RunFilter, target: WriteTarget) -> Choice:
+    choice = Choice()
     async with (
         target.read() as connection,
         contextlib.aclosing(matching_pages(client_on(connection), wanted)) as pages,
     ):
         async for page in pages:
-            reasons = await asyncio.gather(*(_why_not(connection, row) for row in page))
-            runs += [(row.session, row.run) for row, why in zip(page, reasons, strict=True) if not why]
-            passed.update(filter(None, reasons))
-    return runs[::-1], passed
-
-
-async def _why_not(connection: Connection, row: RunInfo) -> str | None:
-    if row.parent:
-        return "of delegates, which are retried with their parents"
-    if row.ended is None:
-        return "still open"
-    handle = await connection.session(row.session, must_exist=False)
-    return None if await handle.last_run() == row.run else "whose session has moved on"
+            await choice.add(connection, page)
+    return choice
 
 
 def _agrees(question: str) -> bool:
@@ -83,20 +67,15 @@ def _agrees(question: str) -> bool:
 async def _retry(
     runs: list[tuple[str, str]], target: WriteTarget, rate: float, reply_to: str | None, json: bool
 ) -> int:
-    """It does not wait for the new runs. Each retry is stored whole, so it may be stopped at any point."""
-    done, began, due = Counter[str](), datetime.now(UTC), time.monotonic()
+    done, began = Counter[str](), datetime.now(UTC)
     try:
         async with target.client() as client:
             with Progress(lambda: (done.total(), len(runs), ""), "run") as progress:
-                for session, run in runs:
-                    await asyncio.sleep(due - time.monotonic())
-                    due = max(due, time.monotonic() - 1 / rate) + 1 / rate
-                    status, new, reason = await _retry_one(client, session, run, reply_to)
-                    done[status] += 1
-                    row = {"session": session, "retried": run, "status": status, "run": new, "reason": reason}
-                    if json or reason:
+                async for each in retry_each(client, runs, rate, reply_to):
+                    done[each.status] += 1
+                    if json or each.reason:
                         with progress.hidden():
-                            terminal.print_json(row) if json else terminal.say(reason or "", "yellow")
+                            terminal.print_json(each) if json else terminal.say(each.reason or "", "yellow")
     finally:
         terminal.say(f"Retried {done['retried']:,} of {counted(len(runs), 'run')}.", "")
         moment = f"{began:%Y-%m-%dT%H:%M:%SZ}"
@@ -105,17 +84,3 @@ async def _retry(
         elif done["retried"]:
             terminal.say(f"Follow them with: wakeline runs --since {moment}{target.flags}")
     return FAILED if done["refused"] else 0
-
-
-async def _retry_one(
-    client: Client, session: str, run: str, reply_to: str | None
-) -> tuple[str, str | None, str | None]:
-    """The status, the new run, and why there is none."""
-    try:
-        new, _ = await rewinds.retry(client, session, run, reply_to, is_unattended=True)
-    except NoRoom:
-        raise
-    except (Refused, NotFound, StorageError) as error:
-        has_moved_on = isinstance(error, NotFound) or (isinstance(error, Refused) and error.kind == "busy")
-        return "skipped" if has_moved_on else "refused", None, str(error)
-    return "retried", new.id, None

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import CycloptsError, Parameter, validators
 
+from wakeline.admin.bulk_retry import DEFAULT_RATE
 from wakeline.admin.wording import counted
-from wakeline.cli.act.bulk_retry import DEFAULT_RATE, retry_all
+from wakeline.cli.act.bulk_retry import retry_all
 from wakeline.cli.arguments import prompt_options as args
 from wakeline.cli.arguments.options import Json, Session
 from wakeline.cli.arguments.run_filters import NO_FILTERS, RunFilters

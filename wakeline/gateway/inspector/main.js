@@ -1,18 +1,22 @@
 // The frame of the page, and which view the address stands for.
 
 import { address } from "./lib/address.js";
-import { onOutage } from "./lib/api.js";
+import { watchForOutages } from "./lib/outage.js";
+import { changed } from "./lib/polling.js";
 import { approvalsCount, approvalsView } from "./views/approvals.js";
 import { fill, h, setText } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
 import { newChatView } from "./views/new-chat.js";
 import { poolView } from "./views/pool.js";
+import { runsView } from "./views/runs.js";
+import { schedulesView } from "./views/schedules.js";
 import { sessionView } from "./session/session.js";
 import { sessionList } from "./views/session-list.js";
 import { themeButton } from "./lib/theme.js";
 import { forgetToken, hasToken } from "./lib/token.js";
 import { button } from "./lib/widgets.js";
 
+const VIEWS = { "#/approvals": approvalsView, "#/runs": runsView, "#/schedules": schedulesView, "#/pool": poolView };
 const SHORTCUTS = { "/": "input[type=search]", m: ".composer textarea" };
 
 const link = (href, symbol, ...label) => h("a", { href }, icon(symbol), label);
@@ -37,6 +41,8 @@ const nav = h(
   { "aria-label": "Views" },
   link("#/", "plus", "New chat"),
   link("#/approvals", "approvals", "Approvals", approvalsCount()),
+  link("#/runs", "runs", "Runs"),
+  link("#/schedules", "clock", "Schedules"),
   link("#/pool", "pool", "Pool"),
 );
 let leaving = new AbortController();
@@ -52,7 +58,7 @@ function route() {
   leaving.abort();
   leaving = new AbortController();
   const { path, session } = address();
-  const view = { "#/approvals": approvalsView, "#/pool": poolView }[path] ?? newChatView;
+  const view = VIEWS[path] ?? newChatView;
   const wasTyping = document.activeElement.closest(".composer");
   fill(main, session ? sessionView(session, leaving.signal) : view(leaving.signal));
   document.title = `${main.querySelector("h1").textContent} · Wakeline`;
@@ -75,10 +81,10 @@ function onKey(event) {
   }
 }
 
-onOutage((what) => {
+watchForOutages((what) => {
   setText(outage, what && `${what} Trying again…`);
   lock.hidden = !hasToken();
-});
+}, changed);
 fill(
   document.body,
   button("Skip to the content", { look: "primary.skip", onclick: () => main.focus() }),

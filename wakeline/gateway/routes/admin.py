@@ -13,6 +13,7 @@ from wakeline.admin.model_calls import ModelCall, read_model_call
 from wakeline.admin.versions import Version, versions
 from wakeline.gateway.bodies import MAX_SEQ
 from wakeline.gateway.errors import bad_request
+from wakeline.gateway.routes import overviews
 from wakeline.gateway.routes.reads import After
 from wakeline.gateway.routing import Id, TheClient, TheGateway, needs
 from wakeline.projections.sessions import Session
@@ -109,4 +110,4 @@ async def resend_all(gateway: TheGateway, webhook: Id) -> Resent:
     return await dead_entries.resend_all(gateway.connection, webhook)
 
 
-ROUTES = (search, model_request, agents, workers, backlog, usage, dead, resend, resend_all)
+ROUTES = (search, model_request, agents, workers, backlog, usage, dead, resend, resend_all, *overviews.ROUTES)

@@ -11,13 +11,17 @@ import { h, oncePerFrame } from "./dom.js";
 const SETTLE_MS = 500;
 // A list that follows its end may scroll a few frames after it has grown.
 const FOLLOW_MS = 100;
+const AIM_MS = 1500;
 const HINT_MS = 3000;
 const DOUBLE_TAP = { ms: 350, px: 30 };
 const TOO_NEW = "This had only just moved or changed, so nothing was done. Look again, then press it.";
 const TWICE = "A double click counts once. Click again if you meant two.";
 
 const states = new WeakMap();
-let [press, lastTap] = [{}, null];
+let [press, lastTap, lastMove] = [{}, null, null];
+
+/** Whether the pointer has just moved over `node`. A list then keeps its order. */
+export const isAimedAt = (node) => performance.now() - lastMove?.timeStamp < AIM_MS && node.matches(":hover");
 
 /** The guard owns the control's `aria-disabled`. To turn the control off, use `disabled` or `hidden`. */
 export function guard(control) {
@@ -104,6 +108,7 @@ const everything = { subtree: true, childList: true, attributes: true, character
 new MutationObserver(watchAll).observe(document.documentElement, everything);
 for (const name of ["scroll", "load", "toggle", "input"]) document.addEventListener(name, watchAll, true);
 addEventListener("resize", watchAll);
+addEventListener("pointermove", (event) => (lastMove = event), true);
 addEventListener("pointerdown", onPress, true);
 addEventListener("click", onClick, true);
 addEventListener("keydown", onKey, true);

@@ -1,5 +1,7 @@
 // Reads again and again while the page is in view, and at once after the person has changed something.
 
+import { isAway } from "./outage.js";
+
 const LEAST_GAP_MS = 250;
 const LONGEST_GAP_MS = 20_000;
 const changes = new EventTarget();
@@ -32,7 +34,8 @@ export async function poll({ read, show, fail, ms = 2000, signal }) {
     changes.addEventListener("change", mark);
     document.addEventListener("visibilitychange", mark);
     try {
-      if (!document.hidden) await read().then((found) => signal?.aborted || show(found));
+      // Reads that hang would use up the browser's few connections.
+      if (!document.hidden && !isAway()) await read().then((found) => signal?.aborted || show(found));
       took = performance.now() - began;
     } catch (error) {
       if (error.kind !== "unavailable" && !signal?.aborted) fail(error);

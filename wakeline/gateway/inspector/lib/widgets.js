@@ -13,6 +13,7 @@ const GUARDED_LOOKS = ["plain", "primary", "danger"];
 export const sessionHref = (session, query) => href(`#/session/${encodeURIComponent(session)}`, query);
 export const sessionLink = (session, label = session, query = {}) =>
   h("a", { href: sessionHref(session, query) }, label);
+export const runsLink = (label, filters) => h("a", { href: href("#/runs", filters) }, label);
 export const badge = (status, label = words(status)) => h("span.badge", { "data-status": status }, label);
 export const empty = (title, advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));
 export const problemLine = () => h("p.problem", { role: "alert" });
@@ -72,8 +73,12 @@ function oneAtATime(action, tell) {
 
 export function toast(message) {
   document.querySelector(".toast")?.remove();
-  const node = h("div.toast", { role: "alert" }, message);
-  (document.querySelector("dialog[open]") ?? document.body).append(node);
+  const node = h("div.toast", { role: "alert", popover: "manual" }, message);
+  const host = document.querySelector("dialog[open]");
+  const showIn = (parent) => parent.appendChild(node).showPopover();
+  showIn(host ?? document.body);
+  // What lies outside an open dialog is not read aloud, but the toast must outlast the dialog.
+  host?.addEventListener("close", () => node.parentNode === host && showIn(document.body));
   setTimeout(() => node.remove(), TOAST_MS);
 }
 
@@ -96,6 +101,15 @@ export function dialog(title, content, { wide, mustStay } = {}) {
     node.addEventListener("close", () => removeEventListener("hashchange", leave));
   }
   return node;
+}
+
+/** Asks before `action` is done. The `title` names its subject. */
+export function confirm(title, label, { text, look = "danger", action }) {
+  const submit = async () => {
+    await action();
+    shown.close();
+  };
+  const shown = dialog(title, form(submit, h("p", {}, text), h("div.actions", {}, button(label, { look, type: "submit" }))));
 }
 
 /** A long text shows its start, and the rest when asked. */

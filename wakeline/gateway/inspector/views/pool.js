@@ -1,109 +1,126 @@
-// The pool: its backlog, agents, workers, usage and dead entries.
+// The pool: its backlog, agents, workers, what it depends on, its usage and its dead entries.
 
 import { get } from "../lib/api.js";
 import { h, reconcile, setText } from "../lib/dom.js";
-import { counted, date, dollars, duration, number } from "../lib/format.js";
+import { counted, dollars, duration, moment, number } from "../lib/format.js";
 import { changed, poll } from "../lib/polling.js";
-import { badge, button, code, disclosure, problemLine, sessionLink } from "../lib/widgets.js";
+import { clipped, table } from "../lib/table.js";
+import { badge, button, code, disclosure, page, problemLine, runsLink } from "../lib/widgets.js";
+import { archivePanel, memoryPanel, resendButton, webhookTable } from "./health.js";
+import { versionsSection } from "./versions.js";
 
 const DEAD_PAGE = 20;
 const SLOW_SECONDS = 30;
-const SIX_DAYS_MS = 6 * 24 * 3600 * 1000;
+const DAY_MS = 24 * 3600 * 1000;
 
 const seconds = (value) => duration(value * 1000);
-const percent = (share) => `${Number((share * 100).toPrecision(3))}%`;
 
 export function poolView(signal) {
-  let [after, last] = [null, null];
+  let [versions, recent] = [null, {}];
+  const tiles = h("div.tiles", {});
+  const [agents, memory, archive, webhooks] = [versionsSection(), memoryPanel(), archivePanel(), webhookTable()];
+  const dead = deadEntries();
+  const backlog = table({
+    title: "Backlog",
+    whenEmpty: "No session waits for a worker.",
+    columns: ["Agent", "Sessions", "Longest wait"],
+    key: (row) => row.agent,
+    cells: (row) => [h("b", {}, clipped(row.agent)), number(row.sessions), seconds(row.age_seconds)],
+  });
+  const workers = table({
+    title: "Workers",
+    whenEmpty: "None is up. Start one with `wakeline worker APP`.",
+    columns: ["Worker", "Host", "Serves", "Status"],
+    key: (row) => row.worker,
+    cells: (row) => [
+      h("code", {}, clipped(row.worker)),
+      clipped(row.host),
+      h("p.reason", {}, row.serves),
+      row.draining ? badge("waiting", "draining") : badge("ok", "up"),
+    ],
+  });
+  const usage = table({
+    title: "Usage in the last week",
+    whenEmpty: "No model call has ended.",
+    columns: ["Day (UTC)", "Agent", "Model", "Calls", "Tokens in", "Tokens out", "Cost"],
+    key: (row) => JSON.stringify([row.day, row.agent, row.model]),
+    cells: usageCells,
+  });
+
+  // One after another, since a browser has only six connections to a host.
+  async function readWork() {
+    const since = new Date(Date.now() - 6 * DAY_MS).toISOString().slice(0, 10);
+    return [await get("v1/backlog"), await get("v1/agents"), await get("v1/workers"), await get("v1/usage", { since })];
+  }
+
+  function showWork([waiting, published, present, used]) {
+    versions = published;
+    const served = (worker) =>
+      [...new Set(versions.filter((each) => each.worker_ids.includes(worker)).map((each) => each.agent))].join(", ");
+    reconcile(tiles, figures(waiting, present), { key: (each) => each.name, draw: tile });
+    backlog.show(waiting.agents);
+    agents.show(versions, recent);
+    workers.show(present.map(({ worker, host, draining }) => ({ worker, host, draining, serves: served(worker) })));
+    usage.show(used.reverse());
+  }
+
+  function showHealth(found) {
+    recent = found.recent;
+    memory.show(found.memory);
+    archive.show(found.archive);
+    if (versions) agents.show(versions, recent);
+  }
+
+  const problems = [
+    [readWork, showWork, 3000],
+    [() => get("inspector/data/pool"), showHealth, 15_000],
+    [() => get("inspector/data/webhooks"), webhooks.show, 5000],
+    [dead.read, dead.show, 3000],
+  ].map(([read, draw, ms]) => {
+    const problem = problemLine();
+    const show = (found) => {
+      draw(found);
+      setText(problem, "");
+    };
+    poll({ read, show, fail: (error) => setText(problem, error.message), ms, signal });
+    return problem;
+  });
+  const pair = h("div.pair", {}, memory.node, archive.node);
+  const sections = [backlog.node, agents.node, workers.node, pair, webhooks.node, usage.node, dead.node];
+  return page("Pool", [problems, tiles, sections], { wide: true });
+}
+
+function deadEntries() {
+  let [after, last, shown] = [null, null, null];
   const turn = (to) => {
     after = to;
     changed();
   };
-  const [problem, tiles] = [problemLine(), h("div.tiles", {})];
-  const backlog = table(
-    "Backlog",
-    "No session waits for a worker.",
-    ["Agent", "Sessions", "Longest wait"],
-    (row) => [h("b", {}, row.agent), number(row.sessions), seconds(row.age_seconds)],
-  );
-  const agents = table(
-    "Agents",
-    "No worker has published an agent.",
-    ["Agent", "Version", "Model", "Share", "Runs", "Failed", "Workers", "Published", "Status"],
-    agentCells,
-  );
-  const workers = table(
-    "Workers",
-    "None is up. Start one with `wakeline worker APP`.",
-    ["Worker", "Host", "Serves", "Status"],
-    (row) => [
-      h("code", {}, row.worker),
-      row.host,
-      row.serves,
-      row.draining ? badge("waiting", "draining") : badge("ok", "up"),
-    ],
-  );
-  const usage = table(
-    "Usage in the last week",
-    "No model call has ended.",
-    ["Day (UTC)", "Agent", "Model", "Calls", "Tokens in", "Tokens out", "Cost"],
-    usageCells,
-  );
-  const dead = table(
-    "Dead entries",
-    "No entry of the prompts stream was refused.",
-    ["When", "Kind", "Reason"],
-    (row) => [
-      date(row.at),
-      badge("failed", row.kind),
-      disclosure("details.reason", row.reason || row.id, () =>
-        code({ id: row.id, prompt: row.prompt, fields: row.fields }),
-      ),
-    ],
-  );
   const newest = button("Newest", { hidden: true, onclick: () => turn(null) });
   const older = button("Older", { hidden: true, onclick: () => turn(last) });
-
-  function show([waiting, versions, present, used, refused]) {
-    const served = (worker) =>
-      new Set(versions.filter((each) => each.worker_ids.includes(worker)).map((each) => each.agent));
-    reconcile(tiles, figures(waiting, present), { key: (each) => each.name, draw: tile });
-    backlog.show(waiting.agents);
-    agents.show(versions);
-    workers.show(
-      present.map(({ worker, host, draining }) => ({
-        worker,
-        host,
-        draining,
-        serves: [...served(worker)].join(", "),
-      })),
-    );
-    usage.show(used.reverse());
-    dead.show(refused);
-    [last, newest.hidden, older.hidden] = [refused.at(-1)?.id, !after, refused.length < DEAD_PAGE];
-    setText(problem, "");
-  }
-
-  const read = () =>
-    Promise.all([
-      get("v1/backlog"),
-      get("v1/agents"),
-      get("v1/workers"),
-      get("v1/usage", { since: new Date(Date.now() - SIX_DAYS_MS).toISOString().slice(0, 10) }),
-      get("v1/dead", { after, limit: DEAD_PAGE }),
-    ]);
-  poll({ read, show, fail: (error) => setText(problem, error.message), ms: 3000, signal });
-  const sections = [backlog, agents, workers, usage, dead].map((each) => each.node);
-  return h(
-    "div.page",
-    {},
-    h("header.bar", {}, h("h1", {}, "Pool")),
-    h(
-      "div.scroller",
-      {},
-      h("div.column.wide", {}, problem, tiles, sections, h("div.actions", {}, newest, older)),
-    ),
-  );
+  const entries = table({
+    title: "Dead entries",
+    whenEmpty: "No prompt was refused, and no webhook has given a result up.",
+    columns: ["When", "Kind", "Reason", ""],
+    key: (row) => row.id,
+    cells: ({ id, at, kind, reason, prompt, fields }) => [
+      at && moment(at),
+      badge("failed", kind),
+      disclosure("details.reason", reason || id, () => code({ id, prompt, fields })),
+      kind === "webhook" && resendButton("Resend", id, () => `v1/dead/${id}`),
+    ],
+    below: h("div.actions", {}, newest, older),
+  });
+  return {
+    node: entries.node,
+    read: async () => [after, await get("v1/dead", { after, limit: DEAD_PAGE + 1 })],
+    show([asked, rows]) {
+      if (asked !== after) return;
+      if (after && !rows.length) return turn(null);
+      entries.show(rows.slice(0, DEAD_PAGE), asked !== shown);
+      [shown, last, newest.hidden, older.hidden] = [asked, rows[DEAD_PAGE - 1]?.id, !after, rows.length <= DEAD_PAGE];
+    },
+  };
 }
 
 function figures({ agents, prompts_unread, prompts_unread_age_seconds, dead_entries }, workers) {
@@ -134,60 +151,18 @@ function tile({ name, value, note, isBad }) {
   );
 }
 
-function agentCells(row) {
-  const stranded = row.stranded_session_ids.map((session) => [" ", sessionLink(session)]);
-  const waiting = row.stranded_sessions && h("p", {}, `${counted(row.stranded_sessions, "session")}:`, stranded);
-  return [
-    h("b", {}, row.agent),
-    [h("code", {}, row.version ?? "any"), row.newest && h("span.muted", {}, " newest")],
-    row.model,
-    [row.share || row.rollout ? percent(row.share) : "–", row.rollout && h("span.muted", {}, " set")],
-    number(row.runs),
-    row.failures ? badge("failed", `${number(row.failures)} (${percent(row.failures / row.runs)})`) : "0",
-    number(row.workers),
-    date(row.published),
-    [badge(row.status), waiting],
-  ];
-}
-
 function usageCells(row) {
   const about = row.estimated_calls ? "~" : "";
   const costs = [row.usd !== null && about + dollars(row.usd), row.unpriced_calls && "unknown"];
+  const since = `${row.day}T00:00Z`;
+  const until = new Date(Date.parse(since) + DAY_MS).toISOString().replace(":00.000", "");
   return [
     row.day,
-    h("b", {}, row.agent),
-    row.model,
+    h("b", {}, clipped(row.agent, runsLink(row.agent, { agent: row.agent, since, until }))),
+    clipped(row.model),
     number(row.calls),
     about + number(row.input_tokens),
     about + number(row.output_tokens),
     costs.filter(Boolean).join(" + "),
   ];
-}
-
-function table(title, whenEmpty, columns, cells) {
-  const [body, none] = [h("tbody", {}), h("p.muted", { hidden: true }, whenEmpty)];
-  const head = h(
-    "thead",
-    {},
-    h(
-      "tr",
-      {},
-      columns.map((name) => h("th", { scope: "col" }, name)),
-    ),
-  );
-  const frame = h("div.table", { hidden: true }, h("table", {}, head, body));
-  const draw = (row) =>
-    h(
-      "tr",
-      {},
-      cells(row).map((cell) => h("td", {}, cell)),
-    );
-  const key = (row) => row.id ?? row.worker ?? JSON.stringify([row.agent, row.version, row.day, row.model]);
-  return {
-    node: h("section", { "aria-label": title }, h("h2", {}, title), none, frame),
-    show(rows) {
-      [none.hidden, frame.hidden] = [rows.length > 0, !rows.length];
-      reconcile(body, rows, { key, draw });
-    },
-  };
 }

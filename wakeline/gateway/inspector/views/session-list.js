@@ -1,18 +1,20 @@
-// The sessions in the side bar, searched by prefix and status.
+// The sessions in the side bar, the latest first, searched by prefix and status.
 
 import { get } from "../lib/api.js";
 import { h, reconcile, setText } from "../lib/dom.js";
-import { ago, counted, joined } from "../lib/format.js";
+import { ago, counted, date, joined } from "../lib/format.js";
+import { isAimedAt } from "../lib/guard.js";
 import { changed, poll } from "../lib/polling.js";
 import { button, sessionHref } from "../lib/widgets.js";
 
 const PAGE = 100;
 // The gateway looks at 500 sessions a request.
 const SEARCHES_A_PAGE = 20;
+const UNLISTED = ". To find one that has long been idle, type the start of its id.";
 const STATUSES = ["running", "waiting", "queued", "succeeded", "failed", "cancelled", "idle", "damaged"];
 
 export function sessionList() {
-  let [rows, current, next, starts] = [[], "", null, [null]];
+  let [rows, current, next, starts, shown] = [[], "", null, [null], null];
   const search = () => turn([null]);
   const prefix = h("input", {
     type: "search",
@@ -36,38 +38,31 @@ export function sessionList() {
 
   function turn(to) {
     [starts, next] = [to.length ? to : [null], null];
+    list.scrollTop = 0;
     setText(note, "Searching…");
     changed();
   }
 
   async function read() {
-    const asked = starts;
-    const query = { prefix: prefix.value, after: asked.at(-1), limit: PAGE };
-    if (!status.value) {
-      const sessions = await get("v1/sessions", query);
-      return { asked, sessions, after: sessions.length === PAGE ? sessions.at(-1).session : null };
+    const [asked, sessions] = [starts, new Map()];
+    let found = { after: asked.at(-1) };
+    for (let round = 0; round < SEARCHES_A_PAGE && sessions.size < PAGE && asked === starts; round++) {
+      found = await get("inspector/data/latest", { prefix: prefix.value, status: status.value, after: found.after });
+      for (const row of found.sessions) sessions.set(row.session, row);
+      if (!found.after) break;
     }
-    const sessions = [];
-    for (let round = 0; round < SEARCHES_A_PAGE && sessions.length < PAGE && asked === starts; round++) {
-      const found = await get("v1/search", { ...query, status: status.value, limit: PAGE - sessions.length });
-      sessions.push(...found.sessions);
-      if (!(query.after = found.after)) break;
-    }
-    return { asked, sessions, after: query.after };
+    return { ...found, asked, sessions: [...sessions.values()] };
   }
 
-  function show({ asked, sessions, after }) {
-    if (asked !== starts) return;
+  function show({ asked, sessions, after, order, unlisted }) {
+    if (asked !== starts || (asked === shown && isAimedAt(list))) return;
     const isWhole = starts.length === 1 && !after;
-    const latest = (row) => (row.updated ? Date.parse(row.updated) : Date.now());
-    [rows, next] = [isWhole ? sessions.sort((a, b) => latest(b) - latest(a)) : sessions, after];
+    [rows, next, shown] = [sessions, after, asked];
     [back.hidden, forth.hidden] = [isWhole, isWhole];
     [back.ariaDisabled, forth.ariaDisabled] = [starts.length === 1, !after];
     const none = after ? "None so far. See the next page" : "No sessions";
-    setText(
-      note,
-      rows.length ? joined(counted(rows.length, "session"), isWhole ? "latest first" : "by id") : none,
-    );
+    const some = joined(counted(rows.length, "session"), order === "id" ? "by id" : "latest first");
+    setText(note, (rows.length ? some : none) + (unlisted ? UNLISTED : ""));
     draw();
   }
 
@@ -121,7 +116,7 @@ function sessionRow({ session, status, agent, failure_kind, updated }) {
     { href: sessionHref(session), "data-status": status, title: session },
     h("span.dot", {}),
     h("span.id", {}, session),
-    h("span.when", {}, ago(updated)),
+    h("span.when", { title: date(updated) }, ago(updated)),
     h("span.about", {}, joined(status, failure_kind, agent)),
   );
 }
