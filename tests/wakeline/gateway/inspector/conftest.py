@@ -53,3 +53,12 @@ async def visit(page, gateway):
         await page.goto(f"{address}/{view}")
 
     return visit
+
+
+@pytest.fixture
+async def hurried(page):
+    """The page's short waits are five times shorter, and a hint stays, however slow the machine is."""
+    await page.add_init_script("""{
+        const real = setTimeout;
+        window.setTimeout = (work, ms) => (ms === 4000 ? 0 : real(work, ms <= 3000 ? ms / 5 : ms));
+    }""")

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.models import HeldEcho, calling
@@ -9,6 +10,8 @@ from tests.support.waiting import logged
 from tests.wakeline.gateway.inspector.page_helpers import button, reach, region
 from wakeline import Agent, tool
 from wakeline.testing import call
+
+pytestmark = pytest.mark.usefixtures("hurried")
 
 # A control stays "just there" for as long as the test needs, however slow the machine is.
 HOLD_THE_GUARD = """() => {
@@ -60,6 +63,7 @@ async def test_no_card_of_the_inbox_moves_and_only_a_meant_click_decides(serve, 
     [elsewhere] = await client.approvals(second)
     await client.deny(second, elsewhere.call)
     await expect(cards.nth(1)).to_contain_text("No longer waits")
+    await expect(button(page, "Clear the decided")).to_be_enabled()
     await page.evaluate(HOLD_THE_GUARD)
     await client.send("a", "go", session="a")
     await expect(cards).to_have_count(4)
@@ -111,7 +115,7 @@ async def test_a_double_click_acts_once_and_a_dialog_closes_on_navigation(serve,
     posted = []
     page.on("request", lambda request: request.method != "GET" and posted.append(request.url.split("/")[-1]))
 
-    for name, then in (("Cancel run", "Resume"), ("Resume", "Cancel run")):
+    for name, then in (("Cancel run 1", "Resume"), ("Resume", "Cancel run 2")):
         await button(page, name).click()
         await second_click(page, await middle(button(page, then)))
     await button(page, "Fork").click()

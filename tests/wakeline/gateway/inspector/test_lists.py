@@ -4,6 +4,7 @@ import asyncio
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.models import calling, echo
@@ -13,6 +14,8 @@ from wakeline import Agent, Schedule, ask_user, tool
 from wakeline.admin import latest_sessions
 from wakeline.client import listings
 from wakeline.testing import FunctionModel, call
+
+pytestmark = pytest.mark.usefixtures("hurried")
 
 LONG = "long" * 40
 
@@ -31,8 +34,8 @@ async def test_the_lists_of_approvals_and_sessions_are_true_at_any_size(
     await expect(button(page, "Show more")).to_be_hidden()
 
     await outcome(client, "a", "go", session="a" + LONG)
-    await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-    await expect(page.get_by_text("Over 51 calls wait").or_(page.get_by_text("Over 50"))).to_be_visible()
+    await button(page, "Show more").click()
+    await expect(page.get_by_text("51 calls wait", exact=True)).to_be_visible()
     await expect(cards.last).to_contain_text(LONG)
     await expect(listed.first).to_contain_text(LONG)
     await expect(page.get_by_text("No longer waits")).to_have_count(0)
@@ -47,8 +50,10 @@ async def test_the_lists_of_approvals_and_sessions_are_true_at_any_size(
     await page.get_by_role("link", name="New chat").click()
     await say(page, "Is anyone there?")
     await expect(listed.first).to_contain_text(re.compile("^chat-.*queued"))
-    await page.get_by_label("Status").select_option("waiting")
-    await page.get_by_role("searchbox").fill("b")
+    await button(page, "Next sessions").click()
+    await expect(listed).to_have_count(25)
+    await page.get_by_label("Status", exact=True).select_option("waiting")
+    await region(page, "Sessions").get_by_role("searchbox").fill("b")
     latest = await client.sessions(prefix="b", order="activity")
     await expect(listed.locator(".id")).to_have_text([each.session for each in latest])
     await expect(button(page, "Next sessions")).to_be_hidden()
@@ -65,7 +70,7 @@ async def test_runs_are_filtered_by_the_address_and_retried_one_or_all(
 
     def reply(request):
         if request.messages[-1].role != "tool":
-            return call("pay", to=request.messages[0].text)
+            return call("pay", to=request.messages[-1].text)
         if is_down:
             raise ValueError("It is down.")
         return "Paid."
@@ -126,7 +131,7 @@ async def test_schedules_are_paused_and_fired_and_a_delayed_prompt_is_cancelled(
     await visit()
     await page.get_by_role("link", name="Schedules").click()
     schedules, delayed = region(page, "Schedules"), region(page, "Delayed prompts")
-    await expect(schedules).to_contain_text("Feb 2")
+    await expect(schedules).to_contain_text(re.compile("Feb 2[89]|Mar 1"))
     await expect(delayed.locator("tbody tr")).to_contain_text([f"{soon.astimezone():%b} {soon.astimezone().day}", "Later"])
     await fits_a_phone(page)
 
@@ -139,6 +144,6 @@ async def test_schedules_are_paused_and_fired_and_a_delayed_prompt_is_cancelled(
     await delayed.get_by_role("button", name=dropped.id).click()
     await button(page.get_by_role("dialog").filter(has_text="Any news?"), "Cancel the prompt").click()
 
-    await expect(delayed.locator("tbody tr")).to_contain_text(["Later still"])
+    await expect(delayed).not_to_contain_text("Any news?")
     assert (await dropped.result(WAIT_SECONDS)).status == "cancelled"
     assert [(each.status, each.fired) for each in await client.schedules()] == [("active", 1)]

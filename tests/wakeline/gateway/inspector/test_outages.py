@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.nginx import documented_location, nginx
@@ -18,6 +19,8 @@ from wakeline.gateway.server import Server
 from wakeline.gateway.settings import Settings
 from wakeline.gateway.state import GatewayState
 from wakeline.testing import FunctionModel
+
+pytestmark = pytest.mark.usefixtures("hurried")
 
 
 def in_two_parts(goes_on):
@@ -89,10 +92,12 @@ async def test_a_hang_is_said_while_a_stream_is_open_and_a_slow_search_is_none(
         # The list of sessions is still being read.
         await expect(banner(page)).to_have_count(0)
 
-        await page.clock.install()
-        async with page.expect_request("**/pulse"):
-            await page.route("**/pulse", lambda route: None)
-        await page.clock.run_for(5000)
+        # From now on, only a time limit that leaves a second to spare ever passes.
+        await page.evaluate("""() => {
+            const real = AbortSignal.timeout.bind(AbortSignal);
+            AbortSignal.timeout = (ms) => real(ms <= 4000 ? 100 : 1e9);
+        }""")
+        await page.route("**/*", lambda route: None)
         await expect(banner(page, "The gateway does not answer")).to_be_visible()
         await page.unroute_all(behavior="ignoreErrors")
 

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.archive import archived
-from tests.support.models import echo
 from tests.support.receiver import Receiver
 from tests.support.waiting import entries, outcome, until
 from tests.wakeline.gateway.inspector.page_helpers import button, fits_a_phone, region
@@ -16,9 +16,13 @@ from wakeline.admin.rollouts import roll_out
 from wakeline.testing import FunctionModel
 from wakeline.workers.background import webhooks
 
+pytestmark = pytest.mark.usefixtures("hurried")
 
-def broken(request):
-    raise ValueError("A bad deploy.")
+
+def reply(request):
+    if request.instructions == "New.":
+        raise ValueError("A bad deploy.")
+    return "Done."
 
 
 async def test_the_pool_compares_versions_and_shows_memory_the_archive_and_webhooks(
@@ -27,10 +31,10 @@ async def test_the_pool_compares_versions_and_shows_memory_the_archive_and_webho
     monkeypatch.setattr(webhooks, "_GIVE_UP_SECONDS", 0)
     async with Receiver() as receiver:
         receiver.answer = 500
-        await serve(Agent("a", model=echo()), archive=folder_url, webhooks=[receiver.webhook("crm")])
+        await serve(Agent("a", model=FunctionModel(reply)), archive=folder_url, webhooks=[receiver.webhook("crm")])
         await outcome(client, "a", "go", session="old", reply_to="crm")
         await entries(raw, f"{namespace}:dead", 1)
-        await serve(Agent("a", model=FunctionModel(broken), instructions="New."))
+        await serve(Agent("a", model=FunctionModel(reply), instructions="New."))
         await outcome(client, "a", "go", session="new")
         new, old = [each.version for each in await client.runs()]
         await roll_out(client._connection, "a", new, 0.25)

@@ -12,7 +12,7 @@ const SETTLE_MS = 500;
 // A list that follows its end may scroll a few frames after it has grown.
 const FOLLOW_MS = 100;
 const AIM_MS = 1500;
-const HINT_MS = 3000;
+const HINT_MS = 4000;
 const DOUBLE_TAP = { ms: 350, px: 30 };
 const TOO_NEW = "This had only just moved or changed, so nothing was done. Look again, then press it.";
 const TWICE = "A double click counts once. Click again if you meant two.";

@@ -2,10 +2,11 @@
 
 import { h, reconcile } from "./dom.js";
 import { isAimedAt } from "./guard.js";
+import { withCode } from "./widgets.js";
 
 /** `cells(row)` gives a row's cells, and `key(row)` its identity. A column with no name holds buttons. */
 export function table({ title, whenEmpty, columns, key, cells, below }) {
-  const [body, none] = [h("tbody", {}), h("p.muted", { hidden: true }, whenEmpty)];
+  const [body, none] = [h("tbody", {}), h("p.muted", { hidden: true }, withCode(whenEmpty))];
   const names = columns.map((name) => h("th", { scope: "col", "aria-label": name ? null : "Actions" }, name));
   const frame = h("div.table", { hidden: true }, h("table", {}, h("thead", {}, h("tr", {}, names)), body));
   const cell = (content, place) => h("td", { "data-name": columns[place] }, h("div", {}, content));
@@ -24,4 +25,7 @@ export function table({ title, whenEmpty, columns, key, cells, below }) {
 
 /** One line, with the whole text as its tooltip. */
 export const clipped = (text, content = text) => text && h("span.clipped", { title: text }, content);
+export const when = (at) =>
+  at && h("span.stamp", {}, new Date(at).toLocaleDateString([], { dateStyle: "medium" }), " ", aside(timeOfDay(at)));
+const timeOfDay = (at) => new Date(at).toLocaleTimeString([], { hourCycle: "h23" });
 export const aside = (text) => text && h("small.muted", {}, text);

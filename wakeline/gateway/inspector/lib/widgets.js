@@ -16,6 +16,8 @@ export const sessionLink = (session, label = session, query = {}) =>
 export const runsLink = (label, filters) => h("a", { href: href("#/runs", filters) }, label);
 export const badge = (status, label = words(status)) => h("span.badge", { "data-status": status }, label);
 export const empty = (title, advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));
+/** For the product's own sentences, which put names in backticks. */
+export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
 export const problemLine = () => h("p.problem", { role: "alert" });
 export const code = (value) => longText("pre.code", pretty(value));
 

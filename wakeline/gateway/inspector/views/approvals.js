@@ -79,7 +79,7 @@ function approvalsOf(session) {
 function card(asked) {
   const link = sessionLink(asked.session, asked.session, { run: asked.run });
   const where = h("span.where", {}, h("span.gist", { title: asked.session }, link), h("span.muted", {}, date(asked.requested)));
-  const title = h("header", {}, icon("tool"), h("b", { title: asked.tool }, asked.tool), where, badge("waiting", words(asked.kind)));
+  const title = h("header", {}, icon("tool"), h("b", {}, asked.tool), where, badge("waiting", words(asked.kind)));
   const decision = decisionForm(asked.session, asked);
   return { asked, decision, node: h("article.call.asks", {}, title, decision) };
 }

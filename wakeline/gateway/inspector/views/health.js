@@ -2,10 +2,10 @@
 
 import { post, segment } from "../lib/api.js";
 import { h, reconcile } from "../lib/dom.js";
-import { counted, moment, number } from "../lib/format.js";
+import { counted, number } from "../lib/format.js";
 import { changed } from "../lib/polling.js";
-import { aside, clipped, table } from "../lib/table.js";
-import { badge, button, facts, toast } from "../lib/widgets.js";
+import { aside, clipped, table, when } from "../lib/table.js";
+import { badge, button, facts, toast, withCode } from "../lib/widgets.js";
 
 function size(bytes) {
   const [unit, power] = bytes >= 2 ** 30 ? ["GiB", 30] : ["MiB", 20];
@@ -26,7 +26,7 @@ function panel(title, draw) {
 }
 
 const finding = ({ status, message, advice }) =>
-  h("p.finding", { "data-status": status }, message, advice && h("span.muted", {}, ` ${advice}`));
+  h("p.finding", { "data-status": status }, withCode(message), advice && h("span.muted", {}, " ", withCode(advice)));
 
 export const memoryPanel = () =>
   panel("Memory", (memory) => {
@@ -76,9 +76,9 @@ export const webhookTable = () =>
     cells: ({ name, retrying, has_more, attempts, since, dead, reason }) => [
       h("b", {}, clipped(name)),
       [number(retrying) + (has_more ? "+" : ""), aside(attempts && `up to ${counted(attempts, "attempt")}`)],
-      since && moment(since),
+      when(since),
       dead ? badge("failed", number(dead)) : "0",
-      h("p.reason", {}, reason || h("span.muted", {}, "The workers' logs have it.")),
+      h("p.reason", {}, reason ? withCode(reason) : h("span.muted", {}, "The workers' logs have it.")),
       dead && resendButton("Resend all", `of ${name}`, () => `v1/webhooks/${segment(name)}`),
     ],
   });

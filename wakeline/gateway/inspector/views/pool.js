@@ -2,9 +2,9 @@
 
 import { get } from "../lib/api.js";
 import { h, reconcile, setText } from "../lib/dom.js";
-import { counted, dollars, duration, moment, number } from "../lib/format.js";
+import { counted, dollars, duration, number } from "../lib/format.js";
 import { changed, poll } from "../lib/polling.js";
-import { clipped, table } from "../lib/table.js";
+import { clipped, table, when } from "../lib/table.js";
 import { badge, button, code, disclosure, page, problemLine, runsLink } from "../lib/widgets.js";
 import { archivePanel, memoryPanel, resendButton, webhookTable } from "./health.js";
 import { versionsSection } from "./versions.js";
@@ -86,7 +86,7 @@ export function poolView(signal) {
     return problem;
   });
   const pair = h("div.pair", {}, memory.node, archive.node);
-  const sections = [backlog.node, agents.node, workers.node, pair, webhooks.node, usage.node, dead.node];
+  const sections = [pair, backlog.node, agents.node, workers.node, webhooks.node, usage.node, dead.node];
   return page("Pool", [problems, tiles, sections], { wide: true });
 }
 
@@ -104,7 +104,7 @@ function deadEntries() {
     columns: ["When", "Kind", "Reason", ""],
     key: (row) => row.id,
     cells: ({ id, at, kind, reason, prompt, fields }) => [
-      at && moment(at),
+      when(at),
       badge("failed", kind),
       disclosure("details.reason", reason || id, () => code({ id, prompt, fields })),
       kind === "webhook" && resendButton("Resend", id, () => `v1/dead/${id}`),

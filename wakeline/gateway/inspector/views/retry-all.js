@@ -5,7 +5,7 @@ import { post, search } from "../lib/api.js";
 import { fill, h, setText } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
 import { changed, sleep } from "../lib/polling.js";
-import { button, dialog, facts, problemLine, sessionLink, toast } from "../lib/widgets.js";
+import { button, dialog, facts, problemLine, sessionLink, toast, withCode } from "../lib/widgets.js";
 
 export const MAY_LACK = "Runs may be missing: `wakeline rebuild` is running, or must be run again.";
 // A request has about half a second's work, so a stop comes that soon.
@@ -30,7 +30,7 @@ export async function askToRetryAll(shown, filters) {
 function counts({ runs, passed, may_lack }) {
   const total = Object.values(passed).reduce((sum, count) => sum + count, runs.length);
   return [
-    may_lack && h("p.finding", { "data-status": "warning" }, MAY_LACK),
+    may_lack && h("p.finding", { "data-status": "warning" }, withCode(MAY_LACK)),
     h("p", {}, h("b", {}, `Of ${counted(total, "matching run")}, ${number(runs.length)} can be retried.`)),
     Object.entries(passed).map(([why, count]) => h("p.muted", {}, `Passed over: ${number(count)} ${why}.`)),
   ];

@@ -3,10 +3,10 @@
 import { address, href, remember } from "../lib/address.js";
 import { get, search } from "../lib/api.js";
 import { fill, h, setText } from "../lib/dom.js";
-import { counted, duration, moment, number, tokens, words } from "../lib/format.js";
+import { counted, duration, number, tokens, words } from "../lib/format.js";
 import { poll } from "../lib/polling.js";
-import { aside, clipped, table } from "../lib/table.js";
-import { badge, button, page, problemLine, sessionLink } from "../lib/widgets.js";
+import { aside, clipped, table, when } from "../lib/table.js";
+import { badge, button, page, problemLine, sessionLink, withCode } from "../lib/widgets.js";
 import { askToRetry } from "../session/rewind.js";
 import { askToRetryAll, MAY_LACK } from "./retry-all.js";
 
@@ -33,8 +33,8 @@ const TOOLS_NAMED = 4;
 export function runsView(signal) {
   let searching = new AbortController();
   const fields = Object.keys(FILTERS).map((name) => field(name, address().query[name] ?? ""));
-  const [problem, summary] = [problemLine(), h("span.muted.about", { role: "status" })];
-  const warning = h("p.finding", { "data-status": "warning", hidden: true }, MAY_LACK);
+  const [problem, summary] = [problemLine(), h("span.muted.about", {})];
+  const warning = h("p.finding", { "data-status": "warning", hidden: true }, withCode(MAY_LACK));
   const pages = h("div.pager", {});
   const runs = table({
     title: "Matching runs",
@@ -168,7 +168,7 @@ function cells(row) {
   const { session, run, parent, started, ended } = row;
   const retry = () => askToRetry(session, run);
   return [
-    moment(started),
+    when(started),
     [
       clipped(session, sessionLink(session, session, { run })),
       aside(parent ? clipped(parent, ["delegate of ", sessionLink(parent)]) : clipped(row.tenant)),
@@ -186,7 +186,7 @@ function toolBadges(tools) {
   const all = Object.entries(tools)
     .flatMap(([tool, outcomes]) => Object.entries(outcomes).map(([outcome, count]) => ({ tool, outcome, count })))
     .sort((a, b) => (a.outcome === "ok") - (b.outcome === "ok"));
-  const label = ({ tool, outcome, count }) => `${tool} ${outcome}${count > 1 ? ` ×${number(count)}` : ""}`;
+  const label = ({ tool, outcome, count }) => `${count > 1 ? `${number(count)} ` : ""}${outcome}: ${tool}`;
   const rest = all.length > TOOLS_NAMED && aside(`${number(all.length - TOOLS_NAMED)} more`);
   const named = all.slice(0, TOOLS_NAMED).map((each) => badge(each.outcome, label(each)));
   return all.length && h("div.badges", { title: all.map(label).join("\n") }, named, rest);

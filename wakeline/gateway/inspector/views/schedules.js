@@ -5,7 +5,7 @@ import { h, setText } from "../lib/dom.js";
 import { cut, joined, moment, number } from "../lib/format.js";
 import { firstSessions } from "../lib/paging.js";
 import { changed, poll } from "../lib/polling.js";
-import { aside, clipped, table } from "../lib/table.js";
+import { aside, clipped, table, when } from "../lib/table.js";
 import { badge, button, confirm, page, problemLine, sessionLink, toast } from "../lib/widgets.js";
 
 const PAGE = 50;
@@ -66,8 +66,8 @@ function scheduleCells(row) {
   return [
     [h("b", {}, clipped(name)), aside(clipped(joined(agent, row.source && `${row.source} schedule`)))],
     [h("code", {}, clipped(row.cron)), aside(row.timezone)],
-    row.next && moment(row.next),
-    row.last ? sessionLink(session, moment(row.last), { run }) : "never",
+    when(row.next),
+    row.last ? sessionLink(session, when(row.last), { run }) : "never",
     [number(row.fired), others.map(aside)],
     [badge(status), row.refusal && h("p.problem", {}, row.refusal)],
     status !== "damaged" &&
@@ -90,7 +90,7 @@ function delayedCells({ session, run, agent, at, text }) {
       },
     });
   return [
-    moment(at),
+    when(at),
     [clipped(session, sessionLink(session)), aside(clipped(agent))],
     h("p.reason", { dir: "auto" }, cut(text, TEXT_CHARACTERS)),
     button("Cancel…", { look: "danger", "aria-label": `Cancel ${run} of ${session}`, onclick: cancel }),

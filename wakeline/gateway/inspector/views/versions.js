@@ -7,7 +7,7 @@ import { badge, disclosure, runsLink, sessionLink } from "../lib/widgets.js";
 const percent = (share) => `${Number((share * 100).toPrecision(3))}%`;
 
 export function versionsSection() {
-  const [list, none] = [h("div.stack", {}), h("p.muted", { hidden: true }, "No worker has published an agent.")];
+  const [list, none] = [h("div.agents", {}), h("p.muted", { hidden: true }, "No worker has published an agent.")];
   const opened = new Map();
   return {
     node: h("section", { "aria-label": "Agents" }, h("h2", {}, "Agents"), none, list),
@@ -37,9 +37,9 @@ function agentPart(versions, memory) {
     {},
     h(
       "p",
-      {},
+      { title: agent },
       h("b", {}, runsLink(agent, { agent })),
-      set && h("span.muted", {}, ` A rollout gives ${set.version} the new runs of ${percent(set.share)} of sessions.`),
+      set && h("span.muted", {}, ` · a rollout gives ${set.version} ${percent(set.share)} of sessions`),
     ),
     cards(versions.filter(isCurrent)),
     earlier.length && disclosure("details", counted(earlier.length, "earlier version"), () => cards(earlier), memory),
