@@ -17,6 +17,7 @@ from wakeline.client import listings
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.bodies import Body
 from wakeline.gateway.errors import Error, bad_request
+from wakeline.gateway.routes.reads import After, Limit
 from wakeline.gateway.routes.streams import MEDIA_TYPE, Relay
 from wakeline.gateway.routing import TheCaller, TheGateway, needs
 from wakeline.gateway.state import GatewayState
@@ -62,11 +63,12 @@ async def latest(
     gateway: TheGateway,
     prefix: FromQuery[str] = "",
     status: FromQuery[str | None] = None,
-    after: FromQuery[str | None] = None,
+    after: After = None,
+    limit: Limit = 100,
 ) -> SessionPage:
     if prefix:
         check_name("prefix", prefix, gateway.limits.max_session_id_bytes)
-    return await latest_sessions(gateway.connection, prefix, status, after)
+    return await latest_sessions(gateway.connection, prefix, status, after, limit)
 
 
 @get(f"{_DATA}/runs/choices", **_UNLISTED)

@@ -32,7 +32,7 @@ def chromium(tmp_path_factory):
 async def page(chromium):
     """A test fails if a script throws, or if the Content-Security-Policy has to step in."""
     port = (await until(lambda: chromium.exists() and chromium.read_text().split()))[0]
-    expect.set_options(timeout=int(os.environ.get("PGW", WAIT_SECONDS)) * 1000)
+    expect.set_options(timeout=WAIT_SECONDS * 1000)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.connect_over_cdp(f"http://127.0.0.1:{port}")
         context = await browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")

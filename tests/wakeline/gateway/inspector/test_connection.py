@@ -56,7 +56,7 @@ async def test_a_reply_goes_on_after_an_outage_and_no_prompt_is_lost_or_doubled(
 
     await serve(Agent("a", model=FunctionModel(reply)))
     await client.send("a", "go", session="s")
-    settings, replies = Settings("127.0.0.1", free_port(), (), 0, None), page.locator(".reply > .text")
+    settings, replies = Settings("127.0.0.1", free_port(), (), 0, None), page.locator(".reply > .markdown")
     async with Server(GatewayState(settings, url, namespace)).serving():
         await page.goto(f"http://127.0.0.1:{settings.port}/#/session/s")
         await expect(replies).to_have_text(["one"])
@@ -73,7 +73,7 @@ async def test_a_reply_goes_on_after_an_outage_and_no_prompt_is_lost_or_doubled(
         await expect(page.get_by_label("Message")).to_have_value("again")
         await page.get_by_label("Message").press("Enter")
         await say(page, "last")
-        await expect(region(page, "Chat")).to_contain_text(re.compile(r"last.*Run \d succeeded"))
+        await expect(region(page, "Chat")).to_contain_text(re.compile(r"last.*Run \d succeeded", re.S))
     assert [each.blocks[0].text for each in await logged(client, "s", "user_message")] == [
         "go",
         "again",

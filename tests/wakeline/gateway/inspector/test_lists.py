@@ -24,7 +24,7 @@ async def test_the_lists_of_approvals_and_sessions_are_true_at_any_size(
     serve, client, visit, page, monkeypatch
 ):
     monkeypatch.setattr(latest_sessions, "_FEW", 10)
-    monkeypatch.setattr(latest_sessions, "_PAGE", 25)
+    monkeypatch.setattr(latest_sessions, "_SEARCHED_AT_ONCE", 20)
     worker = await serve(Agent("a", model=calling(call("ask_user", question="Which?")), tools=[ask_user]))
     await asyncio.gather(*(outcome(client, "a", "go", session=f"b{number:02}") for number in range(50)))
     await visit("#/approvals")

@@ -30,7 +30,7 @@ async def test_sessions_are_found_by_prefix_and_status_at_a_narrow_width(serve, 
         await page.keyboard.press(key)
     await expect(found).to_have_count(100)
     await button(page, "Next sessions").click()
-    await expect(found.first).to_have_text("ann/100")
+    await expect(found.first).to_have_text("ann/098")
     await page.get_by_label("Status").select_option("succeeded")
     await expect(found).to_have_text([re.compile("^bob/"), "ann/last"])
     await page.get_by_role("searchbox").fill("b")

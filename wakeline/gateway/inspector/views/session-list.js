@@ -10,7 +10,6 @@ import { button, sessionHref } from "../lib/widgets.js";
 const PAGE = 100;
 // The gateway looks at 500 sessions a request.
 const SEARCHES_A_PAGE = 20;
-const UNLISTED = ". To find one that has long been idle, type the start of its id.";
 const STATUSES = ["running", "waiting", "queued", "succeeded", "failed", "cancelled", "idle", "damaged"];
 
 export function sessionList() {
@@ -43,26 +42,30 @@ export function sessionList() {
     changed();
   }
 
+  /** Once the page is full it looks for one more, so that no empty page is offered. */
   async function read() {
     const [asked, sessions] = [starts, new Map()];
-    let found = { after: asked.at(-1) };
-    for (let round = 0; round < SEARCHES_A_PAGE && sessions.size < PAGE && asked === starts; round++) {
-      found = await get("inspector/data/latest", { prefix: prefix.value, status: status.value, after: found.after });
+    let [after, isById] = [asked.at(-1), false];
+    for (let round = 0; round < SEARCHES_A_PAGE && asked === starts; round++) {
+      const limit = Math.max(PAGE - sessions.size, 1);
+      const found = await get("inspector/data/latest", { prefix: prefix.value, status: status.value, after, limit });
+      if (sessions.size >= PAGE && found.sessions.length) break;
       for (const row of found.sessions) sessions.set(row.session, row);
-      if (!found.after) break;
+      isById ||= found.is_by_id;
+      if (!(after = found.after)) break;
     }
-    return { ...found, asked, sessions: [...sessions.values()] };
+    return { asked, sessions: [...sessions.values()], after, isById };
   }
 
-  function show({ asked, sessions, after, order, unlisted }) {
+  function show({ asked, sessions, after, isById }) {
     if (asked !== starts || (asked === shown && isAimedAt(list))) return;
     const isWhole = starts.length === 1 && !after;
     [rows, next, shown] = [sessions, after, asked];
     [back.hidden, forth.hidden] = [isWhole, isWhole];
     [back.ariaDisabled, forth.ariaDisabled] = [starts.length === 1, !after];
     const none = after ? "None so far. See the next page" : "No sessions";
-    const some = joined(counted(rows.length, "session"), order === "id" ? "by id" : "latest first");
-    setText(note, (rows.length ? some : none) + (unlisted ? UNLISTED : ""));
+    const some = joined(counted(rows.length, "session"), isById ? "idle ones by id" : "latest first");
+    setText(note, rows.length ? some : none);
     draw();
   }
 
