@@ -103,7 +103,9 @@ async def _reached(store: Store) -> tuple[str | None, Finding]:
     except TimeoutError:
         return url, Finding("broken", f"The archive has not answered within {_ARCHIVE_SECONDS} s.", advice)
     if fault := await store.link.call("GET", store.keys.archive_fault):
-        return url, Finding("warning", f"The gateway can read it, but a worker lately could not. {fault.decode()}")
+        return url, Finding(
+            "warning", f"The gateway can read it, but a worker lately could not. {fault.decode()}"
+        )
     return url, Finding("ok", "The gateway can read it.")
 
 

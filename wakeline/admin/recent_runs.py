@@ -15,7 +15,7 @@ _RUNS = 500
 
 
 class Recent(Struct):
-    """Of the runs that have ended. `tokens` and `usd` are a run's mean, and `usd` is null if one is unknown."""
+    """Of the runs that have ended. `tokens` and `usd` are means; `usd` is null if a price is unknown."""
 
     runs: int
     failures: dict[str, int]
@@ -41,7 +41,8 @@ def _summed(rows: list[RunInfo]) -> Recent:
         runs=len(rows),
         failures=dict(Counter(row.failure_kind for row in rows if row.failure_kind).most_common()),
         tool_errors=sum(any("error" in outcomes for outcomes in row.tools.values()) for row in rows),
-        median_ms=statistics.median((row.ended - row.started).total_seconds() for row in rows if row.ended) * 1000,
+        median_ms=statistics.median((row.ended - row.started).total_seconds() for row in rows if row.ended)
+        * 1000,
         tokens=sum(each.input_tokens + each.output_tokens for each in used) / len(rows),
         usd=sum(each.usd or 0 for each in used) / len(rows) if is_priced else None,
     )

@@ -16,7 +16,12 @@ import { themeButton } from "./lib/theme.js";
 import { forgetToken, hasToken } from "./lib/token.js";
 import { button } from "./lib/widgets.js";
 
-const VIEWS = { "#/approvals": approvalsView, "#/runs": runsView, "#/schedules": schedulesView, "#/pool": poolView };
+const VIEWS = {
+  "#/approvals": approvalsView,
+  "#/runs": runsView,
+  "#/schedules": schedulesView,
+  "#/pool": poolView,
+};
 const SHORTCUTS = { "/": "input[type=search]", m: ".composer textarea" };
 
 const link = (href, symbol, ...label) => h("a", { href }, icon(symbol), label);

@@ -94,7 +94,9 @@ async def test_retries_are_spaced_by_the_rate(cli, outage, monkeypatch):
     async def note(seconds):
         pauses.append(round(seconds, -2))
 
-    monkeypatch.setattr("wakeline.admin.bulk_retry.asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": note}))
+    monkeypatch.setattr(
+        "wakeline.admin.bulk_retry.asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": note})
+    )
     await cli("retry", "--status", "failed", "--rate", 0.001, "--yes")
     assert pauses == [0, 1000, 2000]
 

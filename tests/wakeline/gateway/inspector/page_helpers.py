@@ -33,8 +33,10 @@ async def fits_a_phone(page):
     """At 375 px nothing scrolls sideways, and every control is on the screen."""
     usual = page.viewport_size
     await page.set_viewport_size({"width": 375, "height": 700})
-    wide = "(all) => all.filter((node) => node.scrollWidth > node.clientWidth + 1).map((node) => node.className)"
+    wide = (
+        "(all) => all.filter((node) => node.scrollWidth > node.clientWidth + 1).map((node) => node.className)"
+    )
     assert await page.locator("html, main .scroller, .table").evaluate_all(wide) == []
-    outside = "(all) => all.filter((node) => node.getBoundingClientRect().right > 375).map((node) => node.outerHTML)"
+    outside = "(all) => all.filter((n) => n.getBoundingClientRect().right > 375).map((n) => n.outerHTML)"
     assert await page.locator("main :is(button, input, select)").evaluate_all(outside) == []
     await page.set_viewport_size(usual)

@@ -70,8 +70,8 @@ async def test_a_reply_goes_on_after_an_outage_and_no_prompt_is_lost_or_doubled(
     async with Server(GatewayState(settings, url, namespace)).serving():
         await expect(replies).to_have_text(["one two", "one two"])
         await expect(page.locator(".outage")).to_be_empty()
-        await expect(page.get_by_label("Message")).to_have_value("again")
-        await page.get_by_label("Message").press("Enter")
+        await expect(page.get_by_label("Message", exact=True)).to_have_value("again")
+        await page.get_by_label("Message", exact=True).press("Enter")
         await say(page, "last")
         await expect(region(page, "Chat")).to_contain_text(re.compile(r"last.*Run \d succeeded", re.S))
     assert [each.blocks[0].text for each in await logged(client, "s", "user_message")] == [

@@ -100,7 +100,9 @@ async def test_runs_are_filtered_by_the_address_and_retried_one_or_all(
     await page.reload()
     await expect(rows.get_by_role("link")).to_have_text(["di", "cy", "bob", "ann"])
     await expect(page.get_by_text("Runs may be missing")).to_be_visible()
-    await expect(rows.last.get_by_role("link")).to_have_attribute("href", f"#/session/ann?run={failed['ann'].run}")
+    await expect(rows.last.get_by_role("link")).to_have_attribute(
+        "href", f"#/session/ann?run={failed['ann'].run}"
+    )
 
     await rows.last.get_by_role("button", name="Retry").click()
     await expect(dialog).to_contain_text('pay(to: "ann")')
@@ -131,7 +133,9 @@ async def test_schedules_are_paused_and_fired_and_a_delayed_prompt_is_cancelled(
     await page.get_by_role("link", name="Schedules").click()
     schedules, delayed = region(page, "Schedules"), region(page, "Delayed prompts")
     await expect(schedules).to_contain_text(re.compile("Feb 2[89]|Mar 1"))
-    await expect(delayed.locator("tbody tr")).to_contain_text([f"{soon.astimezone():%b} {soon.astimezone().day}", "Later"])
+    await expect(delayed.locator("tbody tr")).to_contain_text(
+        [f"{soon.astimezone():%b} {soon.astimezone().day}", "Later"]
+    )
     await fits_a_phone(page)
 
     await button(page, "Pause digest").click()

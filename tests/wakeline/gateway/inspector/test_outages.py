@@ -36,7 +36,9 @@ def banner(page, text=r"Trying again"):
     return page.get_by_role("status").filter(has_text=re.compile(text))
 
 
-async def test_behind_nginx_tokens_stream_and_a_502_takes_no_token(tmp_path, url, namespace, serve, client, page):
+async def test_behind_nginx_tokens_stream_and_a_502_takes_no_token(
+    tmp_path, url, namespace, serve, client, page
+):
     goes_on, settings = asyncio.Event(), Settings("127.0.0.1", free_port(), (), 0, TOKEN)
     await serve(in_two_parts(goes_on))
     await client.send("a", "Ann", session="ann/1")

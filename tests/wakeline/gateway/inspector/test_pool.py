@@ -31,7 +31,9 @@ async def test_the_pool_compares_versions_and_shows_memory_the_archive_and_webho
     monkeypatch.setattr(webhooks, "_GIVE_UP_SECONDS", 0)
     async with Receiver() as receiver:
         receiver.answer = 500
-        await serve(Agent("a", model=FunctionModel(reply)), archive=folder_url, webhooks=[receiver.webhook("crm")])
+        await serve(
+            Agent("a", model=FunctionModel(reply)), archive=folder_url, webhooks=[receiver.webhook("crm")]
+        )
         await outcome(client, "a", "go", session="old", reply_to="crm")
         await entries(raw, f"{namespace}:dead", 1)
         await serve(Agent("a", model=FunctionModel(reply), instructions="New."))

@@ -6,7 +6,10 @@ import { AWAY, isAway, noteRead, plainly, problemIn } from "./outage.js";
 import { askForToken, authorization } from "./token.js";
 
 const PATIENCE_MS = 30_000;
-const TOO_SLOW = { kind: "slow", message: `The gateway is up, but this has taken over ${PATIENCE_MS / 1000} s.` };
+const TOO_SLOW = {
+  kind: "slow",
+  message: `The gateway is up, but this has taken over ${PATIENCE_MS / 1000} s.`,
+};
 
 export class Refusal extends Error {
   constructor({ kind, message }) {
@@ -24,7 +27,8 @@ export function segment(id) {
   return encodeURIComponent(id);
 }
 
-export const sessionPath = (session, ...rest) => ["v1/sessions", ...[session, ...rest].map(segment)].join("/");
+export const sessionPath = (session, ...rest) =>
+  ["v1/sessions", ...[session, ...rest].map(segment)].join("/");
 
 /** A response that is no error. It waits for a person to give a token, if one is needed. */
 export async function open(path, { headers, signal, ...options } = {}) {

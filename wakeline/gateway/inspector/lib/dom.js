@@ -36,7 +36,8 @@ export function reconcile(parent, rows, { key, stamp = JSON.stringify, draw, pat
   const focused = document.activeElement;
   let heir = parent.contains(focused) ? parent : null;
   // While a person may be aiming at a decision, a row that has had one does not shrink.
-  const isAimedAt = parent.querySelector(OPEN_DECISION) || (parent.querySelector(DECIDED) && parent.matches(":hover"));
+  const isAimedAt =
+    parent.querySelector(OPEN_DECISION) || (parent.querySelector(DECIDED) && parent.matches(":hover"));
   for (const row of rows) {
     const [name, now] = [key(row), stamp(row)];
     const old = before.get(name);

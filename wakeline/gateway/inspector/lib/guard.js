@@ -96,7 +96,11 @@ function refuse(event, why) {
   event.stopPropagation();
   const { x, bottom } = event.target.getBoundingClientRect();
   const [left, top] = event.detail ? [event.clientX, event.clientY] : [x, bottom];
-  const hint = h("div.hint", { role: "status", popover: "manual", "--x": `${left}px`, "--y": `${top}px` }, why);
+  const hint = h(
+    "div.hint",
+    { role: "status", popover: "manual", "--x": `${left}px`, "--y": `${top}px` },
+    why,
+  );
   document.querySelector(".hint")?.remove();
   document.body.append(hint);
   hint.showPopover();

@@ -26,6 +26,13 @@ export function table({ title, whenEmpty, columns, key, cells, below }) {
 /** One line, with the whole text as its tooltip. */
 export const clipped = (text, content = text) => text && h("span.clipped", { title: text }, content);
 export const when = (at) =>
-  at && h("span.stamp", {}, new Date(at).toLocaleDateString([], { dateStyle: "medium" }), " ", aside(timeOfDay(at)));
+  at &&
+  h(
+    "span.stamp",
+    {},
+    new Date(at).toLocaleDateString([], { dateStyle: "medium" }),
+    " ",
+    aside(timeOfDay(at)),
+  );
 const timeOfDay = (at) => new Date(at).toLocaleTimeString([], { hourCycle: "h23" });
 export const aside = (text) => text && h("small.muted", {}, text);

@@ -17,7 +17,8 @@ export const runsLink = (label, filters) => h("a", { href: href("#/runs", filter
 export const badge = (status, label = words(status)) => h("span.badge", { "data-status": status }, label);
 export const empty = (title, advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));
 /** For the product's own sentences, which put names in backticks. */
-export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
+export const withCode = (text) =>
+  text.split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
 export const problemLine = () => h("p.problem", { role: "alert" });
 export const code = (value) => longText("pre.code", pretty(value));
 
@@ -28,7 +29,12 @@ export const code = (value) => longText("pre.code", pretty(value));
 export function button(label, { look = "plain", symbol, iconOnly, onclick, guarded, ...attributes } = {}) {
   const named = iconOnly ? { "aria-label": label, title: label } : {};
   const all = { type: "button", ...named, ...attributes, onclick: onclick && oneAtATime(onclick, toast) };
-  const node = h(`button.${look}${iconOnly ? ".square" : ""}`, all, symbol && icon(symbol), !iconOnly && label);
+  const node = h(
+    `button.${look}${iconOnly ? ".square" : ""}`,
+    all,
+    symbol && icon(symbol),
+    !iconOnly && label,
+  );
   return (guarded ?? (GUARDED_LOOKS.includes(look) && !iconOnly)) ? guard(node) : node;
 }
 
@@ -111,7 +117,10 @@ export function confirm(title, label, { text, look = "danger", action }) {
     await action();
     shown.close();
   };
-  const shown = dialog(title, form(submit, h("p", {}, text), h("div.actions", {}, button(label, { look, type: "submit" }))));
+  const shown = dialog(
+    title,
+    form(submit, h("p", {}, text), h("div.actions", {}, button(label, { look, type: "submit" }))),
+  );
 }
 
 /** A long text shows its start, and the rest when asked. */

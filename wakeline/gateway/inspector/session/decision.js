@@ -25,7 +25,8 @@ export function decisionForm(session, asked) {
   async function decide(verb, fields) {
     const { first } = await post(sessionPath(session, "calls", asked.call, verb), { by: BY, ...fields });
     if (!first) toast("This call had been decided before. Nothing has changed.");
-    if (first) conclude(badge(DONE[verb].toLowerCase(), DONE[verb]), "A worker goes on from here.", fields?.arguments);
+    if (first)
+      conclude(badge(DONE[verb].toLowerCase(), DONE[verb]), "A worker goes on from here.", fields?.arguments);
     else node.settle();
     changed();
   }
@@ -36,12 +37,17 @@ export function decisionForm(session, asked) {
     if (height) node.style.height = `${height}px`;
     node.isSettled = true;
     node.classList.add("settled");
-    fill(node, h("div.asked", {}, about(edited)), h("p.verdict", { title: text }, mark, h("span.gist", {}, text)));
+    fill(
+      node,
+      h("div.asked", {}, about(edited)),
+      h("p.verdict", { title: text }, mark, h("span.gist", {}, text)),
+    );
     if (hadFocus) node.focus({ preventScroll: true });
   }
 
   node.settle = () =>
-    node.isSettled || conclude(badge("idle", "No longer waits"), "It was decided elsewhere, or it has ended.");
+    node.isSettled ||
+    conclude(badge("idle", "No longer waits"), "It was decided elsewhere, or it has ended.");
 
   function ask(label, field, submitLabel, submit) {
     const actions = h(

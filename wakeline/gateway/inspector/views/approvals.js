@@ -12,11 +12,13 @@ import { badge, button, empty, page, problemLine, sessionLink } from "../lib/wid
 
 const PAGE = 50;
 
-const keyOf = ({ session, run, call, kind, requested }) => JSON.stringify([session, run, call, kind, requested]);
+const keyOf = ({ session, run, call, kind, requested }) =>
+  JSON.stringify([session, run, call, kind, requested]);
 
 export function approvalsCount() {
   const node = h("span.count", { "data-status": "waiting" });
-  const show = ({ rows, hasMore }) => setText(node, rows.length ? number(rows.length) + (hasMore ? "+" : "") : "");
+  const show = ({ rows, hasMore }) =>
+    setText(node, rows.length ? number(rows.length) + (hasMore ? "+" : "") : "");
   poll({ read: () => firstSessions("v1/approvals", PAGE), show, fail: () => setText(node, "?"), ms: 3000 });
   return node;
 }
@@ -78,8 +80,20 @@ function approvalsOf(session) {
 
 function card(asked) {
   const link = sessionLink(asked.session, asked.session, { run: asked.run });
-  const where = h("span.where", {}, h("span.gist", { title: asked.session }, link), h("span.muted", {}, date(asked.requested)));
-  const title = h("header", {}, icon("tool"), h("b", {}, asked.tool), where, badge("waiting", words(asked.kind)));
+  const where = h(
+    "span.where",
+    {},
+    h("span.gist", { title: asked.session }, link),
+    h("span.muted", {}, date(asked.requested)),
+  );
+  const title = h(
+    "header",
+    {},
+    icon("tool"),
+    h("b", {}, asked.tool),
+    where,
+    badge("waiting", words(asked.kind)),
+  );
   const decision = decisionForm(asked.session, asked);
   return { asked, decision, node: h("article.call.asks", {}, title, decision) };
 }

@@ -26,7 +26,12 @@ function panel(title, draw) {
 }
 
 const finding = ({ status, message, advice }) =>
-  h("p.finding", { "data-status": status }, withCode(message), advice && h("span.muted", {}, " ", withCode(advice)));
+  h(
+    "p.finding",
+    { "data-status": status },
+    withCode(message),
+    advice && h("span.muted", {}, " ", withCode(advice)),
+  );
 
 export const memoryPanel = () =>
   panel("Memory", (memory) => {
@@ -47,13 +52,20 @@ export const memoryPanel = () =>
 export const archivePanel = () =>
   panel("Archive", (archive) => {
     if (!archive) {
-      return h("p.muted", {}, "None is set: all history stays in Redis, and long results are cut. WAKELINE_ARCHIVE sets one.");
+      return h(
+        "p.muted",
+        {},
+        "None is set: all history stays in Redis, and long results are cut. WAKELINE_ARCHIVE sets one.",
+      );
     }
     const { url, sessions, archived, is_estimate, findings } = archive;
     const isAway = findings[0].status === "broken";
     return [
       h("p", {}, isAway ? badge("broken", "away") : badge("ok", "up"), " ", h("code", {}, url)),
-      facts({ Sessions: number(sessions), "With history in the archive": (is_estimate ? "about " : "") + number(archived) }),
+      facts({
+        Sessions: number(sessions),
+        "With history in the archive": (is_estimate ? "about " : "") + number(archived),
+      }),
       findings.map(finding),
     ];
   });

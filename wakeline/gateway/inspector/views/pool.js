@@ -18,7 +18,12 @@ const seconds = (value) => duration(value * 1000);
 export function poolView(signal) {
   let [versions, recent] = [null, {}];
   const tiles = h("div.tiles", {});
-  const [agents, memory, archive, webhooks] = [versionsSection(), memoryPanel(), archivePanel(), webhookTable()];
+  const [agents, memory, archive, webhooks] = [
+    versionsSection(),
+    memoryPanel(),
+    archivePanel(),
+    webhookTable(),
+  ];
   const dead = deadEntries();
   const backlog = table({
     title: "Backlog",
@@ -50,17 +55,26 @@ export function poolView(signal) {
   // One after another, since a browser has only six connections to a host.
   async function readWork() {
     const since = new Date(Date.now() - 6 * DAY_MS).toISOString().slice(0, 10);
-    return [await get("v1/backlog"), await get("v1/agents"), await get("v1/workers"), await get("v1/usage", { since })];
+    return [
+      await get("v1/backlog"),
+      await get("v1/agents"),
+      await get("v1/workers"),
+      await get("v1/usage", { since }),
+    ];
   }
 
   function showWork([waiting, published, present, used]) {
     versions = published;
     const served = (worker) =>
-      [...new Set(versions.filter((each) => each.worker_ids.includes(worker)).map((each) => each.agent))].join(", ");
+      [
+        ...new Set(versions.filter((each) => each.worker_ids.includes(worker)).map((each) => each.agent)),
+      ].join(", ");
     reconcile(tiles, figures(waiting, present), { key: (each) => each.name, draw: tile });
     backlog.show(waiting.agents);
     agents.show(versions, recent);
-    workers.show(present.map(({ worker, host, draining }) => ({ worker, host, draining, serves: served(worker) })));
+    workers.show(
+      present.map(({ worker, host, draining }) => ({ worker, host, draining, serves: served(worker) })),
+    );
     usage.show(used.reverse());
   }
 
@@ -118,7 +132,12 @@ function deadEntries() {
       if (asked !== after) return;
       if (after && !rows.length) return turn(null);
       entries.show(rows.slice(0, DEAD_PAGE), asked !== shown);
-      [shown, last, newest.hidden, older.hidden] = [asked, rows[DEAD_PAGE - 1]?.id, !after, rows.length <= DEAD_PAGE];
+      [shown, last, newest.hidden, older.hidden] = [
+        asked,
+        rows[DEAD_PAGE - 1]?.id,
+        !after,
+        rows.length <= DEAD_PAGE,
+      ];
     },
   };
 }

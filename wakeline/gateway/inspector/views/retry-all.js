@@ -43,7 +43,12 @@ function retrying({ runs, rate: usualRate }, closed) {
   const bar = h("progress", { max: runs.length, value: 0, "aria-label": "Retries" });
   const [status, problem, reasons] = [h("p", { role: "status" }), problemLine(), h("ul.reasons", {})];
   const start = button(`Retry ${counted(runs.length, "run")}`, { look: "primary", onclick: go });
-  const stop = button("Stop", { look: "danger", disabled: true, guarded: false, onclick: () => (isStopped = true) });
+  const stop = button("Stop", {
+    look: "danger",
+    disabled: true,
+    guarded: false,
+    onclick: () => (isStopped = true),
+  });
   const follow = h("a", { href: href("#/runs", { since }), hidden: true }, "Follow the new runs");
   const tally = () => `Retried ${number(retried)} of ${counted(runs.length, "run")}.`;
 
@@ -71,10 +76,14 @@ function retrying({ runs, rate: usualRate }, closed) {
 
   async function nextBatch(perSecond) {
     const [batch, began] = [runs.slice(place, place + batchSize(perSecond)), performance.now()];
-    for (const { session, retried: run, reason } of await post("inspector/data/runs/retry", { runs: batch, rate: perSecond })) {
+    for (const { session, retried: run, reason } of await post("inspector/data/runs/retry", {
+      runs: batch,
+      rate: perSecond,
+    })) {
       bar.value = ++place;
       if (!reason) retried++;
-      else if (reasons.children.length < REASONS_SHOWN) reasons.append(h("li", {}, sessionLink(session, session, { run }), `: ${reason}`));
+      else if (reasons.children.length < REASONS_SHOWN)
+        reasons.append(h("li", {}, sessionLink(session, session, { run }), `: ${reason}`));
     }
     setText(status, tally());
     const due = began + (batch.length / perSecond) * 1000;
@@ -85,7 +94,11 @@ function retrying({ runs, rate: usualRate }, closed) {
 
   setText(status, "Nothing has been retried yet.");
   return [
-    h("p.muted", {}, "The oldest goes first. A call that has had its effect does not run again unasked. Closing this stops it."),
+    h(
+      "p.muted",
+      {},
+      "The oldest goes first. A call that has had its effect does not run again unasked. Closing this stops it.",
+    ),
     h("label.field", {}, "Retries a second", rate),
     bar,
     status,

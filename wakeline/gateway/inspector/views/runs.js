@@ -62,7 +62,9 @@ export function runsView(signal) {
 
   function chosen() {
     const { query } = address();
-    return Object.fromEntries(Object.entries(query).filter(([name, value]) => Object.hasOwn(FILTERS, name) && value));
+    return Object.fromEntries(
+      Object.entries(query).filter(([name, value]) => Object.hasOwn(FILTERS, name) && value),
+    );
   }
 
   function clear() {
@@ -83,7 +85,8 @@ export function runsView(signal) {
     const own = (searching = new AbortController());
     const body = { filters: forGateway(chosen()), after: address().query.after };
     let [isFirst, began] = [true, 0];
-    const tell = (searched) => isFirst && setText(summary, `Searching… ${counted(searched, "run")} looked at`);
+    const tell = (searched) =>
+      isFirst && setText(summary, `Searching… ${counted(searched, "run")} looked at`);
     const read = () => {
       began = performance.now();
       return search("inspector/data/runs/search", body, tell, own.signal);
@@ -103,9 +106,15 @@ export function runsView(signal) {
     runs.show(rows, isFirst);
     [runs.node.hidden, runs.node.ariaBusy, warning.hidden] = [false, null, !may_lack];
     setText(problem, "");
-    setText(summary, `${has_more && !after ? "The newest " : ""}${counted(rows.length, "run")}${after ? " on this page" : ""}`);
+    setText(
+      summary,
+      `${has_more && !after ? "The newest " : ""}${counted(rows.length, "run")}${after ? " on this page" : ""}`,
+    );
     const older = has_more && runsHref({ ...chosen(), after: rows.at(-1).cursor });
-    const links = [after && h("a", { href: runsHref(chosen()) }, "Newest"), older && h("a", { href: older }, "Older")];
+    const links = [
+      after && h("a", { href: runsHref(chosen()) }, "Newest"),
+      older && h("a", { href: older }, "Older"),
+    ];
     if (isFirst || !pages.matches(":focus-within, :hover")) fill(pages, links);
   }
 
@@ -125,7 +134,12 @@ const runsHref = (filters) => href("#/runs", filters);
 
 function field(name, value) {
   const control = CHOSEN.includes(name)
-    ? h("select", { name }, h("option", { value: "" }, "any"), value && h("option", { value, selected: true }, words(value)))
+    ? h(
+        "select",
+        { name },
+        h("option", { value: "" }, "any"),
+        value && h("option", { value, selected: true }, words(value)),
+      )
     : h("input", { name, value, placeholder: TIMES[name], autocomplete: "off", spellcheck: "false" });
   control.ariaLabel = FILTERS[name];
   return h("label.field", {}, FILTERS[name], control);
@@ -158,7 +172,9 @@ function forGateway(filters) {
     const [, day, time = "00:00"] = (name in TIMES && value.trim().match(LOCAL_TIME)) || [];
     const east = day ? -new Date(`${day}T${time}`).getTimezoneOffset() : NaN;
     if (Number.isNaN(east)) return value;
-    const offset = [Math.abs(east) / 60, Math.abs(east) % 60].map((each) => String(Math.floor(each)).padStart(2, "0"));
+    const offset = [Math.abs(east) / 60, Math.abs(east) % 60].map((each) =>
+      String(Math.floor(each)).padStart(2, "0"),
+    );
     return `${day}T${time}${east < 0 ? "-" : "+"}${offset.join(":")}`;
   };
   return Object.fromEntries(Object.entries(filters).map(([name, value]) => [name, zoned(name, value)]));
@@ -184,7 +200,9 @@ function cells(row) {
 /** The calls that did not end well come first. */
 function toolBadges(tools) {
   const all = Object.entries(tools)
-    .flatMap(([tool, outcomes]) => Object.entries(outcomes).map(([outcome, count]) => ({ tool, outcome, count })))
+    .flatMap(([tool, outcomes]) =>
+      Object.entries(outcomes).map(([outcome, count]) => ({ tool, outcome, count })),
+    )
     .sort((a, b) => (a.outcome === "ok") - (b.outcome === "ok"));
   const label = ({ tool, outcome, count }) => `${count > 1 ? `${number(count)} ` : ""}${outcome}: ${tool}`;
   const rest = all.length > TOOLS_NAMED && aside(`${number(all.length - TOOLS_NAMED)} more`);

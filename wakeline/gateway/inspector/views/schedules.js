@@ -85,7 +85,8 @@ function delayedCells({ session, run, agent, at, text }) {
     confirm(`Cancel this prompt of ${session}?`, "Cancel the prompt", {
       text: [`It is due on ${moment(at)}: `, h("q", { dir: "auto" }, text)],
       async action() {
-        if (!(await post(sessionPath(session, "runs", run, "cancel"))).run) toast("It had run to its end already.");
+        if (!(await post(sessionPath(session, "runs", run, "cancel"))).run)
+          toast("It had run to its end already.");
         changed();
       },
     });

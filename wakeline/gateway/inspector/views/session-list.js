@@ -48,7 +48,12 @@ export function sessionList() {
     let [after, isById] = [asked.at(-1), false];
     for (let round = 0; round < SEARCHES_A_PAGE && asked === starts; round++) {
       const limit = Math.max(PAGE - sessions.size, 1);
-      const found = await get("inspector/data/latest", { prefix: prefix.value, status: status.value, after, limit });
+      const found = await get("inspector/data/latest", {
+        prefix: prefix.value,
+        status: status.value,
+        after,
+        limit,
+      });
       if (sessions.size >= PAGE && found.sessions.length) break;
       for (const row of found.sessions) sessions.set(row.session, row);
       isById ||= found.is_by_id;
