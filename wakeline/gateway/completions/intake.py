@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from wakeline.client import log_tail
 from wakeline.client.queued_keys import queued_keys
-from wakeline.gateway.chat.intake import Chat
+from wakeline.gateway.chat.intake import NO_RESULT, Chat
 from wakeline.gateway.chat.reading import Reading, is_prompt
 from wakeline.gateway.chat.state import is_front_end_call
 from wakeline.gateway.completions import errors, notices, unnamed
@@ -27,7 +27,6 @@ from wakeline.kernel.log.commands import Decision
 from wakeline.kernel.types.errors import NotFound, Refused
 from wakeline.kernel.types.messages import Content, JsonObject
 
-_NO_RESULT = "The user went on without a result."
 _MARK_DIGITS = 20
 _REASON = "chat request "
 
@@ -184,7 +183,7 @@ class Intake:
 
     def _for_client_tools(self, reading: Reading, *, goes_on: bool) -> dict[str, JsonObject]:
         """`goes_on`: there is a new message, which a call without a result must not block."""
-        results, denial = self._results_by_call(), {"decision": "deny", "reason": _NO_RESULT}
+        results, denial = self._results_by_call(), {"decision": "deny", "reason": NO_RESULT}
         calls = [each.call for each in reading.state.asks.values() if is_front_end_call(each)]
         return {
             call: _answer_of(results[call]) if call in results else denial
@@ -206,9 +205,10 @@ class Intake:
         return await self._send(f"{self._key}:{last}:{secrets.token_hex(4)}")
 
     async def _send(self, key: str) -> str:
-        tools = self.request.client_tools()
+        request = self.request
+        tools, has_key = request.client_tools(), request.key is not None
         return await self.chat.send(
-            self.request.blocks, key=key, overrides=self.overrides, client_tools=tools
+            request.blocks, key=key, overrides=self.overrides, client_tools=tools, may_differ=not has_key
         )
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import quote, unquote_to_bytes
 
+import msgspec
 from litestar import Request as HttpRequest
 from litestar import Response, get, post
 from litestar.background_tasks import BackgroundTask, BackgroundTasks
@@ -14,6 +16,7 @@ from litestar.params import HeaderParameter
 from wakeline.admin import definitions
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.chat.intake import Chat, body_of, guard
+from wakeline.gateway.chat.schema import taking
 from wakeline.gateway.completions import errors, shapes, unnamed
 from wakeline.gateway.completions.answer import Answer
 from wakeline.gateway.completions.intake import Intake
@@ -57,7 +60,7 @@ async def models(gateway: TheGateway, caller: TheCaller) -> shapes.Models:
     "/v1/chat/completions",
     status_code=200,
     guards=[guard],
-    streams_for=CompletionRequest,
+    operation_class=taking(partial(msgspec.json.schema, CompletionRequest)),
     **needs("send", error=errors.OpenAIError),
 )
 async def chat_completions(
@@ -67,7 +70,10 @@ async def chat_completions(
     session: SessionHeader = None,
     key: Key = None,
 ) -> Response[shapes.Completion]:
-    """OpenAI's Chat Completions. `model` is an agent's name. With no session, `messages` are the history."""
+    """OpenAI's Chat Completions. `model` is an agent's name. With no session, `messages` are the history.
+
+    With `stream`, the answer is server-sent events, each a chunk.
+    """
     if session is None and caller.grant:
         raise forbidden(f"A limited token must name a session. Send the header {_SESSION_HEADER}.")
     parsed = Request(

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-import msgspec
 from litestar import Litestar, get
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
-from wakeline.gateway.routes.streams import MEDIA_TYPE
 from wakeline.gateway.routing import DEPENDENCIES, needs
 
 
@@ -34,16 +32,4 @@ def _described(routes: tuple[HTTPRouteHandler, ...]) -> dict[str, Any]:
         security=[{"token": []}],
     )
     app = Litestar(routes, dependencies=DEPENDENCIES, openapi_config=config, logging_config=None)
-    described = app.openapi_schema.to_schema()
-    for route in routes:
-        if body := route.opt.get("streams_for"):
-            _add_body(described, described["paths"][min(route.paths)]["post"], body)
-    return described
-
-
-def _add_body(described: dict[str, Any], operation: dict[str, Any], body: type) -> None:
-    """For a route that may answer with a stream, and so reads its body itself."""
-    [schema], named = msgspec.json.schema_components([body], ref_template="#/components/schemas/{name}")
-    described["components"]["schemas"] |= named
-    operation["requestBody"] = {"content": {"application/json": {"schema": schema}}, "required": True}
-    operation["responses"]["200"]["content"][MEDIA_TYPE] = {}
+    return app.openapi_schema.to_schema()
