@@ -89,7 +89,7 @@ async def test_variants_stand_side_by_side_and_are_discarded_and_committed(serve
     await serve(Agent("a", model=FunctionModel(lambda request: f"As told: {request.instructions}")))
     await client.create("s")
     await visit("#/session/s")
-    await page.get_by_label("Message").fill("go")
+    await page.get_by_label("Message", exact=True).fill("go")
     await button(page, "Variants").click()
     await page.keyboard.type("one\ntwo\nthree")
     await button(page, "Try them").click()
@@ -119,9 +119,9 @@ async def test_a_run_is_cancelled_and_a_fork_of_its_prompt_is_resumed(serve, cli
     await say(page, "hold on")
     await model.reached.wait()
     await say(page, "behind it")
-    await expect(page.locator(".queued")).to_have_text("behind itQueued")
+    await expect(page.locator(".queued")).to_contain_text("behind itQueued")
 
-    await button(page, "Cancel run").click()
+    await button(page, "Cancel run 2").click()
 
     await expect(region(page, "Chat")).to_contain_text(re.compile("Run 2 cancelled.*Run 3 succeeded"))
     await expect(page.locator(".queued")).to_have_count(0)

@@ -1,6 +1,7 @@
 """Progress, sleeps and signals on the page."""
 
 import asyncio
+import re
 
 from playwright.async_api import expect
 
@@ -28,6 +29,10 @@ async def test_a_call_shows_its_latest_progress_and_then_what_it_waits_for(serve
     chat, status = region(page, "Chat"), page.locator("header.bar .badge")
 
     await expect(chat.locator(".aside")).to_have_text(MARKUP)
+    await client.signal("s", "early")
+    await expect(chat).to_contain_text("early")
+    await page.reload()
+    await expect(chat.locator(".aside")).to_have_text(MARKUP)
     release.set()
     await expect(chat.locator(".aside")).to_contain_text("Waits for the signal paid:7 until ")
     await client.signal("s", "shipped", MARKUP)
@@ -36,9 +41,17 @@ async def test_a_call_shows_its_latest_progress_and_then_what_it_waits_for(serve
     for name in ("Approve", "Answer", "Deny"):
         await expect(button(page, name)).to_have_count(0)
 
-    await client.signal("s", "paid:7", {"cents": 2400})
+    await expect(chat.locator(".parked")).to_contain_text("It waits for the signal paid:7.")
+    await button(chat, "Send the signal").click()
+    dialog = page.get_by_role("dialog")
+    await dialog.get_by_role("textbox").fill("paid")
+    await button(dialog, "Send the signal").click()
+    await expect(dialog).to_contain_text(re.compile("paid:7 in s.*not JSON", re.S))
+    await dialog.get_by_role("textbox").fill('{"cents": 2400}')
+    await button(dialog, "Send the signal").click()
     await expect(status).to_have_text("succeeded")
-    await expect(chat.locator(".aside")).to_have_count(0)
+    await expect(page.get_by_role("article", name="Assistant").last).to_contain_text("2400")
+    await expect(chat.locator(".aside, .parked:visible")).to_have_count(0)
     await expect(region(page, "Timeline")).to_contain_text("signal paid:7")
     await chat.locator("summary").first.click()
     await expect(chat).to_contain_text("The signal came.")

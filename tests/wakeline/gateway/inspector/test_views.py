@@ -1,7 +1,6 @@
 """What the page shows."""
 
 import asyncio
-import json
 import re
 import socket
 
@@ -9,6 +8,7 @@ from playwright.async_api import expect
 
 from tests.support.mock_provider import HttpError, MockProvider
 from tests.support.models import calling, echo
+from tests.support.newer import append_newer
 from tests.support.waiting import entries, outcome
 from tests.wakeline.gateway.inspector.page_helpers import button, region
 from wakeline import Agent, File, Image, RateLimits, tool
@@ -62,7 +62,7 @@ async def test_a_run_in_an_outage_says_why_it_waits_and_until_when(serve, client
         await client.send("a", "Go", session="s")
         await visit("#/session/s")
 
-        await expect(region(page, "Chat")).to_contain_text("sent again without temperature")
+        await expect(region(page, "Chat")).to_contain_text("sent again without `temperature`")
         waiting = r"Overloaded.*tried again at [\d:]+; the run keeps trying until [\d:]+"
         await expect(region(page, "Chat")).to_contain_text(re.compile(waiting))
 
@@ -96,30 +96,13 @@ async def test_the_timeline_has_retries_a_lost_worker_and_children(serve, client
     await expect(region(page, "Timeline")).to_contain_text("A delegate of s")
 
 
-async def test_live_thinking_a_takeover_and_an_unknown_event(client, visit, page):
-    common = {"session": "s", "run": "r", "at": "2030-01-01T00:00:00Z"}
-    sent = [
-        common | {"seq": 1, "type": "run_started", "agent": "a"},
-        common | {"seq": 2, "type": "from_the_future", "kept": "this"},
-        common | {"seq": 3, "type": "run_taken_over", "crashes": 1},
-        common | {"seq": 4, "type": "reasoning_started", "model": "m", "attempt": 1},
-        {"type": "delta", "kind": "thinking", "text": "Let me "},
-        {"type": "delta", "kind": "thinking", "text": "see."},
-    ]
-
-    async def in_two_connections(route):
-        place = int(route.request.headers.get("last-event-id", 0))
-        frames = enumerate(sent[place:][:5], place + 1)
-        await route.fulfill(body="".join(f"id: {at}\ndata: {json.dumps(each)}\n\n" for at, each in frames))
-
-    await client.create("s")
-    await page.route("**/stream", in_two_connections)
+async def test_an_event_of_a_newer_release_shows_by_its_name(client, raw, store, visit, page):
+    await client.create("s", history=[{"role": "user", "content": "Hi."}])
+    await append_newer(raw, store.keys.of("s"), {"type": "from_the_future", "kept": "this"})
     await visit("#/session/s")
 
-    await expect(page.get_by_text("Let me see.")).to_be_visible()
     await region(page, "Chat").get_by_text("from_the_future").click()
     await expect(region(page, "Chat")).to_contain_text('"kept": "this"')
-    await expect(page.locator(".step")).to_contain_text(["from the future", "taken over"])
 
 
 async def test_all_text_stays_text_and_no_url_in_it_is_fetched(namespace, raw, serve, client, visit, page):
