@@ -31,9 +31,15 @@ ANSWER = f"""## Prices
 
 שלום עולם, זה Wakeline!
 
-See [your bank](https://example.com/a), ![a chart](/planted), [this](javascript:throw(1)) and [that](/planted).
+See [your bank](https://example.com/a), ![a chart](/planted),
+[this](javascript:throw(1)) and [that](/planted).
 <img src="/planted"><script>throw 1</script>
 """
+DROP = """(node, [name, size]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(size)], name));
+    node.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+}"""
 
 
 async def clipboard(page):
@@ -134,11 +140,9 @@ async def test_images_and_files_are_attached_and_one_that_cannot_be_is_named(ser
     await visit()
     picker, chips = page.locator("input[type=file]"), page.locator(".chip")
 
-    for name, data, why in (
-        ("empty.txt", b"", "is empty"),
-        ("big.pdf", bytes(2 * Limits().max_prompt_bytes), "bytes"),
-    ):
-        await picker.set_input_files({"name": name, "mimeType": "", "buffer": data})
+    too_many = Limits().max_prompt_bytes * 2
+    for name, size, why in (("empty.txt", 0, "is empty"), ("big.pdf", too_many, "max_prompt_bytes")):
+        await page.locator(".composer").evaluate(DROP, [name, size])
         await expect(page.locator(".toast")).to_contain_text(re.compile(f"{name} was not attached.*{why}"))
     files = {"chart.png": picture().data, "notes": b"Milk", "wrong.txt": b"No"}
     await picker.set_input_files([{"name": name, "mimeType": "", "buffer": files[name]} for name in files])
@@ -174,7 +178,7 @@ async def test_a_providers_recorded_stream_and_its_errors(serve, client, visit, 
         gate.open()
         await expect(chat).to_contain_text(re.compile("A model call failed.*Busy.*Run 1 succeeded"))
         await expect(thought).to_have_text([expected["thinking"]])
-        await expect(chat.get_by_role("listitem").locator("strong")).to_have_text(
+        await expect(chat.locator(".markdown strong")).to_have_text(
             re.findall(r"\*\*(.+?)\*\*", expected["text"])
         )
         await say(page, "Another.")

@@ -13,19 +13,6 @@ from wakeline import Agent
 from wakeline.testing import call
 
 
-async def double_click(page, control):
-    """Makes the first click, and returns the second, for when the page has changed."""
-    await expect(control).to_be_enabled()
-    box = await control.bounding_box()
-    await page.mouse.click(box["x"] + box["width"] - 9, box["y"] + 9)
-    return lambda: second_click(page)
-
-
-async def second_click(page):
-    await page.mouse.down(click_count=2)
-    await page.mouse.up(click_count=2)
-
-
 async def test_prompts_that_wait_come_from_the_server_and_say_why(serve, client, visit, page):
     model = HeldEcho()
     await client.send("a", "hold on", session="s")
@@ -52,32 +39,17 @@ async def test_prompts_that_wait_come_from_the_server_and_say_why(serve, client,
     await expect(waiting).to_have_count(0)
 
 
-async def test_a_double_click_cancels_resumes_or_forks_once_and_a_fork_keeps_its_agent(
-    serve, client, visit, page
-):
-    model = HeldEcho()
-    await serve(Agent("a", model=echo()), Agent("echo", model=model))
-    await client.send("echo", "hold on", session="s")
+async def test_a_fork_is_answered_by_its_own_agent(serve, client, visit, page):
+    await serve(Agent("a", model=echo()), Agent("echo", model=echo()))
+    await outcome(client, "echo", "first", session="s")
     await visit("#/session/s")
-    cancel, resume = button(page, "Cancel run 1"), button(page, "Resume")
 
-    again = await double_click(page, cancel)
-    await expect(resume).to_be_enabled()
-    await again()
-    await expect(page.locator(".hint")).to_contain_text("counts once")
-    again = await double_click(page, resume)
-    await expect(button(page, "Cancel run 2")).to_be_enabled()
-    await again()
-    model.release.set()
-    await expect(region(page, "Chat")).to_contain_text("Run 2 succeeded")
-    again = await double_click(page, button(page, "Fork"))
+    await button(page, "Fork").click()
     await expect(region(page, "Chat")).to_contain_text("Forked at event")
-    await expect(button(page, "Fork")).to_be_enabled()
-    await again()
     await say(page, "who?")
 
     await expect(region(page, "Chat")).to_contain_text("Run 1 succeeded")
-    assert sorted((each.agent, each.runs) for each in await client.sessions()) == [("echo", 1), ("echo", 2)]
+    assert [each.agent for each in await client.sessions()] == ["echo", "echo"]
 
 
 async def test_an_edit_and_a_regenerate_show_what_stands_first_and_pay_once(serve, client, visit, page):

@@ -21,7 +21,8 @@ async def caught_up(http, last_id=None):
             if line.startswith("data: "):
                 frames.append(json.loads(line[6:]))
                 if frames[-1].keys() & {"is_live", "error"}:
-                    return frames, last_id
+                    break
+    return frames, last_id
 
 
 def all_of(frames, name):
@@ -82,7 +83,7 @@ async def test_an_attachment_is_typed_as_on_the_command_line(http, name, kind, m
 
 async def test_a_limited_token_reaches_none_of_them(client, http):
     await client.create("s")
-    headers = await limited(http, "read", "send", "decide")
+    headers = await limited(http, "read", "send", agent="a")
 
     for method, path in (("GET", DATA), ("GET", f"{DATA}/feed"), ("POST", f"{DATA}/rewind")):
         assert error_of(await http.request(method, path, headers=headers))[:2] == (403, "forbidden")

@@ -40,8 +40,9 @@ export function call(entry, { session, log }) {
 }
 
 function withProgress(card, latest) {
-  const aside = h("p.aside", {});
-  return Object.assign(h("div", {}, card, aside), { update: () => setText(aside, latest() ?? "") });
+  const [node, aside] = [h("div", {}, card), h("p.aside", {})];
+  node.update = () => latest() && setText(aside.parentNode ? aside : node.appendChild(aside), latest());
+  return node;
 }
 
 function waitLine(session, { name, until, child }) {

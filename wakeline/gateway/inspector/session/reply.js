@@ -21,14 +21,14 @@ export function reply(entry, { session }) {
     h("div.body", {}, h("p.text", {}, thought)),
   );
   const [body, rest, footer] = [h("div.markdown", {}), h("span.rest", {}), h("footer", {})];
-  const node = h("article.reply", { "aria-label": "Assistant" }, thinking, body, footer);
+  const node = h("article.reply", { "aria-label": "Assistant" }, body, footer);
   const draw = ([part]) => (part[0] === "block" ? block(entry.event.blocks[part[2]]) : markdownBlock(part));
   let isFinal = false;
 
   function think(text) {
     if (text.startsWith(thought.data)) thought.appendData(text.slice(thought.length));
     else thought.data = text;
-    thinking.hidden = !text;
+    if (text && !thinking.parentNode) node.prepend(thinking);
   }
 
   function finish({ blocks, model, usage, stop_reason }) {

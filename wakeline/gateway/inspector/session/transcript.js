@@ -64,10 +64,10 @@ function user({ event }, { session, agent }) {
     h(
       "footer",
       {},
-      joined(origin, clock(event.at)),
       !origin && button("Edit", { look: "link", "aria-label": "Edit the message", "data-goes-back": true, onclick: edit }),
       button("Fork here", { look: "link", guarded: true, title: FORK_WARNING, onclick: () => forkAt(session, event.seq) }),
       copyButton("Copy the message", () => textOf(event.blocks)),
+      joined(origin, clock(event.at)),
     ),
   );
 }
