@@ -36,6 +36,8 @@ class ReviewedRewind(rewinds.RewindCalls):
         return self._review if self._seen_end is None else self._review.replace(run=new.id)
 
     async def _append(self, session: str, rewind: rewinds.Rewind, reply: Address | None) -> bool:
+        if prompt := rewind.prompt:
+            checks.admit(prompt.run, prompt.agent, prompt.blocks, self._connection.limits)
         if self._seen_end not in (None, rewind.parent.seq):
             raise Refused("busy", f"Session {session!r} has changed since you looked. Look at it again.")
         self._review = Review(rewind.parent.seq, rewind.event.effects)

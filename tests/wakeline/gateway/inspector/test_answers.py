@@ -126,9 +126,9 @@ async def test_a_large_json_result_is_folded(serve, client, visit, page):
 
     await expect(result).to_contain_text(re.compile('500 items.*"more": false'))
     assert (await result.bounding_box())["height"] < 100
-    await result.get_by_text("500 items").click()
+    await result.locator("summary", has_text="500 items").click()
     await button(result, "470 more").click()
-    await result.get_by_text('"note 31"').click()
+    await result.locator("summary", has_text='"note 31"').click()
     await expect(result.locator(".leaf").first).to_have_text(f'"id": {2**53 + 31}')
     await button(page, "Copy the result").click()
     await expect(button(page, "Copy the result")).to_have_attribute("data-copied", "Copied")
@@ -181,5 +181,6 @@ async def test_a_providers_recorded_stream_and_its_errors(serve, client, visit, 
         await expect(chat.locator(".markdown strong")).to_have_text(
             re.findall(r"\*\*(.+?)\*\*", expected["text"])
         )
-        await say(page, "Another.")
+        await button(chat, "Regenerate").click()
+        await button(page, "Answer again").click()
         await expect(chat).to_contain_text(re.compile("Run 2 failed.*401.*invalid x-api-key"))

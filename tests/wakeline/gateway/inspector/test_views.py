@@ -130,7 +130,7 @@ async def test_all_text_stays_text_and_no_url_in_it_is_fetched(namespace, raw, s
     await expect(region(page, "Chat")).to_contain_text("An image, not loaded")
     await expect(region(page, "Chat")).to_contain_text(re.compile(r"A file.*planted.*text/html.*44 bytes"))
     await button(page, "Request").click()
-    await shows_as_text(page.get_by_role("dialog"), 4)
+    await shows_as_text(page.get_by_role("dialog"), 5)
     await page.keyboard.press("Escape")
     await page.get_by_role("link", name="Pool").click()
     await region(page, "Dead entries").locator("summary").click()
