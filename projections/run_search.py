@@ -35,6 +35,12 @@ class _Link(NamedTuple):
     before_seq: int
 
 
+def span_of(wanted: RunFilter) -> tuple[int, int]:
+    return ms_of(wanted.since) if wanted.since else 0, ms_of(
+        wanted.until
+    ) if wanted.until else run_index.LAST_MS
+
+
 async def search(
     store: Store, wanted: RunFilter, after: Place | str | None
 ) -> AsyncGenerator[tuple[list[RunInfo], int], None]:
@@ -49,8 +55,7 @@ async def search(
                 f"No run {after[:60]!r} is listed. For `after`, give a listed run's id, or its cursor."
             )
         after = place_of(last)
-    first_ms = ms_of(wanted.since) if wanted.since else 0
-    last_ms = ms_of(wanted.until) if wanted.until else run_index.LAST_MS
+    first_ms, last_ms = span_of(wanted)
     span = first_ms, min(last_ms, after[0]) if after else last_ms
     sessions = [wanted.session] if wanted.session else await _few_sessions(store, wanted.prefix)
     if sessions is None:

@@ -83,12 +83,12 @@ def patched(previous: Edited, changes: Changes | None, history: Sequence[Message
 def _rewrite(before: str, after: str | None) -> Rewrite | None:
     if after is None:
         return None
-    keep = _shared_start(before, after)
-    tail = _shared_start(before[keep:][::-1], after[keep:][::-1])
+    keep = shared_start(before, after)
+    tail = shared_start(before[keep:][::-1], after[keep:][::-1])
     return Rewrite(keep, after[keep : len(after) - tail], tail)
 
 
-def _shared_start(one: str, other: str) -> int:
+def shared_start(one: str, other: str) -> int:
     return len(commonprefix([one, other]))  # noqa: RUF071 (these are not paths)
 
 

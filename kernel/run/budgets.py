@@ -25,8 +25,8 @@ RAISED_CAP = "raised_cap"
 """The name of a cap above `USUAL_CAP`, as a setting that a provider may refuse: its limit is not known."""
 _USUAL_CAPS = ReplyCaps(USUAL_CAP)
 # The most that any model writes in one reply.
-_LONGEST_REPLY = 128_000
-_SHORTEST_REPLY = 16
+LONGEST_REPLY = 128_000
+SHORTEST_REPLY = 16
 _MAX_EXPECTED_REPLY = 1024
 
 
@@ -62,7 +62,7 @@ def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool
     expected, usual = billing.expected_input(step.state, request), _usual_cap(step, request, slot)
     caps = step.rules.reply_caps.get(slot, _USUAL_CAPS)
     own_cap = (request.max_output_tokens or caps.own) if may_raise_cap else usual
-    longest = own_cap or _LONGEST_REPLY
+    longest = own_cap or LONGEST_REPLY
     # Beyond the usual cap, a call takes only its share, so that the others can start beside it.
     sharers = sum(not (each.run and each.run.call.is_running) for each in _run_states(step))
     cap = max(
@@ -73,7 +73,7 @@ def reserve(step: Step, request: ModelRequest, slot: str, *, may_raise_cap: bool
         cap = min(cap, max(usual, caps.highest))
     # A reply that is sure to be cut off is not worth its input.
     last = min(step.state.token_count.output_tokens, _MAX_EXPECTED_REPLY)
-    if cap >= min(longest, max(_SHORTEST_REPLY, last)):
+    if cap >= min(longest, max(SHORTEST_REPLY, last)):
         is_short = cap < longest
         return Reservation(_priced(step, slot, expected, cap), cap if is_short else own_cap, is_short)
     spent = _spent(step)

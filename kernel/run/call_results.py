@@ -9,6 +9,12 @@ from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, Outcome, Text, ToolResult
 from wakeline.kernel.types.steps import text_of_value
 
+# A stored result is known again by these words, in a replay or a rewind. So they are part of the format.
+NO_SUCH_TOOL = "There is no tool named"
+INVALID_ARGUMENTS = "Invalid arguments, so the tool did not run."
+UNFIT_ARGUMENTS = "The arguments do not fit the tool's schema."
+PARENT_HAS_ENDED = "Not run: the run that asked for this work has ended."
+TOO_MANY_DELEGATES = "(max_descendants)"
 _STOPPED, _FAILED = "Stopped midway, with no result", "The tool failed"
 
 

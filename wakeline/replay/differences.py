@@ -10,9 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from wakeline.kernel.history.edits import shared_start
 from wakeline.kernel.log import events
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.log.stored_files import name_of
+from wakeline.kernel.run.call_results import NO_SUCH_TOOL
 from wakeline.kernel.types.messages import Content, Text, ToolUse, text_of
 from wakeline.replay.recorded_inputs import is_refused
 
@@ -138,9 +140,7 @@ def _of_call(event: Event, tool: str) -> Iterator[Fact]:
             yield from _of_run(event)
         case events.ToolExecuted() if is_refused(event):
             yield Fact("refused", tool, note=text_of(event.content))
-        case events.ToolExecuted(outcome="error") if text_of(event.content).startswith(
-            "There is no tool named"
-        ):
+        case events.ToolExecuted(outcome="error") if text_of(event.content).startswith(NO_SUCH_TOOL):
             yield Fact("missing", tool)
         case events.ToolExecuted():
             yield Fact("result", tool, (event.outcome, event.content))
@@ -186,7 +186,7 @@ def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
             if tag == "equal":
                 lines += (f"  {_line(each)}" for each in gone)
                 continue
-            same = _same_start(gone[0].text, came[0].text) if gone and came else 0
+            same = shared_start(gone[0].text, came[0].text) if gone and came else 0
             for sign, facts in (("-", gone), ("+", came)):
                 shown = facts[:_SHOWN_FACTS]
                 lines += (f"{sign} {_line(each, same if each is facts[0] else 0)}" for each in shown)
@@ -194,11 +194,6 @@ def diff(old: Sequence[Fact], new: Sequence[Fact]) -> tuple[str, ...]:
         if len(lines) >= _MOST_LINES:
             return (*lines[:_MOST_LINES], "  …")
     return tuple(lines)
-
-
-def _same_start(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (left, right) in pairs if left != right), min(len(one), len(other)))
 
 
 def _line(fact: Fact, same: int = 0) -> str:

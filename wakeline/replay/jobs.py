@@ -13,6 +13,7 @@ from wakeline.kernel.inputs import CallChecked, Input
 from wakeline.kernel.log import events
 from wakeline.kernel.log.commands import ToolReport
 from wakeline.kernel.log.events import Event, HookActed
+from wakeline.kernel.run.call_results import PARENT_HAS_ENDED, TOO_MANY_DELEGATES
 from wakeline.kernel.run.long_results import shortened
 from wakeline.kernel.run.tool_retries import may_retry
 from wakeline.kernel.types.definition import Definition, HookPoint
@@ -44,7 +45,7 @@ from wakeline.workers.jobs.resolver import ResolveJob
 from wakeline.workers.jobs.tool_call import CheckCallJob
 from wakeline.workers.models.base import Emit, ModelFailure
 
-_REFUSED_BY_COUNT = ("(max_descendants)", "Not run: the run that asked for this work has ended.")
+_REFUSED_BY_COUNT = (TOO_MANY_DELEGATES, PARENT_HAS_ENDED)
 _LONGEST_PAUSE_MS = 60_000
 
 

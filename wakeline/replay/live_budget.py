@@ -10,14 +10,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from wakeline.kernel.history.token_estimates import BYTES_PER_TOKEN, block_tokens
 from wakeline.kernel.run.billing import estimated_usage
-from wakeline.kernel.run.budgets import USUAL_CAP, unpriced
+from wakeline.kernel.run.budgets import LONGEST_REPLY, SHORTEST_REPLY, USUAL_CAP, unpriced
 from wakeline.kernel.types.budget import Budget
 from wakeline.kernel.types.messages import Reply, Usage
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import Connection, ModelFailure
 
 USED_UP = "the budget is used up"
-_SHORTEST_REPLY, _LONGEST_REPLY = 16, 128_000
 
 
 class LiveBudget:
@@ -55,13 +54,13 @@ class LiveBudget:
         hidden = recorded_input if self._hidden_tokens is None else self._hidden_tokens
         longest_input = max(size + hidden, recorded_input)
         own_cap = request.max_output_tokens or model.reply_cap
-        longest = own_cap or (_LONGEST_REPLY if self._fits(most(_LONGEST_REPLY)) else USUAL_CAP)
+        longest = own_cap or (LONGEST_REPLY if self._fits(most(LONGEST_REPLY)) else USUAL_CAP)
         async with self._holding(self._calls, most(longest)):
             cap = bisect.bisect(range(1, longest + 1), False, key=lambda each: not self._fits(most(each)))
-            if self.is_used_up or cap < min(longest, _SHORTEST_REPLY):
+            if self.is_used_up or cap < min(longest, SHORTEST_REPLY):
                 self.is_used_up = True
                 raise ModelFailure("budget", USED_UP)
-            if is_capped := cap < (own_cap or _LONGEST_REPLY):
+            if is_capped := cap < (own_cap or LONGEST_REPLY):
                 # With no cap of its own, the model's limit is not known, and it may refuse a higher one.
                 request = request.replace(max_output_tokens=cap if own_cap else min(cap, USUAL_CAP))
             try:

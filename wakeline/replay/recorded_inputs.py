@@ -6,6 +6,7 @@ from wakeline.kernel.inputs import AttemptFailed, Input, ModelFailed
 from wakeline.kernel.log import commands, events
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.run.budgets import RAISED_CAP
+from wakeline.kernel.run.call_results import INVALID_ARGUMENTS, UNFIT_ARGUMENTS
 from wakeline.kernel.state.conversation import Call
 from wakeline.kernel.state.run_state import RunState
 from wakeline.kernel.state.waits import CHILD, RECORD, OpenWait
@@ -14,11 +15,6 @@ from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, Reply, Text, text_of
 from wakeline.kernel.types.times import ms_of
 from wakeline.replay.timeline import Track
-
-_BAD_ARGUMENTS = (
-    "Invalid arguments, so the tool did not run.",
-    "The arguments do not fit the tool's schema",
-)
 
 
 def reply_of(event: events.AssistantMessage | events.ReasoningFailed) -> Reply | None:
@@ -69,7 +65,9 @@ def result_for(effect: Effect, record: Track, call: Call | None) -> Event | None
 def is_refused(event: Event | None) -> bool:
     """Whether it is the result of a call whose arguments did not fit."""
     is_error = type(event) is events.ToolExecuted and event.outcome == "error"
-    return is_error and text_of(getattr(event, "content", ())).startswith(_BAD_ARGUMENTS)
+    return is_error and text_of(getattr(event, "content", ())).startswith(
+        (INVALID_ARGUMENTS, UNFIT_ARGUMENTS)
+    )
 
 
 def report_of(call: str, event: events.ToolExecuted) -> commands.ToolReport:

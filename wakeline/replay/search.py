@@ -7,11 +7,10 @@ from wakeline.client.connection import Connection
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.formats import BASE_FORMAT
 from wakeline.kernel.types.errors import StorageError
-from wakeline.kernel.types.times import ms_of
 from wakeline.projections import projector, run_search
 from wakeline.projections.runs import RunFilter, RunInfo, follow
 from wakeline.store.sessions import log
-from wakeline.store.shared import run_index, views
+from wakeline.store.shared import views
 from wakeline.store.store import Store
 
 
@@ -34,10 +33,7 @@ async def matching(
         seen.update(sessions if has_index else ())
     if not has_index:
         return
-    span = (
-        ms_of(wanted.since) if wanted.since else 0,
-        ms_of(wanted.until) if wanted.until else run_index.LAST_MS,
-    )
+    span = run_search.span_of(wanted)
     async for indexed in run_search.by_timelines(store, store.keys.run_indexes, wanted, *span):
         yield (found := [each for each in indexed if each.session not in seen and wanted.matches(each)])
         if (limit := limit - len(found)) <= 0:

@@ -1,6 +1,7 @@
 """Keeps the delegates under one run, at any depth, within `max_descendants`."""
 
 from wakeline.kernel.effects import CheckCall
+from wakeline.kernel.run.call_results import PARENT_HAS_ENDED, TOO_MANY_DELEGATES
 from wakeline.kernel.run.delegation import context_bytes
 from wakeline.kernel.types.failures import Failure
 from wakeline.store.connection.link import CommandError
@@ -27,10 +28,10 @@ async def refusal(services: Services, session: str, effect: CheckCall) -> str | 
     except CommandError:
         refused = None  # A damaged root fails when a worker loads it.
     if refused is None:
-        return "Not run: the run that asked for this work has ended."
+        return PARENT_HAS_ENDED
     if not refused:
         return None
-    reason = f"one run may have {most:,} delegates under it in all (max_descendants)"
+    reason = f"one run may have {most:,} delegates under it in all {TOO_MANY_DELEGATES}"
     if weight > 1:
         reason += f", and each counts as {weight} because of the size of the `context`"
     if effect.root and refused > _MAX_REFUSALS:

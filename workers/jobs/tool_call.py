@@ -8,7 +8,7 @@ from functools import partial
 
 from wakeline.kernel.effects import CheckCall, Reconcile, RunAfterToolHooks, RunTool
 from wakeline.kernel.inputs import AttemptFailed, CallChecked
-from wakeline.kernel.run.call_results import failed_note, unknown_note
+from wakeline.kernel.run.call_results import NO_SUCH_TOOL, failed_note, unknown_note
 from wakeline.kernel.run.tool_retries import may_retry
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError, Unavailable
@@ -40,7 +40,7 @@ class CheckCallJob(CallJob[CheckCall]):
         use, spec, offered = self._use, self._effect.spec, self._effect.offered
         if spec is None:
             known = f"The tools are: {', '.join(offered)}." if offered else "You have no tools."
-            raise ToolError(f"There is no tool named {use.tool[:80]!r}. {known}")
+            raise ToolError(f"{NO_SUCH_TOOL} {use.tool[:80]!r}. {known}")
         if use.unparsed is not None:
             raise ToolError("The arguments are not a valid JSON object. Call the tool again with one.")
         if spec.kind == "function":

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 import msgspec
 
+from wakeline.kernel.run.call_results import INVALID_ARGUMENTS
 from wakeline.kernel.types.errors import SetupError, ToolError
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.tools.converter import MAX_PROBLEMS, Declared, Mismatch
@@ -28,7 +29,7 @@ class Arguments(ABC):
 
 
 def refusal(problems: list[str]) -> ToolError:
-    return ToolError(f"Invalid arguments, so the tool did not run. {' '.join(problems[:MAX_PROBLEMS])}")
+    return ToolError(f"{INVALID_ARGUMENTS} {' '.join(problems[:MAX_PROBLEMS])}")
 
 
 def not_an_argument(name: str, known: JsonObject) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from wakeline.kernel.run.call_results import UNFIT_ARGUMENTS
 from wakeline.kernel.types.definition import ToolSpec
 from wakeline.kernel.types.errors import ToolError
 from wakeline.kernel.types.json_values import storable_text
@@ -95,5 +96,5 @@ def _unless_patterned(check: Callable[..., Any], validator: Any, rule: Any, valu
 def checked_arguments(spec: ToolSpec, arguments: JsonObject) -> JsonObject:
     """A validated copy of the arguments. Raises ToolError with a message for the model."""
     if fault := validation_error(spec.parameters, arguments):
-        raise ToolError(f"The arguments do not fit the tool's schema. {fault}")
+        raise ToolError(f"{UNFIT_ARGUMENTS} {fault}")
     return msgspec.json.decode(msgspec.json.encode(arguments), type=JsonObject)

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError, v1
 
+from wakeline.kernel.run.call_results import UNFIT_ARGUMENTS
 from wakeline.kernel.types.errors import ToolError
 from wakeline.workers.common.context import ToolContext
 from wakeline.workers.common.logs import log
@@ -62,7 +63,7 @@ def checking(name: str, call: str) -> Iterator[None]:
             f"{'.'.join(map(str, ('$', *each['loc'])))}: {each['msg']}"
             for each in error.errors()[:MAX_PROBLEMS]
         ]
-        raise ToolError(f"The arguments do not fit the tool's schema. {'; '.join(faults)}") from None
+        raise ToolError(f"{UNFIT_ARGUMENTS} {'; '.join(faults)}") from None
     except Exception as error:
         log.error("Checking a call of `%s` raised an exception (%s).", name, call, exc_info=error)
         raise ToolError(f"Not run: checking the call raised {type(error).__name__}.") from None
