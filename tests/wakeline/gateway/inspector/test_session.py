@@ -72,7 +72,7 @@ async def test_an_edit_and_a_regenerate_show_what_stands_first_and_pay_once(serv
         (1, "pay now", ["Hi.", "pay now"], 3),
         (0, "pay first", ["pay first"], 4),
     ):
-        await button(chat, "Edit the message").nth(place).click()
+        await button(chat, "Edit the prompt").nth(place).click()
         await expect(dialog.get_by_role("listitem")).to_contain_text(["pay(order: 1)"])
         await dialog.get_by_label("New text").fill(text)
         await button(dialog, "Send it").click()

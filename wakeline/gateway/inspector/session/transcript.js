@@ -64,9 +64,9 @@ function user({ event }, { session, agent }) {
     h(
       "footer",
       {},
-      !origin && button("Edit", { look: "link", "aria-label": "Edit the message", "data-goes-back": true, onclick: edit }),
+      !origin && button("Edit", { look: "link", "aria-label": "Edit the prompt", "data-goes-back": true, onclick: edit }),
       button("Fork here", { look: "link", guarded: true, title: FORK_WARNING, onclick: () => forkAt(session, event.seq) }),
-      copyButton("Copy the message", () => textOf(event.blocks)),
+      copyButton("Copy the prompt", () => textOf(event.blocks)),
       joined(origin, clock(event.at)),
     ),
   );
