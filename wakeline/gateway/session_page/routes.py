@@ -45,11 +45,15 @@ class Unlogged(msgspec.Struct):
 
 
 class RewindBody(Body):
-    """It goes back to seq `at`, or else retries `run`. Without the `end` of a review, it only makes one."""
+    """It retries `run`, or goes back to seq `at`, or with `text` edits the message there.
+
+    Without the `end` of a review, it only makes one.
+    """
 
     at: int | None = None
     run: str | None = None
     text: PromptText | None = None
+    agent: str = ""
     end: int | None = None
 
 
@@ -100,8 +104,12 @@ def _error_frame(problem: Problem) -> bytes:
 async def inspect_rewind(gateway: TheGateway, session: Id, data: JSONBody[RewindBody]) -> Review:
     rewind = ReviewedRewind(gateway.connection, data.end)
     if data.at is None:
-        return await rewind.to_prompt(session, data.run, data.text)
-    return await rewind.to_event(session, data.at)
+        await rewind.retry(session, data.run)
+    elif data.text is None:
+        await rewind.rewind(session, at=data.at)
+    else:
+        await rewind.edit(session, data.at, data.agent, data.text)
+    return rewind.review
 
 
 @post("/inspector/data/attachments", status_code=200, **needs())

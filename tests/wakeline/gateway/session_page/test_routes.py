@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support.models import echo
-from tests.support.waiting import outcome
+from tests.support.waiting import logged, outcome
 from tests.wakeline.gateway.http_helpers import error_of, limited
 from tests.workers.rewinds.shop import Shop
 from wakeline import Agent, Limits
@@ -51,8 +51,8 @@ async def test_a_page_that_comes_back_gets_the_rest_or_is_told_to_start_again(se
 async def test_a_rewind_is_stored_once_and_only_as_it_was_reviewed(serve, client, http):
     shop = Shop()
     await serve(shop.agent())
-    first = await outcome(client, "shop", "pay", session="s", tenant="acme")
-    edit = {"run": first.run, "text": "pay, please"}
+    await outcome(client, "shop", "pay", session="s", tenant="acme")
+    edit = {"at": 1, "agent": "shop", "text": "pay, please"}
     stale = (await http.post(f"{DATA}/rewind", json=edit)).json()
     await outcome(client, "shop", "pay more", session="s")
 
@@ -60,11 +60,11 @@ async def test_a_rewind_is_stored_once_and_only_as_it_was_reviewed(serve, client
 
     assert error_of(refusal)[:2] == (409, "busy")
     review = (await http.post(f"{DATA}/rewind", json=edit)).json()
-    assert (len(stale["effects"]), len(review["effects"]), review["run"]) == (1, 2, None)
+    assert (len(stale["effects"]), len(review["effects"])) == (1, 2)
     too_long = {"text": "x" * (Limits().max_prompt_bytes + 1), "end": review["end"]}
     assert error_of(await http.post(f"{DATA}/rewind", json=edit | too_long))[:2] == (413, "limit")
-    done = (await http.post(f"{DATA}/rewind", json=edit | {"end": review["end"]})).json()
-    await (await client.run("s", done["run"])).result(30)
+    await http.post(f"{DATA}/rewind", json=edit | {"end": review["end"]})
+    await logged(client, "s", "run_succeeded", 3)
     assert error_of(await http.post(f"{DATA}/rewind", json=edit | {"end": review["end"]}))[0] == 409
     assert ((await client.transcript("s"))[0].text.endswith("pay, please"), shop.paid) == (True, [1, 1])
     assert [each.tenant for each in await client.events("s") if each.type == "run_started"][-1] == "acme"

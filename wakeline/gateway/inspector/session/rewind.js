@@ -1,7 +1,7 @@
 // The dialogs that go back in a session. Each shows the effects that stand before anything is stored.
 
-import { dataPath, randomHex, subject } from "./actions.js";
-import { post, sessionPath } from "../lib/api.js";
+import { dataPath, subject } from "./actions.js";
+import { post } from "../lib/api.js";
 import { textOf } from "./blocks.js";
 import { h } from "../lib/dom.js";
 import { counted, oneLine, pairs } from "../lib/format.js";
@@ -18,28 +18,23 @@ export const askToRetry = (session, run, name = run ? `Run ${run}` : "The last p
 export const askToRewind = (session, at) =>
   ask(session, { at }, { title: "Go back to this event?", name: `Event ${at}`, verb: "Rewind", about: LATER_TURNS });
 
-/** A message that began a run is sent again with that run's options. Any other goes to `agent`, as a new prompt. */
-export function askToEdit(session, { seq, run, prompt, blocks }, agent) {
+/** It has the options of the message's run. `agent` answers a message that had none, as in a fork. */
+export function askToEdit(session, { seq, blocks }, agent) {
   const kept = blocks.filter((each) => each.type !== "text");
   const box = h("textarea", { rows: 4, dir: "auto", required: !kept.length, autofocus: true }, textOf(blocks));
-  const text = () => [box.value, ...kept].filter(Boolean);
   const about = kept.length ? `It keeps its ${counted(kept.length, "attachment")}. ${LATER_TURNS}` : LATER_TURNS;
-  const looks = { title: "Edit this message?", name: `Event ${seq}`, verb: "Send it", about, field: h("label.field", {}, "New text", box) };
-  if (run && !prompt) return ask(session, { run }, { ...looks, more: () => ({ text: text() }) });
-  const key = { "Idempotency-Key": randomHex(16) };
-  const afterwards = () => post(sessionPath(session, "prompts"), { agent, text: text() }, key);
-  return ask(session, { at: seq - 1 }, { ...looks, afterwards });
+  const field = h("label.field", {}, "New text", box);
+  const edited = () => ({ text: [box.value, ...kept].filter(Boolean) });
+  const looks = { title: "Edit this message?", name: `Event ${seq}`, verb: "Send it", about, field, edited };
+  return ask(session, { at: seq, agent, text: "…" }, looks);
 }
 
-async function ask(session, target, { title, name, verb, about, field, more, afterwards }) {
+async function ask(session, target, { title, name, verb, about, field, edited }) {
   const [path, place] = [dataPath(session, "rewind"), location.hash];
   const { end, effects } = await post(path, target);
   if (location.hash !== place) return;
-  let isRewound = false;
   async function confirm() {
-    if (!isRewound) await post(path, { ...target, ...more?.(), end });
-    isRewound = true;
-    await afterwards?.();
+    await post(path, { ...target, ...edited?.(), end });
     shown.close();
     changed();
   }
