@@ -1,6 +1,6 @@
 // Numbers, times and JSON, to and from text.
 
-export const number = (value) => value.toLocaleString("en-US");
+export const number = new Intl.NumberFormat("en-US").format;
 export const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const cut = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);

@@ -7,7 +7,7 @@ import { present } from "./present.js";
 import { stepList } from "./steps.js";
 import { badge, button, empty, facts, longText, sessionLink } from "../lib/widgets.js";
 
-const TICK_MS = 200;
+const [TICK_MS, PARKED_TICK_MS] = [200, 1000];
 const REST_PER_DRAW = 8;
 const LEFT = "Left by a rewind: the conversation goes on without this run. Its effects stand.";
 const PARTLY_LEFT = "Partly left by a rewind: the conversation goes on without this run's end. Its effects stand.";
@@ -83,7 +83,8 @@ export function timeline(session, { redraw, onPick }) {
       // A run of many thousand steps is drawn less often, so that the page stays quick.
       restsUntil = performance.now() + (isStale ? (performance.now() - began) * REST_PER_DRAW : 0);
     }
-    if (isStale) timer ??= setTimeout(() => requestAnimationFrame(tick), TICK_MS);
+    const pause = run.status === "waiting" ? PARKED_TICK_MS : TICK_MS;
+    if (isStale) timer ??= setTimeout(() => requestAnimationFrame(tick), pause);
   }
 
   function tick() {
