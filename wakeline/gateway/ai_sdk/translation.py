@@ -131,6 +131,9 @@ class Translation:
     def _delta(self, kind: str, text: str) -> Chunks:
         if not self._streaming:
             yield from self._start_step()
+        # Without `reset-step`, the reasoning stays open, so that it can still be marked as void.
+        elif kind == "text" and self._can_reset and (id := self._streaming.pop("reasoning", None)):
+            yield {"type": "reasoning-end", "id": id}
         yield from self._text(kind, text)
 
     def _text(self, kind: str, text: str) -> Chunks:
@@ -201,7 +204,7 @@ def _steps_of(held: Sequence[JsonObject]) -> list[list[JsonObject]]:
             steps.append([])
         elif part["type"] != WAITING and part.get("providerMetadata") != _VOID:
             steps[-1].append(part)
-    whole = (step for step in steps[:-1] if all(each.get("state") != "streaming" for each in step))
+    whole = (each for each in steps[:-1] if not _is_streaming(each))
     return [each for each in (*whole, steps[-1]) if each]
 
 
@@ -209,11 +212,14 @@ def _is_cut_short(step: list[JsonObject], parts: list[JsonObject], number: int) 
     """Whether the client's last step, the one of this `number`, has other text than the log's."""
     logged = _steps_of(parts)[number - 1 : number]
 
-    def texts(among: list[JsonObject]) -> set[tuple[str, str, bool]]:
-        found = (each for each in among if each["type"] in _TEXTS)
-        return {(each["type"], each["text"], each.get("state") == "streaming") for each in found}
+    def texts(among: list[JsonObject]) -> list[str]:
+        return ["".join(each["text"] for each in among if each["type"] == kind) for kind in _TEXTS]
 
-    return texts(step) != texts(logged[0] if logged else [])
+    return _is_streaming(step) or texts(step) != texts(logged[0] if logged else [])
+
+
+def _is_streaming(step: list[JsonObject]) -> bool:
+    return any(each.get("state") == "streaming" for each in step)
 
 
 def _error(kind: str, message: str) -> JsonObject:

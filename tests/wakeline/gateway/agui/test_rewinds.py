@@ -1,7 +1,5 @@
 """A thread follows its session's rewinds, and a marker asks for one."""
 
-import itertools
-
 import pytest
 
 from tests.support.models import echo, trickling
@@ -9,8 +7,8 @@ from tests.support.waiting import WAIT_SECONDS, logged
 from tests.wakeline.gateway.agui.pages import user
 from tests.wakeline.gateway.agui.test_requests import final_of, post
 from tests.wakeline.gateway.http_helpers import error_of, limited
-from wakeline import Agent, ToolContext, tool
-from wakeline.testing import FunctionModel, call
+from tests.wakeline.gateway.payer import payer
+from wakeline import Agent
 
 
 def marked(**marker):
@@ -34,18 +32,8 @@ async def test_the_page_loses_the_messages_that_were_left_and_can_get_them_back(
 
 @pytest.mark.parametrize("is_limited", [False, True])
 async def test_edit_and_regenerate_repeat_no_effect_and_count_once(serve, client, http, new_page, is_limited):
-    paid, numbers = [], itertools.count(1)
-
-    @tool
-    async def pay(ctx: ToolContext):
-        paid.append(ctx.context)
-        return "paid"
-
-    def reply(request):
-        last = request.messages[-1]
-        return call("pay") if last.text.endswith("pay") else f"{last.text} {next(numbers)}"
-
-    await serve(Agent("a", model=FunctionModel(reply), tools=[pay]))
+    agent, paid = payer()
+    await serve(agent)
     headers = await limited(http, "read", "send", agent="a", context={"of": "ann"}) if is_limited else None
     page, start = new_page(headers=headers), ["user: hi", "assistant: hi 1"]
     middle = ["assistant: pay{}", "tool: paid"]

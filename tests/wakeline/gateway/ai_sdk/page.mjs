@@ -24,7 +24,11 @@ function open({ page, sdk, api, headers, id, messages, body, tools }) {
     },
     snapshot: structuredClone,
   };
-  const noting = (url, request) => (request.body && seen.posts.push(JSON.parse(request.body)), fetch(url, request));
+  async function noting(url, request) {
+    const sent = request.body && JSON.parse(request.body);
+    if (sent) seen.posts.push(sent);
+    return sent?.replay ? new Response(sent.replay) : fetch(url, request);
+  }
   const chat = new (class extends ai.AbstractChat {})({
     id,
     state,
@@ -41,11 +45,11 @@ function open({ page, sdk, api, headers, id, messages, body, tools }) {
   return { ai, chat, say };
 }
 
-async function run({ page, method, argument }) {
+async function run({ page, method, argument, options }) {
   const { ai, chat, say } = pages.get(page);
   if (method === "stop") return chat.stop();
   if (method === "validate") await ai.validateUIMessages({ messages: chat.messages }).catch((error) => (chat.state.error = error));
-  else await chat[method](argument ?? undefined);
+  else await chat[method](argument ?? undefined, options);
   // An automatic request is set off by promises alone, so it has begun by the next turn of the loop.
   do await new Promise((resolve) => setTimeout(resolve, 2));
   while (["submitted", "streaming"].includes(chat.status));

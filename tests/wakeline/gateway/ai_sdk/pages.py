@@ -41,8 +41,10 @@ class Page:
             await page.do("validate")
         return page
 
-    def start(self, method, **argument):
-        self._node.send(page=self._name, method=method, argument=argument or None)
+    def start(self, method, replay=None, **argument):
+        """`replay` is a response that takes the place of the gateway's."""
+        options = {"body": {"replay": replay}} if replay else {}
+        self._node.send(page=self._name, method=method, argument=argument or None, options=options)
 
     async def up_to(self, line):
         while await self._next() or line not in self.said:

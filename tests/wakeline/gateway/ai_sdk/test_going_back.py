@@ -1,7 +1,6 @@
 """Regenerate and edit, and requests that come twice."""
 
 import asyncio
-import itertools
 
 import pytest
 
@@ -9,7 +8,8 @@ from tests.support.models import HeldEcho
 from tests.support.waiting import logged
 from tests.wakeline.gateway.ai_sdk.pages import PATH, user
 from tests.wakeline.gateway.http_helpers import error_of, limited
-from wakeline import Agent, ToolContext, tool
+from tests.wakeline.gateway.payer import payer
+from wakeline import Agent, tool
 from wakeline.testing import FunctionModel, call
 
 
@@ -17,18 +17,8 @@ from wakeline.testing import FunctionModel, call
 async def test_neither_repeats_an_effect_and_their_resends_do_nothing(
     serve, client, http, new_page, is_limited
 ):
-    paid, numbers = [], itertools.count(1)
-
-    @tool
-    async def pay(ctx: ToolContext):
-        paid.append(ctx.context)
-        return "paid"
-
-    def reply(request):
-        last = request.messages[-1]
-        return call("pay") if last.text.endswith("pay") else f"{last.text} {next(numbers)}"
-
-    await serve(Agent("a", model=FunctionModel(reply), tools=[pay]))
+    agent, paid = payer()
+    await serve(agent)
     headers = await limited(http, "read", "send", agent="a", context={"of": "ann"}) if is_limited else None
     page = new_page(headers=headers)
     await page.send("hi")

@@ -99,7 +99,10 @@ async def test_a_new_message_passes_a_question_but_waits_behind_an_approval(serv
     await page.do("sendMessage", error="lacks the right to decide")
 
     await client.approve("s", asked["toolCallId"])
-    await until_logged(client, "s", "run_succeeded")
+    assert (await page.do("sendMessage"))[-3:-1] == [
+        "tool-refund: output-available paid 1",
+        "assistant: Done.",
+    ]
     assert (await page.reloaded()).said[-3:] == [
         *("tool-refund: output-available paid 1", "user: well?", "assistant: Done.")
     ]

@@ -42,6 +42,7 @@ async def test_reasoning_text_calls_and_progress_stream_and_a_reload_shows_the_s
 
     page.start("sendMessage", text="Order 7?")
     await page.up_to("assistant: Let me ")
+    assert page.parts(type="reasoning")[0]["state"] == ("done" if sdk == 7 else "streaming")
     go_on.set()
     await page.up_to('tool-find: output-available {"done": 1}')
     assert page.parts(preliminary=True)[0]["input"] == {"number": 7}
