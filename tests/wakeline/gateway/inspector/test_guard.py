@@ -93,15 +93,18 @@ async def test_no_card_of_the_inbox_moves_and_only_a_meant_click_decides(serve, 
 async def test_a_decided_call_keeps_its_place_in_the_chat(serve, client, visit, page):
     await serve(payer("ann", "bob", "eve"))
     await client.send("a", "go", session="s")
+    await page.set_viewport_size({"width": 1280, "height": 640})
     await visit("#/session/s")
     approve = button(region(page, "Chat"), "Approve")
     await expect(approve).to_have_count(3)
+    await expect(region(page, "Chat")).to_contain_text("The run is parked")
     last = await middle(approve.last)
 
-    await page.mouse.dblclick(*await middle(approve.first))
+    await page.mouse.dblclick(*await middle(approve.nth(1)))
     await expect(approve).to_have_count(2)
     await client.deny("s", (await client.approvals("s"))[0].call)
     await expect(approve).to_have_count(1)
+    await expect(region(page, "Chat")).to_contain_text(re.compile(r"waits for\s*your approval of pay\."))
 
     assert await middle(approve) == last
     assert await waiting(client) == [("s", "eve")]

@@ -36,8 +36,11 @@ export function reconcile(parent, rows, { key, stamp = JSON.stringify, draw, pat
   const focused = document.activeElement;
   let heir = parent.contains(focused) ? parent : null;
   // While a person may be aiming at a decision, a row that has had one does not shrink.
+  // Nor does the list, which would scroll if it is at its end.
   const isAimedAt =
     parent.querySelector(OPEN_DECISION) || (parent.querySelector(DECIDED) && parent.matches(":hover"));
+  if (isAimedAt) keepHeight(parent, parent);
+  else parent.removeAttribute("data-held");
   for (const row of rows) {
     const [name, now] = [key(row), stamp(row)];
     const old = before.get(name);
@@ -60,8 +63,8 @@ export function reconcile(parent, rows, { key, stamp = JSON.stringify, draw, pat
 
 function keepHeight(old, node) {
   if (!old.matches("[data-held], :has(.decision)")) return;
-  node.dataset.held = "";
   node.style.setProperty("--held", `${old.getBoundingClientRect().height}px`);
+  node.dataset.held = "";
 }
 
 /** Only the same row's control may inherit the focus: Enter must not land on another call's Approve. */

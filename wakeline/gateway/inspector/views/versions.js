@@ -37,7 +37,7 @@ function agentPart(versions, memory) {
   const { agent } = versions[0];
   const isCurrent = (each, place) => place < 2 || each.share || each.rollout || each.status !== "idle";
   const earlier = versions.filter((each, place) => !isCurrent(each, place));
-  const set = versions.find((each) => each.rollout);
+  const isSet = versions.some((each) => each.rollout);
   const cards = (some) => h("div.versions", {}, some.map(card));
   return h(
     "div.agent",
@@ -46,7 +46,7 @@ function agentPart(versions, memory) {
       "p",
       { title: agent },
       h("b", {}, runsLink(agent, { agent })),
-      set && h("span.muted", {}, ` · a rollout gives ${set.version} ${percent(set.share)} of sessions`),
+      isSet && h("span.muted", {}, " · a rollout is set"),
     ),
     cards(versions.filter(isCurrent)),
     earlier.length &&
