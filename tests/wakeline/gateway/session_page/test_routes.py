@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support.models import echo
-from tests.support.waiting import logged, outcome
+from tests.support.waiting import outcome, until
 from tests.wakeline.gateway.http_helpers import error_of, limited
 from tests.workers.rewinds.shop import Shop
 from wakeline import Agent, Limits
@@ -23,6 +23,11 @@ async def caught_up(http, last_id=None):
                 if frames[-1].keys() & {"is_live", "error"}:
                     break
     return frames, last_id
+
+
+async def new_run(client, old):
+    [row] = await client.sessions()
+    return row.run != old and row.run
 
 
 def all_of(frames, name):
@@ -54,7 +59,7 @@ async def test_a_rewind_is_stored_once_and_only_as_it_was_reviewed(serve, client
     await outcome(client, "shop", "pay", session="s", tenant="acme")
     edit = {"at": 1, "agent": "shop", "text": "pay, please"}
     stale = (await http.post(f"{DATA}/rewind", json=edit)).json()
-    await outcome(client, "shop", "pay more", session="s")
+    second = await outcome(client, "shop", "pay more", session="s")
 
     refusal = await http.post(f"{DATA}/rewind", json=edit | {"end": stale["end"]})
 
@@ -64,7 +69,7 @@ async def test_a_rewind_is_stored_once_and_only_as_it_was_reviewed(serve, client
     too_long = {"text": "x" * (Limits().max_prompt_bytes + 1), "end": review["end"]}
     assert error_of(await http.post(f"{DATA}/rewind", json=edit | too_long))[:2] == (413, "limit")
     await http.post(f"{DATA}/rewind", json=edit | {"end": review["end"]})
-    await logged(client, "s", "run_succeeded", 3)
+    await (await client.run("s", await until(lambda: new_run(client, second.run)))).result(30)
     assert error_of(await http.post(f"{DATA}/rewind", json=edit | {"end": review["end"]}))[0] == 409
     assert ((await client.transcript("s"))[0].text.endswith("pay, please"), shop.paid) == (True, [1, 1])
     assert [each.tenant for each in await client.events("s") if each.type == "run_started"][-1] == "acme"
