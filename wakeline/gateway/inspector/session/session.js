@@ -4,7 +4,7 @@ import { FORK_WARNING, askToDelete, cancel, dataPath, forkAt, resume } from "./a
 import { address, remember } from "../lib/address.js";
 import { get } from "../lib/api.js";
 import { composer } from "./composer.js";
-import { fill, h, oncePerFrame, reconcile, setText } from "../lib/dom.js";
+import { fill, h, reconcile, setText } from "../lib/dom.js";
 import { eventList } from "./event-list.js";
 import { counted, joined, number } from "../lib/format.js";
 import { Log } from "./log.js";
@@ -18,6 +18,23 @@ import { button, empty, problemLine } from "../lib/widgets.js";
 const TABS = ["Chat", "Timeline", "Events"];
 const MOVES_THE_LISTS = /^(run|approval|wait)_/;
 
+const REST_PER_DRAW = 5;
+
+/** Draws once a frame at most, and less often if that is slow, so that a busy run leaves the page quick. */
+function paced(draw) {
+  let [isDue, restsUntil] = [false, 0];
+  const timed = () => {
+    const began = performance.now();
+    isDue = false;
+    draw();
+    restsUntil = performance.now() + Math.min((performance.now() - began) * REST_PER_DRAW, 500);
+  };
+  return () => {
+    if (!isDue) setTimeout(() => requestAnimationFrame(timed), restsUntil - performance.now());
+    isDue = true;
+  };
+}
+
 export function sessionView(session, signal) {
   let path;
   try {
@@ -27,7 +44,7 @@ export function sessionView(session, signal) {
   }
   let log, steps, chat, last, toReveal;
   let [state, justSent, isGone] = [null, [], false];
-  const redraw = oncePerFrame(draw);
+  const redraw = paced(draw);
   const box = composer(session, onSent, signal, () => read().then(showState));
   const [problem, gone] = [problemLine(), problemLine()];
   const [status, about] = [h("span.badge", { role: "status" }), h("span.muted.about", {})];

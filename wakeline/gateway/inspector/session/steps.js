@@ -17,7 +17,7 @@ const UNSAID = new Set(["ok", "running", "noted", "interrupted", "waited"]);
 export function stepList(session, server, redraw) {
   let [status, place, isLeft] = [null, null, null];
   const [drawn, opened] = [new WeakMap(), new Map()];
-  const hint = "Find steps by name, status or message";
+  const hint = "Find steps by name, status or error";
   const search = h("input", { type: "search", placeholder: hint, "aria-label": hint, oninput: narrow });
   const [chart, filters] = [overview(), h("div.statuses", { role: "group", "aria-label": "Steps by status" })];
   const finder = h("div.finder", {}, chart.node, filters, search);
