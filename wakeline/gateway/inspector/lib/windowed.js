@@ -52,7 +52,8 @@ export function windowed(tag, { size = 100, sticks = false, onDraw, ...drawing }
     if ((isUp ? above : below).hidden) list.focus({ preventScroll: true });
   }
 
-  const stick = () => isAtEnd && pinned === null && (node.scrollTop = node.scrollHeight);
+  const isAimedAt = () => list.querySelector(".decision:not(.settled):hover");
+  const stick = () => isAtEnd && pinned === null && !isAimedAt() && (node.scrollTop = node.scrollHeight);
   if (sticks) {
     let lastTop = 0;
     node.addEventListener("scroll", () => {
