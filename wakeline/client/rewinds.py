@@ -4,7 +4,7 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -125,6 +125,9 @@ async def replace_prompt(
         # The next event starts its run, if it has one of its own.
         old = _prompt_of(session, log[: seq + 1], None, agent)[1]
         prompt = adapt(old.replace(run=new, traceparent=traceparent))
+        # Its new parts and those that it keeps may each be within the limits, and their sum not.
+        kept: dict[str, Any] = {name: getattr(prompt, name) for name in ("context", "variants", "wishes")}
+        checks.admit(new, prompt.agent, prompt.blocks, client._connection.limits, **kept)
         return _Target(seq - 1, prompt, (prompt.blocks == old.blocks and old.run) or None)
 
     await _go_back(client, session, choose)

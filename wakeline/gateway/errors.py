@@ -28,6 +28,10 @@ class Problem(msgspec.Struct):
     message: str
 
 
+DRAINING = Problem("unavailable", "The gateway is draining. The run goes on: send the request again.")
+EXPIRED = Problem("token_expired", "The token has expired. The run goes on: ask again with a new one.")
+
+
 class Error(msgspec.Struct):
     error: Problem
 

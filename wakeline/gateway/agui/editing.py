@@ -3,7 +3,7 @@
 from wakeline.gateway.agui.markers import Marker
 from wakeline.gateway.agui.request import Request
 from wakeline.gateway.agui.thread import IDS, user_message
-from wakeline.gateway.chat import going_back
+from wakeline.gateway.chat.going_back import Replacement
 from wakeline.gateway.chat.intake import Chat
 from wakeline.gateway.chat.message_ids import prompt_seq_in
 from wakeline.gateway.chat.reading import is_prompt
@@ -19,22 +19,31 @@ async def go_back(chat: Chat, request: Request, marker: Marker) -> list[JsonObje
     ever = list(filter(is_prompt, reading.events))
     seq = prompt_seq_in(marker.regenerate, chat.session)
     meant = {each.seq for each in ever if IDS.id_of(each) == named or each.seq == seq}
-    if not meant:
-        what = "message of the user's" if marker.edit else "prompt or reply"
-        raise NotFound(f"The thread has had no {what} {quoted(named)}. Check `forwardedProps`.")
     old = next((each for each in reading.prompts if each.seq in meant), None)
-    if old is None:
+    if marker.edit:
+        id, blocks = request.edited(named)
+    elif old:
+        id, blocks = IDS.id_of(old), old.blocks
+    elif meant:
         return []
-    id, blocks = request.edited(named) if marker.edit else (IDS.id_of(old), old.blocks)
-    known, message = set(map(IDS.id_of, ever)), user_message(id, blocks)
-    if id != IDS.id_of(old) and id in known:
-        raise bad_request(f"`messages` lack the edit of {quoted(named)}. Give it that id, or a new one.")
+    else:
+        raise _unknown("prompt or reply", named)
+    message = user_message(id, blocks)
     request_id = f"{request.input.run_id} {marker} {message}"
-    is_edited = marker.edit and IDS.tag_of(old) and message == user_message(IDS.id_of(old), old.blocks)
-    if is_edited or any(going_back.is_tag_for(request_id, IDS.tag_of(each)) for each in ever):
+    new = Replacement(chat, IDS, id, blocks, request_id, request.context(), request.client_tools())
+    if new.was_sent(reading):
         return []
-    key = IDS.key(id, going_back.tag_for(request_id) if id == IDS.id_of(old) else "")
-    await going_back.replace_prompt(
-        chat, reading, old, blocks, key, request.context(), request.client_tools()
-    )
+    if old is None:
+        if (id == named and await new.came_after(reading.seq)) or meant:
+            return []
+        raise _unknown("message of the user's", named)
+    if id != IDS.id_of(old) and id in map(IDS.id_of, ever):
+        raise bad_request(f"`messages` lack the edit of {quoted(named)}. Give it that id, or a new one.")
+    if marker.edit and IDS.tag_of(old) and new.is_same_as(old):
+        return []
+    await new.send(reading, old)
     return [message]
+
+
+def _unknown(what: str, id: str) -> NotFound:
+    return NotFound(f"The thread has had no {what} {quoted(id)}. Check `forwardedProps`.")

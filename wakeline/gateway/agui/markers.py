@@ -17,12 +17,13 @@ class Marker(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def split_off(props: Any) -> tuple[Marker | None, Any]:
-    """The marker, and the rest of `forwardedProps`."""
-    if not isinstance(props, dict) or NAME not in props:
+    """The marker, and the rest of `forwardedProps`. An app may keep values of its own under the same name."""
+    given = props.get(NAME) if isinstance(props, dict) else None
+    if not isinstance(given, dict) or given.keys().isdisjoint(Marker.__struct_fields__):
         return None, props
     rule = f'`forwardedProps.{NAME}` must be {{"edit": ID}} or {{"regenerate": ID}}, with the id of a message'
     try:
-        marker = msgspec.convert(props[NAME], Marker)
+        marker = msgspec.convert(given, Marker)
     except msgspec.ValidationError as error:
         raise bad_request(f"{rule}: {str(error)[:200]}.") from None
     if bool(marker.edit) == bool(marker.regenerate):

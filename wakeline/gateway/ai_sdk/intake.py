@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
 from wakeline.gateway.ai_sdk.answer import IDS, answer_id
-from wakeline.gateway.ai_sdk.parts import content_parts
 from wakeline.gateway.ai_sdk.request import Request, UIMessage
-from wakeline.gateway.chat import going_back
 from wakeline.gateway.chat.follower import Follower
+from wakeline.gateway.chat.going_back import Replacement
 from wakeline.gateway.chat.intake import Chat
 from wakeline.gateway.chat.message_ids import prompt_seq_in
 from wakeline.gateway.chat.reading import Reading, is_prompt, starts_turn
@@ -46,7 +44,7 @@ async def resumed(chat: Chat) -> Subject | None:
 
 async def take_in(chat: Chat, request: Request, request_id: str | None) -> Subject:
     reading = await _read(chat, request)
-    if went_back := await _goes_back(chat, request, reading, request_id):
+    if await _goes_back(chat, request, reading, request_id):
         reading = await _read(chat, request)
     new = request.new_messages(reading)
     decisions = await chat.decisions(reading.state, request.decisions(reading.state, goes_on=bool(new)))
@@ -55,11 +53,9 @@ async def take_in(chat: Chat, request: Request, request_id: str | None) -> Subje
     elif not reading.exists and (history := request.history())[1]:
         await chat.create(history[0], request.body.tools, history[1])
         reading = await _read(chat, request)
-    fields: dict[str, Any] = {"context": request.context, "client_tools": request.body.tools}
-    # An edit cannot replace a message that is still queued, and must not pass for a resend of it.
-    edited = None if went_back else request.body.message_id
     runs = [
-        await chat.send(each, key=IDS.key(id), may_differ=id != edited, **fields) for id, each in new.items()
+        await chat.send(blocks, key=IDS.key(id), context=request.context, client_tools=request.body.tools)
+        for id, blocks in new.items()
     ]
     await chat.decide(decisions)
     follower = await chat.follow(reading)
@@ -99,27 +95,42 @@ async def _read(chat: Chat, request: Request) -> Reading:
 async def _goes_back(chat: Chat, request: Request, reading: Reading, request_id: str | None) -> bool:
     """Edits or regenerates, if the request asks for that and is no resend."""
     last, named = request.messages[-1], request.body.message_id
-    if request.regenerates and last.role != "user":
-        raise bad_request("To regenerate, `messages` must end with the user's message to answer again.")
     if request.continued or not (request.regenerates or named):
         return False
+    if last.role != "user":
+        raise bad_request("To regenerate or edit, `messages` must end with the user's message to answer.")
+    blocks, tools = request.blocks_of(last), request.body.tools
+    new = Replacement(chat, IDS, last.id, blocks, request_id, request.context, tools)
     if not (old := _prompt(reading, last.id if request.regenerates else named)):
+        is_known = last.id in map(IDS.id_of, filter(is_prompt, reading.events))
+        if not (_prompt(reading, last.id) or await new.came_after(reading.seq)) and is_known:
+            raise _left(last.id)
         return False
-    tags = (IDS.tag_of(each) for each in reading.events if is_prompt(each))
-    if request_id and not reading.is_whole:
-        tags = (IDS.tag_of(each) for each in (await chat.read(lambda _: False)).events if is_prompt(each))
-    if any(going_back.is_tag_for(request_id, each) for each in tags):
+    if new.is_same_as(old) and await _is_resend(chat, request, reading, old):
         return False
-    blocks = request.blocks_of(last)
-    if last.id == IDS.id_of(old) and content_parts(blocks) == content_parts(old.blocks):
-        if await _is_resend(chat, request, reading, old):
-            return False
-        blocks = old.blocks
-    elif last.id != IDS.id_of(old) and _prompt(reading, last.id):
+    whole = reading if reading.is_whole else await chat.read(lambda _: False)
+    if new.was_sent(whole):
+        return False
+    if last.id != IDS.id_of(old) and _prompt(reading, last.id):
         raise bad_request(f"`messages` must end with the edit of {quoted(named)}.")
-    key = IDS.key(last.id, going_back.tag_for(request_id) if last.id == IDS.id_of(old) else "")
-    await going_back.replace_prompt(chat, reading, old, blocks, key, request.context, request.body.tools)
+    _check_not_stale(request, whole, old, new)
+    await new.send(reading, old)
     return True
+
+
+def _check_not_stale(request: Request, whole: Reading, old: UserMessage, new: Replacement) -> None:
+    """An old request, or a tab that is behind, must not take back what its user has never seen."""
+    if not new.is_same_as(old):
+        if request.regenerates and any(map(new.is_same_as, filter(is_prompt, whole.events))):
+            raise _left(new.id)
+    # `regenerate()` means the last reply. And `sendMessage()` with no argument looks like such an edit.
+    elif old.seq != whole.prompts[-1].seq and not (request.regenerates and request.body.message_id):
+        raise Rejected(
+            409,
+            "key_conflict",
+            f"The chat has gone on since message {quoted(new.id)}. Load its messages again. "
+            "To go back to that one, change its text, or call `regenerate` with its `messageId`.",
+        )
 
 
 async def _is_resend(chat: Chat, request: Request, reading: Reading, old: UserMessage) -> bool:

@@ -21,14 +21,13 @@ from wakeline.gateway.chat.schema import taking
 from wakeline.gateway.errors import Problem
 from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routes.prompts import Key
-from wakeline.gateway.routes.streams import MEDIA_TYPE, Relay
+from wakeline.gateway.routes.streams import DONE, MEDIA_TYPE, Relay, frame_of
 from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
 from wakeline.kernel.admission import checks
 from wakeline.kernel.log.events import AssistantMessage, Event, RunStarted
 from wakeline.kernel.types.messages import JsonObject
 
 _PATH = "/v1/agents/{agent:str}/ai-sdk"
-_DONE = b"data: [DONE]\n\n"
 
 Sdk: TypeAlias = Annotated[
     Literal["6", "7"], QueryParameter(description="The SDK's major version, or 7 for any later one.")
@@ -83,7 +82,7 @@ def _response(chat: Chat, subject: intake.Subject, sdk: str) -> Stream:
 
     def error(problem: Problem) -> bytes:
         frames = _framed(translation.break_off(problem.kind, problem.message))
-        return frames and frames + _DONE
+        return frames and frames + DONE
 
     response = Relay(chat.gateway, chat.caller, _frames(chat, subject, translation), error).response()
     response.headers = {**response.headers, "x-vercel-ai-ui-message-stream": "v1"}
@@ -112,11 +111,11 @@ async def _frames(
                 yield start([*subject.last_turn, event])
             if isinstance(event, AssistantMessage | RunStarted):
                 claim.kept = translation.answer.kept_bytes
-    yield _framed(translation.finish(subject.follower.state)) + _DONE
+    yield _framed(translation.finish(subject.follower.state)) + DONE
 
 
 def _framed(chunks: Chunks) -> bytes:
-    return b"".join(b"data: %b\n\n" % msgspec.json.encode(each) for each in chunks)
+    return b"".join(map(frame_of, chunks))
 
 
 ROUTES = (ai_sdk, resume_ai_sdk, ai_sdk_messages)

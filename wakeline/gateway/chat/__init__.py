@@ -10,7 +10,7 @@ A protocol's route has `guards=[intake.guard]` and `needs("send")`, and takes th
 4. `chat.create`, `chat.send` and `chat.decide` store what is new. `chat.decisions` checks decisions
    first, so that a bad request stores nothing. Read again after `create`. `MessageIds` makes a prompt's
    key from the client's id for the message.
-   `going_back.replace_prompt` edits or regenerates.
+   A `going_back.Replacement` edits or regenerates.
 5. `await chat.follow(reading)` gives a `Follower`. Its `items()` go on where the reading ends, until the
    open prompts have ended or the run parks. Then `follower.state` says which it was.
 

@@ -20,13 +20,14 @@ class MessageIds(NamedTuple):
 
     def id_of(self, prompt: UserMessage) -> str:
         """Another sender's prompt gets an id that is the same at every gateway."""
-        return self._parts(prompt)[1] or f"user-{stem_of(prompt.session)}-{prompt.seq}"
+        return self.parts_of(prompt.key)[1] or f"user-{stem_of(prompt.session)}-{prompt.seq}"
 
     def tag_of(self, prompt: UserMessage) -> str:
-        return self._parts(prompt)[0]
+        return self.parts_of(prompt.key)[0]
 
-    def _parts(self, prompt: UserMessage) -> tuple[str, str]:
-        prefix, _, id = (prompt.key or "").partition(":")
+    def parts_of(self, key: str | None) -> tuple[str, str]:
+        """Its tag and its id. Both are empty if another sender made the key."""
+        prefix, _, id = (key or "").partition(":")
         protocol, _, tag = prefix.partition("#")
         return (tag, id) if protocol == self.protocol else ("", "")
 

@@ -19,9 +19,9 @@ from wakeline.gateway.completions.request import Request
 from wakeline.gateway.completions.shapes import Chunk, ChunkChoice, MessageDelta
 from wakeline.gateway.errors import Problem
 from wakeline.gateway.memory import current_claim
+from wakeline.gateway.routes.streams import DONE, frame_of
 from wakeline.kernel.types.errors import Unavailable
 
-_DONE = b"data: [DONE]\n\n"
 _DRAINED = "The gateway is draining, and the run goes on."
 
 
@@ -47,10 +47,10 @@ class Answer:
             yield self.error_frames(reply.problem)
             return
         last = self._frame([ChunkChoice(0, MessageDelta(), reply.finish_reason)], is_last=True)
-        yield last + (self._frame([]) if self._has_usage else b"") + _DONE
+        yield last + (self._frame([]) if self._has_usage else b"") + DONE
 
     def error_frames(self, problem: Problem) -> bytes:
-        return b"data: %b\n\n%b" % (msgspec.json.encode(self.error(problem)), _DONE)
+        return frame_of(self.error(problem)) + DONE
 
     def error(self, problem: Problem) -> errors.OpenAIError:
         if session := self._form.unnamed:
@@ -118,4 +118,4 @@ class Answer:
             chunk.usage = None if choices else shapes.usage_of(self.reply.usage)
         if is_last:
             chunk.waiting_for = self.reply.waiting_for
-        return b"data: %b\n\n" % msgspec.json.encode(chunk)
+        return frame_of(chunk)

@@ -10,9 +10,7 @@ from wakeline.kernel.types.errors import OverQuota
 PATHS = ("/v1/chat/", "/v1/models")
 FINAL = {"x-should-retry": "false"}
 """Without it, the SDKs resend after a 409, a 429 or a 5xx."""
-DRAINING = Problem("unavailable", "The gateway is draining. The run goes on: send the request again.")
 GONE = Problem("client_gone", "The client has closed the connection.")
-EXPIRED = Problem("token_expired", "The token has expired. The run goes on: ask again with a new one.")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _STATUS_OF_KIND = {
     **dict.fromkeys(("invalid_prompt", "capability_mismatch", "unsupported_target"), 400),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wakeline.client import log_tail
-from wakeline.client.queued_keys import queued_keys
+from wakeline.client.queued_prompts import first_queued
 from wakeline.gateway.chat.intake import NO_RESULT, Chat
 from wakeline.gateway.chat.reading import Reading, is_prompt
 from wakeline.gateway.chat.state import is_front_end_call
@@ -100,8 +100,10 @@ class Intake:
 
     async def _message(self) -> Accepted:
         chat = self.chat
-        queued = await queued_keys(chat.gateway.connection, chat.session)
-        key = next((each for each in queued if each.startswith(self._key)), None)
+        queued = await first_queued(
+            chat.gateway.connection, chat.session, lambda key: key.startswith(self._key)
+        )
+        key = queued.key if queued else None
         reading = await chat.read(await self._how_far_to_read(is_queued=bool(key)))
         self._check_key(reading)
         if not key and (start := self._first_copy(reading) or await self._answer(reading)):

@@ -1,8 +1,8 @@
-"""The routes: the list of agents, and a chat completion."""
+"""The routes: the agents as models, and a chat completion."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import quote, unquote_to_bytes
@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote_to_bytes
 import msgspec
 from litestar import Request as HttpRequest
 from litestar import Response, get, post
-from litestar.background_tasks import BackgroundTask, BackgroundTasks
+from litestar.background_tasks import BackgroundTask
 from litestar.params import HeaderParameter
 
 from wakeline.admin import definitions
@@ -22,11 +22,21 @@ from wakeline.gateway.completions.answer import Answer
 from wakeline.gateway.completions.intake import Intake
 from wakeline.gateway.completions.reply import Form
 from wakeline.gateway.completions.request import CompletionRequest, Request
-from wakeline.gateway.errors import Problem, Rejected, bad_request, forbidden, problem_of, rejection
+from wakeline.gateway.errors import (
+    DRAINING,
+    EXPIRED,
+    Problem,
+    Rejected,
+    bad_request,
+    forbidden,
+    problem_of,
+    rejection,
+)
 from wakeline.gateway.routes.prompts import Key
 from wakeline.gateway.routes.streams import Relay
-from wakeline.gateway.routing import TheCaller, TheGateway, needs
+from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
 from wakeline.gateway.state import GatewayState
+from wakeline.kernel.admission.checks import quoted
 from wakeline.kernel.types.errors import NotFound
 
 _SESSION_HEADER = "Wakeline-Session"
@@ -39,21 +49,25 @@ SessionHeader: TypeAlias = Annotated[
 ]
 
 
-class _Relay(Relay):
-    async def _chunks(self) -> AsyncGenerator[bytes, None]:
-        """OpenAI's SDK takes the opening `retry:` field for an event, and fails to parse its data."""
-        chunks = super()._chunks()
-        await anext(chunks)
-        async for chunk in chunks:
-            yield chunk
-
-
 @get("/v1/models", guards=[guard], **needs("send", error=errors.OpenAIError))
 async def models(gateway: TheGateway, caller: TheCaller) -> shapes.Models:
     """The agents, as OpenAI's list of models. A limited token gets only its own."""
     published = await definitions.published_ms(gateway.connection)
     names = [each for each in published if not caller.grant or caller.grant.agent == each]
     return shapes.Models([shapes.Model(each, published[each] // 1000) for each in names])
+
+
+@get("/v1/models/{agent:str}", guards=[guard], **needs("send", error=errors.OpenAIError))
+async def model(gateway: TheGateway, agent: Id) -> shapes.Model:
+    """One agent, as OpenAI's model."""
+    published = await definitions.published_ms(gateway.connection)
+    if agent not in published:
+        raise _unknown(f"No worker has published an agent named {quoted(agent)}.")
+    return shapes.Model(agent, published[agent] // 1000)
+
+
+def _unknown(cause: str) -> Rejected:
+    return Rejected(404, "model_not_found", f"{cause} /v1/models lists the agents.")
 
 
 @post(
@@ -105,7 +119,7 @@ async def _accept(
         own = await unnamed.session_for(gateway, request) if session is None else session
         chat = await Chat.open(gateway, caller, body.model, own)
     except NotFound as error:
-        raise Rejected(404, "model_not_found", f"{error} /v1/models lists the agents.") from None
+        raise _unknown(str(error)) from None
     definition = await definitions.newest(gateway.connection, body.model)
     output_schema = definition.output_schema if definition else None
     request.check_format(output_schema)
@@ -128,10 +142,10 @@ async def _accept(
 
 def _streamed(answer: Answer) -> Response[Any]:
     chat = answer.chat
-    response = _Relay(chat.gateway, chat.caller, answer.frames(), answer.error_frames).response()
-    assert isinstance(response.background, BackgroundTask)
-    response.background = BackgroundTasks([response.background, BackgroundTask(answer.tidy)])
-    return response
+    # OpenAI's SDK takes a `retry:` field for an event, and fails to parse its data.
+    return Relay(chat.gateway, chat.caller, answer.frames(), answer.error_frames).response(
+        answer.tidy, opening=b""
+    )
 
 
 async def _whole(answer: Answer, leaving: asyncio.Task[None]) -> Response[Any]:
@@ -144,7 +158,7 @@ async def _whole(answer: Answer, leaving: asyncio.Task[None]) -> Response[Any]:
         if gateway.is_draining:
             await asyncio.wait(**first, timeout=gateway.settings.drain_seconds * _SHARE_OF_DRAIN)
         if not making.done():
-            stop = errors.DRAINING if gateway.is_draining else errors.EXPIRED
+            stop = DRAINING if gateway.is_draining else EXPIRED
             problem: Problem | None = errors.GONE if leaving.done() else stop
         elif isinstance(error := making.exception(), Exception):
             problem = problem_of(rejection(error))
@@ -169,4 +183,4 @@ def _decoded(header: str | None) -> str | None:
         raise bad_request(f"The header {_SESSION_HEADER} is not percent-encoded UTF-8.") from None
 
 
-ROUTES = (models, chat_completions)
+ROUTES = (models, model, chat_completions)

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from litestar import Response, get
-from litestar.background_tasks import BackgroundTask
+from litestar.background_tasks import BackgroundTask, BackgroundTasks
 from litestar.params import HeaderParameter, QueryParameter
 from litestar.response import Stream
 
@@ -17,7 +17,7 @@ from wakeline.client.viewer import Item, Progress, StreamEvent
 from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.connections import SLICE_BYTES, slices
-from wakeline.gateway.errors import Problem, problem_of, rejection
+from wakeline.gateway.errors import DRAINING, EXPIRED, Problem, problem_of, rejection
 from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
 from wakeline.gateway.state import GatewayState
@@ -27,11 +27,10 @@ KEEP_ALIVE_SECONDS = 10
 MEDIA_TYPE = "text/event-stream"
 # Each keeps some kind of proxy from holding frames back.
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
-_OPENING = b"retry: 1000\n\n"
+DONE = b"data: [DONE]\n\n"
+"""The last frame of OpenAI's streams, and of the AI SDK's."""
 _UNLOGGED = "end"
 """The id of an outcome that has no place in the log. With none, a browser would ask for it for ever."""
-_DRAINING = Problem("unavailable", "The gateway is draining. The run goes on: send the request again.")
-_EXPIRED = Problem("token_expired", "The token has expired. The run goes on: ask again with a new one.")
 
 LastEventId: TypeAlias = Annotated[
     str | None, HeaderParameter(name="Last-Event-ID", description="The `id` of the last frame seen.")
@@ -96,14 +95,15 @@ class Relay:
         self._unsent_bytes, self._has_room = 0, asyncio.Event()
         self._reading: asyncio.Task[None] | None = None
 
-    def response(self) -> Stream:
-        return Stream(
-            self._chunks(), media_type=MEDIA_TYPE, headers=_HEADERS, background=BackgroundTask(self._stop)
-        )
+    def response(
+        self, *afterwards: Callable[[], Awaitable[None]], opening: bytes = b"retry: 1000\n\n"
+    ) -> Stream:
+        tasks = BackgroundTasks([BackgroundTask(each) for each in (self._stop, *afterwards)])
+        return Stream(self._chunks(opening), media_type=MEDIA_TYPE, headers=_HEADERS, background=tasks)
 
-    async def _chunks(self) -> AsyncGenerator[bytes, None]:
+    async def _chunks(self, opening: bytes) -> AsyncGenerator[bytes, None]:
         self._reading = asyncio.create_task(self._read())
-        yield _OPENING
+        yield opening
         while True:
             try:
                 async with asyncio.timeout(KEEP_ALIVE_SECONDS):
@@ -144,7 +144,7 @@ class Relay:
                             await self._has_room.wait()
                     is_whole = True
                 if not is_whole:
-                    self._put(self._error_frames(_DRAINING if self._gateway.is_draining else _EXPIRED))
+                    self._put(self._error_frames(DRAINING if self._gateway.is_draining else EXPIRED))
             except Exception as error:
                 self._put(self._error_frames(problem_of(rejection(error))))
             self._frames.put_nowait(b"")
@@ -162,7 +162,7 @@ async def _resuming_frames(caller: Caller, source: Source, cursor: str | None) -
             async with contextlib.aclosing(source(cursor)) as items:
                 async for item in items:
                     name = b"event: progress\n" if type(item) is Progress else b""
-                    yield name + _frame(_shown(caller, item), item.cursor or _UNLOGGED)
+                    yield name + frame_of(_shown(caller, item), item.cursor or _UNLOGGED)
                     cursor = item.cursor
                     del item
             return
@@ -177,10 +177,10 @@ def _shown(caller: Caller, item: Item) -> object:
 
 def _error_frame(problem: Problem) -> bytes:
     """After a drain or an expiry, a browser connects again by itself."""
-    return b"" if problem in (_DRAINING, _EXPIRED) else _frame({"type": "error", "error": problem})
+    return b"" if problem in (DRAINING, EXPIRED) else frame_of({"type": "error", "error": problem})
 
 
-def _frame(data: object, cursor: str = "") -> bytes:
+def frame_of(data: object, cursor: str = "") -> bytes:
     """Compact JSON has no line break, so it needs no more framing than this."""
     return b"%bdata: %b\n\n" % (b"id: %b\n" % cursor.encode() if cursor else b"", msgspec.json.encode(data))
 

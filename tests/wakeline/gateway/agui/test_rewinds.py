@@ -5,10 +5,10 @@ import pytest
 from tests.support.models import echo, trickling
 from tests.support.waiting import WAIT_SECONDS, logged
 from tests.wakeline.gateway.agui.pages import user
-from tests.wakeline.gateway.agui.test_requests import final_of, post
+from tests.wakeline.gateway.agui.test_requests import BODY, PATH, final_of, post
 from tests.wakeline.gateway.http_helpers import error_of, limited
 from tests.wakeline.gateway.payer import payer
-from wakeline import Agent
+from wakeline import Agent, Worker
 
 
 def marked(**marker):
@@ -67,9 +67,9 @@ async def test_an_edit_cancels_the_open_run_and_a_bad_one_does_not(serve, client
     await page.up_to("TEXT_MESSAGE_CONTENT")
 
     for fields, status, cause in [
-        (marked(), 400, "must be"),
+        (marked(edit=""), 400, "must be"),
         (marked(edit="m1", regenerate="m1"), 400, "must be"),
-        (marked(rewind="m1"), 400, "rewind"),
+        (marked(edit="m1", rewind="m1"), 400, "rewind"),
         (marked(edit="m2"), 404, "'m2'"),
         (marked(regenerate="assistant-0"), 404, "'assistant-0'"),
         (marked(edit="m1") | {"messages": []}, 400, "lack the edit"),
@@ -97,3 +97,30 @@ async def test_a_stale_resend_of_an_edit_undoes_no_later_one(serve, client, http
         final_of(await post(http, runId=run, messages=[user(text, "m1")], **marked(edit="m1")))
 
     assert [each.text for each in await client.transcript("s")] == ["three", "three"]
+
+
+async def test_an_edit_is_refused_while_another_text_waits_for_a_worker(url, namespace, serve, client, http):
+    agent = Agent("a", model=echo())
+    async with Worker([agent], url, namespace=namespace, drain=0):
+        await post(http)
+        final_of(await post(http, messages=[user("two", "m1")], **marked(edit="m1")))
+    edit = BODY | {"messages": [user("three", "m1")]} | marked(edit="m1")
+
+    async with http.stream("POST", PATH, json=edit) as first, http.stream("POST", PATH, json=edit) as twin:
+        refused = await post(http, messages=[user("four", "m1")], **marked(edit="m1"))
+        async with http.stream("POST", PATH, json=edit | {"messages": [user("two", "m1")]}) as stale:
+            assert [each.status_code for each in (first, twin, stale)] == [200] * 3
+        await serve(agent)
+        await first.aread()
+
+    assert error_of(refused)[:2] == (409, "busy")
+    assert [each.text for each in await client.transcript("s")] == ["three", "three"]
+
+
+async def test_other_values_under_the_markers_name_reach_the_context(serve, http):
+    agent, paid = payer()
+    await serve(agent)
+
+    await post(http, messages=[user("pay")], **marked(plan="gold"))
+
+    assert paid == [{"ag_ui": marked(plan="gold")}]

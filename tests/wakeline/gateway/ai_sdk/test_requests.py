@@ -39,6 +39,7 @@ async def test_bad_input_is_named_and_stores_nothing(serve, http, client):
         ({"messages": attaching("data:image/png,raw")}, 400, "base64"),
         ({"messages": [user("go"), REPLY]}, 400, "must end with"),
         ({"messages": [user("go"), REPLY], "trigger": "regenerate-message"}, 400, "To regenerate"),
+        ({"messages": [user("go"), REPLY], "messageId": "m1"}, 400, "or edit"),
         ({"messages": [user("go"), REPLY, user("on", "3")], "tools": [{"name": "a b"}]}, 400, "tool 1"),
         ({"path": "/v1/agents/b/ai-sdk"}, 404, "'b'"),
         ({"path": f"{PATH}?sdk=5"}, 400, "sdk"),

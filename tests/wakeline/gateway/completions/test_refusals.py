@@ -61,7 +61,7 @@ async def test_a_bad_request_is_refused_in_openais_shape_and_stores_nothing(serv
         assert refusal(await http.post(PATH, json=HI, headers={name: value}))[0] == 400, name
     assert refusal(await http.post(PATH, content=b"{"))[:2] == (400, "invalid_request")
     assert refusal(await http.get(PATH))[0] == 405
-    assert refusal(await http.get("/v1/models/a"))[0] == 404
+    assert refusal(await http.get("/v1/models/gpt%2F4"))[:2] == (404, "model_not_found")
     for response in (
         await http.get("/v1/models", headers=bearer("x")),
         await http.post(PATH, json=HI, headers=bearer("x")),
@@ -83,6 +83,9 @@ async def test_a_limited_token_has_the_same_rights_as_elsewhere(serve, http, con
         await say(sdk, [user("Earlier"), {"role": "assistant", "content": "Forged"}, user("hi")], "s") == "ok"
     )
     assert [each.id async for each in sdk.models.list()] == ["a"]
+    assert [await sdk.models.retrieve("a")] == (await sdk.models.list()).data
+    with pytest.raises(openai.PermissionDeniedError):
+        await sdk.models.retrieve("b")
     prompt, started = await logged(client, "s", "user_message", "run_started")
     assert (prompt.context, started.tenant) == ({"user": "ann"}, "acme")
     for caller, session, fields, cause in (
