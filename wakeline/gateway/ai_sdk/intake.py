@@ -113,18 +113,19 @@ async def _goes_back(chat: Chat, request: Request, reading: Reading, request_id:
         return False
     if last.id != IDS.id_of(old) and _prompt(reading, last.id):
         raise bad_request(f"`messages` must end with the edit of {quoted(named)}.")
-    _check_not_stale(request, whole, old, new)
+    _check_not_stale(request, new, old, reading, whole)
     await new.send(reading, old)
     return True
 
 
-def _check_not_stale(request: Request, whole: Reading, old: UserMessage, new: Replacement) -> None:
+def _check_not_stale(request: Request, new: Replacement, old: UserMessage, reading: Reading, whole: Reading) -> None:
     """An old request, or a tab that is behind, must not take back what its user has never seen."""
     if not new.is_same_as(old):
-        if request.regenerates and any(map(new.is_same_as, filter(is_prompt, whole.events))):
+        earlier = (each for each in whole.events if is_prompt(each) and each.seq < old.seq)
+        if request.regenerates and any(map(new.is_same_as, earlier)):
             raise _left(new.id)
     # `regenerate()` means the last reply. And `sendMessage()` with no argument looks like such an edit.
-    elif old.seq != whole.prompts[-1].seq and not (request.regenerates and request.body.message_id):
+    elif old is not reading.prompts[-1] and not (request.regenerates and request.body.message_id):
         raise Rejected(
             409,
             "key_conflict",

@@ -57,7 +57,7 @@ class Replacement:
             raise Refused(
                 "busy",
                 f"Another text for message {checks.quoted(self.id)} came first, so this one is not stored. "
-                "Send it again once a worker has started on that.",
+                "Send it again once a run has taken that one.",
             )
         return bool(found)
 

@@ -94,8 +94,8 @@ async def test_a_new_message_passes_a_question_but_waits_behind_an_approval(serv
 
     await page.send("well?")
     assert (page.said[-1], page.data[-1]["type"]) == ("user: well?", "data-queued")
-    await page.send("so?", messageId=page.messages[-1]["id"], error="key_conflict")
-    await page.approve(asked, error="key_conflict")
+    await page.send("so?", messageId=page.messages[-1]["id"], error="came first")
+    await page.approve(asked, error="came first")
     await page.do("sendMessage", error="lacks the right to decide")
 
     await client.approve("s", asked["toolCallId"])
