@@ -1,12 +1,12 @@
 """The routes as one ASGI app."""
 
 import asyncio
+import functools
 import time
 from typing import Any
 
 from litestar import Litestar, Request, Response
 from litestar.config.cors import CORSConfig
-from litestar.datastructures import State
 from litestar.types import ASGIApp, Message, Receive, ReceiveMessage, Scope, Send
 
 from wakeline.client.session_handle import reserve_memory
@@ -44,6 +44,7 @@ _ROUTES = (
     *admin.ROUTES,
     *schedules.ROUTES,
 )
+_ALL_ROUTES = (*_ROUTES, *page.ROUTES, *session_page.ROUTES, openapi.route_for(_ROUTES))
 _UNKNOWN = "(unknown)"
 _SPARE_BYTES = 64 << 10
 _VALUE_BYTES = 32
@@ -52,43 +53,46 @@ _SMALL_BODY_BYTES = 16 << 10
 
 
 def make_app(gateway: GatewayState) -> ASGIApp:
+    for route in (_UNKNOWN, *(each.handler_name for each in _ALL_ROUTES)):
+        gateway.seconds.labels(route)
+    # To Prometheus, a series that first appears at 1 has not increased.
+    for each in _ALL_ROUTES:
+        for status in (each.status_code, 500, *(each.responses or ())):
+            gateway.requests.labels(each.handler_name, str(status))
+    for status in (401, 403, 404, 405):
+        gateway.requests.labels(_UNKNOWN, str(status))
     # Base64 makes an image a third longer.
     max_body_bytes = gateway.limits.max_prompt_bytes * 4 // 3 + _SPARE_BYTES
+    return _counted(gateway, _within_limits(gateway, _routed(max_body_bytes, gateway.settings.origins)))
+
+
+@functools.lru_cache(maxsize=4)
+def _routed(max_body_bytes: int, origins: tuple[str, ...]) -> Litestar:
+    """It is slow to build, so the gateways of one process share it. A request's state has its gateway."""
 
     def on_error(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
         if "route_handler" not in request.scope:
             try:
-                gateway.auth.authenticate(request)
+                request.state.gateway.auth.authenticate(request)
             except errors.Rejected as rejection:
                 error = rejection
         response = errors.response_to(error, max_body_bytes)
         is_openai = request.scope["path"].startswith(openai_errors.PATHS)
         return openai_errors.reshaped(response, error) if is_openai else response
 
-    routes = (*_ROUTES, *page.ROUTES, *session_page.ROUTES, openapi.route_for(_ROUTES))
-    app = Litestar(
-        routes,
-        state=State({"gateway": gateway}),
+    return Litestar(
+        _ALL_ROUTES,
         guards=[routing.guard],
         dependencies=routing.DEPENDENCIES,
         exception_handlers={Exception: on_error},
         request_max_body_size=max_body_bytes,
         response_headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"},
-        cors_config=_cors(gateway.settings.origins),
+        cors_config=_cors(origins),
         openapi_config=None,
         logging_config=None,
         debug=False,
         pdb_on_exception=False,
     )
-    for route in (_UNKNOWN, *(each.handler_name for each in routes)):
-        gateway.seconds.labels(route)
-    # To Prometheus, a series that first appears at 1 has not increased.
-    for each in routes:
-        for status in (each.status_code, 500, *(each.responses or ())):
-            gateway.requests.labels(each.handler_name, str(status))
-    for status in (401, 403, 404, 405):
-        gateway.requests.labels(_UNKNOWN, str(status))
-    return _counted(gateway, _within_limits(gateway, app))
 
 
 def _within_limits(gateway: GatewayState, app: ASGIApp) -> ASGIApp:
@@ -130,6 +134,7 @@ def _counted(gateway: GatewayState, app: ASGIApp) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         # An id may hold a slash, so the path is routed as it was written.
         scope["path"] = scope["raw_path"].decode("latin-1")
+        scope["state"] = {"gateway": gateway}
         began = time.monotonic()
 
         async def count(message: Message) -> None:

@@ -48,7 +48,7 @@ def needs(
 
 async def guard(request: ASGIConnection[Any, Any, Any, Any], route: BaseRouteHandler) -> None:
     """Runs before the body is read. It decodes the ids too, which are routed as they were written."""
-    gateway: GatewayState = request.app.state.gateway
+    gateway: GatewayState = request.state.gateway
     rights = route.opt.get("rights", ())
     if rights == ("nothing",):
         return gateway.auth.check_origin(request)
@@ -92,7 +92,7 @@ def _decoded(name: str, written: str) -> str:
 
 
 async def _gateway(request: Request[Any, Any, Any]) -> GatewayState:
-    gateway: GatewayState = request.app.state.gateway
+    gateway: GatewayState = request.state.gateway
     return gateway
 
 

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import socket
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -13,8 +14,11 @@ from wakeline.gateway.state import GatewayState
 
 
 @pytest.fixture
-async def gateway(url, namespace):
+async def gateway(url, namespace, monkeypatch):
     """`await gateway()` starts one in this process, and returns an HTTP client with its full token."""
+    # uvicorn sleeps for 0.1 s twice before it stops, which is longer than most tests take.
+    hasty = SimpleNamespace(**vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)})
+    monkeypatch.setattr("uvicorn.server.asyncio", hasty)
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(token=TOKEN, origins=(), url=url, namespace=namespace):

@@ -118,7 +118,9 @@ async def _goes_back(chat: Chat, request: Request, reading: Reading, request_id:
     return True
 
 
-def _check_not_stale(request: Request, new: Replacement, old: UserMessage, reading: Reading, whole: Reading) -> None:
+def _check_not_stale(
+    request: Request, new: Replacement, old: UserMessage, reading: Reading, whole: Reading
+) -> None:
     """An old request, or a tab that is behind, must not take back what its user has never seen."""
     if not new.is_same_as(old):
         earlier = (each for each in whole.events if is_prompt(each) and each.seq < old.seq)

@@ -83,10 +83,12 @@ async def test_an_edit_withdraws_an_approval_but_drops_no_queued_prompt(serve, c
     model = FunctionModel(lambda request: call("pay") if request.messages[-1].text == "pay" else "Fine.")
     await serve(Agent("a", model=model, tools=[pay]))
     await page.send("pay")
-    id = page.messages[0]["id"]
+    id, behind = page.messages[0]["id"], await page.reloaded()
     assert await page.send("don't", messageId=id) == ["user: don't", "assistant: Fine."]
 
     await page.send("pay", messageId=id)
+    # This approves the withdrawn call, and not the new one.
+    await behind.approve(*behind.parts(state="approval-requested"), error="no longer in the chat")
     await client.send("a", "queued", session="s")
     await page.send("don't", messageId=id, error="queued prompts")
     assert len(await client.approvals("s")) == 1

@@ -10,7 +10,7 @@ from tests.wakeline.gateway.http_helpers import TOKEN
 @pytest.fixture
 async def connect(monkeypatch):
     """`await connect(http)` gives the official SDK, with its retries on. Its `sent` has every request."""
-    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.01)
+    monkeypatch.setattr(AsyncOpenAI, "_calculate_retry_timeout", lambda *_: 0.05)
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(http, token=TOKEN, **settings):

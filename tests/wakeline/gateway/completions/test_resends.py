@@ -185,8 +185,9 @@ async def test_a_retry_does_not_join_a_request_of_long_ago(serve, sdk, monkeypat
 
 @both_ways
 async def test_a_drain_ends_the_request_and_another_gateway_has_the_rest(
-    states, serve, gateway, connect, stream
+    states, monkeypatch, serve, gateway, connect, stream
 ):
+    monkeypatch.setattr("wakeline.gateway.completions.route._SHARE_OF_DRAIN", 0.05)
     shop = Shop(may_pay := asyncio.Event())
     await serve(shop.agent)
     first, second = [await connect(await gateway()) for _ in range(2)]
@@ -214,7 +215,7 @@ async def test_an_outage_is_retried_before_the_prompt_is_known_to_be_stored_and_
     shop = Shop(may_pay := asyncio.Event())
     await serve(shop.agent, url=real_url)
     async with Proxy(real_url) as proxy:
-        sdk = await connect(await gateway(url=proxy.url), max_retries=20)
+        sdk = await connect(await gateway(url=proxy.url), max_retries=400)
 
         def lose_the_reply():
             asyncio.get_running_loop().call_soon(proxy.go_down)
