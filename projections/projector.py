@@ -218,8 +218,6 @@ async def listed(store: Store, keys: SessionKeys) -> Session:
         queued, waits_for, row = 0, None, Row(status="damaged")
     else:
         row, _ = await exact_row(store, keys)
-    if row.status == "idle" and (head := await log.head(store, keys)):
-        row = row.replace(agent=head.agent)  # A fork has its source's.
     is_queued = queued and row.status not in ("running", "damaged")
     return Session(
         session=keys.session,

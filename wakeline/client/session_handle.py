@@ -94,7 +94,10 @@ class SessionHandle:
         return bool(head and head.run and marks and not marks.start)
 
     async def row(self) -> Session:
-        return await listed(self._store, self._keys)
+        """Unlike a listing's, it has an agent before the first run of a fork: that of its source."""
+        row = await listed(self._store, self._keys)
+        head = None if row.agent else await log.head(self._store, self._keys)
+        return row.replace(agent=head.agent) if head else row
 
     async def queued(self, most: int) -> list[Prompt]:
         """The first of the prompts that have not started. Large ones make for fewer."""
