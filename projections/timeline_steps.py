@@ -154,11 +154,11 @@ class Steps:
             yield from self._begin(event.call, event, kind, event.tool, "waiting", **fields)
         elif step := self._open.pop(event.call, None):
             if type(event) is ev.ApprovalDecided:
-                status, by = _DECISIONS.get(event.decision, event.decision), event.by and f"by {event.by}"
-                step = _ended(step, event, status, note=by).replace(message=excerpt(event.reason))
+                step = _ended(step, event, status_after_wait(event), note=event.by and f"by {event.by}")
+                step = step.replace(message=excerpt(event.reason))
             elif type(event) is ev.WaitEnded:
                 note = "woken by a prompt" if event.reason == "steered" else ""
-                step = _ended(step, event, _WAKES.get(event.reason, "ok"), note=note)
+                step = _ended(step, event, status_after_wait(event), note=note)
             if not step.child and step.status not in ("approved", "denied", "expired"):
                 self._answered[event.call] = step
             yield step
@@ -211,6 +211,16 @@ def mark(event: ev.Event) -> StepRow:
     return _row(event, "mark", label, status, note=note, message=excerpt(message), ended=_at(event))
 
 
+def status_after_wait(event: ev.ApprovalDecided | ev.WaitEnded) -> str:
+    if isinstance(event, ev.WaitEnded):
+        return _WAKES.get(event.reason, "ok")
+    return _DECISIONS.get(event.decision, event.decision)
+
+
+def status_after_block(hook: str) -> str:
+    return "denied" if hook == "approval" else "blocked"
+
+
 def excerpt(text: str, most: int = _MESSAGE_CHARACTERS) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
 
@@ -260,7 +270,8 @@ def _with_result(step: StepRow, event: ev.ToolExecuted) -> StepRow:
 
 
 def _blocked(step: StepRow, event: ev.ToolBlocked) -> StepRow:
-    status, note = ("denied", "") if event.hook == "approval" else ("blocked", f"by {event.hook}")
+    status = status_after_block(event.hook)
+    note = f"by {event.hook}" if status == "blocked" else ""
     return _ended(step, event, status, note=note).replace(message=excerpt(event.reason))
 
 

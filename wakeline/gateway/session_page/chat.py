@@ -10,6 +10,7 @@ from wakeline.gateway.session_page import markdown
 from wakeline.kernel.history.repairs import described
 from wakeline.kernel.log import events
 from wakeline.kernel.types.messages import JsonObject, Text, Thinking, ToolUse, text_of
+from wakeline.projections.timeline_steps import status_after_block, status_after_wait
 
 _UNSAID = (
     events.RunStarted,
@@ -25,8 +26,6 @@ _UNSAID = (
 )
 """The timeline has these."""
 _VOIDING = (events.ReasoningStarted, events.ReasoningDeferred, events.ReasoningFailed, events.RunEnded)
-_DECIDED = {"approve": "approved", "deny": "denied", "answer": "answered"}
-_WOKEN = {"signal": "signalled", "timeout": "timed out"}
 _COPIED_BLOCK = re.compile(r"This call was blocked by (.+?) and did not run: ")
 """A fork has its source's blocked calls only as the results that the model read."""
 
@@ -121,8 +120,9 @@ class Chat:
         call = self._calls.get(str(id)) or self._open(ToolUse(tool or "", {}, str(id)), event)
         call.events[event.type] = event.seq
         call.arguments = call.arguments if arguments is None else arguments
-        if type(event) is not events.StepCancelled:
-            call.status = "cancelled" if status == "error" and "step_cancelled" in call.events else status
+        # The model is told of a cancel or an expiry as of an error or a denial.
+        if not (call.status in ("cancelled", "expired") and status in ("error", "denied")):
+            call.status = status
         if isinstance(event, events.ToolExecuted | events.ToolBlocked):
             del self._calls[call.call]
         return call
@@ -131,30 +131,26 @@ class Chat:
 def _status_after(event: events.Event) -> str | None:
     """None unless the event is about a call."""
     match event:
-        case events.StepScheduled() | events.StepCancelled():
+        case events.StepScheduled():
             return "pending"
+        case events.StepCancelled():
+            return "cancelled"
         case events.ToolStarted() | events.ChildStarted():
             return "running"
         case events.ToolRetrying():
             return "retrying"
         case events.WaitOpened():
             return "waiting"
-        case events.WaitEnded():
-            return _WOKEN.get(event.reason, event.reason)
-        case events.ApprovalDecided():
-            return _DECIDED.get(event.decision, event.decision)
+        case events.WaitEnded() | events.ApprovalDecided():
+            return status_after_wait(event)
         case events.ToolBlocked():
-            return _blocked_by(event.hook)
+            return status_after_block(event.hook)
         case events.ToolExecuted(run=None, outcome="error"):
             copied = _COPIED_BLOCK.match(text_of(event.content))
-            return _blocked_by(copied[1]) if copied else "error"
+            return status_after_block(copied[1]) if copied else "error"
         case events.ToolExecuted():
             return event.outcome
     return None
-
-
-def _blocked_by(hook: str) -> str:
-    return "denied" if hook == "approval" else "blocked"
 
 
 def _shown(reply: events.AssistantMessage) -> Iterator[markdown.Element]:

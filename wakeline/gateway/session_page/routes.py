@@ -17,9 +17,8 @@ from wakeline.gateway.memory import current_claim
 from wakeline.gateway.routes.streams import MEDIA_TYPE, LastEventId, Relay
 from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
 from wakeline.gateway.session_page.feed import Feed
-from wakeline.gateway.session_page.present import inspect_present
 from wakeline.kernel.admission.checks import invalid
-from wakeline.kernel.types.messages import Media, text_of
+from wakeline.kernel.types.messages import JsonObject, Media, text_of
 from wakeline.projections.delayed import DelayedPrompt
 from wakeline.projections.sessions import Session
 
@@ -36,12 +35,16 @@ class Queued(msgspec.Struct):
 
 
 class Unlogged(msgspec.Struct):
-    """What the log does not tell. `stall` says why no worker goes on with the session."""
+    """What the log does not tell. `stall` says why no worker goes on with the session.
+
+    `undecided` are the calls that wait for a person. It is read after `row`, so it is no older.
+    """
 
     row: Session
     queued: list[Queued]
     delayed: list[DelayedPrompt]
     stall: str | None
+    undecided: list[str]
 
 
 class RewindBody(Body):
@@ -76,7 +79,8 @@ async def inspect_session(gateway: TheGateway, session: Id) -> Unlogged:
         )
         for each in (await handle.queued(_QUEUED_SHOWN) if row.queued else ())
     ]
-    return Unlogged(row, queued, await gateway.client.delayed(session), await _stall(handle))
+    undecided = [each.call for each in await handle.approvals()] if row.status != "damaged" else []
+    return Unlogged(row, queued, await gateway.client.delayed(session), await _stall(handle), undecided)
 
 
 async def _stall(session: SessionHandle) -> str | None:
@@ -85,6 +89,13 @@ async def _stall(session: SessionHandle) -> str | None:
         or await stalls.lack_of_version(session)
         or await session.archive_wait()
     )
+
+
+@get(f"{_SESSION}/present", **needs())
+async def inspect_present(gateway: TheGateway, session: Id) -> JsonObject:
+    """Redis's time, by which open steps grow, and the choices among variants that wait for a worker."""
+    pending = await (await gateway.connection.session(session, must_exist=False)).pending_choices()
+    return {"now_ms": await gateway.connection.now_ms(), "pending": pending}
 
 
 @get(f"{_SESSION}/feed", media_type=MEDIA_TYPE, **needs())

@@ -15,6 +15,11 @@ _FLAGS = (
     # Playwright's connect waits for every open page, and the browser's own start page may never answer.
     "--no-startup-window",
 )
+# The page's short waits are five times shorter. "Copied", a hint and a toast stay, for a slow machine.
+_HURRY = """{
+    const real = setTimeout, fading = [1500, 4000, 8000];
+    window.setTimeout = (work, ms) => (fading.includes(ms) ? 0 : real(work, ms <= 3000 ? ms / 5 : ms));
+}"""
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +44,7 @@ async def page(chromium):
         page, faults = await context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        await page.add_init_script(_HURRY)
         yield page
         await context.close()
     assert faults == []
@@ -53,12 +59,3 @@ async def visit(page, gateway):
         await page.goto(f"{address}/{view}")
 
     return visit
-
-
-@pytest.fixture
-async def hurried(page):
-    """The page's short waits are five times shorter, and a hint stays, however slow the machine is."""
-    await page.add_init_script("""{
-        const real = setTimeout;
-        window.setTimeout = (work, ms) => (ms === 4000 ? 0 : real(work, ms <= 3000 ? ms / 5 : ms));
-    }""")

@@ -150,6 +150,10 @@ async def test_the_chat_follows_a_retry_and_a_rewind(visit, page, client, serve)
     await expect(page.get_by_role("article", name="User")).to_have_count(1)
     await client.rewind("s", at=end)
     await expect(page.get_by_role("article", name="User")).to_contain_text(["pay", "once more"])
+    await expect(button(page, "Resume")).to_have_count(0)
+    await client.rewind("s", at=1)
+    await button(page, "Resume").click()
+    await expect(region(page, "Chat")).to_contain_text("Run 4 succeeded")
 
 
 async def test_a_session_is_deleted_once_that_is_confirmed(visit, page, client):
@@ -168,14 +172,23 @@ async def test_a_session_is_deleted_once_that_is_confirmed(visit, page, client):
     assert [each.session for each in await client.sessions()] == ["kept"]
 
 
-async def test_arguments_are_shown_in_the_order_in_which_the_tool_gets_them(serve, client, visit, page):
+async def test_no_text_reorders_or_hides_what_a_person_decides_on(serve, client, visit, page):
     @tool(approval=True)
-    async def pay(account: str):
+    async def pay(note: str, account: str):
         return account
 
-    await serve(Agent("a", model=calling(call("pay", account="\u202e0042")), tools=[pay]))
+    model = calling(
+        call("pay", note="an\u200dn\U000e0041 \u2764\ufe0f", account="\u202e0042"),
+        call("pay", note="padding " * 2000, account="Mallory's"),
+        call("ask_user", question="Is it \u202e0042?"),
+    )
+    await serve(Agent("a", model=model, tools=[pay, ask_user]))
     await client.send("a", "go", session="s")
     await visit("#/session/s")
 
-    await expect(page.locator(".decision")).to_contain_text(r'"account": "\u202e0042"')
+    await expect(page.locator(".decision")).to_contain_text(
+        [r'"account": "\u202e0042"', "Mallory's", r"Is it \u202e0042?"]
+    )
+    # An emoji keeps its selector.
+    assert r"an\u200dn\udb40\udc41" + ' \u2764\ufe0f"' in await page.locator(".decision").first.inner_text()
     assert "\u202e" not in await page.locator("main").text_content()

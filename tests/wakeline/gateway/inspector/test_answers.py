@@ -40,6 +40,21 @@ DROP = """(node, [name, size]) => {
     dataTransfer.items.add(new File([new Uint8Array(size)], name));
     node.dispatchEvent(new DragEvent("drop", { dataTransfer }));
 }"""
+# A hidden tab lets go of its stream. The tokens then come again, and here each piece is drawn by itself.
+LOOK_AWAY_AND_BACK = """() => {
+    const read = ReadableStreamDefaultReader.prototype.read;
+    const lines = [];
+    ReadableStreamDefaultReader.prototype.read = async function () {
+        if (!lines.length) {
+            const chunk = await read.call(this);
+            if (chunk.done) return chunk;
+            lines.push(...chunk.value.split(/(?<=\\n\\n)/));
+        }
+        for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
+        return { value: lines.shift() };
+    };
+    document.dispatchEvent(new Event("visibilitychange"));
+}"""
 
 
 async def clipboard(page):
@@ -76,19 +91,22 @@ async def test_markdown_is_rendered_and_copied_and_fetches_nothing(serve, client
     assert [url for url in requested if "planted" in url or "example.com" in url] == []
 
 
-async def test_a_reader_keeps_their_place_while_a_long_answer_grows_and_ends(serve, client, visit, page):
+async def test_a_reader_keeps_their_place_while_an_answer_grows_reconnects_and_ends(
+    serve, client, visit, page
+):
     paragraphs = [f"Paragraph {number}. {'Some **more** words. ' * 6}\n\n" for number in range(110)]
-    goes_on = asyncio.Event()
+    is_open, goes_on, ends = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     async def reply(_):
-        yield "".join(paragraphs[:90])
-        await goes_on.wait()
-        for each in paragraphs[90:]:
-            yield each
+        for part, gate in ((paragraphs[:2], is_open), (paragraphs[2:90], goes_on), (paragraphs[90:], ends)):
+            yield "".join(part)
+            await gate.wait()
 
     await serve(Agent("a", model=FunctionModel(reply)))
     await client.send("a", "go", session="s")
     await visit("#/session/s")
+    await expect(page.get_by_text("Paragraph 1.")).to_be_visible()
+    is_open.set()
     await expect(page.get_by_text("Paragraph 89.")).to_be_in_viewport()
     read = await page.get_by_text("Paragraph 75.").element_handle()
     await read.evaluate(
@@ -99,13 +117,17 @@ async def test_a_reader_keeps_their_place_while_a_long_answer_grows_and_ends(ser
     )
     place = await read.bounding_box()
 
+    async with page.expect_response("**/feed"):
+        await page.evaluate(LOOK_AWAY_AND_BACK)
     goes_on.set()
+    await expect(page.get_by_text("Paragraph 109.")).to_be_attached()
+    ends.set()
 
     await expect(region(page, "Chat")).to_contain_text(re.compile("Paragraph 109.*Run 1 succeeded", re.S))
     assert await read.bounding_box() == place
 
 
-async def test_a_large_json_result_is_folded(serve, client, visit, page):
+async def test_a_large_json_result_is_folded_and_a_json_answer_is_no_markdown(serve, client, visit, page):
     rows = {
         "orders": [{"id": 2**53 + number, "note": f"note {number}"} for number in range(500)],
         "more": False,
@@ -116,7 +138,7 @@ async def test_a_large_json_result_is_folded(serve, client, visit, page):
         return rows
 
     def reply(request):
-        return "Done." if request.messages[-1].role == "tool" else call("orders")
+        return json.dumps({"glob": r"*\*.py*"}) if request.messages[-1].role == "tool" else call("orders")
 
     await serve(Agent("a", model=FunctionModel(reply), tools=[orders]))
     await outcome(client, "a", "go", session="s")
@@ -133,6 +155,7 @@ async def test_a_large_json_result_is_folded(serve, client, visit, page):
     await button(page, "Copy the result").click()
     await expect(button(page, "Copy the result")).to_have_attribute("data-copied", "Copied")
     assert json.loads(await clipboard(page)) == rows
+    await expect(page.locator(".markdown").last).to_contain_text(r'"glob": "*\\*.py*"')
 
 
 async def test_images_and_files_are_attached_and_one_that_cannot_be_is_named(serve, client, visit, page):

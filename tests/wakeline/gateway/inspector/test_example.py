@@ -3,20 +3,25 @@
 import runpy
 from pathlib import Path
 
-from tests.support.waiting import WAIT_SECONDS, until
+from playwright.async_api import expect
+
+from tests.wakeline.gateway.inspector.page_helpers import button, region
 
 EXAMPLE = Path(__file__).parents[4] / "examples/shop.py"
 
 
-async def test_the_shop_says_what_its_tool_has_paid(serve, client):
+async def test_the_shop_says_what_its_tool_has_paid(serve, client, visit, page):
     await serve(runpy.run_path(str(EXAMPLE))["shop"])
-    runs = [await client.send("shop", "I want a refund.", session=each) for each in ("a", "b")]
-    [edited], [denied] = [await until(lambda run=run: client.approvals(run.session)) for run in runs]
+    for session in ("edited", "denied"):
+        await client.send("shop", "I want a refund.", session=session)
 
-    await client.approve("a", edited.call, arguments={"number": 7, "cents": 1200})
-    await client.deny("b", denied.call, reason="Already refunded the teapot")
+    await visit("#/session/edited")
+    await button(page, "Edit").click()
+    await page.get_by_label("Arguments").fill('{"number": 7, "cents": 1200}')
+    await button(page, "Approve with these").click()
+    await expect(region(page, "Chat")).to_contain_text("I have refunded 12.00 for order 7.")
 
-    await until(lambda: client.runs(session="a", status="succeeded"))
-    await until(lambda: client.runs(session="b", status="succeeded"))
-    said = [(await run.result(WAIT_SECONDS)).text for run in runs]
-    assert said == ["I have refunded 12.00 for order 7.", "I may not refund it."]
+    await visit("#/session/denied")
+    await button(page, "Deny").click()
+    await page.keyboard.type("Already refunded the teapot\n")
+    await expect(region(page, "Chat")).to_contain_text("I may not refund it.")

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.async_api import expect
 
 from tests.support.models import HeldEcho, calling
@@ -10,8 +9,6 @@ from tests.support.waiting import logged
 from tests.wakeline.gateway.inspector.page_helpers import button, reach, region
 from wakeline import Agent, tool
 from wakeline.testing import call
-
-pytestmark = pytest.mark.usefixtures("hurried")
 
 # A control stays "just there" for as long as the test needs, however slow the machine is.
 HOLD_THE_GUARD = """() => {
@@ -91,7 +88,7 @@ async def test_no_card_of_the_inbox_moves_and_only_a_meant_click_decides(serve, 
 
 
 async def test_a_decided_call_keeps_its_place_in_the_chat(serve, client, visit, page):
-    await serve(payer("ann", "bob", "eve"))
+    worker = await serve(payer("ann", "bob", "eve"))
     await client.send("a", "go", session="s")
     await page.set_viewport_size({"width": 1280, "height": 640})
     await visit("#/session/s")
@@ -102,12 +99,22 @@ async def test_a_decided_call_keeps_its_place_in_the_chat(serve, client, visit, 
 
     await page.mouse.dblclick(*await middle(approve.nth(1)))
     await expect(approve).to_have_count(2)
-    await client.deny("s", (await client.approvals("s"))[0].call)
+    await client.deny("s", (await client.approvals("s"))[0].call, by="Di", reason="Too late.")
     await expect(approve).to_have_count(1)
     await expect(region(page, "Chat")).to_contain_text(re.compile(r"waits for\s*your approval of pay\."))
 
     assert await middle(approve) == last
     assert await waiting(client) == [("s", "eve")]
+    await expect(page.locator(".recap:visible")).to_have_text(
+        [
+            re.compile(r'"ann".*Deniedby Di · Too late\.', re.S),
+            re.compile('"bob".*Approvedby inspector', re.S),
+        ]
+    )
+
+    await worker.__aexit__()
+    await client.deny("s", (await client.approvals("s"))[0].call)
+    await expect(page.locator(".decision")).to_contain_text("No longer waits")
 
 
 async def test_a_double_click_acts_once_and_a_dialog_closes_on_navigation(serve, client, visit, page):

@@ -4,7 +4,6 @@ import asyncio
 import re
 from datetime import UTC, datetime, timedelta
 
-import pytest
 from playwright.async_api import expect
 
 from tests.support.models import calling, echo
@@ -14,8 +13,6 @@ from wakeline import Agent, Schedule, ask_user, tool
 from wakeline.admin import latest_sessions
 from wakeline.client import listings
 from wakeline.testing import FunctionModel, call
-
-pytestmark = pytest.mark.usefixtures("hurried")
 
 LONG = "long" * 40
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import re
 
-import pytest
 from playwright.async_api import expect
 
 from tests.support.nginx import documented_location, nginx
@@ -19,8 +18,6 @@ from wakeline.gateway.server import Server
 from wakeline.gateway.settings import Settings
 from wakeline.gateway.state import GatewayState
 from wakeline.testing import FunctionModel
-
-pytestmark = pytest.mark.usefixtures("hurried")
 
 
 def in_two_parts(goes_on):

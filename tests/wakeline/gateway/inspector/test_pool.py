@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.async_api import expect
 
 from tests.support.archive import archived
@@ -15,8 +14,6 @@ from wakeline import Agent
 from wakeline.admin.rollouts import roll_out
 from wakeline.testing import FunctionModel
 from wakeline.workers.background import webhooks
-
-pytestmark = pytest.mark.usefixtures("hurried")
 
 
 def reply(request):

@@ -71,5 +71,5 @@ async def test_a_delegates_sleep_shows_in_its_parent_until_a_cancel(serve, clien
     await expect(chat.locator(".aside")).to_contain_text("Sleeps until ")
     await expect(chat.locator(".aside").get_by_role("link")).to_have_text("a delegate")
     await client.cancel("s")
-    await expect(chat).to_contain_text("withdrawn")
+    await expect(chat.locator(".call .badge").last).to_have_text("cancelled")
     await expect(chat.locator(".aside")).to_have_count(0)

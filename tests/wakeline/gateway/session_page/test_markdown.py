@@ -42,9 +42,29 @@ def test_the_text_that_is_parsed_grows_no_faster_than_the_reply(line, monkeypatc
     assert ("".join(map(text_in, blocks)) + rest).count(line.strip("- \n")) == 500
 
 
-@pytest.mark.parametrize("text", ["> " * 500 + "deep", "*a " * 500 + "b* " * 500, "long " * 50_000])
-def test_what_is_too_deep_or_too_long_is_shown_whole_as_it_was_written(text):
+COSTLY = {
+    "deep quotes": "> " * 500 + "deep",
+    "deep emphasis": "*a " * 500 + "b* " * 500,
+    "long": "long " * 50_000,
+    "cells that are left out": "|a" * 250 + "\n" + "|-" * 250 + "\n" + "x\n" * 250,
+    "a long URL used often": f"[a]: http://{'a' * 2000}\n\n" + "[a] " * 500,
+    "open images": "![" * 500,
+    "lazy lines": "> " * 30 + "a\n" * 500,
+}
+
+
+@pytest.mark.parametrize("text", COSTLY.values(), ids=COSTLY)
+def test_what_would_cost_far_more_than_an_answer_is_shown_whole_as_it_was_written(text):
     assert blocks_of(text) == [Element("plain", [text])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a", "-", "[0, 1) " * 8, "[a][1]\n\n[1]: /שלום", "|a|b|c|\n|-|-|-|\n" + "|1||[a](b)|\n" * 300, *PARTS],
+    ids=lambda text: text[:10],
+)
+def test_a_dense_answer_is_still_parsed(text):
+    assert blocks_of(text)[0].tag != "plain"
 
 
 def test_markup_and_scripts_stay_text():

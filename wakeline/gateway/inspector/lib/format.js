@@ -5,7 +5,7 @@ export const counted = (count, one, many = `${one}s`) => `${number(count)} ${cou
 export const words = (name) => name.replaceAll("_", " ");
 export const cut = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
-export const pretty = (value) => inOrder(JSON.stringify(value, null, 2));
+export const pretty = (value) => revealed(JSON.stringify(value, null, 2));
 export const date = (at) =>
   at ? new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "";
 
@@ -57,16 +57,19 @@ export function dollars(usd) {
 
 export function pairs(object, length) {
   const texts = Object.entries(object).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
-  return inOrder(cut(texts.join(", "), length));
+  return revealed(cut(texts.join(", "), length));
 }
 
 export const oneLine = (value, length) =>
-  inOrder(cut(typeof value === "string" ? value : JSON.stringify(value), length));
+  revealed(cut(typeof value === "string" ? value : JSON.stringify(value), length));
 
-/** Escapes the marks that reorder text, or a person could approve "0042" and read "2400". */
-function inOrder(json) {
-  const escaped = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return json.replace(/\p{Bidi_Control}/gu, escaped);
+// Emoji and some scripts need a joiner or a selector after a letter of their own.
+const UNSEEN = /(?!(?<=[^\0-\x7f\p{DI}])(\ufe0f|\u200c|\u200d))[\p{DI}\x7f-\x9f\u2028\u2029]/gu;
+
+/** Escapes the marks that reorder text or cannot be seen, or a person could approve "0042" and read "2400". */
+export function revealed(text) {
+  const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text.replace(UNSEEN, (mark) => mark.split("").map(escaped).join(""));
 }
 
 /** A whole number past 2^53 keeps its digits, or a person would approve another number than the tool gets. */

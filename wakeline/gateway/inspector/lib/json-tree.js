@@ -9,8 +9,11 @@ const PAGE = 30;
 
 const hasParts = (value) => typeof value === "object" && value !== null && !JSON.isRawJSON?.(value);
 
-export const folded = (value) =>
-  hasParts(value) && JSON.stringify(value).length > SHORT_CHARACTERS ? h("div.code.json", {}, parts(value)) : code(value);
+/** It is whole up to `most` characters. The first test spares the indenting of what is large or deep. */
+export function folded(value, most = SHORT_CHARACTERS) {
+  const isLong = JSON.stringify(value).length > most || pretty(value).length > most;
+  return hasParts(value) && isLong ? h("div.code.json", {}, parts(value)) : code(value);
+}
 
 /** Null unless the text is a JSON object or list. */
 export function foldedIfJson(text) {
@@ -35,7 +38,7 @@ function parts(value, from = 0, names = Object.keys(value)) {
 
 function part(label, value) {
   const size = hasParts(value) && Object.keys(value).length;
-  if (!size) return h("div.leaf", {}, label, longText("span", pretty(value)));
+  if (!size) return h("div.leaf", {}, label, longText("span", pretty(value), SHORT_CHARACTERS));
   const gist = h("span.muted", {}, `${counted(size, Array.isArray(value) ? "item" : "field")}  ${oneLine(value, 120)}`);
   return disclosure("details", [label, gist], () => parts(value));
 }

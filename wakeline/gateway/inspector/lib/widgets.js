@@ -6,7 +6,7 @@ import { counted, pretty, words } from "./format.js";
 import { guard } from "./guard.js";
 import { icon } from "./icons.js";
 
-const LONG_TEXT = 8000;
+export const LONG_TEXT = 8000;
 const TOAST_MS = 8000;
 const GUARDED_LOOKS = ["plain", "primary", "danger"];
 
@@ -111,24 +111,24 @@ export function dialog(title, content, { wide, mustStay } = {}) {
   return node;
 }
 
-/** Asks before `action` is done. The `title` names its subject. */
-export function confirm(title, label, { text, look = "danger", action }) {
+/** Asks before `action` is done. The `title` or `about` names its subject. */
+export function confirm(title, label, { about, look = "danger", action }) {
   const submit = async () => {
     await action();
     shown.close();
   };
   const shown = dialog(
     title,
-    form(submit, h("p", {}, text), h("div.actions", {}, button(label, { look, type: "submit" }))),
+    form(submit, about, h("div.actions", {}, button(label, { look, type: "submit" }))),
   );
 }
 
 /** A long text shows its start, and the rest when asked. */
-export function longText(tag, text) {
-  if (text.length <= LONG_TEXT) return h(tag, {}, text);
+export function longText(tag, text, most = LONG_TEXT) {
+  if (text.length <= most) return h(tag, {}, text);
   const showAll = () => fill(node, text).focus({ preventScroll: true });
   const more = button(`Show all ${counted(text.length, "character")}`, { look: "link", onclick: showAll });
-  const node = h(tag, { tabindex: -1 }, `${text.slice(0, LONG_TEXT)}… `, more);
+  const node = h(tag, { tabindex: -1 }, `${text.slice(0, most)}… `, more);
   return node;
 }
 

@@ -1,10 +1,11 @@
 // What a person can do to a session, apart from prompts and decisions.
 
+import { address } from "../lib/address.js";
 import { open, post, sessionPath } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { oneLine, parse } from "../lib/format.js";
 import { changed } from "../lib/polling.js";
-import { button, dialog, form, sessionHref, toast } from "../lib/widgets.js";
+import { button, confirm, dialog, form, sessionHref, toast } from "../lib/widgets.js";
 
 const DOWNLOAD_MS = 600_000;
 
@@ -34,29 +35,30 @@ export async function cancel(session, id, name) {
   changed();
 }
 
-/** However often it is asked for `after` one run, it starts one. */
-export async function resume(session, after) {
-  await post(sessionPath(session, "resume"), {}, { "Idempotency-Key": `inspector:resume:${after}` });
+/** However often it is asked for `after` one run, it starts one. `agent` is for a session that has had none. */
+export async function resume(session, after, agent) {
+  await post(sessionPath(session, "resume"), agent ? { agent } : {}, { "Idempotency-Key": `inspector:resume:${after}` });
   changed();
 }
 
 export const FORK_WARNING = "A fork's tools run afresh, so a payment can be made a second time.";
 
 export async function forkAt(session, at) {
-  location.hash = sessionHref((await post(sessionPath(session, "fork"), { at })).session);
+  const fork = (await post(sessionPath(session, "fork"), { at })).session;
+  // Whoever has gone elsewhere meanwhile may be about to press something there.
+  if (address().session === session) location.hash = sessionHref(fork);
+  else toast(`The fork ${fork} was made.`);
   changed();
 }
 
 export function askToDelete(session) {
   async function remove() {
     await open(sessionPath(session), { method: "DELETE" });
-    shown.close();
-    location.hash = "#/";
+    if (address().session === session) location.hash = "#/";
     changed();
   }
   const warning = h("p", {}, "Its log, its results and its children are removed for good. Its forks stay.");
-  const confirm = button("Delete for good", { look: "danger", type: "submit" });
-  const shown = dialog("Delete this session?", form(remove, subject(session), warning, h("div.actions", {}, confirm)));
+  confirm("Delete this session?", "Delete for good", { about: [subject(session), warning], action: remove });
 }
 
 export function askToSignal(session, name) {

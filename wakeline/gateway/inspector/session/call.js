@@ -3,7 +3,7 @@
 import { askToSignal, download } from "./actions.js";
 import { resultBlock, textOf } from "./blocks.js";
 import { copyButton } from "../lib/copy.js";
-import { decisionForm } from "./decision.js";
+import { decisionForm, recap } from "./decision.js";
 import { h, setText } from "../lib/dom.js";
 import { clock, counted, duration, joined, moment, oneLine, pairs } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -19,30 +19,37 @@ const WAKE_REASONS = {
   withdrawn: "The run ended first, or gave it up.",
 };
 
-export function call(entry, { session, log }) {
+export function call(entry, { session, log, isDecided }) {
   const seen = Object.fromEntries(Object.entries(entry.events).map(([type, seq]) => [type, log.event(seq)]));
   const { step_scheduled: step, tool_executed: result, approval_requested: asked, wait_started: wait } = seen;
   const symbol = STEP_SYMBOLS[step?.kind] ?? (seen.child_started ? "child" : "tool");
   const title = [icon(symbol), h("b", { title: step?.step ?? entry.tool }, step?.step ?? entry.tool)];
   if (entry.status === "waiting" && asked && !(wait?.seq > asked.seq)) {
     const header = h("header", {}, title, h("span.gist", {}), badge("waiting"));
-    return h("article.call.asks", {}, header, decisionForm(session, asked));
+    const decision = decisionForm(session, asked);
+    entry.hadForm = true;
+    const update = () => isDecided(asked) && decision.settle();
+    return Object.assign(h("article.call.asks", {}, header, decision), { update });
   }
   const spent = result?.record ? "recorded, not run again" : result?.duration_ms && duration(result.duration_ms);
   const line = [title, h("span.gist", {}, pairs(entry.arguments, 200)), spent && h("span.muted", {}, spent), badge(entry.status)];
   const card = disclosure("details.call", line, () => details(session, entry, seen), entry);
-  if (entry.status === "running") return withProgress(card, () => log.progress.get(entry.call));
-  const { tool_retrying: retry } = seen;
+  const { tool_retrying: retry, approval_decided: decided } = seen;
   const aside =
     (entry.status === "waiting" && waitLine(session, wait)) ||
     (entry.status === "retrying" && `${oneLine(retry.message, 300)} Next attempt at ${clock(retry.retry_at)}.`);
-  return aside ? h("div", {}, card, h("p.aside", {}, aside)) : card;
+  const node = h("div.call-row", {}, card, aside && h("p.aside", {}, aside), entry.hadForm && decided && recap(asked, decided));
+  if (entry.status === "running") node.update = progressBelow(card, () => log.progress.get(entry.call));
+  return node;
 }
 
-function withProgress(card, latest) {
-  const [node, aside] = [h("div", {}, card), h("p.aside", {})];
-  node.update = () => latest() && setText(aside.parentNode ? aside : node.appendChild(aside), latest());
-  return node;
+function progressBelow(card, latest) {
+  const aside = h("p.aside", {});
+  return () => {
+    if (!latest()) return;
+    if (!aside.parentNode) card.after(aside);
+    setText(aside, latest());
+  };
 }
 
 function waitLine(session, { name, until, child }) {

@@ -2,6 +2,8 @@
 
 import { oneLine } from "../lib/format.js";
 
+const unwritten = () => ({ blocks: [], rest: "", characters: 0, thinking: "" });
+
 export class Log {
   events = [];
   isLoaded = false;
@@ -13,7 +15,9 @@ export class Log {
   #bySeq = new Map();
   #entries = new Map();
   #left = [];
+  /** The reply that is being written, and what this connection has brought of it. */
   #live = null;
+  #streamed = null;
 
   see({ events = [], entries = [], rows = [], is_live, text, thinking, progress }) {
     for (const event of events) {
@@ -28,19 +32,30 @@ export class Log {
     if (progress) this.progress.set(progress.call, oneLine(progress.value, 300));
     this.isLoaded ||= Boolean(is_live);
     if (!this.#live) return;
-    // After each connection, the tokens come from their start.
-    if (is_live) this.#live.thinking = "";
-    if (thinking) this.#live.thinking += thinking;
-    if (text?.blocks) this.#live.blocks.splice(text.first, Infinity, ...text.blocks);
-    if (text) this.#live.rest = text.blocks ? "" : this.#live.rest + text.rest;
+    if (is_live) this.#streamed = unwritten();
+    this.#grow(text, thinking);
+  }
+
+  /** Each connection brings the tokens from their start. What is shown stays until they have caught up with it. */
+  #grow(text, thinking = "") {
+    const [live, streamed] = [this.#live, this.#streamed];
+    streamed.thinking += thinking;
+    if (streamed.thinking.length >= live.thinking.length) live.thinking = streamed.thinking;
+    if (!text) return;
+    if (text.blocks) streamed.blocks = streamed.blocks.slice(0, text.first).concat(text.blocks);
+    streamed.rest = text.blocks ? "" : streamed.rest + text.rest;
+    const { blocks, rest } = streamed;
+    if (text.characters > live.characters) Object.assign(live, { blocks, rest, characters: text.characters });
   }
 
   event = (seq) => this.#bySeq.get(seq);
 
+  /** Whether a rewind has taken this event out of the conversation. */
+  isLeft = (seq) => this.#left.some(([first, last]) => first <= seq && seq <= last);
+
   /** The chat's entries, less those that a rewind has left. */
   get entries() {
-    const isLeft = ({ seq }) => this.#left.some(([first, last]) => first <= seq && seq <= last);
-    return [...this.#entries.values()].filter((each) => !isLeft(each));
+    return [...this.#entries.values()].filter((each) => !this.isLeft(each.seq));
   }
 
   /** An entry stays the same object, so that what a person has opened in it stays open. */
@@ -49,7 +64,7 @@ export class Log {
     Object.assign(held, entry, { stamp: held.stamp + 1, event: this.event(entry.seq) });
     this.#entries.set(entry.key, held);
     if (entry.type === "void") this.#entries.delete(entry.key);
-    if (entry.type === "reply" && !entry.blocks) this.#live = Object.assign(held, { blocks: [], thinking: "", rest: "" });
+    if (entry.type === "reply" && !entry.blocks) [this.#live, this.#streamed] = [Object.assign(held, unwritten()), unwritten()];
     else if (held === this.#live) this.#live = null;
   }
 }

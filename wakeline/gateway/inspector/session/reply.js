@@ -4,6 +4,7 @@ import { HIDDEN_THINKING, block, textOf } from "./blocks.js";
 import { copyButton } from "../lib/copy.js";
 import { fill, h, reconcile, setText } from "../lib/dom.js";
 import { joined, tokens, words } from "../lib/format.js";
+import { foldedIfJson } from "../lib/json-tree.js";
 import { markdownBlock } from "../lib/markdown.js";
 import { showRequest } from "./request.js";
 import { badge, button } from "../lib/widgets.js";
@@ -38,6 +39,9 @@ export function reply(entry, { session }) {
     const request = entry.request && button("Request", { look: "link", onclick: () => showRequest(session, entry.request) });
     const copy = textOf(blocks) && copyButton("Copy the answer", () => textOf(blocks));
     if (stop_reason !== "tool_calls") fill(footer, copy, stop, h("span", {}, joined(model, tokens(usage))), request);
+    // As Markdown, a typed output would lose its backslashes and stars.
+    const json = !entry.blocks.some(([tag]) => tag === "block") && foldedIfJson(textOf(blocks));
+    if (json) fill(body, json);
     node.hidden = !(thoughts.length || entry.blocks.length || stop);
     rest.remove();
     isFinal = true;

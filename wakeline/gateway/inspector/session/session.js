@@ -17,7 +17,7 @@ import { button, empty, problemLine } from "../lib/widgets.js";
 
 const TABS = ["Chat", "Timeline", "Events"];
 const MOVES_THE_LISTS = /^(run|approval|wait)_/;
-
+const TURNS = new Set(["user_message", "run_succeeded", "run_failed", "run_cancelled"]);
 const REST_PER_DRAW = 5;
 
 /** Draws once a frame at most, and less often if that is slow, so that a busy run leaves the page quick. */
@@ -33,6 +33,13 @@ function paced(draw) {
     if (!isDue) setTimeout(() => requestAnimationFrame(timed), restsUntil - performance.now());
     isDue = true;
   };
+}
+
+/** Whether the conversation, as rewinds and forks have left it, ends with no answer. */
+function isCutShort(entries) {
+  const isTurn = ({ type, event }) => type === "reply" || type === "call" || TURNS.has(event.type);
+  const { type, event } = entries.findLast(isTurn) ?? {};
+  return type === "call" || (type === "said" && event.type !== "run_succeeded");
 }
 
 export function sessionView(session, signal) {
@@ -66,11 +73,15 @@ export function sessionView(session, signal) {
     h("section.log", { "aria-label": "Events" }, events.node),
   );
 
+  const agent = () => state.row.agent ?? box.agent();
+  /** With no worker up, a decision is stored and not yet in the log. */
+  const isDecided = ({ seq, call }) => seq <= state.row.events && !state.undecided.includes(call);
+
   function start() {
     [log, last, toReveal] = [new Log(), null, address().query.run];
-    steps = timeline(session, { redraw, onPick: (run) => remember({ run }) });
+    steps = timeline(session, { isLeft: log.isLeft, redraw, onPick: (run) => remember({ run }) });
     steps.pick(toReveal ?? null);
-    chat = transcriptList({ session, log, runs: steps.runs, agent: () => state.row.agent ?? box.agent(), showRun });
+    chat = transcriptList({ session, log, runs: steps.runs, agent, isDecided, showRun });
     fill(stepsPane, steps.node);
     fill(chatPane, chat.node);
     changed();
@@ -121,8 +132,7 @@ export function sessionView(session, signal) {
     const now = row.status === "damaged" || (row.queued && !open) ? row.status : (last?.status ?? "idle");
     showStatus(now, now, joined(row.agent, counted(Math.max(row.events, seq), "event"), row.queued && `${number(row.queued)} queued`));
     const entries = log.entries;
-    const isCutShort = last ? last.status !== "succeeded" : entries.at(-1)?.event.type === "user_message";
-    const action = open ?? (isCutShort && !row.queued && { id: null });
+    const action = open ?? (isCutShort(entries) && !row.queued && { id: null });
     reconcile(runActions, action ? [action] : [], { key: (each) => each.id, stamp: () => 0, draw: runAction });
     node.toggleAttribute("data-cannot-go-back", Boolean(open || row.queued || last?.parent));
     const queued = [...state.queued, ...justSent.filter(({ run }) => !state.queued.some((each) => each.run === run))];
@@ -140,7 +150,7 @@ export function sessionView(session, signal) {
   }
 
   function runAction({ id, number }) {
-    if (!id) return button("Resume", { onclick: () => resume(session, last?.id ?? "start") });
+    if (!id) return button("Resume", { onclick: () => resume(session, last?.id ?? "start", state.row.agent ? null : box.agent()) });
     return button(`Cancel run ${number}`, { look: "danger", symbol: "stop", onclick: () => cancel(session, id, `Run ${number}`) });
   }
 

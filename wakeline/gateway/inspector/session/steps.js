@@ -14,8 +14,8 @@ const LONG_RUN = 40;
 const SMALL_GROUP = 10;
 const UNSAID = new Set(["ok", "running", "noted", "interrupted", "waited"]);
 
-export function stepList(session, server, redraw) {
-  let [status, place, isLeft] = [null, null, null];
+export function stepList(session, server, isLeft, redraw) {
+  let [status, place] = [null, null];
   const [drawn, opened] = [new WeakMap(), new Map()];
   const hint = "Find steps by name, status or error";
   const search = h("input", { type: "search", placeholder: hint, "aria-label": hint, oninput: narrow });
@@ -94,10 +94,10 @@ export function stepList(session, server, redraw) {
     return button("", { look: "badge", "data-status": name, onclick });
   }
 
-  function show(run, leaves) {
+  function show(run) {
     // A branch's steps are on its card, until they become the run's own.
     const rows = [...run.rows.values()].filter((row) => !row.branch || run.branches.get(row.branch)?.adopted);
-    [place, isLeft] = [timeScale(run, rows, server.now()), leaves];
+    place = timeScale(run, rows, server.now());
     finder.hidden = rows.length <= LONG_RUN;
     if (!finder.hidden) {
       chart.show(rows, place);

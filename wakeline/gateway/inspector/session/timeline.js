@@ -13,9 +13,9 @@ const LEFT = "Left by a rewind: the conversation goes on without this run. Its e
 const PARTLY_LEFT = "Partly left by a rewind: the conversation goes on without this run's end. Its effects stand.";
 
 /** It follows the latest run, until another is picked. */
-export function timeline(session, { redraw, onPick }) {
+export function timeline(session, { isLeft, redraw, onPick }) {
   const [runs, inOrder] = [new Map(), []];
-  let [picked, shown, left, isStale, timer, restsUntil] = [null, null, [], false, null, 0];
+  let [picked, shown, isStale, timer, restsUntil] = [null, null, false, null, 0];
   const server = present(session, refresh);
   const current = () => runs.get(picked) ?? inOrder.at(-1);
   const arrow = (label, symbol, step) =>
@@ -28,7 +28,7 @@ export function timeline(session, { redraw, onPick }) {
     onchange: () => go(input.valueAsNumber),
   });
   const [total, status, summary] = [h("span.muted", {}), badge("running"), h("div", {})];
-  const steps = stepList(session, server, refresh);
+  const steps = stepList(session, server, isLeft, refresh);
   const cards = branchCards(session, server);
   const branches = h("div", {}, h("h3", {}, "Branches"), cards.node);
   const none = empty("No run yet", "Its model calls, tools and branches will show here.");
@@ -37,7 +37,7 @@ export function timeline(session, { redraw, onPick }) {
   const node = h("div.scroller", { tabindex: -1 }, none, body);
 
   function see(row) {
-    if (row.left) [left, isStale] = [row.left, true];
+    if (row.left) isStale = true;
     if (row.type === "run" && !runs.has(row.id)) {
       runs.set(row.id, { branches: new Map(), rows: new Map() });
       inOrder.push(runs.get(row.id));
@@ -94,7 +94,6 @@ export function timeline(session, { redraw, onPick }) {
 
   /** True if something is open, and so grows. */
   function draw(run) {
-    const isLeft = (seq) => left.some(([first, last]) => first <= seq && seq <= last);
     const fate = isLeft(run.seq) ? LEFT : isLeft(run.last_seq) && PARTLY_LEFT;
     status.dataset.status = run.status;
     setText(status, run.status);
@@ -104,7 +103,7 @@ export function timeline(session, { redraw, onPick }) {
       draw: () => runSummary(run, fate),
       patch: (drawn) => setText(drawn.querySelector(".elapsed"), server.took(run)),
     });
-    steps.show(run, isLeft);
+    steps.show(run);
     branches.hidden = !run.branches.size;
     cards.show(run);
     const isOpen = run.to === null || [...run.branches.values()].some((each) => each.is_open);
@@ -120,6 +119,9 @@ export function timeline(session, { redraw, onPick }) {
   return { node, see, show, pick, runs };
 }
 
+/** A plain cancel says no more than its status. */
+export const causeOf = ({ reason }) => (reason && reason !== "cancel" ? words(reason) : null);
+
 function runSummary(run, fate) {
   const about = facts({
     Agent: run.agent,
@@ -128,7 +130,7 @@ function runSummary(run, fate) {
     Priority: run.priority || null,
     Started: clock(run.started),
     Used: tokens(run.usage),
-    Cause: run.reason && run.reason !== "cancel" ? words(run.reason) : null,
+    Cause: causeOf(run),
   });
   about.append(h("div", {}, h("dt", {}, run.to === null ? "So far" : "Took"), h("dd.elapsed", {})));
   const parent = run.parent && sessionLink(run.parent, run.parent, { run: run.parent_run });

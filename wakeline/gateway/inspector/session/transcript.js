@@ -5,13 +5,14 @@ import { block, textOf } from "./blocks.js";
 import { call } from "./call.js";
 import { copyButton } from "../lib/copy.js";
 import { h } from "../lib/dom.js";
-import { clock, counted, duration, joined, oneLine, words } from "../lib/format.js";
+import { clock, counted, duration, joined, oneLine } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { folded } from "../lib/json-tree.js";
 import { NOTES } from "./notes.js";
 import { queued, stall } from "./queue.js";
 import { reply } from "./reply.js";
 import { askToEdit, askToRetry } from "./rewind.js";
+import { causeOf } from "./timeline.js";
 import { badge, button, disclosure, longText, sessionLink } from "../lib/widgets.js";
 import { windowed } from "../lib/windowed.js";
 
@@ -27,7 +28,7 @@ const BY_EVENT = {
   run_cancelled: outcome,
 };
 
-/** `context` has the `session`, its `log`, its `runs` by id, its `agent()`, and a `showRun(id)`. */
+/** `context` has the `session`, its `log`, its `runs` by id, its `agent()`, `isDecided(asked)` and `showRun(id)`. */
 export function transcriptList(context) {
   const stamp = (entry) => {
     if (entry.type === "branches") return chips(entry, context).join();
@@ -55,7 +56,7 @@ function said(entry, context) {
 }
 
 function user({ event }, { session, agent }) {
-  const origin = event.correction ? "Correction" : event.step && `Step ${event.step} of the plan`;
+  const origin = event.correction ? "Correction" : event.step && "From the plan";
   const edit = () => askToEdit(session, event, agent());
   return h(
     "article.user",
@@ -112,8 +113,9 @@ function parked({ event }, { log, runs, showRun, showCall }) {
 }
 
 function outcome({ event }, { session, runs, showRun }) {
-  const { number, status, reason, duration_ms } = runs.get(event.run) ?? {};
-  const label = joined(`Run ${number} ${status}`, reason && words(reason), duration(duration_ms ?? 0));
+  const run = runs.get(event.run) ?? {};
+  const { number, status, duration_ms } = run;
+  const label = joined(`Run ${number} ${status}`, causeOf(run), duration(duration_ms ?? 0));
   const again = button(status === "succeeded" ? "Regenerate" : "Retry", {
     look: "link",
     symbol: "retry",

@@ -58,7 +58,7 @@ function scheduleCells(row) {
   const [label, verb] = status === "paused" ? ["Resume", "resume"] : ["Pause", "pause"];
   const fire = () =>
     confirm(`Fire ${name} now?`, "Fire it", {
-      text: `Its prompt goes to ${agent} at once, even in a pause or while its last run is open. Its regular times stay.`,
+      about: h("p", {}, `Its prompt goes to ${agent} at once, even in a pause or while its last run is open. Its regular times stay.`),
       look: "primary",
       action: async () => toast(`Fired, in the session ${(await act("fire")).session}.`),
     });
@@ -83,7 +83,7 @@ function scheduleCells(row) {
 function delayedCells({ session, run, agent, at, text }) {
   const cancel = () =>
     confirm(`Cancel this prompt of ${session}?`, "Cancel the prompt", {
-      text: [`It is due on ${moment(at)}: `, h("q", { dir: "auto" }, text)],
+      about: h("p", {}, `It is due on ${moment(at)}: `, h("q", { dir: "auto" }, text)),
       async action() {
         if (!(await post(sessionPath(session, "runs", run, "cancel"))).run)
           toast("It had run to its end already.");
