@@ -289,7 +289,8 @@ async def test_a_denial_is_no_error_and_a_rewind_marks_what_it_has_left(serve, c
         await expect(denial).to_contain_text(re.compile("denied.*Not today."))
         await expect(timeline.locator("[data-status=error]")).to_have_count(0)
         tones = "(node) => ['--tone', '--amber'].map((name) => getComputedStyle(node).getPropertyValue(name))"
-        assert len(set(await denial.locator(".step").evaluate(tones))) == 1
+        for shown in (denial.locator(".step"), page.locator(".call .badge", has_text="denied").last):
+            assert len(set(await shown.evaluate(tones))) == 1
 
     await deny(await client.retry("s"))
     await expect(timeline.locator(".step", has_text="pay")).to_contain_text("recorded, not run again")
