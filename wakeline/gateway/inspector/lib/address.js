@@ -2,7 +2,11 @@
 
 export function address() {
   const [path, query] = location.hash.split(/\?(.*)/s);
-  return { path: path || "#/", session: sessionIn(path), query: Object.fromEntries(new URLSearchParams(query)) };
+  return {
+    path: path || "#/",
+    session: sessionIn(path),
+    query: Object.fromEntries(new URLSearchParams(query)),
+  };
 }
 
 /** Empty values are left out. */

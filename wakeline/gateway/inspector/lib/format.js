@@ -47,7 +47,9 @@ export function ago(at) {
 export function tokens(usage) {
   const total = (usage?.input_tokens ?? 0) + (usage?.output_tokens ?? 0);
   const about = usage?.estimated ? "~" : "";
-  return total ? joined(about + counted(total, "token"), usage.usd != null && about + dollars(usage.usd)) : "";
+  return total
+    ? joined(about + counted(total, "token"), usage.usd != null && about + dollars(usage.usd))
+    : "";
 }
 
 export function dollars(usd) {

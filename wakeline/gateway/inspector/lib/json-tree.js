@@ -39,6 +39,10 @@ function parts(value, from = 0, names = Object.keys(value)) {
 function part(label, value) {
   const size = hasParts(value) && Object.keys(value).length;
   if (!size) return h("div.leaf", {}, label, longText("span", pretty(value), SHORT_CHARACTERS));
-  const gist = h("span.muted", {}, `${counted(size, Array.isArray(value) ? "item" : "field")}  ${oneLine(value, 120)}`);
+  const gist = h(
+    "span.muted",
+    {},
+    `${counted(size, Array.isArray(value) ? "item" : "field")}  ${oneLine(value, 120)}`,
+  );
   return disclosure("details", [label, gist], () => parts(value));
 }

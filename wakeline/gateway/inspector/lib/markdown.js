@@ -23,7 +23,8 @@ function element(node) {
   const children = parts.map(element);
   if (PLAIN_TAGS.has(tag)) return h(tag, {}, children);
   // The page's own headings stay above a model's.
-  if (/^h[1-6]$/.test(tag)) return h(`p.heading.${tag}`, { role: "heading", "aria-level": 2 + Number(tag[1]) }, children);
+  if (/^h[1-6]$/.test(tag))
+    return h(`p.heading.${tag}`, { role: "heading", "aria-level": 2 + Number(tag[1]) }, children);
   if (tag === "ol") return h("ol", { start: detail || null }, children);
   if (tag === "th" || tag === "td") return h(tag, { "data-side": detail }, children);
   if (tag === "table") return h("div.grid", { tabindex: 0 }, h("table", {}, children));
@@ -34,14 +35,23 @@ function element(node) {
 }
 
 function codeBlock(text, language) {
-  const caption = h("figcaption", {}, h("span.gist", {}, language), copyButton("Copy the code", () => text));
+  const caption = h(
+    "figcaption",
+    {},
+    h("span.gist", {}, language),
+    copyButton("Copy the code", () => text),
+  );
   return h("figure", { dir: "ltr" }, caption, h("pre", { tabindex: 0 }, text));
 }
 
 function link(target, label, children) {
   const url = URL.canParse(target) ? new URL(target) : null;
   if (!SCHEMES.has(url?.protocol)) return h("span", {}, children, h("span.muted", {}, ` (${target})`));
-  const anchor = h("a", { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer" }, children);
+  const anchor = h(
+    "a",
+    { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer" },
+    children,
+  );
   const where = url.host || url.pathname;
   return [url.href, where].includes(label) ? anchor : [anchor, h("bdi.muted", {}, ` (${where})`)];
 }

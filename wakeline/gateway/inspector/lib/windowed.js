@@ -71,7 +71,11 @@ export function windowed(tag, { size = 100, sticks = false, onDraw, ...drawing }
     node,
     show(all) {
       const hasGrown = all.length !== rows.length;
-      const wasNear = sticks && hasGrown && below.hidden && node.scrollHeight - node.scrollTop - node.clientHeight < NEAR_PX;
+      const wasNear =
+        sticks &&
+        hasGrown &&
+        below.hidden &&
+        node.scrollHeight - node.scrollTop - node.clientHeight < NEAR_PX;
       rows = all;
       isAtEnd ||= wasNear;
       draw();

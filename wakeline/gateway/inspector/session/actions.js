@@ -13,11 +13,14 @@ const DOWNLOAD_MS = 600_000;
 export const dataPath = (session, ...rest) => sessionPath(session, ...rest).replace("v1/", "inspector/data/");
 
 /** What a dialog is about. */
-export const subject = (session, detail) => h("p.subject", {}, detail && [h("b", {}, detail), " in "], h("b", {}, session));
+export const subject = (session, detail) =>
+  h("p.subject", {}, detail && [h("b", {}, detail), " in "], h("b", {}, session));
 
 // crypto.randomUUID is missing on plain HTTP.
 export const randomHex = (bytes) =>
-  Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (each) => each.toString(16).padStart(2, "0")).join("");
+  Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (each) =>
+    each.toString(16).padStart(2, "0"),
+  ).join("");
 
 /** A plain link could not carry the token. */
 export async function download(session, { name, media_type }) {
@@ -37,7 +40,9 @@ export async function cancel(session, id, name) {
 
 /** However often it is asked for `after` one run, it starts one. `agent` is for a session that has had none. */
 export async function resume(session, after, agent) {
-  await post(sessionPath(session, "resume"), agent ? { agent } : {}, { "Idempotency-Key": `inspector:resume:${after}` });
+  await post(sessionPath(session, "resume"), agent ? { agent } : {}, {
+    "Idempotency-Key": `inspector:resume:${after}`,
+  });
   changed();
 }
 

@@ -13,7 +13,12 @@ const MOST_BYTES = 64 << 20;
 export function attachments(held) {
   const list = h("div.attachments", {});
   const input = h("input", { type: "file", multiple: true, hidden: true, onchange: picked });
-  const attach = button("Attach images or files", { look: "quiet", symbol: "clip", iconOnly: true, onclick: () => input.click() });
+  const attach = button("Attach images or files", {
+    look: "quiet",
+    symbol: "clip",
+    iconOnly: true,
+    onclick: () => input.click(),
+  });
   const draw = () => reconcile(list, held, { key: (each) => each, stamp: () => 0, draw: chip });
 
   function picked() {
@@ -40,8 +45,19 @@ export function attachments(held) {
 
   function chip(entry) {
     const name = oneLine(entry.file.name, 80);
-    const drop = button(`Remove ${name}`, { look: "quiet.small", symbol: "close", iconOnly: true, onclick: () => remove([entry]) });
-    return h("span.chip", { title: counted(entry.file.size, "byte") }, icon("file"), h("span.gist", {}, name), drop);
+    const drop = button(`Remove ${name}`, {
+      look: "quiet.small",
+      symbol: "close",
+      iconOnly: true,
+      onclick: () => remove([entry]),
+    });
+    return h(
+      "span.chip",
+      { title: counted(entry.file.size, "byte") },
+      icon("file"),
+      h("span.gist", {}, name),
+      drop,
+    );
   }
 
   function takeFrom(node) {
@@ -53,18 +69,30 @@ export function attachments(held) {
     };
     node.addEventListener("paste", (event) => take(event, event.clipboardData));
     node.addEventListener("drop", (event) => take(event, event.dataTransfer));
-    node.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+    node.addEventListener(
+      "dragover",
+      (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+    );
   }
 
   draw();
-  return { list, picker: [attach, input], remove, takeFrom, blocks: (entries) => Promise.all(entries.map((each) => each.block)) };
+  return {
+    list,
+    picker: [attach, input],
+    remove,
+    takeFrom,
+    blocks: (entries) => Promise.all(entries.map((each) => each.block)),
+  };
 }
 
 async function blockOf(file) {
   try {
     if (file.size > MOST_BYTES) throw new Error("It is too large for a prompt.");
     const url = await new Promise((resolve, reject) => {
-      const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result), onerror: () => reject(reader.error) });
+      const reader = Object.assign(new FileReader(), {
+        onload: () => resolve(reader.result),
+        onerror: () => reject(reader.error),
+      });
       reader.readAsDataURL(file);
     });
     return await post("inspector/data/attachments", { name: file.name, data: url.split(",")[1] ?? "" });

@@ -18,7 +18,9 @@ export function block(given) {
     case "text":
       return longText("p.text", given.text);
     case "thinking":
-      return disclosure("details.thinking", "Thinking", () => longText("p.text", given.text || HIDDEN_THINKING));
+      return disclosure("details.thinking", "Thinking", () =>
+        longText("p.text", given.text || HIDDEN_THINKING),
+      );
     case "image":
       return given.data && PICTURES.has(given.media_type)
         ? h("img.picture", {

@@ -18,7 +18,14 @@ export function branchCards(session, server) {
     size: 24,
     key: ({ branch }) => branch.id,
     stamp: ({ branch, steps, pending, isDecided }) =>
-      JSON.stringify([branch.status, branch.to, branch.usage, steps.map((each) => each.status), pending, isDecided]),
+      JSON.stringify([
+        branch.status,
+        branch.to,
+        branch.usage,
+        steps.map((each) => each.status),
+        pending,
+        isDecided,
+      ]),
     draw: (each) => card(each, session, server),
     patch: (node, { branch }) => setText(node.querySelector(".facts dd"), server.took(branch)),
   });
@@ -29,14 +36,20 @@ export function branchCards(session, server) {
     const pending = (branch) => isUndecided(branch) && server.pending[branch.id];
     const isDecided = branches.some((each) => pending(each) === "commit");
     cards.show(
-      branches.map((branch) => ({ branch, steps: steps.get(branch.id) ?? [], pending: pending(branch), isDecided })),
+      branches.map((branch) => ({
+        branch,
+        steps: steps.get(branch.id) ?? [],
+        pending: pending(branch),
+        isDecided,
+      })),
     );
   }
 
   return { ...cards, show };
 }
 
-const isUndecided = ({ purpose, status }) => purpose === "variant" && ["scheduled", "completed"].includes(status);
+const isUndecided = ({ purpose, status }) =>
+  purpose === "variant" && ["scheduled", "completed"].includes(status);
 
 function card({ branch, steps, pending, isDecided }, session, server) {
   const { id, purpose, status, reason, variant, result, stopped_at, message, usage } = branch;
@@ -83,7 +96,8 @@ function card({ branch, steps, pending, isDecided }, session, server) {
       reason && h("span", {}, words(reason)),
       steps.slice(-STEPS_NAMED).map((step) => stepName(step, session)),
     ),
-    pending && h("p.pending", { role: "status" }, badge("waiting", `${pending} pending`), " It waits for a worker."),
+    pending &&
+      h("p.pending", { role: "status" }, badge("waiting", `${pending} pending`), " It waits for a worker."),
     isUndecided(branch) &&
       !pending &&
       h(

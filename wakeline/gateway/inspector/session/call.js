@@ -31,14 +31,28 @@ export function call(entry, { session, log, isDecided }) {
     const update = () => isDecided(asked) && decision.settle();
     return Object.assign(h("article.call.asks", {}, header, decision), { update });
   }
-  const spent = result?.record ? "recorded, not run again" : result?.duration_ms && duration(result.duration_ms);
-  const line = [title, h("span.gist", {}, pairs(entry.arguments, 200)), spent && h("span.muted", {}, spent), badge(entry.status)];
+  const spent = result?.record
+    ? "recorded, not run again"
+    : result?.duration_ms && duration(result.duration_ms);
+  const line = [
+    title,
+    h("span.gist", {}, pairs(entry.arguments, 200)),
+    spent && h("span.muted", {}, spent),
+    badge(entry.status),
+  ];
   const card = disclosure("details.call", line, () => details(session, entry, seen), entry);
   const { tool_retrying: retry, approval_decided: decided } = seen;
   const aside =
     (entry.status === "waiting" && waitLine(session, wait)) ||
-    (entry.status === "retrying" && `${oneLine(retry.message, 300)} Next attempt at ${clock(retry.retry_at)}.`);
-  const node = h("div.call-row", {}, card, aside && h("p.aside", {}, aside), entry.hadForm && decided && recap(asked, decided));
+    (entry.status === "retrying" &&
+      `${oneLine(retry.message, 300)} Next attempt at ${clock(retry.retry_at)}.`);
+  const node = h(
+    "div.call-row",
+    {},
+    card,
+    aside && h("p.aside", {}, aside),
+    entry.hadForm && decided && recap(asked, decided),
+  );
   if (entry.status === "running") node.update = progressBelow(card, () => log.progress.get(entry.call));
   return node;
 }
@@ -64,7 +78,8 @@ function waitLine(session, { name, until, child }) {
 function details(session, entry, seen) {
   const { approval_decided: decided, wait_ended: woken, tool_retrying: retry, tool_blocked: blocked } = seen;
   const { tool_executed: result, child_started: started } = seen;
-  const heading = (text, copied) => h("h4", {}, text, copied && copyButton(`Copy the ${text.toLowerCase()}`, copied));
+  const heading = (text, copied) =>
+    h("h4", {}, text, copied && copyButton(`Copy the ${text.toLowerCase()}`, copied));
   const wake = seen.step_cancelled ? "The step was cancelled." : WAKE_REASONS[woken?.reason];
   return [
     heading("Arguments", () => entry.unparsed ?? JSON.stringify(entry.arguments, null, 2)),

@@ -8,7 +8,13 @@ import { changed } from "../lib/polling.js";
 import { LONG_TEXT, badge, button, form, longText, sessionLink, toast } from "../lib/widgets.js";
 
 const BY = "inspector";
-const DONE = { approve: "Approved", deny: "Denied", answer: "Answered", expired: "Expired", withdrawn: "Cancelled" };
+const DONE = {
+  approve: "Approved",
+  deny: "Denied",
+  answer: "Answered",
+  expired: "Expired",
+  withdrawn: "Cancelled",
+};
 
 const isYesOrNo = (asked) => asked.tool === "flow.approval";
 const verdict = (decision) => badge(DONE[decision]?.toLowerCase(), DONE[decision] ?? decision);
@@ -57,8 +63,7 @@ export function decisionForm(session, asked) {
   }
 
   node.settle = () =>
-    node.isSettled ||
-    conclude(badge("idle", "No longer waits"), "It has been decided, or it has ended.");
+    node.isSettled || conclude(badge("idle", "No longer waits"), "It has been decided, or it has ended.");
 
   function ask(label, field, submitLabel, submit) {
     const actions = h(

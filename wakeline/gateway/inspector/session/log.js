@@ -64,7 +64,8 @@ export class Log {
     Object.assign(held, entry, { stamp: held.stamp + 1, event: this.event(entry.seq) });
     this.#entries.set(entry.key, held);
     if (entry.type === "void") this.#entries.delete(entry.key);
-    if (entry.type === "reply" && !entry.blocks) [this.#live, this.#streamed] = [Object.assign(held, unwritten()), unwritten()];
+    if (entry.type === "reply" && !entry.blocks)
+      [this.#live, this.#streamed] = [Object.assign(held, unwritten()), unwritten()];
     else if (held === this.#live) this.#live = null;
   }
 }

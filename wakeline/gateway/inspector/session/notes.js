@@ -40,7 +40,7 @@ export const NOTES = {
   session_rewound: ({ to, retried, records = [] }) => [
     "idle",
     [
-      `The conversation went back to event ${to}${retried ? `, to retry ${retried}` : ""}.`,
+      `The conversation went back to ${to ? `event ${to}` : "its start"}${retried ? `, to retry ${retried}` : ""}.`,
       ...records
         .filter((each) => each.outcome !== "error")
         .map(

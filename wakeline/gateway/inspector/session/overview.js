@@ -11,7 +11,12 @@ export const isFailure = (row) => FAILURES.has(row.status);
 export function overview() {
   const columns = Array.from({ length: COLUMNS }, () => h("span", {}));
   const chart = h("div.overview", { role: "img" }, columns);
-  const node = h("figure", {}, chart, h("figcaption", {}, "The whole run: steps by when they ended, failures in red"));
+  const node = h(
+    "figure",
+    {},
+    chart,
+    h("figcaption", {}, "The whole run: steps by when they ended, failures in red"),
+  );
 
   function show(rows, place) {
     const counts = columns.map(() => ({ all: 0, failed: 0 }));

@@ -10,11 +10,15 @@ export function waitingEntries({ row, queued, delayed, stall }, started, open) {
   const behind = open && `behind run ${open.number}${open.status === "waiting" ? ", which is parked" : ""}`;
   const why = joined("Queued", behind ?? (stall ? "no worker takes it" : "waits for a free worker"));
   const prompts = (list, whyOf) =>
-    list.filter((each) => !started.has(each.run)).map((each) => ({ ...each, type: "queued", key: each.run, why: whyOf(each) }));
+    list
+      .filter((each) => !started.has(each.run))
+      .map((each) => ({ ...each, type: "queued", key: each.run, why: whyOf(each) }));
   const note = (key, text) => text && { type: "stall", key, text };
   const unread = row.queued - queued.length;
   return [
-    ...prompts(queued, (each) => (each.is_cancelled ? joined("Cancelled", "it ends when its turn comes") : why)),
+    ...prompts(queued, (each) =>
+      each.is_cancelled ? joined("Cancelled", "it ends when its turn comes") : why,
+    ),
     note("unread", unread > 0 && `${counted(unread, "more prompt is", "more prompts are")} queued.`),
     note("stall", stall),
     ...prompts(delayed, (each) => `Delayed until ${moment(each.at)}`),

@@ -35,10 +35,14 @@ export function reply(entry, { session }) {
   function finish({ blocks, model, usage, stop_reason }) {
     const thoughts = blocks.filter((each) => each.type === "thinking");
     think(thoughts.length ? thoughts.map((each) => each.text).join("") || HIDDEN_THINKING : "");
-    const stop = stop_reason !== "stop" && stop_reason !== "tool_calls" && badge("unknown", words(stop_reason));
-    const request = entry.request && button("Request", { look: "link", onclick: () => showRequest(session, entry.request) });
+    const stop =
+      stop_reason !== "stop" && stop_reason !== "tool_calls" && badge("unknown", words(stop_reason));
+    const request =
+      entry.request &&
+      button("Request", { look: "link", onclick: () => showRequest(session, entry.request) });
     const copy = textOf(blocks) && copyButton("Copy the answer", () => textOf(blocks));
-    if (stop_reason !== "tool_calls") fill(footer, copy, stop, h("span", {}, joined(model, tokens(usage))), request);
+    if (stop_reason !== "tool_calls")
+      fill(footer, copy, stop, h("span", {}, joined(model, tokens(usage))), request);
     // As Markdown, a typed output would lose its backslashes and stars.
     const json = !entry.blocks.some(([tag]) => tag === "block") && foldedIfJson(textOf(blocks));
     if (json) fill(body, json);

@@ -47,7 +47,12 @@ export function sessionView(session, signal) {
   try {
     path = dataPath(session);
   } catch (error) {
-    return h("div.page", {}, h("header.bar", {}, h("h1", {}, session)), empty("This session cannot be shown", error.message));
+    return h(
+      "div.page",
+      {},
+      h("header.bar", {}, h("h1", {}, session)),
+      empty("This session cannot be shown", error.message),
+    );
   }
   let log, steps, chat, last, toReveal;
   let [state, justSent, isGone] = [null, [], false];
@@ -59,7 +64,9 @@ export function sessionView(session, signal) {
   const fork = button("Fork", { symbol: "branch", title: FORK_WARNING, onclick: () => forkAt(session) });
   const remove = button("Delete", { symbol: "bin", iconOnly: true, onclick: () => askToDelete(session) });
   const actions = h("div.actions", {}, runActions, fork, remove);
-  const tabs = TABS.map((name) => button(name, { look: "tab", "data-tab": name, onclick: () => showTab(name) }));
+  const tabs = TABS.map((name) =>
+    button(name, { look: "tab", "data-tab": name, onclick: () => showTab(name) }),
+  );
   const chatPane = h("div.chat-log", {});
   const stepsPane = h("section.steps", { "aria-label": "Timeline", onclick: pinRun });
   const events = eventList(session);
@@ -127,17 +134,34 @@ export function sessionView(session, signal) {
     if (isGone) return showStatus("failed", "not found", "");
     if (!state) return;
     const [{ row }, seq] = [state, log.events.at(-1)?.seq ?? 0];
-    if (!log.isLoaded && !problem.textContent) return setText(about, `Reading event ${number(seq)} of ${number(row.events)}`);
+    if (!log.isLoaded && !problem.textContent)
+      return setText(about, `Reading event ${number(seq)} of ${number(row.events)}`);
     const open = last?.status === "running" || last?.status === "waiting" ? last : null;
     const now = row.status === "damaged" || (row.queued && !open) ? row.status : (last?.status ?? "idle");
-    showStatus(now, now, joined(row.agent, counted(Math.max(row.events, seq), "event"), row.queued && `${number(row.queued)} queued`));
+    showStatus(
+      now,
+      now,
+      joined(
+        row.agent,
+        counted(Math.max(row.events, seq), "event"),
+        row.queued && `${number(row.queued)} queued`,
+      ),
+    );
     const entries = log.entries;
     const action = open ?? (isCutShort(entries) && !row.queued && { id: null });
-    reconcile(runActions, action ? [action] : [], { key: (each) => each.id, stamp: () => 0, draw: runAction });
+    reconcile(runActions, action ? [action] : [], {
+      key: (each) => each.id,
+      stamp: () => 0,
+      draw: runAction,
+    });
     node.toggleAttribute("data-cannot-go-back", Boolean(open || row.queued || last?.parent));
-    const queued = [...state.queued, ...justSent.filter(({ run }) => !state.queued.some((each) => each.run === run))];
+    const queued = [
+      ...state.queued,
+      ...justSent.filter(({ run }) => !state.queued.some((each) => each.run === run)),
+    ];
     chat.show([...entries, ...waitingEntries({ ...state, queued }, log.started, open)]);
-    if (toReveal && toReveal !== last?.id) chat.reveal(entries.findLast((each) => each.event.run === toReveal));
+    if (toReveal && toReveal !== last?.id)
+      chat.reveal(entries.findLast((each) => each.event.run === toReveal));
     toReveal = null;
     if (node.dataset.tab === "Events") events.show(log.events);
     else steps.show();
@@ -150,8 +174,15 @@ export function sessionView(session, signal) {
   }
 
   function runAction({ id, number }) {
-    if (!id) return button("Resume", { onclick: () => resume(session, last?.id ?? "start", state.row.agent ? null : box.agent()) });
-    return button(`Cancel run ${number}`, { look: "danger", symbol: "stop", onclick: () => cancel(session, id, `Run ${number}`) });
+    if (!id)
+      return button("Resume", {
+        onclick: () => resume(session, last?.id ?? "start", state.row.agent ? null : box.agent()),
+      });
+    return button(`Cancel run ${number}`, {
+      look: "danger",
+      symbol: "stop",
+      onclick: () => cancel(session, id, `Run ${number}`),
+    });
   }
 
   /** A prompt to a session that is gone would make a new one. */
@@ -163,10 +194,17 @@ export function sessionView(session, signal) {
       return found;
     } catch (error) {
       if (error.kind !== "not_found") throw error;
-      setText(gone, state ? "This session has been deleted." : "There is no session with this id. It may have been deleted.");
+      setText(
+        gone,
+        state
+          ? "This session has been deleted."
+          : "There is no session with this id. It may have been deleted.",
+      );
       isGone = true;
       redraw();
-      throw Object.assign(error, { message: "Nothing was sent, since the session is gone. Start a new chat." });
+      throw Object.assign(error, {
+        message: "Nothing was sent, since the session is gone. Start a new chat.",
+      });
     }
   }
 

@@ -19,7 +19,10 @@ export function stepList(session, server, isLeft, redraw) {
   const [drawn, opened] = [new WeakMap(), new Map()];
   const hint = "Find steps by name, status or error";
   const search = h("input", { type: "search", placeholder: hint, "aria-label": hint, oninput: narrow });
-  const [chart, filters] = [overview(), h("div.statuses", { role: "group", "aria-label": "Steps by status" })];
+  const [chart, filters] = [
+    overview(),
+    h("div.statuses", { role: "group", "aria-label": "Steps by status" }),
+  ];
   const finder = h("div.finder", {}, chart.node, filters, search);
   const all = list("div.waterfall", PAGE);
   const nothing = h("p.muted", { hidden: true }, "No step fits.");
@@ -44,7 +47,8 @@ export function stepList(session, server, isLeft, redraw) {
       },
       onDraw() {
         const spans = onPage.map(([, line]) => [place(line.from), place(line.to)]);
-        const [from, to] = lines.length > size ? [Math.min(...spans.flat()), Math.max(...spans.flat())] : [0, 1];
+        const [from, to] =
+          lines.length > size ? [Math.min(...spans.flat()), Math.max(...spans.flat())] : [0, 1];
         onPage.splice(0).forEach(([node], at) => {
           const [start, end] = spans[at].map((each) => (each - from) / (to - from || 1));
           node.style.setProperty("--from", start);
@@ -159,11 +163,17 @@ function stepNode(row, session) {
   } else if (child) step = h("a.step", { ...about, href: sessionHref(child, { run: row.child_run }) });
   const spent = kind !== "branch" && tokens(row.usage);
   const note = joined(row.branch && `from ${row.branch}`, row.note, !UNSAID.has(status) && status, spent);
-  const name = nameOf(row).split(/(?<=\/)/).map((part) => [part, h("wbr", {})]);
+  const name = nameOf(row)
+    .split(/(?<=\/)/)
+    .map((part) => [part, h("wbr", {})]);
   fill(
     step,
     h("span.label", {}, icon(symbol), h("span", {}, name, " ", h("small", {}, note))),
-    h("span.track", {}, h(kind === "mark" ? "span.point" : row.to === null ? "span.span.open" : "span.span", {})),
+    h(
+      "span.track",
+      {},
+      h(kind === "mark" ? "span.point" : row.to === null ? "span.span.open" : "span.span", {}),
+    ),
     h("span.took", {}),
   );
   return h(

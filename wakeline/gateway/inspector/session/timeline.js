@@ -10,7 +10,8 @@ import { badge, button, empty, facts, longText, sessionLink } from "../lib/widge
 const [TICK_MS, PARKED_TICK_MS] = [200, 1000];
 const REST_PER_DRAW = 8;
 const LEFT = "Left by a rewind: the conversation goes on without this run. Its effects stand.";
-const PARTLY_LEFT = "Partly left by a rewind: the conversation goes on without this run's end. Its effects stand.";
+const PARTLY_LEFT =
+  "Partly left by a rewind: the conversation goes on without this run's end. Its effects stand.";
 
 /** It follows the latest run, until another is picked. */
 export function timeline(session, { isLeft, redraw, onPick }) {
@@ -46,7 +47,10 @@ export function timeline(session, { isLeft, redraw, onPick }) {
     if (!run) return;
     const from = Date.parse(row.started);
     const isOpen = row.type === "step" ? !row.ended : (row.is_open ?? row.duration_ms === null);
-    Object.assign(row, { from, to: isOpen ? null : row.ended ? Date.parse(row.ended) : from + row.duration_ms });
+    Object.assign(row, {
+      from,
+      to: isOpen ? null : row.ended ? Date.parse(row.ended) : from + row.duration_ms,
+    });
     if (row.type === "run") Object.assign(run, row);
     else run.rows.set(row.key, row);
     if (row.type === "branch") run.branches.set(row.id, row);

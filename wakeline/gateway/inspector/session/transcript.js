@@ -65,8 +65,19 @@ function user({ event }, { session, agent }) {
     h(
       "footer",
       {},
-      !origin && button("Edit", { look: "link", "aria-label": "Edit the prompt", "data-goes-back": true, onclick: edit }),
-      button("Fork here", { look: "link", guarded: true, title: FORK_WARNING, onclick: () => forkAt(session, event.seq) }),
+      !origin &&
+        button("Edit", {
+          look: "link",
+          "aria-label": "Edit the prompt",
+          "data-goes-back": true,
+          onclick: edit,
+        }),
+      button("Fork here", {
+        look: "link",
+        guarded: true,
+        title: FORK_WARNING,
+        onclick: () => forkAt(session, event.seq),
+      }),
       copyButton("Copy the prompt", () => textOf(event.blocks)),
       joined(origin, clock(event.at)),
     ),
@@ -81,7 +92,9 @@ function signal(entry) {
 }
 
 const chips = ({ event }, { runs }) =>
-  [...(runs.get(event.run)?.branches.values() ?? [])].slice(-BRANCHES_NAMED).map((each) => [each.status, each.purpose]);
+  [...(runs.get(event.run)?.branches.values() ?? [])]
+    .slice(-BRANCHES_NAMED)
+    .map((each) => [each.status, each.purpose]);
 
 function branches(entry, context) {
   return h(
@@ -95,8 +108,15 @@ function branches(entry, context) {
 /** Only a run's latest wait is told, and only while it lasts. */
 function parked({ event }, { log, runs, showRun, showCall }) {
   const named = ({ kind, id, tool, name }) => {
-    const what = { approval: `your approval of ${tool}`, sleep: `the end of a sleep in ${tool}`, signal: `the signal ${name}` };
-    return button(oneLine(what[kind] ?? `an answer to ${tool}`, 120), { look: "link", onclick: () => showCall(id) });
+    const what = {
+      approval: `your approval of ${tool}`,
+      sleep: `the end of a sleep in ${tool}`,
+      signal: `the signal ${name}`,
+    };
+    return button(oneLine(what[kind] ?? `an answer to ${tool}`, 120), {
+      look: "link",
+      onclick: () => showCall(id),
+    });
   };
   const calls = event.waiting_for.filter((each) => each.kind !== "branch");
   const more = calls.length - WAITS_NAMED;
@@ -106,7 +126,10 @@ function parked({ event }, { log, runs, showRun, showCall }) {
         calls.slice(0, WAITS_NAMED).map((each, place) => [place > 0 && ", ", named(each)]),
         more > 0 ? ` and ${counted(more, "more call")}.` : ".",
       ]
-    : ["The variants wait for your choice. ", button("Compare them", { look: "link", onclick: () => showRun(event.run) })];
+    : [
+        "The variants wait for your choice. ",
+        button("Compare them", { look: "link", onclick: () => showRun(event.run) }),
+      ];
   const node = h("p.note.parked", { "data-status": "waiting" }, text);
   node.update = () => (node.hidden = runs.get(event.run)?.status !== "waiting" || log.lastWait !== event.seq);
   return node;

@@ -58,7 +58,11 @@ function scheduleCells(row) {
   const [label, verb] = status === "paused" ? ["Resume", "resume"] : ["Pause", "pause"];
   const fire = () =>
     confirm(`Fire ${name} now?`, "Fire it", {
-      about: h("p", {}, `Its prompt goes to ${agent} at once, even in a pause or while its last run is open. Its regular times stay.`),
+      about: h(
+        "p",
+        {},
+        `Its prompt goes to ${agent} at once, even in a pause or while its last run is open. Its regular times stay.`,
+      ),
       look: "primary",
       action: async () => toast(`Fired, in the session ${(await act("fire")).session}.`),
     });
