@@ -17,7 +17,7 @@ def records_are_not_looked_at(monkeypatch):
     monkeypatch.setattr(records, "applies", lambda *_: False)
 
 
-@shown_by(802)
+@shown_by(806)
 def a_delegates_calls_are_forgotten(monkeypatch):
     @wrap(monkeypatch, rewind_records, "_with_child")
     async def _(real, store, effect, reads):

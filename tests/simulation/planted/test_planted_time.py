@@ -18,7 +18,7 @@ from wakeline.workers.background import webhook_request
 from wakeline.workers.schedules import ticks
 
 
-@shown_by(10)
+@shown_by(73)
 def a_delayed_prompt_is_early(monkeypatch):
     edit(monkeypatch, inbox._ACCEPT, b"redis.call('ZADD', times, at,", b"redis.call('ZADD', times, at - 50,")
 
@@ -80,7 +80,7 @@ def a_tool_runs_again_after_its_wait(monkeypatch):
     monkeypatch.setattr(fold_calls, "with_woken", lambda conversation, woken: conversation)
 
 
-@shown_by(10)
+@shown_by(29)
 def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 

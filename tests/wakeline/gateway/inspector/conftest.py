@@ -14,6 +14,8 @@ _FLAGS = (
     *("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-port=0"),
     # Playwright's connect waits for every open page, and the browser's own start page may never answer.
     "--no-startup-window",
+    # Each new window would draw parts of the browser's own frame as web pages, which takes a second.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup",
 )
 # The page's short waits are five times shorter. "Copied", a hint and a toast stay, for a slow machine.
 _HURRY = """{
