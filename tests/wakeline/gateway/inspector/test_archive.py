@@ -6,6 +6,7 @@ from playwright.async_api import expect
 
 from tests.support.archive import archived
 from tests.wakeline.gateway.http_helpers import TOKEN
+from tests.wakeline.gateway.inspector.page_helpers import region
 from tests.wakeline.kept_results import PAGE, SMALL, kept_name, reader, unmounted
 
 
@@ -28,3 +29,7 @@ async def test_a_kept_result_is_downloaded_with_the_token(serve, client, store, 
     with unmounted(folder_url):
         await link.click()
         await expect(page.get_by_text("The archive is away").first).to_be_visible()
+        await page.reload()
+        await expect(region(page, "Chat")).to_contain_text("The archive is away")
+    await expect(region(page, "Chat")).to_contain_text("Run 1 succeeded")
+    await expect(region(page, "Chat")).not_to_contain_text("The archive is away")
