@@ -98,6 +98,21 @@ async def test_near_the_reserve_the_oldest_go_first(serve, parrot, namespace, fo
     assert all(stays[stays.index(True) + 4 :]), "only a batch that is under way may be out of order"
 
 
+async def test_memory_that_crosses_the_line_between_two_partitions_keeps_the_order(store, monkeypatch):
+    partitions, real = store.keys.partitions, store.link.run
+    await resting.Walk(store, 0, -1).next(1)
+    for number, partition in enumerate(partitions):
+        await store.link.call("ZADD", partition.resting, number + 1, f"s{number}")
+
+    async def run(script, keys, arguments):
+        _, *rest = await real(script, keys, arguments)
+        return [resting.PRESSED_PERCENT - (keys[0] == partitions[0].resting), *rest]
+
+    monkeypatch.setattr(store.link, "run", run)
+
+    assert [each.keys.session for each in await resting.Walk(store, 0, -1).next(2)] == ["s0", "s1"]
+
+
 @pytest.mark.parametrize(
     "changes",
     [

@@ -42,7 +42,16 @@ class Walk:
     async def next(self, count: int) -> list[Resting]:
         partitions = self._store.keys.partitions
         share = min(count, 3 * count // len(partitions) + 4)
-        pages = await asyncio.gather(*(self._page(each, share) for each in partitions))
+        read = await asyncio.gather(*(self._page(each, share) for each in partitions))
+        # Memory moves between two reads. If one server's partitions disagreed, newer sessions would go first.
+        servers = [self._store.link.nodes.owner_of(each.resting) for each in partitions]
+        pressed = {
+            server for server, (percent, _) in zip(servers, read, strict=True) if percent >= PRESSED_PERCENT
+        }
+        pages = [
+            self._due(each, flat, is_pressed=server in pressed)
+            for each, server, (_, flat) in zip(partitions, servers, read, strict=True)
+        ]
         # Past the end of a full page, that partition may have older sessions than the others' next.
         known_ms = min([page[-1].since_ms for page in pages if len(page) == share], default=_LISTED)
         found = [each for page in pages for each in page if each.since_ms <= known_ms]
@@ -60,13 +69,16 @@ class Walk:
             score, passed = self._places[each.keys.partition]
             self._places[each.keys.partition] = score, passed + (float(found or -1) == score)
 
-    async def _page(self, partition: Partition, count: int) -> list[Resting]:
+    async def _page(self, partition: Partition, count: int) -> tuple[int, list[bytes]]:
+        """How full its server is in percent, and names with their scores."""
         arguments = *self._places[partition], count
         percent, listed, flat = await self._store.link.run(_RESTING, (partition.resting,), arguments)
         if float(listed or 0) != _LISTED:
             await _list_earlier(self._store, partition)
             return await self._page(partition, count)
-        is_pressed = percent >= PRESSED_PERCENT
+        return percent, flat
+
+    def _due(self, partition: Partition, flat: list[bytes], *, is_pressed: bool) -> list[Resting]:
         return [
             Resting(int(float(score)), SessionKeys(partition, name.decode()), is_pressed)
             for name, score in zip(flat[::2], flat[1::2], strict=True)
