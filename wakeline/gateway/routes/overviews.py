@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any, get_args
 
-import msgspec
 from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 from litestar.response import Stream
@@ -18,7 +17,7 @@ from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.bodies import Body
 from wakeline.gateway.errors import Error, bad_request
 from wakeline.gateway.routes.reads import After, Limit
-from wakeline.gateway.routes.streams import MEDIA_TYPE, Relay
+from wakeline.gateway.routes.streams import MEDIA_TYPE, Relay, frame_of
 from wakeline.gateway.routing import TheCaller, TheGateway, needs
 from wakeline.gateway.state import GatewayState
 from wakeline.kernel.admission.checks import check_name
@@ -153,13 +152,9 @@ def _streamed(gateway: GatewayState, caller: Caller, steps: AsyncGenerator[objec
     async def frames() -> AsyncGenerator[bytes, None]:
         async with contextlib.aclosing(steps):
             async for step in steps:
-                yield _frame(step)
+                yield frame_of(step)
 
-    return Relay(gateway, caller, frames(), lambda problem: _frame(Error(problem))).response()
-
-
-def _frame(data: object) -> bytes:
-    return b"data: %b\n\n" % msgspec.json.encode(data)
+    return Relay(gateway, caller, frames(), lambda problem: frame_of(Error(problem))).response()
 
 
 ROUTES = (pulse, latest, run_choices, search_runs, retryable_runs, retry_runs, pool_health, failing_webhooks)

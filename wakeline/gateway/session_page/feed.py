@@ -12,6 +12,7 @@ import msgspec
 
 from wakeline.client.session_handle import SessionHandle
 from wakeline.client.viewer import Delta, Progress, StreamEvent, Viewer
+from wakeline.gateway.routes.streams import frame_of
 from wakeline.gateway.session_page.chat import Chat, Entry
 from wakeline.gateway.session_page.markdown import GrowingText, Growth
 from wakeline.kernel.log.events import Event, ReasoningStarted, RunEnded, ToolStarted
@@ -119,4 +120,4 @@ def _id_of(cursor: str) -> str:
 
 
 def _framed(frame: Frame, id: str = "") -> bytes:
-    return b"%bdata: %b\n\n" % (b"id: %b\n" % id.encode() if id else b"", _encode(frame))
+    return frame_of(msgspec.Raw(_encode(frame)), id)

@@ -14,7 +14,7 @@ from wakeline.client.session_handle import SessionHandle
 from wakeline.gateway.bodies import Body, PromptText
 from wakeline.gateway.errors import Error, Problem, Rejected
 from wakeline.gateway.memory import current_claim
-from wakeline.gateway.routes.streams import MEDIA_TYPE, LastEventId, Relay
+from wakeline.gateway.routes.streams import MEDIA_TYPE, LastEventId, Relay, frame_of
 from wakeline.gateway.routing import Id, TheCaller, TheGateway, needs
 from wakeline.gateway.session_page.feed import Feed
 from wakeline.kernel.admission.checks import invalid
@@ -108,7 +108,7 @@ async def inspect_feed(
 
 
 def _error_frame(problem: Problem) -> bytes:
-    return b"data: %b\n\n" % msgspec.json.encode(Error(problem))
+    return frame_of(Error(problem))
 
 
 @post(f"{_SESSION}/rewind", status_code=200, **needs())
