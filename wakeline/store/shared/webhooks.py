@@ -77,7 +77,16 @@ class Posts:
 
     async def failures(self, post: bytes) -> Failures | None:
         stored = await self._store.link.call("HGET", self._state, b"failures:" + post)
-        return Failures(*map(int, stored.split())) if stored else None
+        return _failures_in(stored) if stored else None
+
+    async def all_failures(self, most: int) -> list[Failures]:
+        found, cursor = dict[bytes, bytes](), b"0"
+        while True:
+            scan = ("HSCAN", self._state, cursor, "MATCH", "failures:*", "COUNT", 1000)
+            cursor, flat = await self._store.link.call(*scan)
+            found.update(zip(flat[::2], flat[1::2], strict=True))
+            if not int(cursor) or len(found) >= most:
+                return list(map(_failures_in, found.values()))[:most]
 
     async def postpone(self, post: bytes, worker: str, failures: Failures, seconds: float) -> None:
         arguments = (worker, post, b"%d %d" % failures, int(seconds * 1000))
@@ -117,6 +126,10 @@ async def webhook_of(store: Store, dead_entry: bytes) -> str | None:
     """The webhook that gave a dead entry up. Empty if none did, and None if there is no such entry."""
     fields = await _fields(store, store.keys.dead, dead_entry)
     return None if fields is None else fields.get("webhook", "")
+
+
+def _failures_in(stored: bytes) -> Failures:
+    return Failures(*map(int, stored.split()))
 
 
 async def _fields(store: Store, stream: bytes, entry: bytes) -> dict[str, str] | None:
