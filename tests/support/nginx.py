@@ -13,7 +13,7 @@ _DOCS = Path(__file__).parents[2] / "docs/gateway.md"
 
 
 def documented_location(gateway_port):
-    location = re.findall(r"```nginx\n(.*?)```", _DOCS.read_text(), re.DOTALL)[0]
+    [location] = re.findall(r"```nginx\n(.*?)```", _DOCS.read_text(), re.DOTALL)
     return location.replace("8700", str(gateway_port))
 
 

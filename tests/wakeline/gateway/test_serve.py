@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import re
 import signal
-import socket
 import sys
 from pathlib import Path
 
@@ -12,15 +11,12 @@ import httpx
 import pytest
 
 from tests.support.models import calling
-from tests.support.servers import free_port, need_server
-from tests.support.waiting import until
+from tests.support.nginx import documented_location, nginx
 from tests.wakeline.cli.launching import launched, refusal
 from tests.wakeline.gateway.http_helpers import TOKEN, ask, bearer, frames, text_in, up_to
 from wakeline import Agent, ask_user
 from wakeline.cli import main
 from wakeline.testing import FunctionModel, call
-
-DOCS = Path(__file__).parents[3] / "docs/gateway.md"
 
 
 @contextlib.asynccontextmanager
@@ -68,37 +64,16 @@ async def test_sigterm_sends_viewers_elsewhere_and_cancels_no_run(
 
 
 async def test_tokens_pass_at_once_through_nginx_with_buffering_and_gzip(tmp_path, serve, http, client):
-    port, [location] = free_port(), re.findall(r"```nginx\n(.*?)```", DOCS.read_text(), re.DOTALL)
-    folders = "".join(
-        f"{each}_temp_path {each};" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    )
-    (tmp_path / "nginx.conf").write_text(
-        # Under root, a build's default group may not exist.
-        f"user {tmp_path.owner()} {tmp_path.group()};"
-        f"daemon off; master_process off; pid pid; events {{}} http {{ {folders} access_log off;"
-        f"gzip on; gzip_proxied any; gzip_types *; server {{ listen 127.0.0.1:{port};"
-        f"{location.replace('8700', str(http.base_url.port))} }} }}"
-    )
     was_seen = asyncio.Event()
     await serve(in_two_parts(was_seen))
     await client.send("a", "go", session="ann/1")
 
-    def is_listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    options = ("-p", tmp_path, "-c", "nginx.conf", "-e", "stderr")
-    nginx = await asyncio.create_subprocess_exec(need_server("nginx"), *options)
-    try:
-        await until(is_listening)
-        http.base_url = f"http://127.0.0.1:{port}"
+    async with nginx(tmp_path, documented_location(http.base_url.port)) as address:
+        http.base_url = address
         async with frames(http, "/v1/sessions/ann%2F1/stream") as found:
             assert text_in(await up_to(found, "delta")) == "one "
             was_seen.set()
             assert text_in(await up_to(found, "run_succeeded")) == "two"
-    finally:
-        nginx.kill()
-        await nginx.wait()
 
 
 async def test_generated_requests_find_no_5xx_and_every_answer_fits_the_openapi_file(tmp_path, serve, http):
