@@ -5,9 +5,11 @@ import contextlib
 import io
 import json
 import os
+import signal
 import sys
 from typing import NamedTuple
 
+import psutil
 import pytest
 
 from tests.support.waiting import until
@@ -47,6 +49,11 @@ class Terminal:
 
     def type(self, keys):
         os.write(self._keyboard, keys.encode())
+
+    async def interrupt(self):
+        """Ctrl-C, once the command waits. Python misses one between `input`'s prompt and its wait."""
+        await until(lambda: psutil.Process(self.process.pid).status() == psutil.STATUS_SLEEPING)
+        self.process.send_signal(signal.SIGINT)
 
     def screen(self):
         with contextlib.suppress(OSError):

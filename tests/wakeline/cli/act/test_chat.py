@@ -1,5 +1,3 @@
-import signal
-
 from tests.support.models import HeldEcho, echo
 from tests.support.waiting import logged, until
 from tests.wakeline.cli import running
@@ -32,7 +30,7 @@ async def test_ctrl_c_cancels_the_run_and_ctrl_d_leaves(in_terminal, serve, clie
     await terminal.shows("> ")
     terminal.type("hold\n")
     await until(model.reached.is_set)
-    terminal.process.send_signal(signal.SIGINT)
+    await terminal.interrupt()
     await terminal.shows("> ", times=2)
     terminal.type("next\n")
     await terminal.shows("> ", times=3)

@@ -1,7 +1,5 @@
 """`chat`, when a run parks."""
 
-import signal
-
 import pytest
 
 from tests.support.waiting import logged
@@ -72,7 +70,7 @@ async def test_ctrl_d_and_ctrl_c_at_a_question_leave_the_run_parked(in_terminal,
     [waits] = await parked(client)
     terminal = await in_terminal("chat", "a", "--session", "s")
     await terminal.shows("Approve?")
-    terminal.type("\x04") if code == 4 else terminal.process.send_signal(signal.SIGINT)
+    terminal.type("\x04") if code == 4 else await terminal.interrupt()
     assert await terminal.process.wait() == code
     assert f"wakeline approve s {waits}" in terminal.screen()
     assert [each.call for each in await client.approvals()] == [waits]

@@ -1,7 +1,6 @@
 """send, resume and cancel."""
 
 import asyncio
-import signal
 
 import pytest
 
@@ -120,7 +119,7 @@ async def test_a_terminal_gets_tokens_as_they_come_and_ctrl_c_leaves_the_run(in_
     await serve(Agent("a", model=FunctionModel(reply)))
     terminal = await in_terminal("send", "a", "hi", "--session", "s")
     await terminal.shows("first words")
-    terminal.process.send_signal(signal.SIGINT)
+    await terminal.interrupt()
     assert await terminal.process.wait() == 130
     assert "The run goes on" in terminal.screen()
     release.set()
