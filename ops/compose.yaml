@@ -1,4 +1,4 @@
-# Redis, an S3 server, two workers, the gateway, Prometheus and Grafana. docs/production.md has the steps.
+# Redis, an S3 server, two workers, the gateway, Prometheus and Grafana. docs/operations/production.md has the steps.
 # Secrets come from the environment, or from a file named .env beside this one.
 name: wakeline
 

@@ -19,7 +19,7 @@ from tests.support.servers import RedisServer, free_port
 RELEASED = Path(__file__).with_name("outputs-released.txt")
 ADDED = Path(__file__).with_name("outputs-added.txt")
 _BROKEN = """These are public, and are gone or changed. Users' programs depend on them, and every later
-release promises to keep them working (docs/compatibility.md). Keep the old beside the new."""
+release promises to keep them working (docs/reference/compatibility.md). Keep the old beside the new."""
 _NEW = """These are new, and public for good once released. Hide what need not be, then record the rest:
 .venv/bin/python -m tests.compatibility.test_outputs"""
 

@@ -11,7 +11,7 @@ from tests.compatibility.python_names import EXPORTS, Names
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 _WIDTH = 130
 _BROKEN = """These are public, and are gone or changed. Users' programs depend on them, and every later
-release promises to keep them working (docs/compatibility.md). Keep the old beside the new.
+release promises to keep them working (docs/reference/compatibility.md). Keep the old beside the new.
 If a type only takes more than it did, nothing breaks: edit that entry of surface.txt by hand."""
 _ADDED = """These are new, and public for good once released. Hide what need not be, then record the rest:
 .venv/bin/python -m tests.compatibility.test_surface"""

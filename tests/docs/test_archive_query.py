@@ -29,7 +29,7 @@ async def test_the_manuals_query_counts_outcomes(serve, client, store, folder_ur
     path = segments_in(folder_url)[0]
     overwrite_object(folder_url, path.replace(".jsonl", "-unfinished.jsonl"), read_object(folder_url, path))
 
-    [query] = blocks("docs/archive.md", "sql")
+    [query] = blocks("docs/operations/archive.md", "sql")
     monkeypatch.chdir(tmp_path)
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         rows = database.sql(query.content).fetchall()

@@ -34,4 +34,4 @@ def test_every_link_and_anchor_resolves():
 
 
 def test_the_readme_leads_to_every_page():
-    assert set(ROOT.resolve().glob("docs/*.md")) - {path for path, _ in links("README.md")} == set()
+    assert set(ROOT.resolve().glob("docs/**/*.md")) - {path for path, _ in links("README.md")} == set()

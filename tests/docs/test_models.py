@@ -23,7 +23,7 @@ from wakeline.workers.models import example_models
 from wakeline.workers.models.registry import model_from
 
 CURRENT = [value for name, value in vars(example_models).items() if name.isupper()]
-ROWS = re.findall(r'(?m)^\| ([^|]+) \| `"(.+?)"` \| ([^|]+) \|', (ROOT / "docs/models.md").read_text())
+ROWS = re.findall(r'(?m)^\| ([^|]+) \| `"(.+?)"` \| ([^|]+) \|', (ROOT / "docs/guides/models.md").read_text())
 
 
 @pytest.mark.parametrize("model", CURRENT)

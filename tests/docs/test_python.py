@@ -18,7 +18,7 @@ from wakeline import Agent, Projection, Workflow, local, tool
 from wakeline.workers.models import example_models
 
 # Their agents need servers at made-up addresses, so they are built and not served.
-REMOTE = {"docs/backends.md", "docs/mcp.md"}
+REMOTE = {"docs/guides/backends.md", "docs/guides/mcp.md"}
 CALLS = {
     "Refund order 7.": [Call("refund", {"number": 7, "cents": 2400})],
     "Refund orders 8 and 9.": [Call("refund", {"number": number, "cents": 900}) for number in (8, 9)],

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.servers import free_port, need_server
 from tests.support.waiting import until
 
-_DOCS = Path(__file__).parents[2] / "docs/gateway.md"
+_DOCS = Path(__file__).parents[2] / "docs/guides/gateway.md"
 
 
 def documented_location(gateway_port):

@@ -19,7 +19,9 @@ KINDS = ("redis-7.0", "redis-8", "valkey", "sentinel", "cluster", "tls", "passwo
 
 def documented_rule(namespace):
     """The arguments of the manual's `ACL SETUSER`, for a user who is named after this namespace."""
-    [rule] = re.findall(r"```\nACL SETUSER (.*?)```", (ROOT / "docs/servers.md").read_text(), re.DOTALL)
+    [rule] = re.findall(
+        r"```\nACL SETUSER (.*?)```", (ROOT / "docs/operations/servers.md").read_text(), re.DOTALL
+    )
     return rule.replace("wakeline", namespace).replace("PASSWORD", "secret").split()
 
 

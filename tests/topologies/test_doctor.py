@@ -32,7 +32,9 @@ def verdict(row):
 
 
 def test_the_page_has_a_row_for_each_case_and_no_other():
-    tables = re.findall(r"^\| Case \|.*?\n\n", (ROOT / "docs/durability.md").read_text(), re.M | re.S)
+    tables = re.findall(
+        r"^\| Case \|.*?\n\n", (ROOT / "docs/operations/durability.md").read_text(), re.M | re.S
+    )
     assert re.findall(r"^\| `(.+?)` \|", "".join(tables), re.M) == list(get_args(Case))
 
 

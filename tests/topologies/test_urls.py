@@ -91,7 +91,7 @@ async def test_a_cluster_over_tls(deployments, namespace):
 
 
 async def test_a_sentinel_over_tls_with_the_documented_user(deployments, namespace):
-    [rule] = re.findall(r"`(\+sentinel.*?)`", (ROOT / "docs/servers.md").read_text())
+    [rule] = re.findall(r"`(\+sentinel.*?)`", (ROOT / "docs/operations/servers.md").read_text())
     config = f"sentinel monitor main 127.0.0.1 {deployments.tls_port} 1\nuser looker on >secret {rule}\n"
     tls = (*deployments.tls_arguments(port := free_port()), "--tls-replication", "yes")
     options = f"{deployments.tls_options}&sentinel_username=looker&sentinel_password=secret"

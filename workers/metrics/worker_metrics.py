@@ -1,4 +1,4 @@
-"""A worker's Prometheus metrics. docs/metrics.md lists them, and their names are public."""
+"""A worker's Prometheus metrics. docs/operations/metrics.md lists them, and their names are public."""
 
 from collections.abc import Sequence
 

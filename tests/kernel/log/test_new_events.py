@@ -32,9 +32,9 @@ def lacks(kind):
             rf"\b({classes}|{tag})\b",
             text_of("projections/timeline*.py") + text_of("wakeline/gateway/inspector/**/*.js"),
         ),
-        "a row in docs/streams.md": f"`{tag}`" in text_of("docs/streams.md"),
-        "docs/events.schema.json: python -m tests.kernel.log.test_schema": f'"{tag}"'
-        in text_of("docs/events.schema.json"),
+        "a row in docs/reference/streams.md": f"`{tag}`" in text_of("docs/reference/streams.md"),
+        "docs/reference/events.schema.json: python -m tests.kernel.log.test_schema": f'"{tag}"'
+        in text_of("docs/reference/events.schema.json"),
         "the snapshot: python -m tests.compatibility.test_surface": f"event {tag} ::"
         in text_of("tests/compatibility/surface.txt"),
         # A released format's sample is never written again, so a later event needs a new format.

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from tests.kernel.chaos import Chaos
 from wakeline.kernel.log.events import Commit, StoredEvent
 
-PUBLISHED = Path(__file__).parents[3] / "docs" / "events.schema.json"
+PUBLISHED = Path(__file__).parents[3] / "docs/reference/events.schema.json"
 SAMPLES = Path(__file__).parents[2] / "compatibility" / "samples"
 
 

@@ -23,7 +23,7 @@ def look():
 async def test_events_fit_the_published_schema_and_can_be_paged(serve, client):
     await serve(Agent("a", model=calling(call("look")), tools=[look]))
     await outcome(client, "a", "x", session="s")
-    schema = json.loads((Path(__file__).parents[3] / "docs/events.schema.json").read_text())
+    schema = json.loads((Path(__file__).parents[3] / "docs/reference/events.schema.json").read_text())
 
     events = await client.events("s")
 

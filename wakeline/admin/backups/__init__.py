@@ -1,1 +1,1 @@
-"""Export of sessions to JSON Lines, and import. docs/backups.md has the format, which is stable."""
+"""Export of sessions to JSON Lines, and import. docs/operations/backups.md has the stable format."""

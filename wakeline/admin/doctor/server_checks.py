@@ -25,7 +25,7 @@ Case: TypeAlias = Literal[
     "replicated",
     "replicated-plain-url",
 ]
-"""The rows of docs/durability.md."""
+"""The rows of docs/operations/durability.md."""
 
 _MEMORY_ALERT, RESERVE_START = 0.8, 0.9
 _ALWAYS = "Set `appendonly yes` and `appendfsync always` to lose nothing."

@@ -73,7 +73,7 @@ def _print_check(console: Console, check: Check) -> None:
     lead = Text.assemble((f"{mark} {check.check:<12} ", style))
     message = Text(terminal.one_line(f"{check.node}: {check.message}" if check.node else check.message))
     if check.case:
-        message.append(f" (Case {check.case} in docs/durability.md.)", "dim")
+        message.append(f" (Case {check.case} in docs/operations/durability.md.)", "dim")
     terminal.print_hanging(console, lead, message)
     if check.advice:
         terminal.print_hanging(console, Text("→ ".rjust(lead.cell_len)), Text(check.advice, "cyan"))
