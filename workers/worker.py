@@ -30,34 +30,76 @@ DEFAULT_DRAIN_SECONDS = 25.0
 
 
 class Worker:
-    """Runs agents while its `async with` block lasts. Leaving the block drains it.
+    """Runs agents and workflows inside your own program, for as long as its `async with` block lasts.
 
-    A setting that is left out comes from its variable, such as `WAKELINE_CONCURRENCY`.
+    ```python
+    async with Worker([support], "redis://localhost:6379"):
+        await stop.wait()
+    ```
+
+    Leaving the block drains the worker: it takes no more sessions, waits for the calls in flight, and hands
+    its sessions to other workers. Once it has started, it waits out a Redis outage of any length.
+
+    A setting that is left out comes from its variable, such as `WAKELINE_CONCURRENCY`, or else has its
+    default.
+
+    The worker starts a child process, the keeper, which renews its leases while a tool holds the GIL. There
+    is none with `memory://`, in a frozen executable, or without `sys.executable`.
+
+    `wakeline worker` guards its process against tools in ways that a `Worker` in your program cannot:
+
+    - A tool can cancel the worker's tasks through `asyncio.all_tasks()`, or replace your signal handlers.
+    - A tool's `SystemExit` or `KeyboardInterrupt` still ends your program if it comes from an `add_reader`,
+      `add_writer` or protocol callback. So does any `KeyboardInterrupt` while SIGINT has Python's default
+      handler, as under `run_until_complete`.
+    - A process that a tool forks gets the default handlers of SIGTERM and SIGINT. Other forks keep yours, and
+      so do those from a thread that a tool starts without its `contextvars`.
 
     Args:
-        agents: The agents to serve. Other pools may serve others on the same namespace.
-        url: `redis://`, `rediss://`, `unix://`, `redis+cluster://`, `redis+sentinel://` or `memory://`.
-        namespace: The prefix of all keys. The default is `wakeline`.
-        deps: A function that returns a context manager. Tools and hooks get what it yields as `ctx.deps`.
-        concurrency: The sessions advanced at once. The default is 64.
-        threads: The plain-function tools that run at once. The default is twice `concurrency`.
-        lease: Seconds after a worker's death until others take its sessions over. The default is 5.
-        drain: Seconds that a stopping worker waits for model calls and tools. The default is 25.
-        partitions: For a new namespace, how many partitions it has for good. The default is 16.
-        durability: With `replicated`, tools with effects and results wait for the replicas. Default `master`.
-        limits: Limits on what the worker accepts.
-        resolvers: By the name that senders give. One named `default` takes the built-in one's place.
-        policy: `persistent` refuses runs that could not survive this worker; `embedded` takes them.
-        intake: Whether this worker may be the one that reads the prompts stream.
-        outbox: Whether to deliver to the results streams and the dead stream.
-        projectors: Whether to keep the lists of sessions and branches up to date.
+        agents: The agents and workflows to serve. Other workers may serve others in the same namespace.
+        url: The Redis URL: `redis://`, `rediss://`, `unix://`, `redis+cluster://`, `redis+sentinel://` or
+            `memory://`. It is required, here or as `WAKELINE_URL`.
+        namespace: The prefix of all keys: 1 to 64 letters, digits, `_`, `.` or `-`. The default is
+            `wakeline`.
+        deps: What tools and hooks get as `ctx.deps`: a value, a context manager, or a function that returns
+            one, plain or async. The worker opens it as it starts, and closes it as it stops.
+        concurrency: How many sessions the worker advances at once. The default is 64.
+        threads: How many plain-function tools run at once. The default is twice `concurrency`. A free thread
+            goes to the tenant, and then the session, that has the fewest, and some are kept for sessions that
+            have none. A call's time-out starts when it gets its thread. A thread that is stuck past its
+            time-out frees its place, until four times `threads` are stuck. A session gets no more threads
+            while it has over twice `threads` stuck, and a tenant while it has more stuck than remain for
+            others. Such a call fails as not run, after its time-out.
+        lease: Seconds after the worker's death until others take its sessions over. The default is 5.
+        drain: Seconds that a stopping worker waits for model calls and tools. The default is 25. A call that
+            takes longer is treated as if the worker had crashed.
+        partitions: How many partitions a new namespace gets, up to 256. The default is 16. It cannot be
+            changed later, and a Cluster can use at most that many masters for the namespace.
+        durability: `master`, the default, or `replicated`. With `replicated`, results and tools that have
+            effects wait until Redis's replicas have the log.
+        limits: The bounds on what the worker accepts and keeps.
+        resolvers: Each `Resolver` under the name that senders give. One named `default` replaces the built-in
+            one. Give all workers of a pool the same.
+        policy: What to do with a run that could not survive this worker, because a resolver built its agent.
+            `persistent` refuses it. `embedded` runs it, and it fails if this process is lost.
+        intake: Whether this worker may read the prompts stream. If not, another worker must.
+        outbox: Whether it delivers to the results streams and the dead stream. If not, another worker must.
+        projectors: Whether it keeps the stored views, such as the list of sessions, up to date. If not,
+            another worker must.
         projections: Views of your own to keep up to date.
-        schedules: Each sends a prompt at the ticks of a cron line.
-        webhooks: Each posts the results of one `reply_to` name to a URL.
+        schedules: Schedules to serve. Each sends a prompt at the ticks of a cron line.
+        webhooks: Webhooks to serve. Each posts the results of one `reply_to` name to a URL.
         archive: An `s3://`, `gs://`, `az://` or `file://` URL for idle sessions and large files. The
-            namespace records it, and its other workers then use it too.
-        credential_provider: One of redis-py's, for a login that expires. The default is the one that
-            `WAKELINE_CREDENTIAL_PROVIDER` names.
+            namespace records it, and its other workers and its clients then use it too.
+        credential_provider: A redis-py credential provider, for a login that expires. The default is the one
+            that `WAKELINE_CREDENTIAL_PROVIDER` names. `get_credentials` is called in a thread, and a
+            provider's own `get_credentials_async` is awaited. If it gives only a password, the user comes
+            from the URL, which may have no password. If it raises or takes over 15 s, that counts as an
+            outage, and the message names only the exception's type. Sentinels do not get its login.
+
+    Raises:
+        SetupError: A setting is not valid. Entering the block also raises it for a missing provider key, and
+            for a server or an archive that Wakeline cannot use.
     """
 
     def __init__(
