@@ -1,4 +1,9 @@
-"""Storage format numbers, and how to tell data of a newer release from damaged data."""
+"""Storage format numbers, and how to tell data of a newer release from damaged data.
+
+A release that stores something new raises `FORMAT`, and gives that number to the new event or definition. The
+commit of such an event raises its session's number, and the namespace's number stays. An unknown tag under a
+valid hash also means "newer": only data of the wrong shape is damaged.
+"""
 
 import msgspec
 

@@ -4,6 +4,9 @@ A large block keeps its place. Its text or data is replaced by the name of a fil
 content, and it gets `"stored": true`. The commit lists these files, so its own hash covers them.
 
 Only what goes to a model is taken out. Replies and outcomes stay, so that results never wait for the archive.
+
+The kernel, hooks, models and clients see only whole blocks, so a worker's state still holds the bytes. A
+commit that finds the archive away keeps its blocks.
 """
 
 import base64

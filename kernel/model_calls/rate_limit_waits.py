@@ -2,6 +2,9 @@
 
 The log has one event for the whole wait. Only Redis knows the place in the queue, so a worker looks it up:
 when it has loaded the session, on `QueueReady`, and now and then in case that signal is lost.
+
+Start times that were handed out far ahead could not follow cancels, settled tokens or a 429, nor put a later
+call first. So each worker that knows the account signals the front of the queue as room comes up.
 """
 
 from wakeline.kernel.effects import CheckQueue, LeaveQueue

@@ -4,6 +4,9 @@ A suspect is a setting or a part of the history that may be the cause. Each is l
 starting with those that the error names, and the request is sent again. A repair that changes the error
 message stays in while the next is tried, since there may be two causes. Nothing lasts unless a request is
 accepted, so a bad deploy damages no session.
+
+Providers word their refusals in many ways, and change them, so an adapter only orders the suspects. The
+repair on trial belongs to the run, and the history changes only in the commit of the reply.
 """
 
 from collections.abc import Callable, Iterator

@@ -3,6 +3,9 @@
 An attempt asks a `Fallback`'s models in order, and is over when all have failed. By default a run goes on
 through ten minutes of an outage. A failure that is no sign of one, such as a malformed reply or a host that
 has never answered, gets five attempts.
+
+The log announces which model is asked, so prices, limits, viewers and recovery need no second path for a
+fallback. That a model is down is only a hint from the pool, which changes the order.
 """
 
 from datetime import datetime

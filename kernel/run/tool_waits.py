@@ -2,6 +2,8 @@
 
 A child's wait is logged in its parent too, and a signal to either can end it. The parent forwards its own
 signal, and uses it up only once the child says that this one has ended the wait.
+
+The wait is the tool's report, so it reaches the next worker as a `write` tool's late result does.
 """
 
 from wakeline.kernel.log.commands import (

@@ -1,4 +1,8 @@
-"""The fold of a rewind, and of the use of its records."""
+"""The fold of a rewind, and of the use of its records.
+
+The event holds the earlier history as slices of the current one, so the fold still takes one event at a time,
+and caches and checkpoints need no second path. Readers of a whole conversation need only its `to`.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,8 @@
-"""The signals that a session has received, and that no call has used yet."""
+"""The signals that a session has received, and that no call has used yet.
+
+A signal is logged when it comes, and is kept here until a `wait_ended` names it. So using each once needs no
+second store, and an export has them. The head lists their sizes, so a sender learns of a limit at once.
+"""
 
 from collections.abc import Container
 from typing import Any

@@ -1,4 +1,10 @@
-"""The table of what a run waits for. A branch has a table of its own."""
+"""The table of what a run waits for. A branch has a table of its own.
+
+Events open and close the entries, so the table is a fold too. A `WaitKind` says what a kind's signals, its
+expiry and a cancel do. A new kind of wait is one module, its events, its signal in `commands.Signal`, and its
+`WAITS` in `decide.WAIT_KINDS`. Neither the runner nor the store changes.
+`tests/workers/sessions/test_waits.py` adds one.
+"""
 
 from wakeline.kernel.log.events import Wait
 from wakeline.kernel.types.messages import Value

@@ -7,6 +7,10 @@
 | `null`, for a field not required  | anything but null              | left out    |
 
 Only the shape is read here: types, choices and field names. Whoever uses the value checks the other rules.
+
+Mending depends only on the call and its pinned schema, so nothing is stored, every worker gets the same
+arguments, and it covers MCP's and other libraries' tools. The tool then validates strictly. If it coerced
+values itself, it could run with one that no hook or approver had seen.
 """
 
 import math

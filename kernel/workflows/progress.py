@@ -3,6 +3,9 @@
 The function is not the kernel's. Whenever the log has a result or a cancel that the function has not seen,
 `is_due` holds, and the worker runs it until it waits again. That has no effect outside the worker, so it
 needs no commit first: a step's result is stored with the next step's start.
+
+The function sees a cancel in its place among the results. The head then notes that the run is `unwinding`,
+since a cancelled run could otherwise neither start children nor take decisions.
 """
 
 from wakeline.kernel.inputs import WorkflowAdvanced

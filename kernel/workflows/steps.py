@@ -1,4 +1,9 @@
-"""A workflow's steps. Each is a call, so hooks, approvals, budgets and the crash rule apply to it."""
+"""A workflow's steps. Each is a call, so hooks, approvals, budgets and the crash rule apply to it.
+
+`step_scheduled` opens the call, as a model's reply would. A workflow declares no tools, so its function
+brings each open step's tool to the lease holder. A call's id is a hash of the step's name and arguments:
+after a failover, a count could give another step the same idempotency key.
+"""
 
 from collections.abc import Sequence
 

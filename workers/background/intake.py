@@ -1,4 +1,8 @@
-"""Forwards the prompts stream to the sessions' inboxes. One worker does so at a time."""
+"""Forwards the prompts stream to the sessions' inboxes. One worker does so at a time.
+
+Nothing rests on that lock: a partition drops any entry at or below the last one that it took. Refusals are
+made in the same script and go through the outbox, so a crash cannot lose them.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,7 @@
-"""Keeps the routes of a worker's agents in step with the workers that are alive. Every worker does so."""
+"""Keeps the routes of a worker's agents in step with the workers that are alive. Every worker does so.
+
+After an outage or a step of the clock, a worker waits 5 s before it takes any other for dead.
+"""
 
 import asyncio
 import math

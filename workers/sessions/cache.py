@@ -1,4 +1,8 @@
-"""The states of the sessions that this worker held last, so that a turn does not read the whole log again."""
+"""The states of the sessions that this worker held last, so that a turn does not read the whole log again.
+
+Only sessions of over 32 events are kept. The notice that wakes one names this worker, and the others leave it
+10 ms to claim. A delete evicts.
+"""
 
 import sys
 from collections import OrderedDict

@@ -5,6 +5,10 @@ Slots go round-robin to three lanes, skipping empty ones:
 - The rotation of tenants. Of the tenants that claims have reported, the one with the fewest slots is next,
   and ties go by name. Its highest priority starts, in any partition. Prompts with no tenant count as one.
 - Quiet tenants, which have one session waiting, when there are too many tenants for claims to report all.
+
+No script sees two partitions, so the choice is made here. A claim reports the best priority of the next 16
+tenants by name. The worker merges these reports, and names its picks in its next claims. A report that is out
+of date costs a round trip. Between two runs, a runner asks whether to give its slot up.
 """
 
 import itertools

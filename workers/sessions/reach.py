@@ -1,6 +1,7 @@
 """Finds the partitions that a worker's own connection cannot reach, although its renewals do.
 
-Renewing their leases would keep sessions from workers that could advance them.
+Renewing their leases would keep sessions from workers that could advance them. So a worker stops
+renewing after 10 s in which only its renewals get through.
 """
 
 import asyncio

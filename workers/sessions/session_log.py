@@ -1,4 +1,9 @@
-"""Loads a leased session's state from the cache, a checkpoint or the log, and updates the first two."""
+"""Loads a leased session's state from the cache, a checkpoint or the log, and updates the first two.
+
+A checkpoint is saved after a compaction, and every 128 events. A state over 256 kB is saved less often, in
+proportion to its size, so each turn costs the same. A state is cached or saved only where no branch and no
+call of a reply is open, since the audit of the tail starts there.
+"""
 
 from wakeline.kernel.inputs import Input, LogDamaged
 from wakeline.kernel.log.commands import Cancel

@@ -1,4 +1,9 @@
-"""What all events share, and the annotations that say who may see a field."""
+"""What all events share, and the annotations that say who may see a field.
+
+An event's class is its only declaration: it gives the JSON, the place in a commit, and who sees each field. A
+field that is not marked `Public` or `Conversational` is hidden from limited tokens.
+`tests/kernel/log/test_new_events.py` names each place that a new event still lacks, such as its fold.
+"""
 
 from datetime import datetime
 from typing import Annotated, ClassVar, TypeAlias, TypeVar

@@ -2,6 +2,9 @@
 
 A session's head has a stub, which names the last segment. That one's header names all before it. A name ends
 in a hash of the object, and so an altered one is noticed.
+
+The head stays in Redis, so every script that takes a command works unchanged. Where runs start moves to the
+headers. Where they end stays in the head while a resend or a delete could need it.
 """
 
 import asyncio

@@ -1,6 +1,9 @@
 """Records each upload before it starts, and removes what deletes and unfinished uploads leave in the archive.
 
 Nothing else is ever removed: after Redis has come back empty, the archive may be the only copy.
+
+An upload is confirmed by finding the namespace's marker beside it. Each has a name of its own, so of two
+archivers the loser removes only its own.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""One connection shared by many callers: commands go out in batches, and replies return in order."""
+"""One connection shared by many callers: commands go out in batches, and replies return in order.
+
+A caller that is cancelled keeps its place, so replies never shift.
+"""
 
 import asyncio
 import contextlib

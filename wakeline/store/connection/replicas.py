@@ -1,4 +1,10 @@
-"""Waiting until every replica that could be promoted has what a connection has written or read."""
+"""Waiting until every replica that could be promoted has what a connection has written or read.
+
+Redis does not promise to promote a replica that has the write, so all must confirm. `WAIT` counts only its
+connection's own writes, and a read or a resend makes none, so a marker key is written first. It also blocks
+its connection, so these commands have one of their own, where one `WAIT` serves a whole batch. A short count
+leaves the write's fate open, and the command is sent again.
+"""
 
 import asyncio
 from collections.abc import Awaitable

@@ -1,4 +1,9 @@
-"""Replaces a session by a tombstone, and lists it as `deleting` until its data elsewhere is gone too."""
+"""Replaces a session by a tombstone, and lists it as `deleting` until its data elsewhere is gone too.
+
+The script also revokes the lease, and owes each open prompt an outcome. It finds the rest through the head:
+`child:ID` names each child, and `to:NAME` each results stream to search. The tombstone gets its expiry, a
+day, only when all that is gone.
+"""
 
 import asyncio
 import secrets

@@ -1,4 +1,7 @@
-"""Leases, which give one worker the right to write a session: claims and renewals."""
+"""Leases, which give one worker the right to write a session: claims and renewals.
+
+A partition's tokens are in one hash, so that a claim can declare all its keys.
+"""
 
 import math
 import secrets

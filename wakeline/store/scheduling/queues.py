@@ -2,6 +2,8 @@
 
 A session normally waits in its agent's due set. If a worker lacks the code for it, it moves to the due set
 of the version that it needs. Only workers that can run that version claim from there.
+
+If its run has a deadline or an expiry, the partition's `timers` bring it back to any worker of the agent.
 """
 
 from wakeline.store.scheduling.routes import Route, route_in

@@ -1,4 +1,8 @@
-"""Asks the runs above a run whether they go on, and whether they may have another descendant."""
+"""Asks the runs above a run whether they go on, and whether they may have another descendant.
+
+Descendants are counted in the root's head, since shares like a budget's would refuse a lopsided tree. The
+count need not be exact: a repeated check counts twice, and an import starts it anew.
+"""
 
 from wakeline.kernel.log.events import RunStarted
 from wakeline.kernel.types.errors import StorageError

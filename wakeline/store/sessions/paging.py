@@ -2,6 +2,8 @@
 
 An entry that is larger than a page is a page of its own. A process has few of those on their way at once,
 since every other command on the connection waits behind them.
+
+A page is 256 kB. Commits of over 2 MB are read one at a time, and a fork is cut into commits of 12 MB.
 """
 
 import asyncio

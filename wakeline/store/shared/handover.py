@@ -2,6 +2,10 @@
 
 A format 1 worker that was frozen looks absent, and does not check the format when it wakes. So its leases are
 revoked, and the locks that it would take are retired for good.
+
+The namespace's number is raised first, which keeps new format 1 workers out. The old intake lock's value says
+whether the rest is finished. Format 2 has other locks, and its own key for agent definitions, which a format
+1 worker could not decode.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""A provider account's rate limits, shared by all workers: permits to call, and the queue for them."""
+"""A provider account's rate limits, shared by all workers: permits to call, and the queue for them.
+
+A call books its start under a fresh id, which makes a resend harmless. One that would wait long is queued.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable

@@ -1,4 +1,7 @@
-"""Changes agents' routes. The namespace has each route, and each partition a copy for its prompts."""
+"""Changes agents' routes. The namespace has each route, and each partition a copy for its prompts.
+
+Any worker may change a route, by compare-and-set. With the copy, a run learns its version with its prompt.
+"""
 
 import asyncio
 from collections.abc import Callable, Mapping

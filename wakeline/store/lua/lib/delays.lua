@@ -1,5 +1,7 @@
 -- A session's delayed prompts. `times` scores each as "ID RUN ON_BUSY AGENT \0 PLACE", so those of one time keep
 -- their order, and `prompts` has them by run. The head's `delayed` and the partition's `delays` have the earliest time.
+-- They wait beside the inbox, since nothing in a stream can be passed. A later prompt that finds one overdue has that
+-- queued first, which keeps the order with no worker up.
 local delays, delaying, times, prompts
 
 local function select_delays(first_key)

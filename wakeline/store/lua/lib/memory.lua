@@ -1,5 +1,7 @@
 -- How full Redis is, as a share of `maxmemory`. From RESERVE on, no new work is taken. From OVERDRAFT on, no
 -- accepted prompt starts either. Runs in progress always go on, since only they can free their slots and senders.
+-- A script that takes new work reads `INFO memory`, for about 20 microseconds. That is exact, concerns the right master
+-- of a Cluster, and costs no round trip.
 local RESERVE, OVERDRAFT = 0.9, 1.1
 
 -- Over `maxmemory`, Redis refuses a script whose first write may add data. So start with a no-op delete.

@@ -1,6 +1,7 @@
 -- A head's `archive` is "LIFE", the id of the session's folder in the archive. Once commits are there, it is
 -- "LIFE SEQ DIGEST SECONDS": the last segment's name, and the time of its last commit. It is one short field,
 -- since a stub is all that millions of sessions keep in Redis.
+-- LIFE is random, so no user's text is in a path, and sweeping a deleted session cannot touch a new one of its id.
 local function life_of(stub) return stub and string.match(stub, '^%S+') end
 
 local function archived_seq(stub) return tonumber(string.match(stub or '', '^%S+ (%d+)') or 0) end

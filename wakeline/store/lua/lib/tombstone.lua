@@ -2,6 +2,8 @@
 --   deleted   the nonce of the delete
 --   through   the last entry of the prompts stream that was meant for the deleted session
 --   gone:ID   "WHAT TIME" for each of its runs, children and dropped entries, and for the nonce that created it
+-- With no `format` beside them, there is no session. A new session under the same id keeps them for a day. Run and
+-- child ids are unique, so commands need carry no incarnation number.
 local TOMBSTONE_MS = 86400000
 
 -- Whether a command is for a session that was deleted, and not for a new one under the same id.
