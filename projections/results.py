@@ -12,8 +12,9 @@ class Result(Value, frozen=True, kw_only=True):
 
     A `waiting` run has not ended. It continues once one of `waiting_for` is over.
 
-    `output` is the validated answer of an agent with an output type, as plain JSON values. `withheld` counts
-    the images and files that the model could not take in this run, so that the answer was made without them.
+    `output` is the validated answer of an agent with an output type, as plain JSON values.
+    `files_withheld` counts the images and files that the model could not take in this run, so that the answer
+    was made without them.
     """
 
     session: str
@@ -25,7 +26,7 @@ class Result(Value, frozen=True, kw_only=True):
     usage: Usage = Usage()
     artifacts: tuple[Artifact | Image, ...] = ()
     waiting_for: tuple[Wait, ...] = ()
-    withheld: int = 0
+    files_withheld: int = 0
 
 
 def status_of(ended: RunEnded | RunWaiting) -> str:
@@ -43,5 +44,5 @@ def result_of(ended: RunEnded | RunWaiting) -> Result:
         usage=ended.usage or Usage(),
         artifacts=ended.artifacts if type(ended) is RunSucceeded else (),
         waiting_for=ended.waiting_for if type(ended) is RunWaiting else (),
-        withheld=ended.withheld if type(ended) is RunSucceeded else 0,
+        files_withheld=ended.files_withheld if type(ended) is RunSucceeded else 0,
     )

@@ -256,7 +256,7 @@ def _workflow_step(step: StepRow, event: ev.Event) -> StepRow:
 
 def _with_child(step: StepRow, event: ev.ChildStarted | ev.ChildEnded) -> StepRow:
     if isinstance(event, ev.ChildEnded):
-        return step.replace(usage=event.usage, note=_joined(step.note, _words(event.failure)))
+        return step.replace(usage=event.usage, note=_joined(step.note, _words(event.failure_kind)))
     label, run = step.label if step.group else event.agent, child_run_of(step.run, event.call)
     return step.replace(kind="child", label=label, child=event.child, child_run=run)
 

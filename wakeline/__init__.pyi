@@ -32,7 +32,6 @@ from .kernel.types.messages import Image as Image
 from .kernel.types.messages import Message as Message
 from .kernel.types.messages import Native as Native
 from .kernel.types.messages import Reply as Reply
-from .kernel.types.messages import StoredFile as StoredFile
 from .kernel.types.messages import Text as Text
 from .kernel.types.messages import Thinking as Thinking
 from .kernel.types.messages import ToolResult as ToolResult

@@ -83,10 +83,11 @@ class Choice(Value, frozen=True, tag="choice"):
 
 
 class ToolWait(Value, frozen=True):
-    """What a tool returns in order to wait. It lasts `after_ms`, or until `at_ms`."""
+    """What `ctx.sleep` and `ctx.wait_for` give a tool to return. Its attributes are private."""
 
     kind: Literal["sleep", "signal"]
     name: str = ""
+    # It lasts `after_ms`, or until `at_ms`.
     after_ms: int | None = None
     at_ms: int | None = None
 

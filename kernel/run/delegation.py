@@ -106,9 +106,11 @@ def _on_child_ends(step: Step, signal: ChildEnds) -> None:
         for wait in step.run.waits.open.values():
             if wait.listed and wait.source == call.child and (withdraw := step.wait_kinds[wait.kind].cancel):
                 withdraw(step, wait)
-        status, failure = signal.status, signal.failure
+        status, kind = signal.status, signal.failure
         step.log(
-            ChildEnded(call=signal.call, child=call.child, status=status, failure=failure, usage=signal.usage)
+            ChildEnded(
+                call=signal.call, child=call.child, status=status, failure_kind=kind, usage=signal.usage
+            )
         )
     step.give(ToolResult(signal.call, signal.content, "ok" if signal.status == "succeeded" else "error"))
 

@@ -156,7 +156,8 @@ def succeed(step: Step, text: str, output: Any) -> None:
     else:
         last = step.state.conversation.history.last
         artifacts = artifacts_of(last.blocks if last else ())
-        _end(step, RunSucceeded(text=text, output=output, artifacts=artifacts, withheld=step.run.withheld))
+        withheld = step.run.withheld
+        _end(step, RunSucceeded(text=text, output=output, artifacts=artifacts, files_withheld=withheld))
 
 
 def fail(step: Step, kind: FailureKind | str, message: str) -> None:

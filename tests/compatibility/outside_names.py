@@ -142,7 +142,7 @@ def streams():
     failure, services = Failure("runtime", "No."), mock.Mock()
     full = {"output": 1, "artifacts": (Artifact(),), "waiting_for": (Wait("signal", "c", name="n"),)}
     deleted = OutboxEntry(b"1-0", "s", [], DeletedOutcome(), b"")
-    result = Result(session="s", run="r", status="failed", text="", failure=failure, **full)
+    result = Result(session="s", run="r", status="failed", text="", failure=failure, files_withheld=1, **full)
     with (
         mock.patch.object(results, "post") as post,
         mock.patch.object(outside, "post_dead") as post_dead_entry,

@@ -15,7 +15,10 @@ EXPORTS = {name: getattr(module, name) for module in (wakeline, wakeline.testing
 HANDED_OUT = {
     *("Approval", "Asked", "Blocked", "Branch", "Delta", "Event", "Mismatch", "Model", "Reset", "Run"),
     *("Session", "StreamEvent", "Supplied", "SyncRun", "Tool", "Wait", "Flow", "Workflow"),
+    *("DelayedPrompt", "Progress", "RunInfo", "ScheduleInfo"),
 }
+# Exported for type hints alone: what is inside is the kernel's.
+_OPAQUE = {"ToolWait"}
 _PROTOCOLS = {"__aenter__", "__enter__", "__call__", "__getitem__"}
 
 
@@ -26,7 +29,9 @@ class Names:
         self.facts, self.mentioned = {}, set()
         for name, value in EXPORTS.items():
             title = name if name in wakeline.__all__ else f"testing.{name}"
-            if inspect.isclass(value):
+            if name in _OPAQUE:
+                self.facts[title] = ["for type hints"]
+            elif inspect.isclass(value):
                 self._add_class(title, value)
             else:
                 self.facts[f"{title}()"] = self._call(value)

@@ -112,7 +112,7 @@ def signal_of(
     match ended:
         case events.ChildEnded():
             content = _given(record, limits, is_ok=ended.status == "succeeded")
-            return commands.ChildEnds(call, ended.status, content, ended.usage, ended.failure)
+            return commands.ChildEnds(call, ended.status, content, ended.usage, ended.failure_kind)
         case events.ApprovalDecided(decision="approve" | "deny" | "answer" as decision):
             content = _given(record, limits, is_ok=True) if decision == "answer" else ()
             return commands.Decision(call, decision, ended.by, ended.arguments, ended.reason, content)

@@ -210,8 +210,8 @@ async def _post(services: Services, address: Address, result: Result, entry: Out
         fields["calls"] = msgspec.json.encode(list(map(_described, result.waiting_for))).decode()
     if result.artifacts:
         fields["artifacts"] = msgspec.json.encode(result.artifacts).decode()
-    if result.withheld:
-        fields["withheld"] = str(result.withheld)
+    if result.files_withheld:
+        fields["files_withheld"] = str(result.files_withheld)
     if result.failure:
         fields |= {"failure_kind": result.failure.kind, "failure_message": result.failure.message}
     try:

@@ -53,7 +53,7 @@ class Journal:
             if type(event) is events.ToolStarted and entry.logged:
                 # A deploy may have changed the tool's effect. A child's start is a write whatever it does.
                 entry.started = entry.logged.effect if entry.logged.kind == "run" else event.effect
-            elif type(event) is events.ChildEnded and event.failure == "nondeterministic":
+            elif type(event) is events.ChildEnded and event.failure_kind == "nondeterministic":
                 entry.stopped_child = "" if entry.is_cancelled else event.child
             elif type(event) is events.ApprovalDecided:
                 entry.edited = event.arguments

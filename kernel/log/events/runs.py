@@ -99,12 +99,12 @@ class RunEnded(Event, kw_only=True):
 class RunSucceeded(RunEnded, kw_only=True, tag="run_succeeded"):
     """The run ended with an answer. `output` is the validated answer of an agent with an output type.
 
-    `withheld` counts the images and files that the model could not take, and so got a note for.
+    `files_withheld` counts the images and files that the model could not take, and so got a note for.
     """
 
     output: Public[Any] = None
     artifacts: Public[tuple[Artifact | Image, ...]] = ()
-    withheld: Public[int] = 0
+    files_withheld: Public[int] = 0
 
 
 class RunFailed(RunEnded, kw_only=True, tag="run_failed"):

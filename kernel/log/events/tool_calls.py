@@ -119,11 +119,11 @@ class ChildStarted(Event, kw_only=True, tag="child_started"):
 class ChildEnded(Event, kw_only=True, tag="child_ended"):
     """A delegate's run has ended. Its `usage` counts as this run's, and its answer is the call's result.
 
-    If it failed, `failure` is the kind.
+    `failure_kind` is empty unless it failed.
     """
 
     call: Public[str]
     child: Public[str]
     status: Public[str]
-    failure: Public[str] = ""
+    failure_kind: Public[str] = ""
     usage: Public[Usage | None] = None

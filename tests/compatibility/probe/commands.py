@@ -133,7 +133,7 @@ class Commands:
     async def _going_back(self):
         call = await self._parked("back", tenant="back")
         await self._run("approve", *call, "--wait")
-        await self._run("runs", "back")
+        await self._run("runs", "--session", "back")
         await self._run("replay", "tests.compatibility.probe.app", "--session=back")
         await self._run("retry", "back")
         await self._run("retry", "--tenant=back", "--yes")

@@ -198,7 +198,7 @@ async def test_a_refusal_that_names_nothing_costs_the_file_and_not_the_conversat
         await serve(Agent("a", model=provider.model("openai")))
         await outcome(client, "a", "a fact", session="s")
         assert "'bill.pdf'" in (await outcome(client, "a", ["Read", PDF], session="s")).failure.message
-        assert (await outcome(client, "a", "Hello", session="s")).withheld == 1
+        assert (await outcome(client, "a", "Hello", session="s")).files_withheld == 1
     assert [each.type for each in await logged(client, "s", "context_compacted", "image_withheld")] == [
         "image_withheld"
     ]
@@ -207,9 +207,9 @@ async def test_a_refusal_that_names_nothing_costs_the_file_and_not_the_conversat
 async def test_a_result_says_that_its_image_was_not_seen(serve, client, raw, namespace):
     with MockProvider(lambda seen: HttpError(400, "Invalid image.") if seen.images else "Fine.") as provider:
         await serve(Agent("a", model=provider.model("openai")))
-        assert (await outcome(client, "a", ["Look", PICTURE], session="s", reply_to="r")).withheld == 1
-        assert (await outcome(client, "a", "Hello", session="s")).withheld == 0
-    assert [each["withheld"] for each in await entries(raw, f"{namespace}:results:r", 1)] == ["1"]
+        assert (await outcome(client, "a", ["Look", PICTURE], session="s", reply_to="r")).files_withheld == 1
+        assert (await outcome(client, "a", "Hello", session="s")).files_withheld == 0
+    assert [each["files_withheld"] for each in await entries(raw, f"{namespace}:results:r", 1)] == ["1"]
 
 
 @pytest.mark.parametrize("kind", ["application/octet-stream", "jpg"])

@@ -20,16 +20,15 @@ _EXCERPT = 60
 
 
 async def delayed(
-    session: Annotated[str | None, Parameter(allow_leading_hyphen=True, help="Only this session's.")] = None,
-    /,
     *,
+    session: Annotated[str | None, Parameter(allow_leading_hyphen=True, help="Only this session's.")] = None,
     prefix: Prefix = None,
     after: After = None,
     limit: SessionLimit = None,
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
-    check_ids(prefix, after, limit, "SESSION" if session is not None else None)
+    check_ids(prefix, after, limit, "--session" if session is not None else None)
     table = Table(terminal.stdout(), "SESSION", "RUN", "AGENT", "AT", "TEXT")
 
     def show(found: list[DelayedPrompt]) -> None:

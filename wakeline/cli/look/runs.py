@@ -22,11 +22,10 @@ _STYLES = {"unknown": "bold yellow", "error": "red", "blocked": "yellow", "ok": 
 
 
 async def runs(
+    *,
     session: Annotated[
         str | None, Parameter(allow_leading_hyphen=True, help="Only this session's runs.")
     ] = None,
-    /,
-    *,
     filters: RunFilters = NO_FILTERS,
     after: Annotated[str | None, Parameter(help="Start after the run with this id or cursor.")] = None,
     limit: Limit = None,

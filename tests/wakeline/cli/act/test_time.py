@@ -48,7 +48,7 @@ async def test_a_delayed_prompt_is_sent_listed_and_cancelled_with_no_worker(cli,
 
     cancelled = await cli(*shlex.split(sent.err.partition("To cancel it: wakeline")[2]))
     assert cancelled.out == f"Run {held.run} is cancelled.\n"
-    assert "No prompt is delayed" in (await cli("delayed", "s")).err
+    assert "No prompt is delayed" in (await cli("delayed", "--session", "s")).err
 
 
 async def test_resume_can_be_delayed_and_results_go_to_reply_to(cli, serve, client, raw, namespace):
@@ -71,8 +71,8 @@ async def _has_two(raw, stream):
         ("send a x --at 2099-01-01T09:00:00", 1, "with its zone"),
         ("send a x --at 2h --timeout 5", 2, "Drop --timeout"),
         ("send a x --at 2h --variant {}", 2, "cannot be delayed"),
-        ("delayed s --limit 1", 2, "choose among sessions"),
-        ("delayed nope", 1, "no session"),
+        ("delayed --session s --limit 1", 2, "choose among sessions"),
+        ("delayed --session nope", 1, "no session"),
         ("cancel s --run nope", 1, "no run 'nope'"),
         ("signal s paid hello", 2, "double quotes"),
         ("signal nope paid", 1, "no session"),

@@ -41,9 +41,9 @@ async def test_the_command_pages_and_prints_json(cli, runs):
     rest = await cli("runs", "--json", "--after", first.err.split("--after ")[1].split()[0])
 
     assert [row["run"] for row in rest.rows] == [each.run for each in runs[1:]]
-    assert [row["tools"] for row in (await cli("runs", "ada/1", "--json")).rows] == [{}]
+    assert [row["tools"] for row in (await cli("runs", "--session", "ada/1", "--json")).rows] == [{}]
     assert "no such runs" in (await cli("runs", "--until", "2020-01-31")).err
-    assert "no session 'eve'" in (await cli("runs", "eve")).err
+    assert "no session 'eve'" in (await cli("runs", "--session", "eve")).err
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ async def test_an_ephemeral_childs_run_is_shown_after_its_session_is_gone(cli, s
         return (await cli("events", row.session)).code
 
     await until(is_gone)
-    assert [each["run"] for each in (await cli("runs", row.session, "--json")).rows] == [row.run]
+    assert [each["run"] for each in (await cli("runs", "--session", row.session, "--json")).rows] == [row.run]
 
 
 async def test_an_unfinished_rebuild_is_told_of(cli, store, runs):
