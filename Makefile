@@ -6,10 +6,14 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 in_env = PATH="$$PWD/$(1)/bin:$$($(1)/bin/python ops/provide_server.py $(2))"
 pip_install = -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test before-tests lint bytecode test-servers test-lowest simulate chaos soak bench server
+.PHONY: demo docs test before-tests lint bytecode test-servers test-lowest simulate chaos soak bench server
 
 demo: .venv/.installed
 	@$(call in_env,.venv) .venv/bin/wakeline demo
+
+# Writes the generated pages of docs/reference.
+docs: .venv/.installed-dev
+	.venv/bin/python -m ops.docs
 
 # Tests drive the real clients of AG-UI and the AI SDK, MCP's filesystem server and an example's Node service.
 # With no npm they are skipped, or fail in CI.

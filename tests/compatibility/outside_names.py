@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import wakeline
-from tests.kernel.log.test_schema import event_schema
+from ops.docs.events import event_schema
 from wakeline import Artifact, Failure, Limits, Result, Wait
 from wakeline.cli.commands import make_app
 from wakeline.cli.output import exit_codes

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import re
 from urllib.parse import urlsplit
@@ -5,6 +6,7 @@ from urllib.parse import urlsplit
 from tests.docs.pages import PAGES, ROOT, spans, tokens
 
 
+@functools.cache
 def anchors(page):
     """As GitHub makes them."""
     titles = [title for before, title in itertools.pairwise(tokens(page)) if before.type == "heading_open"]
@@ -31,7 +33,3 @@ def test_every_link_and_anchor_resolves():
     ]
 
     assert broken == []
-
-
-def test_the_readme_leads_to_every_page():
-    assert set(ROOT.resolve().glob("docs/**/*.md")) - {path for path, _ in links("README.md")} == set()

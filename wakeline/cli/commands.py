@@ -1,5 +1,6 @@
 """The table of commands. Each is imported only when it runs, which keeps `--help` quick."""
 
+import inspect
 import keyword
 from typing import Any
 
@@ -68,8 +69,18 @@ _OWN_APPS = {"schedules": ("add", "remove", "pause", "resume", "fire")}
 
 
 def run(arguments: list[str]) -> int | None:
-    code: int | None = make_app()(arguments)
+    app = make_app()
+    if not {"-h", "--help"}.isdisjoint(arguments):
+        command = app.parse_commands(arguments)[1][-1]
+        command.help = help_of(command)
+    code: int | None = app(arguments)
     return code
+
+
+def help_of(command: App) -> str:
+    """A command's summary, and then its function's docstring, which has the details."""
+    details = inspect.getdoc(command.default_command) if command.default_command else None
+    return f"{command.help}\n\n{details}" if details else command.help
 
 
 def make_app() -> App:

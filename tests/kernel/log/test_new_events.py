@@ -33,7 +33,7 @@ def lacks(kind):
             text_of("projections/timeline*.py") + text_of("wakeline/gateway/inspector/**/*.js"),
         ),
         "a row in docs/reference/streams.md": f"`{tag}`" in text_of("docs/reference/streams.md"),
-        "docs/reference/events.schema.json: python -m tests.kernel.log.test_schema": f'"{tag}"'
+        "docs/reference/events.schema.json: make docs": f'"{tag}"'
         in text_of("docs/reference/events.schema.json"),
         "the snapshot: python -m tests.compatibility.test_surface": f"event {tag} ::"
         in text_of("tests/compatibility/surface.txt"),

@@ -1,0 +1,1 @@
+"""Writes the generated pages of docs/reference from the source. `make docs` runs it."""
