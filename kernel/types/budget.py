@@ -14,7 +14,9 @@ class Budget(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The most that one run may spend, with its retries, routers, drafts, shadows, summaries and children."""
 
     total_tokens: int | None = None
+    """The most input and output tokens together."""
     usd: float | None = None
+    """The most US dollars. Every model of the agent then needs a price."""
 
     def __post_init__(self) -> None:
         tokens, usd = self.total_tokens, self.usd

@@ -33,17 +33,28 @@ class ToolSpec(Value, frozen=True):
     """
 
     name: str
+    """What the model calls it."""
     description: str
+    """What the model is told about it."""
     parameters: JsonObject
+    """The JSON Schema of its arguments."""
     effect: EffectClass = "write"
+    """Whether a call may be repeated after a crash."""
     sequential: bool = False
+    """Whether a call runs alone."""
     timeout_ms: int = 120_000
+    """How long one attempt may take."""
     reconciles: bool = False
+    """Whether it has a `reconcile` function."""
     approval: bool = False
+    """Whether each call waits for a person."""
     kind: ToolKind = "function"
+    """Who answers a call."""
     agent: str = ""
     ephemeral: bool = False
+    """Whether a delegate's session is removed once it has answered."""
     retries: int = 0
+    """How many more attempts a failed call gets."""
 
 
 def is_harmless(tool: ToolSpec) -> bool:

@@ -14,7 +14,12 @@ class SetupError(WakelineError):
 
 
 class Refused(WakelineError):
-    """A request was not accepted and changed nothing. `kind` is a failure kind, such as `busy`."""
+    """A request was not accepted, and changed nothing.
+
+    Attributes:
+        kind: Why, as a failure kind such as `busy`, `limit` or `invalid_prompt`.
+        message: The cause and the way out.
+    """
 
     def __init__(self, kind: FailureKind, message: str) -> None:
         super().__init__(kind, message)
@@ -53,17 +58,25 @@ class NewerFormat(StorageError):
 
 
 class ResultTimeout(WakelineError, TimeoutError):
-    """The run had not ended when the wait was over. It goes on."""
+    """The time to wait for a result has passed. The run itself goes on, and you can wait again."""
 
 
 class ToolError(WakelineError):
-    """Raised by a tool for a definite failure: nothing was done, and the model reads the message."""
+    """Raise this in a tool when you know that the call did nothing.
+
+    The model reads the message, which is also stored. The call is not retried, and its outcome is `error`.
+    """
 
 
 class StepFailed(WakelineError):
-    """A workflow's step gave no value. `tool` is the name of its tool or agent.
+    """A workflow's step gave no value.
 
-    `outcome` is `error`, `blocked` (by a hook or an approver), or `unknown`: it may have taken effect.
+    Attributes:
+        tool: The name of the step's tool or agent.
+        outcome: `error` if the tool or the child failed. `blocked` if a hook or an approver refused the call.
+            `unknown` if a `write` tool may have taken effect, because it timed out, raised anything but
+            `ToolError`, or was interrupted and not reconciled.
+        message: What went wrong.
     """
 
     def __init__(self, tool: str, outcome: Literal["error", "blocked", "unknown"], message: str) -> None:

@@ -49,12 +49,21 @@ class Mismatch(Value, frozen=True):
     """One thing that a run needs and its backend lacks."""
 
     dimension: str
+    """The field of `BackendProfile` that falls short."""
     required: str
+    """The level that the run needs."""
     actual: str
+    """The level that the backend has."""
 
 
 class Failure(Value, frozen=True):
-    """`kind` is a plain string, because a later release may add kinds."""
+    """Why a run or a model call failed.
+
+    Attributes:
+        kind: A word to branch on, such as `provider`, `budget` or `deadline`. A later release may add kinds.
+        message: The cause, in words.
+        mismatches: For the kind `capability_mismatch`, what the backend lacks.
+    """
 
     kind: str
     message: str

@@ -23,6 +23,7 @@ class Text(Value, frozen=True, tag="text"):
     """Plain text. `native`, here and on other blocks, is data that the block's provider needs sent back."""
 
     text: str
+    """The words."""
     native: JsonObject | None = None
 
 
@@ -44,6 +45,7 @@ class File(Value, frozen=True, tag="file"):
     data: bytes | None = None
     media_type: str = ""
     name: str = ""
+    """The file name that the model and viewers are shown."""
     url: str | None = None
 
     def __post_init__(self) -> None:
@@ -66,6 +68,7 @@ class Thinking(Value, frozen=True, tag="thinking"):
 
     text: str
     native: JsonObject | None = None
+    """What the provider needs sent back, such as a signature."""
 
 
 class ToolUse(Value, frozen=True, tag="tool_use"):
@@ -76,22 +79,29 @@ class ToolUse(Value, frozen=True, tag="tool_use"):
     """
 
     tool: str
+    """The tool's name."""
     arguments: JsonObject = {}
+    """The arguments, by name."""
     call: str = ""
     provider_id: str = ""
     unparsed: str | None = None
     native: JsonObject | None = None
+    """What the provider needs sent back."""
 
 
 class ToolResult(Value, frozen=True, tag="tool_result"):
     """The answer to one call."""
 
     call: str
+    """The call's id."""
     content: tuple[Text | Image | File, ...]
+    """What the model reads."""
     outcome: Outcome = "ok"
+    """`unknown` means that the call may or may not have taken effect."""
 
     @property
     def text(self) -> str:
+        """The text blocks of the content, joined."""
         return text_of(self.content)
 
 
@@ -99,13 +109,16 @@ class Native(Value, frozen=True, tag="native"):
     """A block that only its provider understands, such as a call of a server-side tool."""
 
     native: JsonObject
+    """The block in the provider's own form."""
 
 
 class Artifact(Value, frozen=True, tag="artifact"):
     """Something other than words that a remote agent made: JSON `value`, file `data`, or a `url`."""
 
     name: str = ""
+    """The remote agent's name for it."""
     media_type: str | None = None
+    """The kind of content, if the remote agent named one."""
     value: Any = None
     data: bytes | None = None
     url: str | None = None
@@ -124,7 +137,9 @@ class Message(Value, frozen=True):
     """
 
     role: Role
+    """Who it is from."""
     blocks: tuple[Block, ...]
+    """Its content, in order."""
     provider: str = ""
     incomplete: bool = False
 
@@ -146,12 +161,15 @@ class Usage(Value, frozen=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    """The input tokens that were read from the provider's cache."""
     cache_write_tokens: int = 0
+    """The input tokens that were written to that cache."""
     estimated: bool = False
     usd: float | None = None
 
     @property
     def total_tokens(self) -> int:
+        """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -166,7 +184,17 @@ class Usage(Value, frozen=True):
 
 
 class Reply(Value, frozen=True):
-    """A model's whole answer to one request. `usage` is None when the provider reported none."""
+    """A model's whole answer to one request.
+
+    Attributes:
+        blocks: Its `Text`, `Thinking`, `ToolUse` and other blocks, in order.
+        stop_reason: Why the model stopped.
+        provider: The protocol and host that may be sent the blocks' `native` parts again.
+        model: The provider's name for the model that answered.
+        response_id: The provider's id for the response.
+        usage: The tokens used, or None if the provider reported none.
+        text: The text blocks, joined.
+    """
 
     blocks: tuple[Block, ...]
     stop_reason: StopReason = "stop"

@@ -13,9 +13,13 @@ class Overrides(Value, frozen=True, forbid_unknown_fields=True):
     """The settings that one run uses instead of its agent's own."""
 
     model: str | None = None
+    """The agent's own model, or one of its `allowed_models`."""
     temperature: float | None = None
+    """The sampling temperature."""
     max_output_tokens: int | None = None
+    """The most tokens in one reply."""
     reasoning_effort: str | None = None
+    """`"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own."""
 
 
 class Rewind(Value, frozen=True):

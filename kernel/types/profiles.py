@@ -32,7 +32,23 @@ ANY = "any"
 
 
 class BackendProfile(Value, frozen=True, kw_only=True):
-    """What a backend can do; the defaults are the local one's. As an agent's `backend`, it restricts that."""
+    """What a backend can do. The defaults are those of an ordinary, local agent.
+
+    As an agent's `backend`, a profile restricts it: a run that needs more fails as `capability_mismatch`.
+    Each argument lists its levels from lowest to highest. Values joined by "or" do not satisfy each other.
+
+    Args:
+        cancellation: How a run can be stopped: `none`, `cooperative` or `remote_abort`, `both`.
+        continuation: How a run is resumed: `none`, `in_process`, `remote_state`.
+        decisions: How approvals arrive: `none`, `live_only` or `durable_resume`, `live_and_durable`.
+        overrides: What a sender may override: `none`, `inference_params`, `model_and_params`.
+        frontend_tools: Support for client tools: `none`, `descriptors_only`, `executable`.
+        persistence: What is kept: `ephemeral`, `checkpoint`, `cross_session`.
+        waits: What a run may wait for: `none`, `input` or `auth`, `input_and_auth`.
+        transcript: The history it gets: `single_prompt`, `full`. `incremental_with_remote_state` equals
+            `full`.
+        output: What it can return: `text`, `text_and_artifacts`.
+    """
 
     cancellation: str = "cooperative"
     continuation: str = "in_process"

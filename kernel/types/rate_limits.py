@@ -8,14 +8,30 @@ _LONGEST_NAME = 100
 
 
 class RateLimits(Value, frozen=True, kw_only=True):
-    """A model's `limits`, which all workers of a namespace keep together. What is left out is not limited.
+    """A model's `limits`, which all workers of a namespace keep to together. Every model call counts.
+
+    Limits hold for all of a worker's models with the same account, including those given as strings. Two that
+    give one account different limits are a `SetupError`. Workers that differ, as during a deploy, share the
+    count and each uses its own figures, but a queue moves by the strictest. A worker with no limits is not
+    counted.
+
+    A call that can start within 1.5 s waits on its worker. Any other joins the account's queue, and runs its
+    `before_model` hooks again when its turn comes. A shadow is dropped instead. `requests_per_minute` adds
+    one Redis round trip to a call, and the other limits add two. On a Cluster, all accounts are on one node.
+
+    A dead worker's calls stop counting as concurrent after one lease, and so do all calls if Redis is away
+    that long. A failover can let a few extra calls through. If it loses a run's place in the queue, the run
+    asks again after 30 s plus a second for each call that was ahead, and within 10 minutes.
 
     Args:
-        requests_per_minute: Calls start evenly spaced, 5% further apart than this allows.
-        tokens_per_minute: In any 60 seconds, counted as the model's provider counts them.
-        concurrent_calls: The calls in flight at once.
-        account: Models with the same account share one count. By default each model of a host has its own.
-            It is stored and logged, so it must be no secret.
+        requests_per_minute: Calls start evenly spaced at 95% of this, since providers also count by the
+            second.
+        tokens_per_minute: The most tokens in any 60 seconds. A call counts as its input plus its output, but
+            for OpenAI's protocols as at least its output cap, and for Anthropic without cached input. Until
+            it reports its usage, it counts as its estimated input plus the size of recent replies.
+        concurrent_calls: The most calls in flight at once.
+        account: Models with the same account share one count. The default is the provider, host and model, as
+            in `openai:api.openai.com/NAME`. It is stored and logged, so it must not be a secret.
     """
 
     requests_per_minute: int | None = None

@@ -47,11 +47,12 @@ Output = TypeVar("Output", covariant=True, default=Any)
 
 @dataclass(frozen=True)
 class Delegate:
-    """An agent that does a task in a child session. Give a name for one that another pool serves.
+    """An agent that does a task for another, in a child session. Use it in `delegates` to set these options.
 
     Args:
-        persistence: With `ephemeral`, the child's session is removed once its result is in the parent's.
-        description: What the model is told. The default is the agent's own.
+        agent: An `Agent`, a workflow, or the name of one that other workers serve.
+        persistence: With `"ephemeral"`, the child's session is removed once its parent has the result.
+        description: What the parent's model is told about it. The default is the agent's own description.
     """
 
     agent: "Agent | str"
@@ -106,28 +107,36 @@ class Agent(Generic[Output]):
     Args:
         name: The name that prompts are sent to.
         model: A string such as `"openai:NAME"`, `"anthropic:NAME"` or `"google:NAME"`, or a model object.
-        instructions: The system prompt, or a function of the `ToolContext` that writes it for each request.
-        description: What the agent is for.
-        tools: Made with `@tool`, or `MCP` servers. A bare function is taken as a `write` tool.
-        hooks: "Before" hooks run in this order, and "after" hooks in reverse.
+        instructions: The system prompt, or a plain or async function of the `ToolContext` that writes it for
+            each request. What the function returns is logged.
+        description: What the agent is for. An agent that delegates or hands off to it reads this.
+        tools: Tools, other libraries' tools, and `MCP` servers. A bare function is a `write` tool.
+        hooks: `Hook` objects. Their `before_` methods run in this order, and `after_` methods in reverse.
         skills: `Skill` objects, or folders of `SKILL.md` files. They add the tool `read_skill`.
-        states: A session starts in the first state, and moves along their transitions.
-        strategy: `none`, `cot`, `react`, `plan_and_execute`, or `auto`, where the router picks for each turn.
+        states: A session starts in the first `State`, and moves along their transitions.
+        strategy: How a turn is worked through. With `"auto"`, the router picks a strategy for each turn.
         router: The model that picks states, routed skills and the strategy. The default is `model`.
         speculation: Runs the routers in parallel with a draft of the answer, instead of before it.
-        shadow: A trial model, or a dict of `model`, `instructions` and `temperature`. It is only logged.
-        allowed_models: The other models that a sender's variants and overrides may name.
-        delegates: Agents that it may give a task to. Each is a tool of the agent's name.
-        handoffs: Agents that it may hand the run over to. Each is a tool `transfer_to_NAME`.
+        shadow: A model, or a dict of `model`, `instructions` and `temperature`, that writes one trial reply a
+            turn. The reply is only logged.
+        allowed_models: The other models that variants, overrides and `before_model` hooks may name.
+        delegates: Agents that it may give a task to. Each becomes a tool with that agent's name.
+        handoffs: Agents that it may hand the run over to. Each becomes a tool `transfer_to_NAME`.
         backend: A remote agent that answers instead of a `model`, or a profile that restricts this agent.
-        output: A type that the answer must fit. The model is told what was wrong, up to three times.
-        budget: The most that one run may spend. A prompt's own budget replaces it.
-        compaction: When old messages are summarised. By default, when a provider asks; with None, never.
+        output: A type that the answer must fit. It is read as a tool's argument is, except that unknown
+            fields are dropped. To a type checker, `output=Ticket` gives an `Agent[Ticket]`, no output gives
+            an `Agent[str]`, and a union or a `Literal` gives an `Agent[Any]`.
+        budget: The most that one run may spend. An amount that is sent with a prompt replaces this one.
+        compaction: When old messages are summarised. By default, when the provider refuses a request as too
+            long. With None, such a request fails the run as `provider_permanent`.
         retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
-        archive_after: How long a session is idle before it moves to any archive. The default is a day.
-        max_steps: The model replies that one run may take.
+        archive_after: How long a session is idle before it moves to the archive, if there is one.
+        max_steps: The most model replies in one run. Past that, the run fails as `max_steps`.
         max_attempts: How many failed attempts in a row end a run. By default it retries for ten minutes.
-        reasoning_effort: `"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own.
+        temperature: The sampling temperature. The default is the provider's.
+        max_output_tokens: The most tokens in one reply. A reply that reaches it fails the run as `truncated`.
+        reasoning_effort: `"none"`, `"low"`, `"medium"`, `"high"`, or a word of the provider's own. It is not
+            sent for routers and summaries. A model that refuses it is asked again without it.
     """
 
     if TYPE_CHECKING:

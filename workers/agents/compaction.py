@@ -13,9 +13,21 @@ from wakeline.workers.models.registry import ModelLike, model_from
 class Compaction:
     """Settings for replacing a session's oldest messages with a summary in requests. The transcript is kept.
 
+    The cut is made between turns. If one turn is most of the history, it is made between that turn's tool
+    rounds, and the turn's prompt stays unless it is over half of the history. The newest result is summarised
+    only after a refusal, when nothing else would make room. A prompt that has no reply yet is never
+    summarised, so one that is too long by itself fails its run as `compaction`. So does a summary that is
+    empty, or no shorter than what it replaces.
+
+    The summary is a branch with the purpose `summary`. It is retried, passes the model hooks, and is not
+    streamed. A history that is too long for one request is summarised in parts. The result is logged as
+    `context_compacted`, and a fork starts from it. Variants, shadows and remote backends never compact.
+
     Args:
-        at_tokens: Compact before a request larger than this. A provider's "too long" always compacts.
-        keep_tokens: How much of the newest messages stays word for word, up to half of the history.
+        at_tokens: Compact before a request that is estimated to be larger, if that frees a quarter of it. A
+            request that the provider refuses as too long is compacted in any case.
+        keep_tokens: How much of the newest messages stays word for word. At most half of the history stays,
+            or a quarter after a refusal.
         model: The model that writes the summary. The default is the agent's.
     """
 

@@ -12,7 +12,14 @@ from wakeline.workers.common.context import ToolContext
 
 @dataclass(frozen=True, kw_only=True)
 class PlanRequest:
-    """The agent that a prompt, a delegate call or a handoff asks for."""
+    """What a resolver is asked to plan.
+
+    Attributes:
+        agent: The name of the agent that was asked for.
+        target: Who asks: `root` for a prompt, `delegate` for a delegate's call, or `handoff`.
+        version: The version that the sender named, if any.
+        overrides: The settings that the sender gave for this run, if any.
+    """
 
     agent: str
     target: Target
@@ -22,11 +29,12 @@ class PlanRequest:
 
 @dataclass(frozen=True)
 class Plan:
-    """A resolver's choice. Omitted fields keep their requested values; the version defaults to the newest.
+    """A resolver's choice of the agent for a run. What you leave out stays as it was requested.
 
     Args:
-        agent: The name of a published agent, or one that was given to the worker: the plan is replayable.
-            Any other `Agent` makes it live-only.
+        agent: The name of a published agent, or an `Agent` that the worker was given. Any worker can then
+            finish the run. Any other `Agent` exists only in this process, which needs the policy `embedded`.
+        version: The agent's version. If nobody names one, the run gets what any new run would.
         overrides: A dict that may hold `model`, `temperature`, `max_output_tokens` and `reasoning_effort`.
         target: `root`, `delegate` or `handoff`. A target that differs from the request's is refused.
     """
@@ -39,12 +47,22 @@ class Plan:
 
 
 class Resolver:
-    """Subclass it and define `resolve`. Set `pins = True` if a sender may name a version through it."""
+    """Picks the agent for a request, for example by tenant. Subclass it, and define `resolve`.
+
+    Give all workers the same resolvers, in a dict by name. A sender picks one with `resolver=NAME`. The one
+    named `default` replaces the built-in resolver, also for delegates and handoffs.
+
+    Attributes:
+        pins: Whether a sender may name a `version` through this resolver.
+    """
 
     pins: bool = False
 
     def resolve(self, ctx: ToolContext, request: PlanRequest, /) -> Plan | Awaitable[Plan]:
-        """Return the plan for a request. The method may be plain or async."""
+        """Return the plan for a `request`. The sender's context is in `ctx`. The method may be async.
+
+        If it raises, or takes longer than the limit `hook_seconds`, the run fails as `runtime`.
+        """
         raise NotImplementedError
 
 

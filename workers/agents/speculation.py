@@ -15,7 +15,20 @@ from wakeline.workers.models.registry import model_from
 
 @dataclass(frozen=True)
 class Speculation:
-    """Run a turn's routers and a draft of its answer in parallel, starting up to `max_calls` at once."""
+    """Runs a turn's routers in parallel with a draft of its answer. The answer stays the same.
+
+    The routers' picks are used in their usual order, whichever arrives first. If none picks anything, the
+    draft is the answer. Until then its tokens are held back and its tool calls wait. With the strategy `cot`
+    or `plan_and_execute`, the notes or the plan take the draft's place. Discarded calls count in the run's
+    usage, which is estimated for those that were stopped midway.
+
+    To see whether it pays, compare the metrics `wakeline_speculation_saved_seconds_total` and
+    `wakeline_speculation_wasted_tokens_total`. The first adds up how long each branch had already run when it
+    was needed. That overstates the saving on a server that queues concurrent calls.
+
+    Args:
+        max_calls: The most model calls that start at once. The rest follow one by one.
+    """
 
     max_calls: int = 4
 

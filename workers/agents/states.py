@@ -16,12 +16,25 @@ from wakeline.workers.tools.wrappers import name_of
 
 @dataclass(frozen=True)
 class Transition:
-    """A transition to the state `to`. It has either a `guard` or a `when`.
+    """A move to another `State`. It has either a `guard` or a `when`.
+
+    Before a reply, guards are checked first. Then the router is asked about transitions, routed skills and
+    the strategy, in that order. A move starts the questions again, up to three times a turn, and a picked
+    skill skips the question of the strategy.
+
+    The router sees the last 8 messages, each cut to 2,000 characters, and uses the agent's `temperature` and
+    `max_output_tokens`. To cap only the router, leave the latter unset and put a cap in its model's
+    `extra_body`. An unclear answer or a failed call picks nothing. A router with its own model gets five
+    attempts.
 
     Args:
-        guard: A function of the `ToolContext`, and optionally the messages. True takes the transition.
-        when: A condition that the router judges, such as "the user asks about an invoice".
-        check: `before` the reply, or `after` it. Either way, the turn is then answered in the new state.
+        to: The name of the state to move to.
+        guard: A plain or async function of `ctx`, or of `ctx` and the messages. If it returns true, the
+            session moves. If it raises, the run fails as `hook`.
+        when: A condition for the router to judge, such as "the user asks about an invoice".
+        check: Whether to check `"before"` or `"after"` the reply. After a reply, a move makes the new state
+            answer again, and the first reply stays only in the transcript. To move for the next turn only,
+            use `"before"`, which sees the last turn's reply too.
     """
 
     to: str
@@ -53,13 +66,14 @@ class Transition:
 
 
 class State:
-    """A mode of a session, which lasts across prompts. A session starts in its agent's first state.
+    """A stage of a conversation. A session starts in its agent's first state, and keeps it across prompts.
 
     Args:
+        name: What transitions and the router call it.
         instructions: Appended to the agent's instructions.
-        tools: Offered in addition to the agent's tools, in this state only.
+        tools: Offered in this state only, beside the agent's own tools, delegates and handoffs.
         model: Replaces the agent's model in this state.
-        transitions: Their guards are checked in this order, before the router is asked.
+        transitions: The moves to other states. Their guards are checked in this order.
     """
 
     def __init__(

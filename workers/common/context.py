@@ -38,13 +38,27 @@ class _CallState:
 
 @dataclass(slots=True, kw_only=True)
 class ToolContext(_CallState):
-    """`context` is the sender's JSON, and `ctx["name"]` reads one of its values. `deps` is the worker's.
+    """What a tool, a hook or an instructions function knows about the run that it serves.
 
-    `call` is empty outside a tool call. `cancelled` turns true when the result is no longer awaited.
-    `purpose` is the current branch's purpose, such as `draft` or `skill`, and is empty outside a branch.
-    `state_name` is None for an agent with no states, and `tenant` for a prompt with none.
-    `last_checkpoint` is what an earlier attempt at this call last passed to `checkpoint`, or None.
-    `is_replay` is true while a past run is replayed, when a hook should have no outside effect.
+    The worker fills in a parameter that is hinted as `ToolContext`, or is named `ctx` and has no hint. You
+    may subclass it to narrow hints, such as that of `deps`. In a test, make one yourself:
+    `ToolContext(session="s", run="r", last_checkpoint=2)`.
+
+    Attributes:
+        session: The session's id.
+        run: The run's id.
+        call: The tool call's id. It is empty outside a tool call.
+        purpose: The purpose of the branch being served, such as `variant`. It is empty outside a branch.
+        agent: The name of the agent that is running.
+        tenant: The tenant that the prompt was sent for, or None.
+        state_name: The session's current state, or None if the agent has no states.
+        context: The sender's JSON. It is logged, and the model does not see it. Changes to it reach no other
+            call. If it is large, prefer `ctx[name]` and `ctx.get(name)`, which copy only one value.
+        deps: The worker's `deps`, such as a database pool. It is never stored.
+        cancelled: Turns true when the result is no longer awaited. An async tool is also cancelled.
+        last_checkpoint: What an earlier attempt at this call last passed to `checkpoint`, or None. It does
+            not change while the tool runs. A `reconcile` function can read it too.
+        is_replay: True while a past run is replayed as a test, when a hook should have no outside effect.
     """
 
     session: str
@@ -65,7 +79,17 @@ class ToolContext(_CallState):
         return hashlib.sha256(f"{self.call or self.run}:{self.session}".encode()).hexdigest()[:32]
 
     def progress(self, value: Any) -> None:
-        """Show a JSON value of up to 8 kB to the run's viewers. It never waits, and never raises."""
+        """Send a `progress` item to the run's streams. It never waits, and never raises.
+
+        A call's first 100 values are all sent, in order, before its result. After those, the latest is sent
+        ten times a second and at the end. A late viewer gets the first 100 and the latest. A session keeps
+        about 2,000 values, until at most a minute after its last reporting call has ended. Values can be lost
+        while Redis is down or nearly full. A delegate's progress goes to its own session, and a call in a
+        branch shows none.
+
+        Args:
+            value: JSON of up to 8 kB, nested up to 64 deep. Any other value is dropped with a warning.
+        """
         try:
             encoded = _json("progress", value, _PROGRESS_BYTES)
         except SetupError as error:
@@ -77,22 +101,41 @@ class ToolContext(_CallState):
                 self._writer.progress(encoded)
 
     def checkpoint(self, value: Any) -> None:
-        """Store a JSON value of up to 256 kB, which a rerun of this call finds in `last_checkpoint`.
+        """Store a value that a rerun of this call finds in `last_checkpoint`.
 
-        In a plain tool it returns once that is stored. In an async tool it only starts the write.
+        In a plain tool it returns once the value is stored, and so waits through an outage of Redis. In an
+        async tool the write starts at the next `await`. A stopping worker gives the tool its drain time, and
+        then stores the latest value; an async tool can pass a last one in `finally`. The write does not wait
+        for replicas, so after a failover a rerun may find an earlier value.
+
+        The value is removed when the call has a result or starts to wait. Nothing is stored from a branch, a
+        hook or `reconcile`, or by a worker that has lost the session.
+
+        Args:
+            value: JSON of up to 256 kB, nested up to 64 deep.
+
+        Raises:
+            SetupError: The value is too large, or is not JSON.
         """
         encoded = _json("checkpoint", value, _CHECKPOINT_BYTES)
         if self._writer:
             self._writer.checkpoint(encoded)
 
     def sleep(self, duration: float | timedelta | datetime) -> ToolWait:
-        """Return this from a tool, to park its run for a duration or until a time with its zone."""
+        """Return this from a tool to make its run wait, without holding a worker.
+
+        Args:
+            duration: Seconds, a timedelta, or a datetime with its time zone.
+        """
         return self._wait(ToolWait("sleep"), duration)
 
     def wait_for(self, name: str, *, timeout: float | timedelta | datetime | None = None) -> ToolWait:
-        """Return this from a tool, to park its run until the signal `name`, whose data is the call's result.
+        """Return this from a tool to make its run wait for a signal, whose data becomes the call's result.
 
-        The default `timeout` is the limit `approval_seconds`, which is 7 days.
+        Args:
+            name: The signal's name. A signal that arrived before the wait is taken at once.
+            timeout: Seconds, a timedelta, or a datetime with its time zone. The default is the limit
+                `approval_seconds`, which is 7 days.
         """
         return self._wait(signal_wait(name), timeout)
 
@@ -104,6 +147,7 @@ class ToolContext(_CallState):
         return self.context[name]
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Return the value called `name` in the sender's `context`, or `default` if there is none."""
         return self.context.get(name, default)
 
 

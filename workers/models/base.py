@@ -85,7 +85,33 @@ class Connection:
 
 
 class Model(ABC):
-    """A model's settings. It holds no connection, so any number of workers and loops can share it."""
+    """The base class of model objects. It holds no connection, so any number of workers can share one.
+
+    To write a model of your own, use `PydanticAIModel`. These rules hold for `OpenAIModel`,
+    `OpenAIResponsesModel` and `AnthropicModel`:
+
+    - A worker reads their variables when it starts, and an empty one counts as unset. A missing key stops the
+      worker, unless the base URL is not the vendor's. The SDKs' credential profiles and workload identity are
+      not supported.
+    - `OPENAI_ORG_ID` and `OPENAI_PROJECT_ID` are sent as headers. So are `OPENAI_CUSTOM_HEADERS` and
+      `ANTHROPIC_CUSTOM_HEADERS`, which hold one `Name: value` a line. `headers` overrides them all.
+    - `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` choose an HTTP proxy. SOCKS is not supported.
+      `SSL_CERT_FILE` and `SSL_CERT_DIR` name the certificates to trust.
+    - A query in `base_url` is kept, and `user:password@` is sent as Basic authentication. These, keys and
+      header values are replaced by `[hidden]` in failure messages.
+    - In `extra_body`, None removes a default field. A `tools` list is added to the agent's tools, and
+      `reasoning`, `text`, `include` and `output_config` are merged with Wakeline's. The agent's own settings
+      win. The model, the messages and `stream` cannot be set.
+    - A function for `api_key` or `headers` may be plain or async, and has 30 s. If it raises
+      `ConnectionError` or `TimeoutError`, the call is retried. Any other exception, or no value, fails it as
+      `provider_permanent`. Its key is sent without the environment's organisation and project, and no cookie
+      is kept. Each tenant then has its own rate limits and record of outages.
+    - Keep-alives do not restart the `timeout`. A whole call may take ten times the `timeout`, plus 0.1 s for
+      each character received during its first hour. Connecting may take 10 s.
+    - For an agent's `output`, the provider's structured output is requested too. It is left out for a type
+      that is not an object, for one that holds a `dict` or a `tuple` except at OpenAI, and where `extra_body`
+      sets `text`, `response_format` or `output_config` to None.
+    """
 
     name: str
     """As logged and published: `PROVIDER:NAME`."""

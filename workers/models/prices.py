@@ -14,7 +14,19 @@ from wakeline.kernel.types.messages import Usage, Value
 
 
 class Price(Value, frozen=True, kw_only=True):
-    """US dollars for a million tokens. Both cache prices are that of `input` by default."""
+    """What a model's tokens cost, in US dollars for a million tokens. It holds for every service tier.
+
+    A model with no `price` uses the tables of `genai-prices`, if the extra `prices` is installed. They are
+    searched by the model's name and base URL, and an unknown server counts as a proxy of OpenAI or Anthropic.
+    The tables price the reported tier or speed, web searches and Anthropic's one-hour cache writes. OpenAI's
+    12-hour writes count as ordinary ones.
+
+    Args:
+        input: The price of input tokens.
+        output: The price of output tokens, including reasoning.
+        cached: The price of input that is read from the cache. The default is `input`.
+        cache_write: The price of input that is written to the cache. The default is `input`.
+    """
 
     input: float
     output: float

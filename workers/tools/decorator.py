@@ -30,7 +30,28 @@ R = TypeVar("R")
 
 
 class Tool(Generic[P, R]):
-    """A function with its schema and its crash rule, made by `tool`. It can still be called directly."""
+    """A function with its schema and options, made by `tool` or `Tool.from_schema`.
+
+    Arguments are read as in Pydantic's strict JSON mode, with these differences:
+
+    - An unknown field is refused at any depth, unless its class sets `extra` to `"allow"` or `"ignore"`.
+    - `true` is not the choice 1, and a string of digits is not a time.
+    - Each argument is validated by itself, and only under the name that the schema shows.
+    - If a `before` or `wrap` validator would make strict mode refuse valid JSON, lax mode is used.
+    - msgspec structs, `msgspec.Meta` and `typing.TypedDict` work too. `bytes` are base64, but they are text
+      inside a Pydantic model, or if the parameter has a `Field` or a validator.
+    - `*args`, `**kwargs` and a rule that would be ignored are each a `SetupError`.
+
+    A wrapper made with `functools.wraps` or `functools.partial` keeps the options, and runs after any
+    approval. What a partial fixes is hidden from the model.
+
+    Calling a tool directly runs it at once, without approval. So a function in `tools` whose own code calls a
+    tool that has `approval` must set `approval` itself. If it does not, a bare function, a lambda or one with
+    the same name is a `SetupError`, and any other tool logs a warning.
+
+    Attributes:
+        function: The bare function, without the options.
+    """
 
     # With `__code__`, these make `inspect.iscoroutinefunction` true of an async tool. Decorators ask it.
     __defaults__ = __kwdefaults__ = None
@@ -100,9 +121,12 @@ class Tool(Generic[P, R]):
         approval: bool = NO,
         reconcile: Callable[..., Any] | None = None,
     ) -> "Tool[..., Any]":
-        """Make a tool whose arguments are described by the JSON Schema `parameters`. See `tool` for the rest.
+        """Make a tool from a JSON Schema instead of type hints.
 
-        The function gets the JSON values by keyword, and the `ToolContext` if it has a parameter for it.
+        Args:
+            function: It gets the arguments by keyword, as JSON values. It may also take the `ToolContext`.
+            parameters: The JSON Schema of the arguments. They are checked against it, except for `format`.
+            name, description, effect, timeout, retries, sequential, approval, reconcile: As for `tool`.
         """
         options = given(
             parameters=parameters,
@@ -184,23 +208,28 @@ def tool(  # type: ignore[misc]
     approval: bool = NO,
     reconcile: Callable[..., Any] | None = None,
 ) -> Any:
-    """Make a plain or async function a tool. Its schema comes from its hints and its docstring.
+    """Make a function a tool. Its schema comes from its type hints and its docstring.
 
-    A parameter hinted as `ToolContext` is filled in by the worker, and hidden from the model. Given a tool,
-    a wrapper of one or another library's tool object, it keeps the options that are not set here.
+    A parameter that is hinted as `ToolContext` is filled in by the worker, and hidden from the model.
 
     Args:
+        function: A plain or async function, method or generator. It can also be a tool, a wrapper of one or
+            another library's tool, which keeps the options that you do not set here.
         name: What the model calls it. The default is the function's name.
-        description: What the model is told. The default is the docstring.
+        description: What the model is told. The default is the docstring, without the entries for parameters,
+            which go into the schema.
         effect: What happens after a crash during a call. `read` and `idempotent` tools run again with the
-            same `ctx.idempotency_key`; a `write` tool never does, and its outcome is `unknown`.
-        timeout: Seconds that one attempt may take.
-        retries: How many more attempts a `read` or `idempotent` call gets if it raises or times out.
-        sequential: Run alone and in call order, not beside the reply's other calls.
-        approval: Each call waits until a person has approved it.
-        reconcile: For a `write` tool, a function that finds out what an interrupted call did. It may
-            take the context and any of the tool's arguments by name. It returns the real result, or
-            None when it cannot tell.
+            same `ctx.idempotency_key`. A `write` tool never does, and its outcome is `unknown`.
+        timeout: The seconds that one attempt may take, not counting a wait for a free thread.
+        retries: How many more attempts a `read` or `idempotent` call gets if it times out or raises anything
+            but `ToolError`. Each is logged as `tool_retrying`, and has the same key and the last checkpoint.
+            An attempt that is lost in a crash does not count. Approvals and hooks apply once to the whole
+            call.
+        sequential: Run alone and in call order, instead of in parallel with the reply's other calls.
+        approval: Make each call wait until a person has approved it.
+        reconcile: For a `write` tool, a function that finds out what an interrupted call did. It may take the
+            context and any of the tool's arguments by name. It returns the real result, or None if it cannot
+            tell. A `default_factory` runs anew for it, so identify the call by `ctx.idempotency_key`.
     """
     options = given(
         name=name,

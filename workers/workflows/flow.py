@@ -29,9 +29,22 @@ Step: TypeAlias = Coroutine[Any, Any, R]
 
 
 class Flow:
-    """A workflow's steps. Each is logged, so when the function runs again it gets the same value at once.
+    """The steps that a workflow's function can take. A step that fails raises `StepFailed`.
 
-    A step that fails raises `StepFailed`. A duration is seconds or a `timedelta`.
+    Each step is logged under a name made of its task, what it calls and a count. For example,
+    `map#1[3]/run:checker#2` is the second run of `checker` for the fourth item of the first `map`. A replay
+    gets each logged value at once, in the log's order.
+
+    A run's cancel or deadline interrupts running tools, so a `write` one is then `unknown`, and cancels
+    children. If the function cancels a step itself, a running `write` or `idempotent` tool finishes, and no
+    new effect starts until it has. Tasks that the function leaves behind are cancelled, and the run ends when
+    they have. A `finally` also runs when a worker drops the function from memory, but its steps do not. Nor
+    do those in an abandoned async generator, so close it with `contextlib.aclosing`.
+
+    At most `max_calls_per_reply` tools and children are open at once, and as many sleeps and other waits; the
+    rest queue. `max_prompt_bytes` bounds a step's arguments and the returned value. A step fails if its value
+    is over `max_tool_result_bytes`, or with an archive `max_prompt_bytes`. With over 16 waits open, only
+    `Client.approvals` has their details.
     """
 
     def __init__(self, execution: Execution) -> None:
@@ -63,7 +76,12 @@ class Flow:
     def call(self, tool: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Step[R]: ...
 
     def call(self, tool: Any, /, *args: Any, **kwargs: Any) -> Step[Any]:
-        """Call a tool, under its own effect rule. The value has the type that the tool declares."""
+        """Call a `tool` with these `args` and `kwargs`, under its effect, time-out, retries and approval.
+
+        The value is stored as JSON and read back as the tool's return hint, so validators run on each replay,
+        and a union of similar classes needs a tag. A value that does not fit stops the run. What a tool
+        yields becomes a list, and a `SecretStr` is refused.
+        """
         code, value_type = _tool_of(tool) if isinstance(tool, Hashable) else _tool_of.__wrapped__(tool)
         name, given = code._spec.name, _by_name(code, args, kwargs)
         arguments, size = plain(f"The arguments of `{name}`", given, self._execution.limits)
@@ -86,9 +104,12 @@ class Flow:
     def run(self, agent: Delegate | str, input: object = None) -> Step[Any]: ...
 
     def run(self, agent: Agent | Delegate | str, input: object = None) -> Step[Any]:
-        """Run an agent or a workflow as a child session. The value is its typed output, or else its text.
+        """Run an agent or a workflow in a child session, and return its typed output, or else its text.
 
-        An `input` that is no string is sent as JSON. Give a name for one that another pool serves.
+        Args:
+            agent: An agent, a workflow or a `Delegate`. Give a name for one that other workers serve; its
+                output is then plain JSON.
+            input: The child's prompt. Anything but a string is sent as JSON.
         """
         delegate = agent if isinstance(agent, Delegate) else Delegate(agent)
         spec, child = delegate._spec.replace(parameters={}), delegate.agent
@@ -134,9 +155,13 @@ class Flow:
         limit: int = 10,
         return_exceptions: bool = False,
     ) -> Step[list[Any]]:
-        """Await `function(item)` for each item, `limit` at a time. The values are in the items' order.
+        """Await `function(item)` for each of the `items`, and return the values in the items' order.
 
-        The first exception cancels the others and is raised. `return_exceptions` collects them instead.
+        Args:
+            function: An async function, which may take any number of steps.
+            limit: The most items that are in progress at once.
+            return_exceptions: Put exceptions in the list. By default the first one cancels the other items
+                and is raised.
         """
         if type(limit) is not int or limit < 1:
             raise SetupError(f"The `limit` of `flow.map` is {limit!r:.60}. Give a whole number from 1.")
@@ -146,12 +171,16 @@ class Flow:
         return self._map(name, function, items, limit, return_exceptions)
 
     def sleep(self, duration: float | timedelta | datetime) -> Step[None]:
-        """Wait for a duration, or until a time with its zone. The run holds no worker meanwhile."""
+        """Wait for a `duration`: seconds, a timedelta, or until a datetime with its time zone."""
         wait = timed_wait("A workflow", ToolWait("sleep"), duration)
         return self._execution.step("sleep", Ask("sleep", SLEEP, _end_of(wait), lambda _: None, wait=wait))
 
     def wait_for(self, name: str, *, timeout: float | timedelta | datetime | None = None) -> Step[Any]:
-        """Wait for a signal, and return its data. Raises TimeoutError, by default after 7 days."""
+        """Wait for the signal `name`, and return its data.
+
+        Raises:
+            TimeoutError: The `timeout` has passed. It takes what `sleep` does, and is 7 days by default.
+        """
         wait = timed_wait("A workflow", signal_wait(name), timeout)
 
         def read(outcome: Outcome) -> Any:
@@ -163,7 +192,11 @@ class Flow:
         return self._execution.step(f"wait_for:{wait.name}", ask)
 
     def approval(self, question: str, details: object = None) -> Step[bool]:
-        """Ask a person, who is shown `details` too. False if denied, or if nobody decides in time."""
+        """Ask a person the `question`, and show them the `details`, which can be any JSON.
+
+        Returns:
+            True if approved. False if denied, or if nobody decides within the limit `approval_seconds`.
+        """
         if not isinstance(question, str):
             raise SetupError("`flow.approval` takes the question as a string, and then the details.")
         given = {"question": question} | ({} if details is None else {"details": details})
@@ -173,7 +206,7 @@ class Flow:
         )
 
     def now(self) -> datetime:
-        """The time of the last result that the function was given, in UTC. It is the same on a replay."""
+        """The time of the last step's result, or else of the run's start, in UTC."""
         return time_of(self._execution.now_ms)
 
     async def _map(

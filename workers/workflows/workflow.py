@@ -44,9 +44,14 @@ class Options(TypedDict, total=False):
 
 
 class Workflow(Agent[R]):
-    """A function that directs agents, tools, waits and people, made by `workflow`.
+    """An async function that is served and sent prompts as an agent is. `workflow` makes it.
 
-    Another workflow runs it as a child with `flow.run`, or as a part of its own with `await it(flow, input)`.
+    Another workflow can run it as a child with `flow.run`, or inline with `await it(flow, input)`.
+
+    A run is not pinned to the function's code. During a rolling deploy, an old worker whose code does not fit
+    the log leaves the run to a newer worker, if the workflow's own file differs between them. A child
+    workflow that does not fit its log stops its parent too, and resuming the parent resumes both. When steps
+    are matched, a child counts as an effect if it is a workflow, is remote or is given by name.
     """
 
     def __init__(self, function: Callable[..., Awaitable[R]], options: Options, caller: FrameType) -> None:
@@ -138,18 +143,19 @@ def workflow(**options: Unpack[Options]) -> Callable[[Callable[..., Awaitable[R]
 
 
 def workflow(function: Callable[..., Awaitable[Any]] | None = None, /, **options: Unpack[Options]) -> Any:
-    """Make an async function a durable workflow. It takes a `Flow` and one input.
+    """Make an async function a durable workflow.
 
-    The input is the prompt's text, read as JSON unless its hint is `str`. A `str` that the function returns
-    is the result's `text`, and any other value its `output`.
+    A workflow has no model, so it takes no images, files, overrides or handoffs. Only its tools can read the
+    sender's `context` and the worker's `deps`. If the function raises, the run fails as `workflow`. A message
+    may hold a secret, so for an exception that is not Wakeline's, only the type and line are stored.
 
     Args:
-        name: The name that prompts are sent to. The default is the function's.
-        description: What it is for. The default is the docstring.
-        hooks: They see its tool calls and children, and its start and end.
-        budget: The most that the agents under one run may spend. A prompt's own budget replaces it.
-        retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
-        archive_after: How long a session is idle before it moves to any archive. The default is a day.
+        function: It takes a `Flow` and at most one input. The input is the prompt's text, read as JSON unless
+            its hint is `str`; if it does not fit, the run fails as `invalid_prompt`. A returned `str` is the
+            result's `text`, and any other value is its `output`.
+        **options: Any of `name`, `description`, `hooks`, `budget`, `retention` and `archive_after`, as for an
+            `Agent`. The first two default to the function's name and docstring. Hooks see the workflow's tool
+            calls and children, and its start and end, but not its waits.
     """
     declare = partial(Workflow[Any], options=options, caller=sys._getframe(1))
     return declare if function is None else declare(function)

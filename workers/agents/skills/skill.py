@@ -14,9 +14,25 @@ from wakeline.workers.tools.decorator import Tool
 
 @dataclass(frozen=True)
 class Skill:
-    """The model always sees `name`, `description` and `tools`; it reads `instructions` with `read_skill`.
+    """Instructions that the model loads only when it needs them, with the tool `read_skill`.
 
-    A `routed` skill is hidden from it, until the router picks the skill for a turn by its description.
+    An agent's `skills` also takes the path of a skill's folder, or of a folder with skills up to six levels
+    below it. The search follows links. It skips a skill's own subfolders, `node_modules`, `site-packages`,
+    `__pycache__` and hidden folders, unless you name one, as in `".agents/skills"`. A path with no skill is a
+    `SetupError`. `read_skill` lists up to 200 of a skill's files.
+
+    A `SKILL.md` with invalid YAML, an illegal or missing name, a long description or no instructions is
+    loaded with a warning. One with no description, over 250,000 characters or an encoding other than UTF-8 is
+    left out. Of two skills with one name, the one nearer the top of the search is kept, and else the first.
+    If you gave the second one directly, that is a `SetupError`.
+
+    Args:
+        name: What the model calls it: 1 to 64 letters, digits, `-` and `_`.
+        description: When to use it. This is sent with every request.
+        instructions: What the model reads when it loads the skill.
+        tools: Tools that come with it. They are always offered, unless the skill is routed.
+        routed: Hide the skill from the model. If the router picks it by its description, the turn runs with
+            its instructions and tools.
     """
 
     name: str

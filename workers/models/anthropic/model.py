@@ -37,19 +37,25 @@ BLOCK_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 
 class AnthropicModel(RemoteModel):
-    """A model on Anthropic or on any other Messages server.
+    """A model on Anthropic, or on any other server of its Messages API. See `Model` for shared rules.
+
+    The API requires an output cap. If the agent has no `max_output_tokens`, the cap is 32,000 for Claude 4
+    and later, and 4,096 for other names. A `reasoning_effort` is sent as `output_config.effort` with adaptive
+    thinking, unless `extra_body` sets `thinking`. The effort `"none"` turns thinking off.
 
     Args:
         name: The server's name for the model.
-        base_url: Without `/v1`. By default `ANTHROPIC_BASE_URL`, or else Anthropic's.
-        api_key: A string, or a function of the `ToolContext` that gives one for each call. By default
-            `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN`. An empty string sends no key.
-        headers: Added to each request, such as `anthropic-beta`. They may be a function too.
-        extra_body: Fields added to each request, such as `thinking`.
-        limits: The provider's rate limits, shared by all workers.
-        timeout: Seconds to wait for the reply's first piece, and then for each next one.
-        price: What its tokens cost. By default as `genai-prices` lists it.
-        prompt_caching: Whether to mark the instructions, tools and history for the prompt cache.
+        base_url: The URL without `/v1`. The default is `ANTHROPIC_BASE_URL`, or else Anthropic's.
+        api_key: A string, or a function of the `ToolContext` that gives one for each call. The default is
+            `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN` as a bearer token. An empty string sends no
+            key.
+        headers: Headers to add to each request, or a function of the `ToolContext` that gives them.
+        extra_body: Fields to add to each request, such as `thinking`.
+        limits: The provider's rate limits, which all workers keep to together.
+        timeout: The seconds to wait for the reply's first piece, and then for each next one.
+        price: What its tokens cost. The default is the price that `genai-prices` lists.
+        prompt_caching: Whether to set cache breakpoints: after the tools and instructions, where the previous
+            request ended, and at the end. A `cache_control` field in `extra_body` replaces them.
     """
 
     _vendor = Vendor(

@@ -49,19 +49,23 @@ class OpenAIFamilyModel(RemoteModel):
 
 
 class OpenAIModel(OpenAIFamilyModel):
-    """A model on OpenAI or on any other Chat Completions server.
+    """A model on OpenAI, Ollama, vLLM or any other Chat Completions server. See `Model` for shared rules.
+
+    On servers other than OpenAI's, structured output is not requested together with tools, since vLLM and
+    Ollama would then let the model call none. The answer is still checked against the agent's `output`.
 
     Args:
         name: The server's name for the model.
-        base_url: Up to and including `/v1`. By default `OPENAI_BASE_URL`, or else OpenAI's.
-        api_key: A string, or a function of the `ToolContext` that gives one for each call. By default
+        base_url: The URL up to and including `/v1`. The default is `OPENAI_BASE_URL`, or else OpenAI's.
+        api_key: A string, or a function of the `ToolContext` that gives one for each call. The default is
             `OPENAI_API_KEY`. An empty string sends no key.
-        headers: Added to each request. They may be a function too.
-        extra_body: Fields added to each request, such as `service_tier`.
-        limits: The provider's rate limits, shared by all workers.
-        timeout: Seconds to wait for the reply's first piece, and then for each next one.
-        price: What its tokens cost. By default as `genai-prices` lists it.
-        max_tokens_field: The field that carries the agent's `max_output_tokens`. By default the server's.
+        headers: Headers to add to each request, or a function of the `ToolContext` that gives them.
+        extra_body: Fields to add to each request, such as `service_tier`.
+        limits: The provider's rate limits, which all workers keep to together.
+        timeout: The seconds to wait for the reply's first piece, and then for each next one.
+        price: What its tokens cost. The default is the price that `genai-prices` lists.
+        max_tokens_field: The field that carries the agent's `max_output_tokens`. By default OpenAI and Azure
+            get `max_completion_tokens`. Other servers get `max_tokens`, until one asks for the other.
     """
 
     def __init__(

@@ -33,14 +33,17 @@ def is_library_model(value: object) -> TypeGuard[LibraryModel]:
 
 
 class PydanticAIModel(Model):
-    """Adds Wakeline's settings to a Pydantic AI model. Without them, pass that model to an agent directly.
+    """Adds Wakeline's settings to a Pydantic AI model, which an agent can also take directly.
+
+    Wakeline does the retries, so those of the provider's client are turned off. For Bedrock, that changes the
+    boto3 client itself. The agent's `reasoning_effort` becomes the library's setting `thinking`.
 
     Args:
         model: A `pydantic_ai.models.Model`, or a string with one of that library's prefixes.
-        headers: Added to each request: a mapping, or a function of the `ToolContext` that gives one.
-        limits: The provider's rate limits, shared by all workers.
-        timeout: Seconds to wait for the reply's first piece, and then for each next one.
-        price: What its tokens cost. By default as `genai-prices` lists it.
+        headers: Headers to add to each request, or a function of the `ToolContext` that gives them.
+        limits: The provider's rate limits, which all workers keep to together.
+        timeout: The seconds to wait for the reply's first piece, and then for each next one.
+        price: What its tokens cost. The default is the price that `genai-prices` lists.
     """
 
     def __init__(

@@ -24,18 +24,21 @@ _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
 class OpenAIResponsesModel(OpenAIFamilyModel):
-    """A model on OpenAI, or on any other server of its Responses API.
+    """A model on OpenAI, or on any other server of its Responses API. See `Model` for shared rules.
+
+    Requests have `store: false`, so the log is the only state, and a `prompt_cache_key` for each session.
+    Summaries of the reasoning are requested, and are streamed as thinking.
 
     Args:
         name: The server's name for the model.
-        base_url: Up to and including `/v1`. By default `OPENAI_BASE_URL`, or else OpenAI's.
-        api_key: A string, or a function of the `ToolContext` that gives one for each call. By default
+        base_url: The URL up to and including `/v1`. The default is `OPENAI_BASE_URL`, or else OpenAI's.
+        api_key: A string, or a function of the `ToolContext` that gives one for each call. The default is
             `OPENAI_API_KEY`. An empty string sends no key.
-        headers: Added to each request. They may be a function too.
-        extra_body: Fields added to each request, such as `service_tier`, or the provider's own `tools`.
-        limits: The provider's rate limits, shared by all workers.
-        timeout: Seconds to wait for the reply's first piece, and then for each next one.
-        price: What its tokens cost. By default as `genai-prices` lists it.
+        headers: Headers to add to each request, or a function of the `ToolContext` that gives them.
+        extra_body: Fields to add to each request, such as `service_tier`, or the provider's own `tools`.
+        limits: The provider's rate limits, which all workers keep to together.
+        timeout: The seconds to wait for the reply's first piece, and then for each next one.
+        price: What its tokens cost. The default is the price that `genai-prices` lists.
     """
 
     # The log is the only state, so nothing may refer to what the provider has stored.

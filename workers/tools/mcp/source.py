@@ -25,11 +25,37 @@ _MAX_NAMES_SHOWN = 50
 
 
 class MCP(ToolSource):
-    """The tools of an MCP server: an http(s) URL, or a command that each worker starts.
+    """The tools of an MCP server, for an agent's `tools`. Workers need the extra `mcp`.
 
-    `tools` and `exclude` choose the tools to offer, by names or patterns such as `read_*`. They and `effects`
-    use the server's own tool names, and a tool that `effects` leaves out is `write`. `headers` may be a
-    function of the `ToolContext`, run for each call. `timeout` is the seconds that one call may take.
+    A worker lists the tools when it starts, and they become part of the agent's version. It stops with a
+    `SetupError` if the server is down, takes over 30 s to greet or to list, or has over 2,000 tools or 200
+    pages. A tool name that providers refuse gets a legal one that ends in a hash, which hooks and events use.
+    Arguments are checked against the tool's schema before they are sent.
+
+    A call that times out or is cancelled tells the server to stop. If the server then answers nothing for
+    `timeout` seconds, and at least 30, it is connected or started anew. A stopping worker closes a command's
+    input, and 2 s later sends its process group SIGTERM and then SIGKILL.
+
+    Logs and errors hide the values of `headers` and `env`, all of the URL but its host, and the command's
+    arguments except existing paths. Results and the tool list hide passwords in URLs, and values whose name
+    contains `auth`, `bearer`, `cookie`, `credential`, `key`, `pass`, `secret` or `token`. In a result, a
+    value of under 8 characters is not hidden. The SDK's log records below `WARNING` are dropped, and a
+    command's stderr is logged at `INFO`.
+
+    Args:
+        server: An `http://` or `https://` URL, or a command as a list or a string. No shell runs it.
+        headers: For a URL, the headers of each request, or a function of the `ToolContext` that gives them
+            for each call. Calls share a connection only if their headers match, and up to 64 idle ones are
+            kept. For the tool list, which all tenants share, the function gets an empty `session` and no
+            `tenant`, and may return nothing.
+        env: For a command, its variables. From the worker it inherits only `HOME`, `LOGNAME`, `PATH`,
+            `SHELL`, `TERM` and `USER`.
+        effects: The effect of each tool, by the server's own name for it. The others are `write`.
+        tools: The only tools to offer, by the server's own names or by case-sensitive `fnmatch` patterns. The
+            others cannot be called, even by a run on an older version of the agent.
+        exclude: Tools to leave out, in the same form. It wins over `tools`.
+        prefix: Put before each tool's name. With `"notes"`, the model sees `search` as `notes_search`.
+        timeout: The seconds that one call may take.
     """
 
     def __init__(
