@@ -107,7 +107,7 @@ class Model(ABC):
       `provider_permanent`. Its key is sent without the environment's organisation and project, and no cookie
       is kept. Each tenant then has its own rate limits and record of outages.
     - Keep-alives do not restart the `timeout`. A whole call may take ten times the `timeout`, plus 0.1 s for
-      each character received during its first hour. Connecting may take 10 s.
+      each character received, but that extra time ends an hour after the start. Connecting may take 10 s.
     - For an agent's `output`, the provider's structured output is requested too. It is left out for a type
       that is not an object, for one that holds a `dict` or a `tuple` except at OpenAI, and where `extra_body`
       sets `text`, `response_format` or `output_config` to None.

@@ -178,8 +178,11 @@ class Flow:
     def wait_for(self, name: str, *, timeout: float | timedelta | datetime | None = None) -> Step[Any]:
         """Wait for the signal `name`, and return its data.
 
+        Args:
+            timeout: Seconds, a timedelta, or a datetime with its time zone. The default is 7 days.
+
         Raises:
-            TimeoutError: The `timeout` has passed. It takes what `sleep` does, and is 7 days by default.
+            TimeoutError: The signal did not come in time.
         """
         wait = timed_wait("A workflow", signal_wait(name), timeout)
 

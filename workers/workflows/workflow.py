@@ -153,9 +153,12 @@ def workflow(function: Callable[..., Awaitable[Any]] | None = None, /, **options
         function: It takes a `Flow` and at most one input. The input is the prompt's text, read as JSON unless
             its hint is `str`; if it does not fit, the run fails as `invalid_prompt`. A returned `str` is the
             result's `text`, and any other value is its `output`.
-        **options: Any of `name`, `description`, `hooks`, `budget`, `retention` and `archive_after`, as for an
-            `Agent`. The first two default to the function's name and docstring. Hooks see the workflow's tool
-            calls and children, and its start and end, but not its waits.
+        name: The name that prompts are sent to. The default is the function's.
+        description: What it is for. The default is the docstring.
+        hooks: They see its tool calls and children, and its start and end, but not its waits.
+        budget: The most that the agents under one run may spend together.
+        retention: How long after its last event an idle session is deleted: a timedelta, or seconds.
+        archive_after: How long a session is idle before it moves to the archive. The default is a day.
     """
     declare = partial(Workflow[Any], options=options, caller=sys._getframe(1))
     return declare if function is None else declare(function)
