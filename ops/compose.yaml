@@ -113,6 +113,10 @@ services:
       - ${APP_FOLDER:-../examples}:/app:ro
     deploy:
       replicas: 2
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9400/readyz', timeout=5)"]
+      interval: 10s
+      start_period: 1m
     # The drain of 25 s, and 12 s for a tool that hangs.
     stop_grace_period: 40s
 

@@ -1,7 +1,6 @@
 """The gauges that describe a whole namespace. Workers and gateways all read them from Redis."""
 
 import asyncio
-import math
 import time
 from collections.abc import Iterable, Mapping
 
@@ -50,10 +49,11 @@ class PoolGauges(Collector):
     def __init__(self) -> None:
         self._values: dict[str, Mapping[str, float]] = {}
         """By family and label. Another thread collects, so a family's values are replaced whole."""
-        self._fresh_until = -math.inf
+        self.fresh_until: float | None = None
+        """When the last reading goes stale, by the monotonic clock. None if there is no reading."""
 
     def collect(self) -> Iterable[GaugeMetricFamily]:
-        is_fresh = time.monotonic() < self._fresh_until
+        is_fresh = self.fresh_until is not None and time.monotonic() < self.fresh_until
         yield GaugeMetricFamily(_REDIS_UP, "1 while this process can read Redis.", int(is_fresh))
         for name, (meaning, label) in _FAMILIES.items():
             family = GaugeMetricFamily(f"wakeline_{name}", meaning, labels=[label] if label else [])
@@ -73,7 +73,7 @@ class PoolGauges(Collector):
         self._values["webhook_oldest_age_seconds"] = {**ages, webhook: seconds}
 
     def forget(self) -> None:
-        self._fresh_until = -math.inf
+        self.fresh_until = None
 
     async def set_backlog(self, store: Store, backlog: Mapping[str, Backlog], known: Iterable[str]) -> None:
         """Stranded sessions are also counted apart: more workers of the same code would not help them."""
@@ -107,4 +107,4 @@ class PoolGauges(Collector):
         )
         if memory := await gauges.memory(store):
             self.set(redis_memory_used_bytes=memory.used_bytes, redis_memory_limit_bytes=memory.limit_bytes)
-        self._fresh_until = began + _STALE_SECONDS
+        self.fresh_until = began + _STALE_SECONDS

@@ -14,6 +14,7 @@ from tests.support.waiting import until
 from tests.wakeline.gateway.http_helpers import TOKEN, body_of, error_of, frames, up_to
 from wakeline import Agent
 from wakeline.cli.serving import metrics_server
+from wakeline.cli.serving.health import Health
 from wakeline.gateway import connections, memory, settings
 from wakeline.gateway.errors import Overloaded
 from wakeline.gateway.memory import MemoryPool
@@ -143,7 +144,7 @@ async def test_an_ag_ui_request_of_very_many_parts_is_refused(http):
 
 async def test_the_metrics_port_closes_connections_that_linger(connect, monkeypatch):
     monkeypatch.setattr(metrics_server, "MAX_CONNECTIONS", 4)
-    with metrics_server.MetricsServer("127.0.0.1", 0, CollectorRegistry()) as server:
+    with metrics_server.MetricsServer("127.0.0.1", 0, CollectorRegistry(), Health()) as server:
         server.start()
         try:
             peers = [connect(server.server_port, "GET /") for _ in range(10)]

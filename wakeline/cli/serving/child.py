@@ -1,7 +1,8 @@
 """One of the processes of `worker --processes`. It talks to its parent over an inherited socket.
 
 The parent sends the settings, and after that a `None` whenever it wants the metrics. The child sends pairs:
-`ready` with where it serves, `failed` with the reason, and `metrics` (unasked) or `answer` with its metrics.
+`ready` with where it serves, `failed` with the reason, `health` with its `Health`, and `metrics` (unasked) or
+`answer` with its metrics.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ from prometheus_client import CollectorRegistry
 
 from wakeline.cli.arguments.apps import load_app
 from wakeline.cli.output.log_format import start_logging
+from wakeline.cli.serving.health import BEAT_SECONDS, Health
 from wakeline.cli.serving.worker_process import location, make_worker, serve
 from wakeline.cli.serving.worker_settings import WorkerSettings
 from wakeline.client.connection import url_from
@@ -29,6 +31,7 @@ _REPORTS_SHARE_OF_CPU = 0.005
 class _Parent:
     def __init__(self, pipe: Connection) -> None:
         self.metrics = CollectorRegistry()
+        self.health = Health()
         self._pipe = pipe
         self._sending = threading.RLock()
 
@@ -40,6 +43,15 @@ class _Parent:
         # Collected under the lock, so that an older count never follows a newer one.
         with self._sending:
             self.tell(kind, list(self.metrics.collect()))
+
+    def tell_ready(self, where: str) -> None:
+        self.tell("health", self.health)
+        self.tell("ready", where)
+
+    def keep_telling_health(self) -> None:
+        while True:
+            time.sleep(BEAT_SECONDS)
+            self.tell("health", self.health)
 
     def listen(self, reports_unasked: bool) -> None:
         """The socket closes however the parent ends, and this process goes with it."""
@@ -61,12 +73,14 @@ def main(descriptor: int) -> int:
     config: WorkerSettings = pipe.recv()
     parent = _Parent(pipe)
     threading.Thread(target=parent.listen, args=[config.metrics_port is not None], daemon=True).start()
+    if config.metrics_port is not None:
+        threading.Thread(target=parent.keep_telling_health, daemon=True).start()
     start_logging(config.log_level, config.log_format)
     try:
         app, url = load_app(config.app), url_from(config.url)
         worker = make_worker(app, url, config)
         parent.metrics = worker.metrics
-        serve(worker, config, lambda: parent.tell("ready", location(url, config)), is_child=True)
+        serve(worker, parent.health, config, lambda: parent.tell_ready(location(url, config)), is_child=True)
     except WakelineError as error:
         parent.tell("failed", str(error))
         return 1

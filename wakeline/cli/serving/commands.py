@@ -29,6 +29,7 @@ OwnUrl: TypeAlias = Annotated[
 def worker(app: AppName, /, *, options: WorkerSettings = _DEFAULTS) -> None:
     from wakeline.cli.arguments.apps import load_app
     from wakeline.cli.output.log_format import start_logging
+    from wakeline.cli.serving.health import Health
     from wakeline.cli.serving.metrics import serve_metrics
     from wakeline.cli.serving.processes import supervise
     from wakeline.cli.serving.worker_process import location, make_worker, serve
@@ -39,9 +40,11 @@ def worker(app: AppName, /, *, options: WorkerSettings = _DEFAULTS) -> None:
     if config.processes and config.processes > 1:
         return supervise(config, config.processes)
     loaded, found_url = load_app(app), url_from(config.url)
-    one = make_worker(loaded, found_url, config)
-    metrics_note = serve_metrics(one.metrics, config)
-    return serve(one, config, lambda: log.info("Ready on %s.%s", location(found_url, config), metrics_note))
+    one, health = make_worker(loaded, found_url, config), Health()
+    metrics_note = serve_metrics(one.metrics, health, config)
+    return serve(
+        one, health, config, lambda: log.info("Ready on %s.%s", location(found_url, config), metrics_note)
+    )
 
 
 def dev(
@@ -57,6 +60,7 @@ def dev(
 ) -> None:
     from wakeline.cli.arguments.apps import load_app
     from wakeline.cli.output.log_format import start_logging
+    from wakeline.cli.serving.health import Health
     from wakeline.cli.serving.metrics import serve_metrics
     from wakeline.cli.serving.worker_process import location, make_worker, serve
     from wakeline.dev import private_archive
@@ -73,8 +77,8 @@ def dev(
                 or private_archive.default_url()
             )
         gateway = dev_gateway(found_url, config, host, port)
-        one = make_worker(loaded, found_url, replace(config, archive=archive))
-        metrics_note = serve_metrics(one.metrics, config)
+        one, health = make_worker(loaded, found_url, replace(config, archive=archive)), Health()
+        metrics_note = serve_metrics(one.metrics, health, config)
 
         def on_ready() -> None:
             log.info("Ready on %s.%s", location(found_url, config), metrics_note)
@@ -90,7 +94,7 @@ def dev(
             text = "JSON" if getattr(first, "_input", None) else "Hello there"
             _say_how_to_talk(first.name, text, found_url, config, keeping)
 
-        serve(one, config, on_ready, companion=gateway.serving() if gateway else None)
+        serve(one, health, config, on_ready, companion=gateway.serving() if gateway else None)
 
 
 def _say_how_to_talk(agent: str, text: str, url: str, config: WorkerSettings, keeping: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.registry import Collector
 
+from wakeline.cli.serving.health import Probed
 from wakeline.cli.serving.metrics_server import MetricsServer
 from wakeline.cli.serving.worker_settings import LOOPBACK, WorkerSettings
 from wakeline.kernel.types.errors import SetupError
@@ -13,7 +14,7 @@ from wakeline.workers.metrics.exposition import WithoutCreated
 from wakeline.workers.metrics.pool_gauges import POOL_WIDE
 
 
-def serve_metrics(source: Collector, config: WorkerSettings) -> str:
+def serve_metrics(source: Collector, health: Probed, config: WorkerSettings) -> str:
     """Serve until the process ends, if a port was asked for. Returns a sentence that says where, or ""."""
     if config.metrics_port is None:
         return ""
@@ -22,7 +23,7 @@ def serve_metrics(source: Collector, config: WorkerSettings) -> str:
     host = config.metrics_host or LOOPBACK
     shown = f"[{host}]" if ":" in host else host
     try:
-        server = MetricsServer(host, config.metrics_port, registry)
+        server = MetricsServer(host, config.metrics_port, registry, health)
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or "it is not a host name"
         if getattr(error, "errno", None) == errno.EADDRINUSE:

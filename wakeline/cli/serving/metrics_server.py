@@ -1,17 +1,42 @@
-"""The HTTP server of the metrics port. Connections that linger cannot use up a worker's threads or files."""
+"""The HTTP server of the metrics port, which also answers the health probes.
+
+Connections that linger cannot use up a worker's threads or files.
+"""
 
 import contextlib
+import json
 import socket
 import threading
 import time
+from collections.abc import Iterable
 from socketserver import ThreadingMixIn
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 
+from wakeline.cli.serving.health import Probed
+
 LONGEST_SECONDS = 25
 MAX_CONNECTIONS = 64
+
+
+def _app(registry: CollectorRegistry, health: Probed) -> WSGIApplication:
+    """The probes have the gateway's paths and bodies. Any other path gives the metrics."""
+    metrics: WSGIApplication = make_wsgi_app(registry)
+    probes = {"/healthz": (health.why_not_alive, "ok"), "/readyz": (health.why_not_ready, "ready")}
+
+    def answer(request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        if (path := request["PATH_INFO"].rstrip("/")) not in probes:
+            return metrics(request, start)
+        why_not, status = probes[path]
+        reason = why_not()
+        start("503 Service Unavailable" if reason else "200 OK", [("Content-Type", "application/json")])
+        body = {"error": {"kind": "unavailable", "message": reason}} if reason else {"status": status}
+        return [json.dumps(body).encode()]
+
+    return answer
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -25,13 +50,13 @@ class MetricsServer(ThreadingMixIn, WSGIServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, host: str, port: int, registry: CollectorRegistry) -> None:
+    def __init__(self, host: str, port: int, registry: CollectorRegistry, health: Probed) -> None:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         self.address_family, *_, address = found[0]
         self._opened: dict[socket.socket, float] = {}
         self._lock = threading.Lock()
         super().__init__((str(address[0]), port), _QuietHandler)
-        self.set_app(make_wsgi_app(registry))
+        self.set_app(_app(registry, health))
 
     def start(self) -> None:
         threading.Thread(target=self.serve_forever, name="wakeline-metrics", daemon=True).start()

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
+from wakeline.cli.serving.health import Health
 from wakeline.cli.serving.metrics import lasting, serve_metrics, summed
 from wakeline.cli.serving.shutdown import on_stop_signal
 from wakeline.cli.serving.worker_process import stop_seconds
@@ -23,6 +24,7 @@ _FIRST_WAIT_SECONDS = 0.1
 _LONGEST_WAIT_SECONDS = 30
 _ANSWER_SECONDS = 1
 _POLL_SECONDS = 0.5
+_NO_CHILD = "No process of the worker runs. Its log says why."
 
 
 def supervise(config: WorkerSettings, count: int) -> None:
@@ -31,7 +33,7 @@ def supervise(config: WorkerSettings, count: int) -> None:
         raise SetupError("--processes does not work on Windows. Start several workers instead.")
     patience = stop_seconds(config) + 1
     supervisor = _Supervisor(config)
-    metrics_note = serve_metrics(supervisor, config)
+    metrics_note = serve_metrics(supervisor, supervisor, config)
     keepers = [threading.Thread(target=supervisor.keep_one, daemon=True) for _ in range(count)]
     with on_stop_signal(lambda: supervisor.news.put(("stop", ""))):
         try:
@@ -43,8 +45,10 @@ def supervise(config: WorkerSettings, count: int) -> None:
                     raise SetupError(news[1])
                 starting -= 1
                 if not starting:
+                    supervisor.health.phase = "serving"
                     log.info("Ready: %d processes on %s.%s", count, news[1], metrics_note)
         finally:
+            supervisor.health.phase = "draining"
             supervisor.stop()
             gives_up = time.monotonic() + patience
             for keeper in keepers:
@@ -55,6 +59,7 @@ def supervise(config: WorkerSettings, count: int) -> None:
 class _Child:
     def __init__(self, config: WorkerSettings) -> None:
         self.metrics: list[Metric] = []
+        self.health = Health()
         self.is_ready = False
         self.fault = ""
         self.has_answered = threading.Event()
@@ -94,6 +99,8 @@ class _Child:
                     self.fault = content
                     if on_ready and not self.is_ready:
                         on_ready.put((kind, content))
+                elif kind == "health":
+                    self.health = content
                 else:
                     self.metrics = content
                 if kind == "answer":
@@ -112,6 +119,7 @@ class _Supervisor(Collector):
     def __init__(self, config: WorkerSettings) -> None:
         self.news: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
         """How each first start went, and the signal. This queue is safe to use in a signal handler."""
+        self.health = Health()
         self._config = config
         self._children: set[_Child] = set()
         self._of_exited: list[Metric] = []
@@ -144,6 +152,17 @@ class _Supervisor(Collector):
             self._is_stopping.set()
             for child in self._children:
                 child.process.kill() if by_force else child.process.terminate()
+
+    def why_not_alive(self) -> str:
+        """A child that ends is replaced, but only a restart brings back one that hangs."""
+        with self._lock:
+            return next(filter(None, (child.health.why_not_alive() for child in self._children)), "")
+
+    def why_not_ready(self) -> str:
+        """Once all children have started, one that serves is enough."""
+        with self._lock:
+            reasons = [child.health.why_not_ready() for child in self._children] or [_NO_CHILD]
+        return self.health.why_not_ready() or (reasons[0] if all(reasons) else "")
 
     def collect(self) -> Iterable[Metric]:
         with self._lock:

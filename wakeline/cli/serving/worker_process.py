@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from wakeline.cli.arguments.apps import App, described
 from wakeline.cli.arguments.target import Target
+from wakeline.cli.serving.health import Health
 from wakeline.cli.serving.open_files import allow_many_open_files
 from wakeline.cli.serving.shutdown import end_within, keep_handlers, on_stop_signal
 from wakeline.cli.serving.worker_settings import WorkerSettings
@@ -60,6 +61,7 @@ def stop_seconds(config: WorkerSettings) -> float:
 
 def serve(
     worker: Worker,
+    health: Health,
     config: WorkerSettings,
     on_ready: Callable[[], object],
     *,
@@ -71,7 +73,12 @@ def serve(
     with asyncio.Runner(loop_factory=new_loop) as runner:
         loop, stop = runner.get_loop(), asyncio.Event()
 
+        def on_started() -> None:
+            health.note_started(worker)
+            on_ready()
+
         def on_signal() -> None:
+            health.phase = "draining"
             end_within(stop_seconds(config), 0, lambda: log.warning("The worker is stuck, and is cut off."))
             if not loop.is_closed():
                 loop.call_soon_threadsafe(stop.set)
@@ -80,8 +87,9 @@ def serve(
         # A service manager may signal a child beside its parent, which passes the signal on.
         with on_stop_signal(on_signal, second_ends=not is_child), forks.owning_the_process():
             keep_handlers(loop)
+            health.follow(worker, loop)
             try:
-                run_to_the_end(loop, _run(worker, stop, on_ready, companion or contextlib.nullcontext()))
+                run_to_the_end(loop, _run(worker, stop, on_started, companion or contextlib.nullcontext()))
                 code = 0
             finally:
                 end_within(_LEAVING_SECONDS, code)

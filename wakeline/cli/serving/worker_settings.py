@@ -49,7 +49,7 @@ class WorkerSettings:
         Parameter(group=_WORK, help="Seconds to wait for calls in flight after SIGTERM. Default: 25."),
     ] = None
     metrics_port: Annotated[
-        int | None, Parameter(group=_WATCH, help="Serve Prometheus metrics on this port.")
+        int | None, Parameter(group=_WATCH, help="Serve /metrics, /healthz and /readyz on this port.")
     ] = None
     metrics_host: Annotated[
         str | None, Parameter(group=_WATCH, help="The address to serve them on. Default: 127.0.0.1.")
