@@ -1,4 +1,4 @@
-"""Workload W on several runtimes, and the other parts of `make bench`. docs/benchmarks.md has the methods."""
+"""Workload W on several runtimes, and the other parts of `make bench`. Each `--help` has a method."""
 
 
 class BenchmarkError(Exception):

@@ -1,4 +1,18 @@
-"""Archive sessions to a folder, and print what stays in Redis, the pace, and what a return costs."""
+"""Archive sessions to a folder, and print what stays in Redis, the pace, and what a return costs.
+
+There are three trials, each on a new server. With the default sizes they need 6 GB of disk.
+
+- Many sessions of workload W are run. Then one worker process archives them, and syncs each object. Bytes
+  of Redis are MEMORY USAGE over all keys that do not expire, with the list of runs given apart. Ids here
+  have 18 characters, and a session's id is stored three times. The trial fails unless every step reads
+  back.
+- Sessions of many turns get one more. Each archived session has a twin in Redis, whose first new turn
+  must read its state and whose second finds it cached. The three kinds are timed in turn, and the time
+  includes reading the folder. A remote store adds its latency once for the last segment, and once for
+  each further MiB of log or 32 segments.
+- Sessions get a tool result of 5 MB each, and Redis's `used_memory` is read afterwards. The trial fails
+  unless every result is kept whole.
+"""
 
 import argparse
 import asyncio
@@ -35,7 +49,7 @@ _STALL_SECONDS = 60
 
 def main() -> None:
     options = _options()
-    disk, rows = folder_on_disk(options.folder), [["", "Result", "Target"]]
+    disk, rows = folder_on_disk(options.folder), [["", "Result"]]
     with _fresh(disk) as (url, folder):
         server = redis.describe(url)
         rows += _many(url, folder, options.sessions)
@@ -76,20 +90,12 @@ def _many(url: str, folder: Path, count: int) -> list[list[str]]:
     workload.check_steps(uvloop.run(_steps(url)))
     in_store = sum(each.stat().st_size for each in archive.rglob("*.zst")) / count
     return [
-        [f"Bytes of Redis for each of {count:,} sessions, before", f"{before:,.0f}", ""],
-        ["The same, archived", f"{after:,.0f}", part.verdict("under 500", after < 500)],
-        ["Bytes more while its run is listed", f"{listed:,.0f}", part.verdict("at most 300", listed <= 300)],
-        ["Bytes in the archive", f"{in_store:,.0f}", ""],
-        [
-            "Archived a second",
-            f"{count / seconds:,.0f}",
-            part.verdict("at least 500", count / seconds >= 500),
-        ],
-        [
-            "The worker's peak MB: in the first tenth, and in all",
-            f"{early_mb:.0f}, {peak_mb:.0f}",
-            part.verdict("at most 1.1 times", peak_mb <= 1.1 * early_mb),
-        ],
+        [f"Bytes of Redis for each of {count:,} sessions, before", f"{before:,.0f}"],
+        ["The same, archived", f"{after:,.0f}"],
+        ["Bytes more while its run is listed", f"{listed:,.0f}"],
+        ["Bytes in the archive", f"{in_store:,.0f}"],
+        ["Archived a second", f"{count / seconds:,.0f}"],
+        ["The worker's peak MB: in the first tenth, and in all", f"{early_mb:.0f}, {peak_mb:.0f}"],
     ]
 
 
@@ -165,9 +171,9 @@ async def _returns(url: str, folder: Path, turns: int, count: int) -> list[list[
             ]
     in_redis, cached, archived = map(statistics.median, zip(*times, strict=True))
     return [
-        [f"Median ms for a run after {turns:,} turns: state cached", f"{cached:.1f}", ""],
-        ["The same, in Redis", f"{in_redis:.1f}", ""],
-        ["The same, archived", f"{archived:.1f}", part.verdict("at most 50 more", archived - cached <= 50)],
+        [f"Median ms for a run after {turns:,} turns: state cached", f"{cached:.1f}"],
+        ["The same, in Redis", f"{in_redis:.1f}"],
+        ["The same, archived", f"{archived:.1f}"],
     ]
 
 
@@ -200,7 +206,7 @@ async def _long_results(url: str, folder: Path, count: int) -> list[list[str]]:
     with Redis.from_url(url) as server:
         used_mb = server.info("memory")["used_memory"] / 1e6
     title = f"MB of Redis in all, after {count:,} sessions with a 5 MB result"
-    return [[title, f"{used_mb:.1f}", part.verdict("under 100", used_mb < 100)]]
+    return [[title, f"{used_mb:.1f}"]]
 
 
 if __name__ == "__main__":

@@ -1,17 +1,20 @@
-"""What a delete and retention cost beside a full results stream: `python -m ops.benchmarks.deleting`."""
+"""Measure what a delete and retention cost beside a full results stream.
 
-import argparse
+Sessions of one run are sent through the prompts stream, and other entries fill the results stream up.
+Then 21 sessions are deleted one at a time, and the first delete is given apart from the median of the
+others. Last, a worker starts with a retention under which all sessions are due. It is timed until their
+results have left the stream.
+"""
+
 import asyncio
 import statistics
 import time
-from pathlib import Path
 
 from redis.asyncio import Redis
 
+from ops.benchmarks import part
 from ops.benchmarks.disk import folder_on_disk
 from ops.benchmarks.servers.redis import temporary
-from ops.benchmarks.settings import use_default_settings
-from ops.benchmarks.stopping import unwind_on_signals
 from wakeline import Agent, Client, Worker
 from wakeline.testing import ScriptedModel
 
@@ -72,18 +75,15 @@ async def measure(url: str, sessions: int, results: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = part.parser("deleting", __doc__)
     parser.add_argument("--sessions", type=int, default=100_000, help="a multiple of 1,000")
     parser.add_argument("--results", type=int, default=1_000_000, help="in all")
-    parser.add_argument("--folder", type=Path, help="where the server's temporary folder goes, on a disk")
     asked = parser.parse_args()
     if asked.sessions < _AT_ONCE or asked.sessions % _AT_ONCE:
         parser.error("--sessions must be a multiple of 1,000")
-    unwind_on_signals()
-    use_default_settings()
     with temporary(folder_on_disk(asked.folder)) as (server, _):
         asyncio.run(measure(server.url, asked.sessions, asked.results))
 
 
 if __name__ == "__main__":
-    main()
+    part.run(main)

@@ -1,4 +1,9 @@
-"""Time each token from the provider, through a worker and Redis, to a viewer in another process."""
+"""Time each token from the mock provider, through a worker and Redis, to `Run.stream` in a third process.
+
+Each stream carries 20 tokens a second, and a token's text is the time at which the provider sent it.
+There is no warm-up, and the delay includes the 15 ms for which a worker gathers tokens. The benchmark
+fails unless each viewer got every token once.
+"""
 
 import argparse
 import asyncio
@@ -18,7 +23,6 @@ from wakeline.cli.serving.open_files import allow_many_open_files
 
 _RATE = 20
 _SPARE_SECONDS = 60
-_TARGET_MS = 50
 
 
 def main() -> None:
@@ -33,11 +37,11 @@ def main() -> None:
         delays = sorted(uvloop.run(_serve(agent, running.url, options.streams, options.tokens)))
     median, p99, most = (1000 * delays[math.ceil(share * len(delays)) - 1] for share in (0.5, 0.99, 1))
     rows = [
-        ["From the provider to a viewer", "", "Target"],
-        ["Tokens", f"{len(delays):,}", ""],
-        ["Median, ms", f"{median:.1f}", ""],
-        ["99th percentile, ms", f"{p99:.1f}", part.verdict(f"at most {_TARGET_MS}", p99 <= _TARGET_MS)],
-        ["Slowest, ms", f"{most:.1f}", ""],
+        ["From the provider to a viewer", ""],
+        ["Tokens", f"{len(delays):,}"],
+        ["Median, ms", f"{median:.1f}"],
+        ["99th percentile, ms", f"{p99:.1f}"],
+        ["Slowest, ms", f"{most:.1f}"],
     ]
     print(f"\n{options.streams:,} streams of {_RATE} tokens a second", server, "", sep="\n")
     print(tables.markdown(rows))

@@ -1,4 +1,12 @@
-"""Measure what a run of workload W with many rounds stores, and what each of its steps costs."""
+"""Measure what a run of workload W with many rounds stores, and what each of its steps costs.
+
+After one run to warm up, it measures ten short runs, one at a time. On a new server it does the same with
+one run that is ten times as long. Each contender of `--beside` gets five short runs.
+
+A step is a model call or a tool call. The kernel's time is the CPU spent in `decide`, and the client's is
+the whole process's. Stored bytes and the checks are those of workload W. A checkpoint expires, so it is
+given apart from the stored bytes.
+"""
 
 import argparse
 import sys
@@ -18,8 +26,13 @@ from ops.benchmarks.workload import Workload, run_all
 from wakeline.workers.sessions import runner
 
 _TIMES_LONGER = 10
-_TARGET_ROUNDS, _TARGET_KB = 200, 459
-_TARGET_RATIO = 1.2
+_ROWS = {
+    "run_kb": "kB stored a run",
+    "checkpoint_kb": "kB of checkpoint, for a day",
+    "step_bytes": "Bytes stored a step",
+    "kernel_us": "Kernel's CPU µs a step",
+    "client_us": "Client's CPU µs a step",
+}
 
 
 class Cost(NamedTuple):
@@ -43,36 +56,19 @@ def main() -> None:
         with servers.temporary(server, disk) as (running, _):
             described[kind] = server.describe(running.url)
             costs.append(uvloop.run(measure(name, running.url, length, runs)))
-    short, long, *_ = costs
-    if not short.kernel_us:
+    if not costs[0].kernel_us:
         raise BenchmarkError("No call of the kernel was timed.")
 
-    def row(title: str, measure: str, target: str = "") -> list[str]:
-        values = [getattr(each, measure) for each in costs]
-        return [title, *(f"{each:,.0f}" if each else "" for each in values), target]
-
-    def flat(title: str, measure: str) -> list[str]:
-        ratio = getattr(long, measure) / getattr(short, measure)
-        target = part.verdict(f"{ratio:.2f} times; at most {_TARGET_RATIO}", ratio <= _TARGET_RATIO)
-        return row(title, measure, target)
-
-    small = part.verdict(f"under {_TARGET_KB}", short.run_kb < _TARGET_KB)
-    rows = [
-        ["Rounds", *(f"{name}, {length:,}" for name, length, _ in trials), "Target"],
-        row("kB stored a run", "run_kb", small if rounds == _TARGET_ROUNDS else ""),
-        row("kB of checkpoint, for a day", "checkpoint_kb"),
-        flat("Bytes stored a step", "step_bytes"),
-        flat("Kernel's CPU µs a step", "kernel_us"),
-        row("Client's CPU µs a step", "client_us"),
-    ]
+    rows = [["Rounds", *(f"{name}, {length:,}" for name, length, _ in trials)]]
+    for measure_name, title in _ROWS.items():
+        values = [getattr(each, measure_name) for each in costs]
+        rows.append([title, *(f"{each:,.0f}" if each else "" for each in values)])
     print("\nLong runs, one at a time", *described.values(), "", tables.markdown(rows), sep="\n")
 
 
 def _options() -> argparse.Namespace:
     parser = part.parser("long_runs", __doc__)
-    parser.add_argument(
-        "--rounds", type=part.count, default=_TARGET_ROUNDS, help="and ten times as many (%(default)s)"
-    )
+    parser.add_argument("--rounds", type=part.count, default=200, help="and ten times as many (%(default)s)")
     parser.add_argument("--beside", nargs="*", choices=CONTENDERS, default=["dbos-sync"], help="%(default)s")
     return parser.parse_args()
 

@@ -1,4 +1,10 @@
-"""Time a send, a claim and a page of a listing, on a server with few sessions and on one with many."""
+"""Time a send, a claim and a page of a listing, on a server with few sessions and on one with many.
+
+Each session has had one real run. With the workers stopped, the benchmark sends a prompt to a random
+session, claims that session as a worker would, and lists the 100 that follow it. It does so up to 500
+times on each server, turn about, and gives the median times. It fails unless the listing has every
+session, and each claim and page is the right one.
+"""
 
 import argparse
 import random
@@ -26,7 +32,6 @@ _AGENT = "bench"
 _PAGE = 100
 _MOST_SAMPLES = 500
 _LEASE_SECONDS = 3600
-_TARGET_RATIO = 1.2
 
 
 def main() -> None:
@@ -35,11 +40,9 @@ def main() -> None:
     with redis.temporary(disk) as (small, _), redis.temporary(disk) as (large, _):
         server = redis.describe(large.url)
         few, many = uvloop.run(_measure(small.url, large.url, options.few, options.many))
-    rows = [["Median ms, by sessions stored", f"{options.few:,}", f"{options.many:,}", "Target"]]
+    rows = [["Median ms, by sessions stored", f"{options.few:,}", f"{options.many:,}", "Ratio"]]
     for title in few:
-        ratio = many[title] / few[title]
-        target = part.verdict(f"{ratio:.2f} times; at most {_TARGET_RATIO}", ratio <= _TARGET_RATIO)
-        rows.append([title, f"{few[title]:.2f}", f"{many[title]:.2f}", target])
+        rows.append([title, f"{few[title]:.2f}", f"{many[title]:.2f}", f"{many[title] / few[title]:.2f}"])
     print("\nOne call at a time", server, "", tables.markdown(rows), sep="\n")
 
 

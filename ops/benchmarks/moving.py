@@ -1,4 +1,12 @@
-"""Move sessions to a server with another partition count, check that they go on, and print the figures."""
+"""Move sessions from a server with 16 partitions to one with 5, and check that they go on.
+
+A run is a 200 B prompt with a key, one tool call with a 1 KiB result, and a 500 B answer. The last run of
+every tenth session is parked on an approval. Each time and peak is that of one whole `wakeline export` or
+`wakeline import`, with its start-up.
+
+The benchmark fails unless `wakeline verify` passes on the new server, each parked run pays once when it
+is approved there, and each session answers one more prompt.
+"""
 
 import argparse
 import asyncio

@@ -1,4 +1,10 @@
-"""Measure an idle worker before and after many runs have parked on it, and print the figures."""
+"""Measure an idle worker before and after many runs have parked on it.
+
+One worker with default settings is watched while it is idle. Then the runs park on an approval, each in
+its own session, and it is watched again. CPU is user plus system time, and the slots are the gauge
+`wakeline_sessions_held`. The benchmark fails unless every run parked, and one that is then approved goes
+on.
+"""
 
 import argparse
 import asyncio
@@ -12,7 +18,6 @@ from wakeline import Agent, Client, ModelRequest, ToolUse, Worker, tool
 from wakeline.testing import FunctionModel, call
 
 _RESULT_SECONDS = 60
-_TARGET_PERCENT = 2
 _ROWS = ("Runs parked", "Worker slots held", *idle.ROWS)
 
 
@@ -38,9 +43,6 @@ def main() -> None:
     ]
     print(f"\nAn idle worker, for {options.seconds:g} s", server, "", sep="\n")
     print(tables.markdown([["", "Before", "After"], *rows]))
-    _, slots, percent, *_ = after
-    verdict = "met" if slots == 0 and percent < _TARGET_PERCENT else "missed"
-    print(f"\nNo slot held, and under {_TARGET_PERCENT}% of a core: {verdict}.")
 
 
 def _options() -> argparse.Namespace:

@@ -20,10 +20,15 @@ def run(main: Callable[[], None]) -> None:
         sys.exit(str(error))
 
 
-def parser(name: str, about: str | None) -> argparse.ArgumentParser:
-    """For a part that starts servers."""
-    flags = argparse.ArgumentParser(prog=f"python -m ops.benchmarks.{name}", description=about)
-    flags.add_argument("--folder", type=Path, help="where the servers' temporary folders go, on a disk")
+def parser(name: str, about: str | None, *, has_folder: bool = True) -> argparse.ArgumentParser:
+    """`about` is the part's method, which `--help` shows as it is written."""
+    flags = argparse.ArgumentParser(
+        prog=f"python -m ops.benchmarks.{name}".rstrip("."),
+        description=about,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    if has_folder:
+        flags.add_argument("--folder", type=Path, help="where the servers' temporary folders go, on a disk")
     return flags
 
 
@@ -31,7 +36,3 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
-
-
-def verdict(target: str, is_met: bool) -> str:
-    return f"{target}: {'met' if is_met else 'missed'}"

@@ -1,22 +1,58 @@
-"""The tests' mock provider, in a process of its own. It streams at a steady pace; a token is the time."""
+"""The tests' mock provider, for a process of its own.
+
+It either answers a workload at once, or streams at a steady pace, with the time as each token's text.
+"""
 
 import asyncio
+import json
 import random
 import sys
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ops.benchmarks import BenchmarkError
 from ops.benchmarks.servers.process import spawned, wait_until
-from tests.support.mock_provider import Answer, Gate, MockProvider, Seen
+from ops.benchmarks.workload import Workload
+from tests.support.mock_provider import Answer, Call, Gate, MockProvider, Seen
+from tests.support.mock_provider.seen import parts_of, words_of
 from wakeline import Agent, OpenAIModel
+from wakeline.workers.models.base import Model
 
 _READY = "Ready at "
 _ROOT = Path(__file__).parents[2]
+
+
+@contextmanager
+def answering(workload: Workload) -> Iterator[str]:
+    """Serves the workload's model on a thread of this process, and yields the URL."""
+
+    def answer(seen: Seen) -> Call | str:
+        is_call, text = workload.model(seen.messages, _said)
+        return Call("work", {"text": text}) if is_call else text
+
+    with MockProvider(answer) as provider:
+        provider.requests = deque(maxlen=0)  # Each holds a whole history.
+        yield provider.url
+
+
+def model_at(url: str, protocol: str) -> Model:
+    provider = MockProvider()
+    provider.url = url
+    return provider.model(protocol)
+
+
+def _said(message: dict[str, Any]) -> str:
+    if calls := message.get("tool_calls"):
+        return json.loads(calls[0]["function"]["arguments"])["text"]
+    [part] = parts_of(message["content"])
+    if part["type"] == "tool_use":
+        return part["input"]["text"]
+    return words_of(part["content"]) if part["type"] == "tool_result" else part["text"]
 
 
 @contextmanager

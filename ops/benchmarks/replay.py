@@ -1,4 +1,9 @@
-"""How fast `wakeline replay` goes through runs of workload W, with recorded models."""
+"""Measure how fast `wakeline replay` goes through runs of workload W, with recorded models.
+
+The runs are stored in two layouts: a session for each, and all in one session. Each layout is replayed
+from Redis and from an export. A figure is the median of several whole commands, with their start-up, and
+the memory is the highest peak among them. The benchmark fails unless every run is replayed as `same`.
+"""
 
 import asyncio
 import json
@@ -18,7 +23,6 @@ from ops.benchmarks.servers.redis import temporary
 from ops.benchmarks.workload import Workload, run_all
 from wakeline import Client, Worker
 
-_TARGET = 500
 _SESSIONS = {"short": "A session each", "long": "All in one session"}
 
 agent = agent_of(Workload())
@@ -60,7 +64,7 @@ def main() -> None:
     parser.add_argument("--runs", type=part.count, default=10_000, help="in each layout (%(default)s)")
     parser.add_argument("--rounds", type=part.count, default=3, help="replays of each (%(default)s)")
     asked = parser.parse_args()
-    rows = [[f"{asked.runs:,} runs", "From", "Runs a second", "Range", "Peak MB", "Target"]]
+    rows = [[f"{asked.runs:,} runs", "From", "Runs a second", "Range", "Peak MB"]]
     with temporary(folder_on_disk(asked.folder)) as (server, _), tempfile.TemporaryDirectory() as folder:
         for namespace, layout in _SESSIONS.items():
             stored, export = ("--url", server.url, "--namespace", namespace), str(Path(folder, namespace))
@@ -75,11 +79,8 @@ def main() -> None:
                     *(replayed(asked.runs, *source) for _ in range(asked.rounds)), strict=True
                 )
                 speed = statistics.median(speeds)
-                spread, target = (
-                    f"{min(speeds):,.0f}-{max(speeds):,.0f}",
-                    part.verdict(f"at least {_TARGET}", speed >= _TARGET),
-                )
-                rows.append([layout, name, f"{speed:,.0f}", spread, f"{max(peaks):.0f}", target])
+                spread = f"{min(speeds):,.0f}-{max(speeds):,.0f}"
+                rows.append([layout, name, f"{speed:,.0f}", spread, f"{max(peaks):.0f}"])
     print("", tables.markdown(rows), sep="\n")
 
 

@@ -1,4 +1,16 @@
-"""Print what the list of runs takes in Redis, and how long a page from a million runs takes."""
+"""Print what the list of runs takes in Redis, and how long a page from a million runs takes.
+
+It runs sessions of workload W, and adds up MEMORY USAGE over the keys of the list of runs and of sessions
+by activity. Longer names, a tenant and more tools would add to that.
+
+Then it stores copies of one of those rows through the projector's script, spread over 29 days and 20
+agents. One in 50 has failed, and each rare case has one row in 20,000. The times are those of
+`client.runs` for a page of 100, with no run in progress: the median and the slowest of nine, or one try
+for the search that reads every row. On a busy pool a listing takes longer, since it first folds in the
+last second's commits. The longest command comes from Redis's slow log.
+
+The benchmark fails unless every page is exactly the one expected.
+"""
 
 import argparse
 import asyncio
@@ -34,13 +46,13 @@ _RARE_ONE_IN = 20_000
 
 def main() -> None:
     options = _options()
-    disk, rows = folder_on_disk(options.folder), [["", "Result", "Target"]]
+    disk, rows = folder_on_disk(options.folder), [["", "Result"]]
     with redis.temporary(disk) as (server, _):
         described = redis.describe(server.url)
         sample = uvloop.run(_run_workload(server.url, options.sessions))
         size = redis.stored_bytes(server.url, redis.RUN_INDEX) / options.sessions
         title = f"Bytes of Redis for each of {options.sessions:,} runs"
-        rows.append([title, f"{size:.0f}", part.verdict("at most 300", size <= 300)])
+        rows.append([title, f"{size:.0f}"])
     with redis.temporary(disk) as (server, _):
         rows += uvloop.run(_pages(server.url, sample, options.runs))
     print("\nThe list of runs", described, "", tables.markdown(rows), sep="\n")
@@ -120,13 +132,12 @@ async def _pages(url: str, sample: RunInfo, count: int) -> list[list[str]]:
                 times = [
                     await _timed(client, given, expected[title]) for _ in range(1 if is_scan else _TRIES)
                 ]
-                target = "" if is_scan else part.verdict("under 200", max(times) < 200)
                 figure = (
                     f"{times[0]:,.0f}" if is_scan else f"{statistics.median(times):.0f}, {max(times):.0f}"
                 )
-                rows.append([f"Ms for a page of {count:,} runs: {title}", figure, target])
+                rows.append([f"Ms for a page of {count:,} runs: {title}", figure])
             longest = max((each["duration"] for each in server.slowlog_get(1_000_000)), default=100)
-    return [*rows, ["Ms of the longest command in Redis meanwhile", f"{longest / 1000:.1f}", ""]]
+    return [*rows, ["Ms of the longest command in Redis meanwhile", f"{longest / 1000:.1f}"]]
 
 
 def _batches(rows: Iterator[RunInfo]) -> Iterator[list[RunInfo]]:

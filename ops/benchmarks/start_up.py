@@ -1,6 +1,9 @@
-"""Time the imports and `wakeline --help`, each in a new process."""
+"""Time the imports and `wakeline --help`, each in a new Python process.
 
-import argparse
+The lines take turns, and each time includes Python's own start, which `pass` shows. The package loads a
+name on first use, so `Client`, `Agent` and `Worker` are timed too.
+"""
+
 import statistics
 import subprocess
 import sys
@@ -8,26 +11,25 @@ import time
 
 from ops.benchmarks import BenchmarkError, part, tables
 
-_TARGET_SECONDS = {
-    "pass": None,
-    "import wakeline": 0.3,
-    "from wakeline import Client": None,
-    "from wakeline import Agent": None,
-    "from wakeline import Worker": None,
-    "wakeline --help": 0.5,
-}
+_LINES = (
+    "pass",
+    "import wakeline",
+    "from wakeline import Client",
+    "from wakeline import Agent",
+    "from wakeline import Worker",
+    "wakeline --help",
+)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m ops.benchmarks.start_up", description=__doc__)
+    parser = part.parser("start_up", __doc__, has_folder=False)
     parser.add_argument("--rounds", type=part.count, default=7, help="starts of each (%(default)s)")
-    rounds = [{line: _seconds(line) for line in _TARGET_SECONDS} for _ in range(parser.parse_args().rounds)]
-    rows = [["With Python's own start", "Median s", "Least s", "Target"]]
-    for line, most in _TARGET_SECONDS.items():
+    rounds = [{line: _seconds(line) for line in _LINES} for _ in range(parser.parse_args().rounds)]
+    rows = [["With Python's own start", "Median s", "Least s"]]
+    for line in _LINES:
         seconds = [each[line] for each in rounds]
         median = statistics.median(seconds)
-        target = part.verdict(f"at most {most}", median <= most) if most else ""
-        rows.append([f"`{line}`", f"{median:.2f}", f"{min(seconds):.2f}", target])
+        rows.append([f"`{line}`", f"{median:.2f}", f"{min(seconds):.2f}"])
     print("", tables.markdown(rows), sep="\n")
 
 

@@ -1,4 +1,12 @@
-"""Hold few and many model streams open over HTTP in one worker, and print what they cost it."""
+"""Hold few and then many model streams open over HTTP in one worker, and print what they cost it.
+
+The worker has a slot for each stream. A mock provider in another process speaks Chat Completions. Once
+all streams are open, it sends each its tokens at a steady rate, out of step with the others.
+
+CPU is the whole process's, from the first `send` to the last run's end. A busy worker handles several
+tokens each time it wakes, so a token costs it less. Fewer tokens a second than were offered mean that the
+worker or the provider fell behind. The benchmark fails unless each answer has every token once.
+"""
 
 import argparse
 import asyncio
@@ -18,7 +26,7 @@ from wakeline.cli.serving.open_files import allow_many_open_files
 _FEW = 10
 _SPARE_SECONDS = 120
 _POLL_SECONDS = 0.1
-_TARGET_RATIO, _TARGET_MB = 1.5, 400
+_ROWS = ("Tokens a second", "Worker, % of a core", "CPU µs a token", "Peak resident MB")
 
 
 class Cost(NamedTuple):
@@ -37,21 +45,9 @@ def main() -> None:
     ):
         server = redis.describe(running.url)
         few, many = uvloop.run(_measure(agent, running.url, options.streams, options.tokens, options.rate))
-    ratio = many.token_us / few.token_us
-    targets = {
-        "Tokens a second": "",
-        "Worker, % of a core": "",
-        "CPU µs a token": part.verdict(f"{ratio:.2f} times; at most {_TARGET_RATIO}", ratio <= _TARGET_RATIO),
-        "Peak resident MB": part.verdict(f"under {_TARGET_MB}", many.peak_mb < _TARGET_MB),
-    }
-    rows = [
-        [title, f"{of_few:,.0f}", f"{of_many:,.0f}", target]
-        for (title, target), of_few, of_many in zip(targets.items(), few, many, strict=True)
-    ]
+    rows = [[title, *(f"{each:,.0f}" for each in row)] for title, *row in zip(_ROWS, few, many, strict=True)]
     print(f"\nOne worker; each stream has {options.tokens} tokens, {options.rate} a second", server, sep="\n")
-    print(
-        "", tables.markdown([["Open streams", str(_FEW), f"{options.streams:,}", "Target"], *rows]), sep="\n"
-    )
+    print("", tables.markdown([["Open streams", str(_FEW), f"{options.streams:,}"], *rows]), sep="\n")
 
 
 def _options() -> argparse.Namespace:

@@ -1,4 +1,15 @@
-"""Measure what pending timers cost an idle worker, and how late many fire that are due together."""
+"""Measure what pending timers cost an idle worker, and how late many fire that are due together.
+
+One worker is watched before and after timers are set for the next day, each in its own session. Half are
+sleeps, and half are delayed prompts. CPU is user plus system time.
+
+Beside those, more timers come due in the same millisecond, in several rounds of each kind. A sleep counts
+as late until its `wait_ended`, and a delayed prompt until its `run_started`. The one worker also finishes
+each run meanwhile, with a model that answers at once, so its CPU sets the pace. A burst that is larger
+than the pool's free slots waits for them, as any prompts do.
+
+The benchmark fails if a timer fires early or twice.
+"""
 
 import argparse
 import asyncio
@@ -19,7 +30,6 @@ from wakeline import Agent, Client, ModelRequest, ToolContext, ToolUse, ToolWait
 from wakeline.testing import FunctionModel, call
 
 _RESULT_SECONDS = 120
-_TARGET_PERCENT = _TARGET_SECONDS = 1
 _SETUP_SECONDS_EACH = 0.004
 _KINDS = {"Sleeps": "wait_ended", "Delayed prompts": "run_started"}
 """Each kind of timer, and the event that shows that it has fired."""
@@ -47,22 +57,14 @@ def main() -> None:
     ]
     print(f"\nAn idle worker, for {options.seconds:g} s", server, "", sep="\n")
     print(tables.markdown([["", "Before", "After"], ["Timers pending", "0", f"{options.pending:,}"], *rows]))
-    added = max(after.worker_percent - before.worker_percent, after.server_percent - before.server_percent)
-    print(
-        "",
-        part.verdict(f"Under {_TARGET_PERCENT}% of a core more, in each", added < _TARGET_PERCENT),
-        sep="\n",
-    )
 
-    rows, worst = [], 0.0
+    rows = []
     for kind, rounds in lateness.items():
         median, p99 = statistics.median(chain(*rounds)), _p99(chain(*rounds))
         each_round = sorted(map(_p99, rounds))
         rows.append([kind, f"{median:.2f}", f"{p99:.2f}", f"{each_round[0]:.2f}-{each_round[-1]:.2f}"])
-        worst = max(worst, p99)
     titles = [f"{options.due:,} due together, s late", "Median", "p99", "p99 by round"]
-    verdict = part.verdict(f"Within {_TARGET_SECONDS} s at p99", worst <= _TARGET_SECONDS)
-    print("", tables.markdown([titles, *rows]), "", verdict, sep="\n")
+    print("", tables.markdown([titles, *rows]), sep="\n")
 
 
 def _p99(seconds: Iterable[float]) -> float:

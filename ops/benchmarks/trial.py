@@ -3,7 +3,9 @@
 import statistics
 import sys
 import time
+from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
+from typing import Any
 
 import msgspec
 import uvloop
@@ -78,10 +80,14 @@ async def measure(plan: Plan) -> Figures:
     )
 
 
-if __name__ == "__main__":
+def serve(measure: Callable[[Any], Coroutine[Any, Any, msgspec.Struct]], plan: type[msgspec.Struct]) -> None:
     try:
         with redirect_stdout(sys.stderr):
-            figures = uvloop.run(measure(msgspec.json.decode(sys.stdin.read(), type=Plan)))
+            figures = uvloop.run(measure(msgspec.json.decode(sys.stdin.read(), type=plan)))
     except BenchmarkError as error:
         sys.exit(str(error))
     sys.stdout.buffer.write(msgspec.json.encode(figures))
+
+
+if __name__ == "__main__":
+    serve(measure, Plan)

@@ -1,4 +1,9 @@
-"""Hold many viewers on one gateway, a tenth of them stalled, and print what they cost it. It needs Linux."""
+"""Hold many viewers on one gateway process, a tenth of them stalled, and print what they cost it.
+
+Nine viewers in ten follow live sessions, nine to a session, in which a model streams 20 tokens a second.
+The tenth asks for a session with 12 MB of frames, and never reads. The benchmark fails unless every
+viewer that reads got each token once. It reads /proc, so it needs Linux.
+"""
 
 import argparse
 import asyncio
@@ -26,7 +31,6 @@ _TOKEN_SECONDS = 0.05
 _LONG_RUNS = 500
 """With 8 kB each, their frames come to 12 MB, three times what Linux buffers for a socket."""
 _MOST_SECONDS = 300
-_TARGET_MB = 300
 _ROWS = ("Viewers", "- of them stalled", "Redis connections", "Peak resident MB")
 
 
@@ -47,8 +51,6 @@ def main() -> None:
     ]
     print(f"\nOne gateway; each viewer that reads got all {options.tokens} tokens", server, "", sep="\n")
     print(tables.markdown([["", "Few", "Many"], *rows]))
-    verdict = "met" if many[2] <= few[2] and many[3] < _TARGET_MB else "missed"
-    print(f"\nNo more connections, and under {_TARGET_MB} MB: {verdict}.")
 
 
 def _options() -> argparse.Namespace:

@@ -1,4 +1,4 @@
-"""Workload W: what each run says, and a model and a tool that answer from that at once. Also the chain."""
+"""Workload W: what each run says, and a model and a tool that answer at once. Also its variants."""
 
 import asyncio
 import random
@@ -8,11 +8,13 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ops.benchmarks import BenchmarkError
 
 AT_ONCE = 64
+PROCESSES = 2
+"""That serve the conversations."""
 TOOL_ROUNDS = 3
 PROMPT_BYTES = 200
 ARGUMENT_BYTES = 100
@@ -64,7 +66,7 @@ class Workload:
         self._turns: dict[str, Turn] = {}
         self._results: dict[str, str] = {}
         self._scripts: list[Script] = []
-        self._calls = 0
+        self.calls = 0
         self._lock = threading.Lock()
 
     def scripts(self, count: int) -> list[Script]:
@@ -73,13 +75,19 @@ class Workload:
         self._scripts += scripts
         return scripts
 
-    def model(self, last_text: str) -> Turn:
+    def model(self, history: Sequence[Any], text_of: Callable[[Any], str] = str) -> Turn:
+        """`history` has the contender's own messages, and `text_of` reads one."""
         self._count_call()
-        return self._turns[last_text]
+        return self._turns[text_of(history[-1])]
 
     def tool(self, argument: str) -> str:
         self._count_call()
         return self._results[argument]
+
+    def runs_in(self, history: Sequence[str]) -> list[Sequence[str]]:
+        """The steps of each run in a session's history, which are all its texts but the prompts."""
+        size = 2 * self.rounds + 2
+        return [history[start + 1 : start + size] for start in range(0, len(history), size)]
 
     def check_steps(self, stored: Iterable[Sequence[str]]) -> None:
         """`stored` has each run's steps, as read back. Every step must have run once and been stored once."""
@@ -89,12 +97,12 @@ class Workload:
                 f"Of {wanted.total()} runs, {(wanted - found).total()} are not stored with their steps, "
                 f"and {(found - wanted).total()} stored runs match no script."
             )
-        if self._calls != (steps := sum(map(len, wanted))):
-            raise BenchmarkError(f"The model and the tool were called {self._calls} times, not {steps}.")
+        if self.calls != (steps := sum(map(len, wanted))):
+            raise BenchmarkError(f"The model and the tool were called {self.calls} times, not {steps}.")
 
     def _count_call(self) -> None:
         with self._lock:  # A contender may run its steps on threads.
-            self._calls += 1
+            self.calls += 1
 
     def _script(self) -> Script:
         script = Script(
@@ -129,6 +137,39 @@ class Chain(Workload):
         texts = tuple(self._words(CHAIN_TEXT_BYTES) for _ in range(self.rounds + 1))
         self._results.update(pairwise(texts))
         return _ChainScript(texts[0], texts[:-1], texts[1:], texts[-1])
+
+
+class Conversations(Workload):
+    """Sessions in which each turn is a run of W, and the model checks the history that it is given.
+
+    Each call checks the length and one message at random. A session's last call checks every message. To
+    do that at each call would measure how fast the check reads a contender's kind of message.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.worked_on: list[str] = []
+        """The arguments that this process's tool was given."""
+        self._places: dict[str, tuple[list[str], int]] = {}
+        self._spot = random.Random(_SEED)
+
+    def sessions(self, count: int, turns: int) -> list[list[Script]]:
+        sessions = [self.scripts(turns) for _ in range(count)]
+        for scripts in sessions:
+            texts = [text for each in scripts for text in (each.prompt, *each.steps)]
+            self._places.update((text, (texts, length)) for length, text in enumerate(texts, 1))
+        return sessions
+
+    def model(self, history: Sequence[Any], text_of: Callable[[Any], str] = str) -> Turn:
+        texts, length = self._places[text_of(history[-1])]
+        checked = range(length) if length == len(texts) - 1 else [self._spot.randrange(length)]
+        if len(history) != length or any(text_of(history[at]) != texts[at] for at in checked):
+            raise BenchmarkError(f"The model's {len(history)} messages are not its session's {length}.")
+        return super().model(history, text_of)
+
+    def tool(self, argument: str) -> str:
+        self.worked_on.append(argument)
+        return super().tool(argument)
 
 
 def check_answer(script: Script, answer: str) -> None:

@@ -6,15 +6,14 @@ from pathlib import Path
 import pytest
 from redis.asyncio import Redis
 
-from ops.benchmarks import BenchmarkError, conversations, long_runs, provider
+from ops.benchmarks import BenchmarkError, long_runs, long_sessions, provider, report
 from ops.benchmarks.contenders import CHAIN_CONTENDERS, CONTENDERS
-from ops.benchmarks.speculation import figures, turns
+from ops.benchmarks.speculation import turns
 from ops.benchmarks.trial import Figures
 from ops.benchmarks.workflows import app, scale
-from ops.benchmarks.workflows.__main__ import speed_verdicts
-from ops.benchmarks.workload import Chain, Workload, check_answer
+from ops.benchmarks.workload import Chain, Conversations, Workload, check_answer
 from tests.support.servers import RedisServer, need_real_server
-from wakeline import Client, ToolUse, Usage
+from wakeline import Client, ToolUse
 
 
 @pytest.fixture
@@ -85,7 +84,7 @@ def test_a_step_that_is_unstored_or_repeated_is_refused():
     workload = Workload()
     [script] = workload.scripts(1)
     shown = script.prompt
-    while (turn := workload.model(shown)).is_call:
+    while (turn := workload.model([shown])).is_call:
         shown = workload.tool(turn.text)
     workload.check_steps([script.steps])
 
@@ -95,6 +94,16 @@ def test_a_step_that_is_unstored_or_repeated_is_refused():
     workload.tool(script.arguments[0])
     with pytest.raises(BenchmarkError, match="8 times, not 7"):
         workload.check_steps([script.steps])
+
+
+@pytest.mark.parametrize("spoil", [lambda texts: texts[8:], lambda texts: ["another", *texts[1:]]])
+def test_a_history_that_is_cut_or_changed_is_refused(spoil):
+    workload = Conversations()
+    [scripts] = workload.sessions(1, turns=2)
+    *history, answer = [text for each in scripts for text in (each.prompt, *each.steps)]
+    assert workload.model(history).text == answer
+    with pytest.raises(BenchmarkError, match="not its session's 15"):
+        workload.model(spoil(history))
 
 
 def table_of(benchmark, *flags, column=-1):
@@ -108,6 +117,13 @@ def table_of(benchmark, *flags, column=-1):
     assert "appendfsync always" in done.stdout
     rows = [line[1:-1].split("|") for line in done.stdout.splitlines() if line.startswith("|")]
     return {row[0].strip(): row[column].strip() for row in rows[2:]}
+
+
+def test_conversations_run_on_two_processes_through_http():
+    options = "--contenders wakeline-chat --rounds 1 --sessions 2 --turns 3"
+    figures = table_of("conversations", *options.split())
+    assert float(figures["The mock provider's, apart"]) > 0
+    assert 4 < float(figures["kB stored a turn"]) < 16
 
 
 def test_the_benchmark_of_parked_runs_runs_alone():
@@ -126,8 +142,8 @@ def test_the_benchmark_of_viewers_runs_alone():
     assert (viewers["Viewers"], viewers["Redis connections"]) == ("30", "2")
 
 
-async def test_a_conversation_is_measured_with_and_without_the_cache(own_url):
-    costs = await conversations.measure(own_url, early=2, late=20, repeats=1)
+async def test_a_long_session_is_measured_with_and_without_the_cache(own_url):
+    costs = await long_sessions.measure(own_url, early=2, late=20, repeats=1)
     assert 0 < costs["warm"][1].read_kb * 2 < costs["no cache"][1].read_kb
 
 
@@ -162,11 +178,13 @@ async def test_a_replay_and_more_parents_than_slots_are_measured(own_url):
     assert await scale.parents_seconds(own_url, parents=2 * scale.PARENT_SLOTS) > 0
 
 
-@pytest.mark.parametrize(("ours", "verdict"), [(500, "met"), (499, "missed")])
-def test_workflows_are_compared_with_the_faster_form_of_dbos(ours, verdict):
-    rates = {"wakeline": ours, "dbos-async": 50, "dbos-sync": 100}
-    [line] = speed_verdicts({name: [Figures(1, rate, 1, 1, 1, 1)] for name, rate in rates.items()})
-    assert line.endswith(f"dbos-sync: {ours / 100:.2f}; 5 or more: {verdict}")
+@pytest.mark.parametrize(("repeats", "ratio"), [(1, "5.00 (1.00-9.00)"), (3, "4.00 (2.00, 8.00, 4.00)")])
+def test_ratios_are_to_the_faster_form_and_by_whole_run(repeats, ratio):
+    rates = {"wakeline": [1, 2, 6, 7, 8, 9, 3, 4, 5], "dbos-async": [0.5] * 9, "dbos-sync": [1] * 9}
+    results = {name: [Figures(1, rate, 1, 1, 1, 1) for rate in each] for name, each in rates.items()}
+    [table] = report.ratios(results, repeats=repeats)
+    header, _, speed, *_ = (line.split("|")[2].strip() for line in table.splitlines())
+    assert (header, speed) == ("dbos-sync", ratio)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +204,7 @@ async def test_a_loop_that_does_not_park_is_refused(own_url, monkeypatch):
 
 def test_the_benchmark_of_streams_opens_more_than_a_default_worker_would():
     streams = table_of("streams", "--streams", "70", "--tokens", "2", "--rate", "100")
-    assert streams["Peak resident MB"].startswith("under 400: ")
+    assert int(streams["Tokens a second"].replace(",", "")) > 0
 
 
 def test_the_benchmark_of_capacity_has_a_row_for_each_phase():
@@ -246,15 +264,3 @@ async def test_a_turn_that_is_not_routed_as_planned_is_refused(serve, client, mo
     await serve(*turns.agents(0))
     with pytest.raises(BenchmarkError, match=r"picked \[\]"):
         await turns.side_by_side(client, "A typo")
-
-
-@pytest.mark.parametrize(
-    ("miss", "hit", "met"), [(1.1, 3, [True, True]), (1.11, 2, [False, True]), (1, 3.01, [True, False])]
-)
-def test_one_slow_round_misses_a_target(miss, hit, met):
-    def rounds(*seconds):
-        serial = turns.Turn(3, Usage(), "")
-        return [{"serial": serial, "speculative": serial._replace(seconds=each)} for each in seconds]
-
-    results = {turns.ALL_MISS: rounds(1, 1, miss), "A hit": rounds(2, 2, hit)}
-    assert [": met" in line for line in figures.verdicts(results, 1)] == met

@@ -1,9 +1,9 @@
 """The runtimes that are compared. A new one is a module here and a line in CONTENDERS."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ops.benchmarks.workload import Workload
 
@@ -13,9 +13,9 @@ async def _nothing_deferred() -> None:
 
 
 class Runner(NamedTuple):
-    run: Callable[[str], Awaitable[str]]
-    """Takes a prompt to its answer, in a new session."""
-    stored_steps: Callable[[], Awaitable[list[list[str]]]]
+    run: Callable[..., Awaitable[str]]
+    """Takes a prompt to its answer, in a new session. In a conversation, the session's id comes second."""
+    stored_steps: Callable[[], Awaitable[list[Sequence[str]]]]
     """Reads back from the server what the model and the tool said, for every run so far."""
     settle: Callable[[], Awaitable[None]] = _nothing_deferred
     """Waits for work that runs left behind."""
@@ -28,10 +28,11 @@ class Contender(NamedTuple):
     package: str
     server: str
     opener: str
+    protocol: str = ""
+    """The mock provider's protocol, if the model is reached through HTTP."""
 
-    def open(self, url: str, workload: Workload) -> AbstractAsyncContextManager[Runner]:
-        opened: AbstractAsyncContextManager[Runner] = resolve_name(f"{__name__}.{self.opener}")(url, workload)
-        return opened
+    def open(self, url: str, workload: Workload, **options: Any) -> AbstractAsyncContextManager[Runner]:
+        return resolve_name(f"{__name__}.{self.opener}")(url, workload, **options)
 
 
 CONTENDERS = {
@@ -40,6 +41,14 @@ CONTENDERS = {
     "dbos-sync": Contender("DBOS", "dbos", "postgres", "on_dbos:sync_runner"),
     "langgraph": Contender("LangGraph", "langgraph", "postgres", "on_langgraph:runner"),
     "bare-loop": Contender("the bare loop", "hiredis", "redis", "bare_loop:runner"),
+}
+CONVERSATION_CONTENDERS = {
+    "wakeline": CONTENDERS["wakeline"],
+    "wakeline-chat": CONTENDERS["wakeline"]._replace(protocol="openai"),
+    "wakeline-messages": CONTENDERS["wakeline"]._replace(protocol="anthropic"),
+    "wakeline-responses": CONTENDERS["wakeline"]._replace(protocol="responses"),
+    "dbos-sync": CONTENDERS["dbos-sync"]._replace(opener="on_dbos:conversation_runner"),
+    "langgraph": CONTENDERS["langgraph"],
 }
 CHAIN_CONTENDERS = {
     "wakeline": CONTENDERS["wakeline"]._replace(opener="on_wakeline:chain_runner"),

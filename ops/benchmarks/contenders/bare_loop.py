@@ -68,7 +68,7 @@ async def runner(url: str, workload: Workload) -> AsyncIterator[Runner]:
 
         await commit(shown := prompt)
         while True:
-            is_call, text = workload.model(shown)
+            is_call, text = workload.model([shown])
             await commit(text)
             if not is_call:
                 return text

@@ -4,7 +4,7 @@ import itertools
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, TypedDict
 
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
@@ -23,7 +23,7 @@ def _extended(history: list[str], writes: Sequence[list[str]]) -> list[str]:
 
 class _State(TypedDict):
     # Both favour LangGraph. The default channel stores the whole list at each step, and its message
-    # objects are larger and slower than strings.
+    # objects are larger and slower than strings. In conversations, more frequent snapshots cost more CPU.
     history: Annotated[list[str], DeltaChannel(_extended)]
     is_call: bool
 
@@ -36,24 +36,26 @@ async def runner(url: str, workload: Workload) -> AsyncIterator[Runner]:
         ]
         await savers[0].setup()
         graphs = itertools.cycle([_graph(workload).compile(checkpointer=saver) for saver in savers])
-        configs: list[Any] = []
 
-        async def run(prompt: str) -> str:
-            thread = {"thread_id": str(uuid.uuid4())}
-            configs.append(config := {"configurable": thread, "recursion_limit": 2 * workload.rounds + 2})
+        async def run(prompt: str, session: str | None = None) -> str:
+            thread = session or str(uuid.uuid4())
+            config = {"configurable": {"thread_id": thread}, "recursion_limit": 2 * workload.rounds + 2}
             # In the default mode, a step starts before the last one is stored.
             state = await next(graphs).ainvoke({"history": [prompt]}, config, durability="sync")
             return str(state["history"][-1])
 
-        async def stored_steps() -> list[list[str]]:
-            return [(await next(graphs).aget_state(each)).values["history"][1:] for each in configs]
+        async def stored_steps() -> list[Sequence[str]]:
+            async with savers[0].conn.cursor() as cursor:
+                rows = await (await cursor.execute("SELECT DISTINCT thread_id FROM checkpoints")).fetchall()
+            states = [await next(graphs).aget_state({"configurable": each}) for each in rows]
+            return [run for each in states for run in workload.runs_in(each.values["history"])]
 
         yield Runner(run, stored_steps)
 
 
 def _graph(workload: Workload) -> StateGraph[_State]:
     async def model(state: _State) -> _State:
-        is_call, text = workload.model(state["history"][-1])
+        is_call, text = workload.model(state["history"])
         return {"history": [text], "is_call": is_call}
 
     async def work(state: _State) -> dict[str, list[str]]:

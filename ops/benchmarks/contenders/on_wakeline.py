@@ -1,7 +1,7 @@
 """The workloads through Wakeline's public `Client` and `Worker`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 
@@ -14,13 +14,14 @@ from wakeline import Agent, Client, Flow, Message, ModelRequest, ToolUse, Worker
 from wakeline.kernel.log.events import ToolExecuted
 from wakeline.kernel.types.messages import text_of
 from wakeline.testing import FunctionModel, call
+from wakeline.workers.models.base import Model
 
 _POLL_SECONDS = 0.05
-_StepReader = Callable[[Client, str], Awaitable[list[str]]]
+_StepReader = Callable[[Client, str], Awaitable[list[Sequence[str]]]]
 
 
-def runner(url: str, workload: Workload) -> AbstractAsyncContextManager[Runner]:
-    return _served(url, agent_of(workload), _transcript_steps)
+def runner(url: str, workload: Workload, model: Model | None = None) -> AbstractAsyncContextManager[Runner]:
+    return _served(url, agent_of(workload, model), partial(_transcript_steps, workload))
 
 
 def chain_runner(url: str, workload: Workload) -> AbstractAsyncContextManager[Runner]:
@@ -41,17 +42,19 @@ def chain_runner(url: str, workload: Workload) -> AbstractAsyncContextManager[Ru
 @asynccontextmanager
 async def _served(url: str, agent: Agent, steps_of: _StepReader) -> AsyncIterator[Runner]:
     async with Worker(agent, url, concurrency=AT_ONCE), Client(url) as client, Redis.from_url(url) as redis:
-
-        async def run(prompt: str) -> str:
-            result = await (await client.send(agent, prompt)).result()
-            if result.status != "succeeded":
-                raise BenchmarkError(f"A run ended as {result.status}: {result.failure}")
-            return result.text
-
-        yield Runner(run, partial(_stored_steps, client, steps_of), _settler(redis))
+        yield Runner(
+            partial(answer_of, client, agent), partial(_stored_steps, client, steps_of), settler(redis)
+        )
 
 
-def _settler(redis: Redis) -> Callable[[], Awaitable[None]]:
+async def answer_of(client: Client, agent: Agent, prompt: str, session: str | None = None) -> str:
+    result = await (await client.send(agent, prompt, session=session)).result()
+    if result.status != "succeeded":
+        raise BenchmarkError(f"A run ended as {result.status}: {result.failure}")
+    return result.text
+
+
+def settler(redis: Redis) -> Callable[[], Awaitable[None]]:
     """A function that waits until the projector has caught up."""
     feeds: set[bytes] = set()
 
@@ -68,9 +71,11 @@ def _settler(redis: Redis) -> Callable[[], Awaitable[None]]:
     return settle
 
 
-def agent_of(workload: Workload) -> Agent:
-    def model(request: ModelRequest) -> ToolUse | str:
-        turn = workload.model(request.messages[-1].text)
+def agent_of(workload: Workload, model: Model | None = None) -> Agent:
+    """With no `model`, the workload's own answers in process."""
+
+    def reply(request: ModelRequest) -> ToolUse | str:
+        turn = workload.model(request.messages, _said)
         return call("work", text=turn.text) if turn.is_call else turn.text
 
     @tool(effect="write")
@@ -78,28 +83,28 @@ def agent_of(workload: Workload) -> Agent:
         """Do one round of the work."""
         return workload.tool(text)
 
-    return Agent("bench", model=FunctionModel(model), tools=[work], max_steps=workload.rounds + 1)
+    return Agent("bench", model=model or FunctionModel(reply), tools=[work], max_steps=workload.rounds + 1)
 
 
-async def _stored_steps(client: Client, steps_of: _StepReader) -> list[list[str]]:
+async def _stored_steps(client: Client, steps_of: _StepReader) -> list[Sequence[str]]:
     runs, after = [], None
     while page := await client.sessions(after=after):
-        runs += await asyncio.gather(*(steps_of(client, each.session) for each in page))
+        for of_session in await asyncio.gather(*(steps_of(client, each.session) for each in page)):
+            runs += of_session
         after = page[-1].session
     return runs
 
 
-async def _transcript_steps(client: Client, session: str) -> list[str]:
-    _prompt, *steps = await client.transcript(session)
-    return [_said(message) for message in steps]
+async def _transcript_steps(workload: Workload, client: Client, session: str) -> list[Sequence[str]]:
+    return workload.runs_in([_said(message) for message in await client.transcript(session)])
 
 
-async def _tool_results(client: Client, session: str) -> list[str]:
-    return [text_of(each.content) for each in await client.events(session) if type(each) is ToolExecuted]
+async def _tool_results(client: Client, session: str) -> list[Sequence[str]]:
+    return [[text_of(each.content) for each in await client.events(session) if type(each) is ToolExecuted]]
 
 
 def _said(message: Message) -> str:
-    return "".join(each.arguments["text"] for each in message.blocks if type(each) is ToolUse) or message.text
+    return message.text or "".join(each.arguments["text"] for each in message.blocks if type(each) is ToolUse)
 
 
 async def _is_projected(redis: Redis, feed: bytes) -> bool:

@@ -1,4 +1,12 @@
-"""Run worker processes against a provider with a rate limit, told of it and not, and print the figures."""
+"""Run worker processes against a provider with a rate limit, once told of the limit and once not.
+
+All prompts are sent at once, and each run makes two model calls. The provider is a mock on loopback. It
+answers in 0.2 s, or with a 429 if it has taken `--rate` requests in the last second. The model has that
+limit as its `requests_per_minute` in one round, and no limits in the other.
+
+The share of the limit that was used is the rate from the first request taken to the last. The benchmark
+fails unless every run succeeded in the round with limits.
+"""
 
 import argparse
 import asyncio
@@ -12,23 +20,17 @@ from subprocess import DEVNULL, Popen
 
 from redis.asyncio import Redis
 
-from ops.benchmarks import BenchmarkError, tables
+from ops.benchmarks import BenchmarkError, part, tables
 from ops.benchmarks.disk import folder_on_disk
 from ops.benchmarks.limits.provider import Provider
 from ops.benchmarks.servers import redis
-from ops.benchmarks.settings import use_default_settings
-from ops.benchmarks.stopping import unwind_on_signals
-from wakeline import SetupError
 
-_TARGET_PERCENT = 90
 _START_SECONDS = 60
 _ROWS = ("Runs that succeeded", "Requests taken", "Requests refused", "% of the limit used")
 
 
 def main() -> None:
     options = _options()
-    unwind_on_signals()
-    use_default_settings()
     with redis.temporary(folder_on_disk(options.folder)) as (running, folder):
         server = redis.describe(running.url)
         told, untold = (
@@ -41,19 +43,15 @@ def main() -> None:
         sep="\n",
     )
     print(f"\n{tables.markdown([['', 'With limits', 'With 429s alone'], *rows])}")
-    succeeded, _, refused, percent = told
-    if succeeded != options.runs:
+    if (succeeded := told[0]) != options.runs:
         raise BenchmarkError(f"Only {succeeded} of {options.runs} runs succeeded under the limits.")
-    verdict = "met" if refused == 0 and percent >= _TARGET_PERCENT else "missed"
-    print(f"\nNever over the limit, and at least {_TARGET_PERCENT}% of it used: {verdict}.")
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m ops.benchmarks.limits", description=__doc__)
+    parser = part.parser("limits", __doc__)
     parser.add_argument("--runs", type=int, default=300, help="of two model calls each (%(default)s)")
     parser.add_argument("--rate", type=int, default=20, help="requests allowed a second (%(default)s)")
     parser.add_argument("--workers", type=int, default=3, help="processes (%(default)s)")
-    parser.add_argument("--folder", type=Path, help="where the server's temporary folder goes, on a disk")
     options = parser.parse_args()
     if min(options.runs, options.rate, options.workers) < 1:
         parser.error("--runs, --rate and --workers must be 1 or more")
@@ -119,7 +117,4 @@ async def _until(condition: Callable[[], Awaitable[bool]], seconds: float, log: 
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, SetupError) as error:
-        sys.exit(str(error))
+    part.run(main)

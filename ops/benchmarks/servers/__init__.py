@@ -25,6 +25,9 @@ class Server(Protocol):
     def stored_bytes(self, url: str) -> int:
         """The size of all lasting data."""
 
+    def expiring_bytes(self, url: str) -> int:
+        """The size of the data that the server will drop by itself."""
+
 
 def server_of(kind: str) -> Server:
     return cast(Server, import_module(f"{__name__}.{kind}"))

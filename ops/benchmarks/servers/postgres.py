@@ -72,6 +72,10 @@ def stored_bytes(url: str) -> int:
     return int(_ask(url, _TABLE_BYTES))
 
 
+def expiring_bytes(url: str) -> int:
+    return 0
+
+
 def _is_whole(program: Path) -> bool:
     return program.exists() and program.with_name("initdb").exists()
 

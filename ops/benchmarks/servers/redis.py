@@ -44,9 +44,18 @@ def describe(url: str) -> str:
 
 def stored_bytes(url: str, pattern: str = "*") -> int:
     """The memory of all such keys that do not expire."""
+    return sum(size for ttl, size in _sizes(url, pattern) if ttl == _NO_EXPIRY)
+
+
+def expiring_bytes(url: str) -> int:
+    return sum(size for ttl, size in _sizes(url, "*") if ttl != _NO_EXPIRY)
+
+
+def _sizes(url: str, pattern: str) -> list[tuple[int, int]]:
+    """Each key's time to live and its memory."""
     with Redis.from_url(url) as redis, redis.pipeline(transaction=False) as batch:
         for key in set(redis.scan_iter(pattern, count=1000)):
             batch.ttl(key)
             batch.memory_usage(key, samples=0)
         answers = batch.execute()
-    return sum(size or 0 for ttl, size in zip(answers[::2], answers[1::2], strict=True) if ttl == _NO_EXPIRY)
+    return [(ttl, size or 0) for ttl, size in zip(answers[::2], answers[1::2], strict=True)]

@@ -1,1 +1,1 @@
-"""Routed turns, with and without speculation. docs/benchmarks.md has the method."""
+"""Routed turns, with and without speculation."""

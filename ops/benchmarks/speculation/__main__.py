@@ -1,4 +1,17 @@
-"""Time routed turns with and without speculation, side by side, and print the figures."""
+"""Time routed turns with and without speculation, side by side.
+
+- The agent has a transition, a routed skill and strategy="auto", with and without Speculation(). The mode
+  that hits is `react`. After the transition, the other two routers are asked again and miss.
+- The model runs in process, and streams every reply for the same time. It reports a token for every four
+  bytes. The instructions are about 500 tokens, and the answer is about 200.
+- A round sends all eight turns at once, each to a new session, through one worker and a server on
+  loopback TCP. The time runs from `send` to the result. There is no warm-up.
+- Tokens are the run's usage, losers included. A losing draft here runs as long as the router, so it costs
+  a whole answer. With a quicker router it is stopped earlier and costs less. Such an estimate is marked
+  with `~`.
+
+The benchmark fails unless the routers picked as planned, and both forms gave the same answer.
+"""
 
 import argparse
 import asyncio
@@ -24,8 +37,7 @@ def main() -> None:
         results = asyncio.run(_measure(running.url, options.rounds, options.call_seconds))
     print(f"\nSpeculation, with model calls of {options.call_seconds:g} s; rounds: {options.rounds}")
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, {file_system_of(parent)}")
-    print(f"Python {platform.python_version()}", server, "", figures.table(results), "", sep="\n")
-    print(*figures.verdicts(results, options.call_seconds), sep="\n")
+    print(f"Python {platform.python_version()}", server, "", figures.table(results), sep="\n")
 
 
 def _options() -> argparse.Namespace:

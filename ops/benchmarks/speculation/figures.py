@@ -1,16 +1,14 @@
-"""The timed turns as a Markdown table, and whether they meet the targets."""
+"""The timed turns as a Markdown table."""
 
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from ops.benchmarks.speculation.turns import ALL_MISS, FORMS, Turn
+from ops.benchmarks.speculation.turns import FORMS, Turn
 from ops.benchmarks.tables import markdown
 
 Results: TypeAlias = Mapping[str, Sequence[Mapping[str, Turn]]]
 """For each case, its rounds; in each round, a turn of each form."""
-
-_MOST_CALLS = 1.1
 
 
 def table(results: Results) -> str:
@@ -23,24 +21,6 @@ def table(results: Results) -> str:
         extra = f"{speculative / serial - 1:+.0%}"
         rows.append([case, *map(_seconds, by_form), *map(_tokens, by_form), extra])
     return markdown(rows)
-
-
-def verdicts(results: Results, call_seconds: float) -> list[str]:
-    """Each target must hold in every round."""
-    slowest, limit = (
-        max(each["speculative"].seconds for each in results[ALL_MISS]),
-        _MOST_CALLS * call_seconds,
-    )
-    hits = [each for case, rounds in results.items() if case != ALL_MISS for each in rounds]
-    worst = max(each["speculative"].seconds / each["serial"].seconds for each in hits)
-    return [
-        f"All three miss, at most {limit:.3g} s: {_word(slowest <= limit)} (slowest: {slowest:.2f} s)",
-        f"A router hits, never slower than serial: {_word(worst <= 1)} (worst: {worst:.2f} of its time)",
-    ]
-
-
-def _word(holds: bool) -> str:
-    return "met" if holds else "MISSED"
 
 
 def _seconds(turns: Sequence[Turn]) -> str:

@@ -12,9 +12,8 @@ from wakeline.kernel.run.billing import estimated_usage
 from wakeline.workers.models.base import CallOptions, Connection, Emit, Model
 
 FORMS = ("serial", "speculative")
-ALL_MISS = "All three miss"
 PICKS = {
-    ALL_MISS: "",
+    "All three miss": "",
     "The transition hits": "billing",
     "The skill hits": "refunds",
     "The mode hits": "react",

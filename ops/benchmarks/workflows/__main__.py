@@ -1,4 +1,31 @@
-"""Run a workflow of ten steps beside DBOS. Then measure long workflows, replay and many parents."""
+"""Run a workflow of ten steps beside DBOS. Then measure long workflows, replay and many parents.
+
+The first workflow calls an async `write` tool ten times in a row. Each call is given the 40 B result of
+the one before, and answers at once. 64 workflows go at once. The set-ups, the method and the checks are
+those of workload W, which `python -m ops.benchmarks --help` describes. Wakeline's workflows go through
+Client and a queue, and those of DBOS are called directly. dbos-sync has plain functions on 64 threads.
+
+The long workflows run on Wakeline alone, one at a time.
+
+- A map has ten items under way at a time. An item is a call of a `write` tool, or a child agent with one
+  model call.
+- The loop calls the tool nine times and then sleeps for 10 ms, over and over. A sleep counts as a step.
+  The run parks and gives up its lease at each, and the same worker claims it again, with the function
+  still in memory.
+- CPU is that of the process, which holds the worker and a client that waits. It includes the children.
+  The projector is off.
+- Wall time runs from the log's `run_started` to its `run_succeeded`, less 10 ms for each sleep. So a late
+  wake-up counts.
+- Each shape has a new server. It runs 100 steps to warm up, then a short run, the long one, and a short
+  one again. The first column is the mean of the two short runs.
+- Replay starts from a run that made its calls in a row and parked on `wait_for`. Its worker is stopped,
+  and a new one is started in the same process. The time runs from the signal to the result.
+- The parents are all sent before a worker with four slots starts. The time runs from its start to the
+  last result.
+
+The benchmark fails unless every workflow gave the right values, every step ran once, and the loop parked
+at every sleep.
+"""
 
 import argparse
 import sys
@@ -19,7 +46,6 @@ from wakeline import Limits
 
 T = TypeVar("T")
 
-_TARGET_SPEED, _TARGET_GROWTH = 5, 1.5
 _OTHERS = [name for name in CHAIN_CONTENDERS if name != SUBJECT]
 _SHAPES = {"Map of tools": app.map_of_tools, "Map of children": app.map_of_children, "Loop": app.loop}
 _MEASURES = (
@@ -37,7 +63,15 @@ def main() -> None:
     disk = folder_on_disk(options.folder)
     results, setting = rounds.run("chain", [SUBJECT, *options.beside], options.rounds, options.seconds, disk)
     print(f"\nWorkflows of {CHAIN_STEPS} steps, {AT_ONCE} at once; rounds: {options.rounds}")
-    print(*setting, "", _side_by_side(results), "", *speed_verdicts(results), sep="\n", flush=True)
+    print(
+        *setting,
+        "",
+        _side_by_side(results),
+        "",
+        *report.ratios(results, {"runs_per_second": "Steps a second"}),
+        sep="\n",
+        flush=True,
+    )
 
     growth = _growth(disk, options.steps)
     seconds = _on_new_server(disk, "Parents", scale.parents_seconds, options.parents)
@@ -66,25 +100,15 @@ def _side_by_side(results: Results) -> str:
     return tables.markdown(rows)
 
 
-def speed_verdicts(results: Results) -> list[str]:
-    """Against the form of DBOS that was faster."""
-    lines, ours, speed = [], results[SUBJECT], "runs_per_second"
-    for name in report.fastest_forms(results)[1:]:
-        is_met = report.median_of(ours, speed) >= _TARGET_SPEED * report.median_of(results[name], speed)
-        times = f"Steps a second, over those of {name}: {report.ratio(ours, results[name], speed)}"
-        lines.append(part.verdict(f"{times}; {_TARGET_SPEED} or more", is_met))
-    return lines
-
-
 def _growth(disk: Path, steps: int) -> str:
     sizes = steps, steps * scale.TIMES_LONGER
-    rows = [["Steps", *(f"{size:,}" for size in sizes), "Target"]]
+    rows = [["Steps", *(f"{size:,}" for size in sizes), "Ratio"]]
     for shape, flow in _SHAPES.items():
         costs = _on_new_server(disk, shape, scale.step_costs, flow, steps)
         for measure, short, long in zip(("CPU", "wall"), *costs, strict=True):
-            times = f"{long / short:.2f} times; at most {_TARGET_GROWTH}"
-            target = part.verdict(times, long / short <= _TARGET_GROWTH)
-            rows.append([f"{shape}: {measure} µs a step", f"{short:,.0f}", f"{long:,.0f}", target])
+            rows.append(
+                [f"{shape}: {measure} µs a step", f"{short:,.0f}", f"{long:,.0f}", f"{long / short:.2f}"]
+            )
     replays = [_on_new_server(disk, f"Replay of {size:,}", scale.replay_seconds, size) for size in sizes]
     rows.append(["Replay on a new worker, ms", *(f"{each * 1000:,.0f}" for each in replays), ""])
     return tables.markdown(rows)

@@ -1,4 +1,13 @@
-"""Measure what one turn costs a worker, early and late in a conversation."""
+"""Measure what one more turn costs a worker, early and late in a long session, with and without its cache.
+
+A turn is a prompt and an answer of 200 characters each, and turns go one at a time. The model runs in
+process and builds no request, which a provider's adapter must do over the whole history. CPU is that of
+the worker's thread, with the projector off. The bytes are all that Redis sends.
+
+Each figure is a mean over 20 turns. One trial alternates between turn 5 and turn 200, and another between
+turn 20 and turn 2,000. At turn 5 the log is too short to be cached, and is read whole. With no cache,
+each turn loads the checkpoint.
+"""
 
 import argparse
 import asyncio
@@ -17,7 +26,7 @@ from wakeline.testing import FunctionModel
 _WINDOW = 20
 """Turns that are averaged. They span more than one checkpoint, so that its cost counts."""
 _CPU_TURNS, _READ_TURNS = (5, 200), (20, 2000)
-_ROWS = {"cpu_ms": ("Worker's CPU ms a turn", 1.5), "read_kb": ("kB that Redis sends a turn", 2)}
+_ROWS = {"cpu_ms": "Worker's CPU ms a turn", "read_kb": "kB that Redis sends a turn"}
 
 
 def _text() -> str:
@@ -86,20 +95,19 @@ def main() -> None:
     rows = [["", "Turns", "Warm", "No cache", "Warm, late to early"]]
     with servers.temporary(server, folder_on_disk(options.folder)) as (running, _):
         described = server.describe(running.url)
-        for (early, late), repeats, judged in ((_CPU_TURNS, 10, "cpu_ms"), (_READ_TURNS, 3, "read_kb")):
+        for (early, late), repeats in ((_CPU_TURNS, 10), (_READ_TURNS, 3)):
             late = min(late, options.turns)
             costs = uvloop.run(measure(running.url, early, late, repeats))
-            for field, (title, most) in _ROWS.items():
+            for field, title in _ROWS.items():
                 values = [[getattr(each, field) for each in pair] for pair in costs.values()]
                 ratio = values[0][1] / values[0][0]
-                target = part.verdict(f"; at most {most}", ratio <= most) if field == judged else ""
                 cells = (f"{first:,.2f} and {last:,.2f}" for first, last in values)
-                rows.append([title, f"{early} and {late:,}", *cells, f"{ratio:.2f} times{target}"])
-    print("\nConversations, one turn at a time", described, "", tables.markdown(rows), sep="\n")
+                rows.append([title, f"{early} and {late:,}", *cells, f"{ratio:.2f} times"])
+    print("\nLong sessions, one turn at a time", described, "", tables.markdown(rows), sep="\n")
 
 
 def _options() -> argparse.Namespace:
-    parser = part.parser("conversations", __doc__)
+    parser = part.parser("long_sessions", __doc__)
     parser.add_argument("--turns", type=part.count, default=_READ_TURNS[1], help="at most (%(default)s)")
     return parser.parse_args()
 

@@ -1,0 +1,1 @@
+"""Sessions of many turns on two processes, beside DBOS and LangGraph, and through HTTP."""
