@@ -21,7 +21,7 @@ TOPICS = {
     "Sending prompts": "Client Run SyncClient SyncRun Overrides",
     "Results and lists": "Result Failure Mismatch Usage Wait Session RunInfo Approval Branch DelayedPrompt",
     "Streams and events": "Delta Reset Progress StreamEvent Event",
-    "Messages": "Message Text Image File Thinking ToolUse ToolResult Artifact StoredFile Native",
+    "Messages": "Message Text Image File Thinking ToolUse ToolResult Artifact Native",
     "Schedules and webhooks": "Schedule ScheduleInfo Webhook",
     "Workers": "Worker local Limits Projection Resolver PlanRequest Plan",
     "Errors": "WakelineError SetupError Refused NotFound ResultTimeout Unavailable StorageError ToolError "
@@ -32,7 +32,7 @@ TOPICS = {
 _RECEIVED = {
     *("Approval", "Asked", "Blocked", "Branch", "DelayedPrompt", "Delta", "Event", "Failure", "Flow"),
     *("Mismatch", "Model", "Native", "PlanRequest", "Progress", "Refused", "Reset", "Result", "Run"),
-    *("RunInfo", "ScheduleInfo", "Session", "StepFailed", "StoredFile", "StreamEvent", "Supplied"),
+    *("RunInfo", "ScheduleInfo", "Session", "StepFailed", "StreamEvent", "Supplied"),
     *("SyncRun", "Tool", "ToolSpec", "ToolWait", "Wait", "Workflow"),
 }
 _BLOCKING = {"SyncClient": "Client", "SyncRun": "Run"}

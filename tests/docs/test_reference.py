@@ -6,7 +6,8 @@ import pytest
 
 from ops.docs import commands
 from ops.docs.pages import FOLDER, GENERATED
-from tests.compatibility import outside_names
+from tests.compatibility import outside_names, test_outputs
+from wakeline.cli import main
 from wakeline.cli.commands import make_app
 from wakeline.store.connection import credentials
 
@@ -32,3 +33,22 @@ def test_the_settings_page_has_exactly_the_variables_that_the_source_reads():
     listed = set(re.findall(r"`(WAKELINE_\w+)` \|", (FOLDER / "settings.md").read_text()))
 
     assert listed == {*outside_names.settings()["variables"], credentials.VARIABLE}
+
+
+@pytest.mark.parametrize(
+    "words", ["doctor --help", "branch commit -h", "schedules --help", "schedules fire s -h"]
+)
+def test_a_commands_help_has_all_of_its_docstring(words, capsys):
+    command = make_app().parse_commands(words.split()[:-1])[1][-1]
+
+    assert main(words.split()) == 0
+    assert " ".join(command.default_command.__doc__.split()) in " ".join(capsys.readouterr().out.split())
+
+
+def test_every_field_of_the_json_output_is_in_some_commands_help():
+    facts = [fact.partition(" :: ")[2] for fact in test_outputs.recorded() if fact.startswith("json ")]
+    fields = {re.match(r"\w+", fact)[0] for fact in facts if re.match(r"\w+\??[:=]", fact)}
+    page = (FOLDER / "commands.md").read_text()
+
+    assert len(fields) > 100
+    assert {field for field in fields if f"`{field}`" not in page} == set()

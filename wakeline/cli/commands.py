@@ -1,13 +1,19 @@
-"""The table of commands. Each is imported only when it runs, which keeps `--help` quick."""
+"""The table of commands. Each is imported only when it runs, which keeps `--help` quick.
+
+A command's summary stands here, and the rest of its help in its function's docstring.
+"""
 
 import inspect
 import keyword
+import re
+import textwrap
 from typing import Any
 
 from cyclopts import App, Group, Parameter
 
 from wakeline.cli.output import terminal
 
+_HELP_WIDTH = 100
 _COMMANDS = {
     "Run": {
         "demo": ("demo", "Take the guided tour. It needs no key and no server."),
@@ -55,7 +61,7 @@ _COMMANDS = {
         "rebuild": ("operate.rebuild", "Drop the stored views and fold them again from the logs."),
         "archive": ("operate.archive", "Move idle sessions to the archive now."),
         "export": ("operate.backups.export_command", "Write sessions to a file, for a backup or a move."),
-        "import": ("operate.backups.import_command", "Bring in the sessions of such a file."),
+        "import": ("operate.backups.import_command", "Bring in the sessions of an export, or of an archive."),
     },
 }
 _SUBCOMMANDS = {
@@ -70,9 +76,10 @@ _OWN_APPS = {"schedules": ("add", "remove", "pause", "resume", "fire")}
 
 def run(arguments: list[str]) -> int | None:
     app = make_app()
-    if not {"-h", "--help"}.isdisjoint(arguments):
-        command = app.parse_commands(arguments)[1][-1]
-        command.help = help_of(command)
+    words = [each for each in arguments if each not in app.help_flags]
+    if words != arguments:
+        command = app.parse_commands(words)[1][-1]
+        command.help = _wrapped(help_of(command), min(app.console.width, _HELP_WIDTH))
     code: int | None = app(arguments)
     return code
 
@@ -81,6 +88,15 @@ def help_of(command: App) -> str:
     """A command's summary, and then its function's docstring, which has the details."""
     details = inspect.getdoc(command.default_command) if command.default_command else None
     return f"{command.help}\n\n{details}" if details else command.help
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Fills each paragraph and list item anew, since a docstring's lines are too long for most terminals."""
+    lines = re.sub(r"(?<=\S)\n(?!\n|- ) *", " ", text).splitlines()
+    return "\n".join(
+        textwrap.fill(line, width, subsequent_indent="  " * line.startswith("- "), break_on_hyphens=False)
+        for line in lines
+    )
 
 
 def make_app() -> App:

@@ -39,6 +39,27 @@ def chat(
     options: args.RunOptions = args.NO_OPTIONS,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """Each line is a prompt, and all of them go to one session, which is named at the start and at the end.
+    The options apply to each prompt. Ctrl-C cancels the run, and Ctrl-D leaves. A cancelled prompt that is
+    queued behind someone else's run ends when its turn comes.
+
+    When calls wait for a person, also from before the chat began, the chat asks about each and then goes on:
+
+    - `y` approves.
+    - `n` or `n REASON` denies. After a bare `n`, a terminal asks for the reason.
+    - `e JSON` approves with other arguments. After a bare `e` they are the next line, which a terminal fills
+      with the call's own. A workflow's `flow.approval` cannot be edited.
+    - Any text answers a question or a client tool. A terminal drops what you typed before the question
+      appeared.
+    - Ctrl-D (exit code 4) and Ctrl-C (130) leave the run waiting, and print the commands that decide it.
+
+    The chat keeps following a run that sleeps or waits for a signal. A line that you type meanwhile ends the
+    sleep, or is read after the signal. Ctrl-D leaves the run waiting, with exit code 4.
+
+    With piped input, the exit code is that of the last prompt that did not succeed. The next line that is not
+    blank decides a call that waits. The chat exits with 4 if that line is missing or is no decision, and at
+    any other wait but a sleep of up to a minute.
+    """
     checks.check_tenant(tenant)
     checks.check_priority(priority)
     fields = args.prompt_fields(context, tenant, priority) | options.checked()

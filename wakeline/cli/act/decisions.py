@@ -34,16 +34,27 @@ _CALLS_SHOWN = 10
 CallId: TypeAlias = Annotated[
     str, Parameter(allow_leading_hyphen=True, help="The call's id, as `wakeline approvals` lists it.")
 ]
-By: TypeAlias = Annotated[str | None, Parameter(help="Who decides, for the log. Default: your login name.")]
+By: TypeAlias = Annotated[
+    str | None,
+    Parameter(
+        help="Who decides, for the log. It is not authenticated, and '' names nobody. Default: your login "
+        "name."
+    ),
+]
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class _Common(WriteTarget):
     by: By = None
-    wait: Annotated[bool, Parameter(show_default=False, help="Show the rest of the run, as `send` does.")] = (
-        False
-    )
+    wait: Annotated[
+        bool,
+        Parameter(
+            show_default=False,
+            help="Show the rest of the run, with the output and exit codes of `send`. --timeout bounds this "
+            "wait.",
+        ),
+    ] = False
     timeout: Timeout = None
     json: Json = False
 
@@ -57,10 +68,21 @@ def approve(
     /,
     *,
     arguments: Annotated[
-        str | None, Parameter(help="A JSON object to run the call with, in the place of all its arguments.")
+        str | None, Parameter(help="A JSON object that replaces all the call's arguments.")
     ] = None,
     common: _Common = _DEFAULTS,
 ) -> int:
+    """The command returns once the decision is stored. The first decision stands: the same one again changes
+    nothing and exits with 0, and a different one exits with 1 and says what the first was. It also exits with
+    1 if the call is unknown or has expired, or if its run has ended.
+
+    Arguments that do not fit the tool's schema are refused, and the call still waits. A workflow's
+    `flow.approval` takes no `--arguments`. For a question or a client tool, use `wakeline answer`. A call
+    that sleeps or waits for a signal cannot be approved, denied or answered.
+
+    `--json` prints a line of `type` `decision`, with `session`, `run`, `call`, `tool`, `decision`, `by` and
+    `status`, which is `decided` or `repeated`. With `--wait`, the lines of `wakeline send` follow.
+    """
     edited = None if arguments is None else object_from("--arguments", arguments, '{"cents": 500}')
     decision = decision_of(call, "approve", settings.limits_from(None), by=who(common.by), arguments=edited)
     return asyncio.run(_decide(session, decision, common))
@@ -71,9 +93,12 @@ def deny(
     call: CallId,
     /,
     *,
-    reason: Annotated[str | None, Parameter(allow_leading_hyphen=True, help="The model reads it.")] = None,
+    reason: Annotated[
+        str | None, Parameter(allow_leading_hyphen=True, help="Why it is denied. The model reads this.")
+    ] = None,
     common: _Common = _DEFAULTS,
 ) -> int:
+    """Repeats, errors and `--json` work as for `wakeline approve`."""
     decision = decision_of(call, "deny", settings.limits_from(None), by=who(common.by), reason=reason)
     return asyncio.run(_decide(session, decision, common))
 
@@ -86,6 +111,10 @@ def answer(
     *,
     common: _Common = _DEFAULTS,
 ) -> int:
+    """Repeats, errors and `--json` work as for `wakeline approve`. But if a hook has acted on the first
+    answer, or the call was a delegate's, the session's log lacks that answer as it was given. Any second
+    answer then counts as a repeat.
+    """
     decision = call_decisions.answer_of(
         call, text_from(text, "answer"), settings.limits_from(None), who(common.by)
     )

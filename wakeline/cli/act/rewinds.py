@@ -37,6 +37,12 @@ async def rewind(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> None:
+    """Nothing is undone in the outside world, so the command lists the calls since that event whose effects
+    stand.
+
+    `--json` prints `session`, `status`, `to` and `effects`. Each effect has `call`, `tool`, `arguments` and
+    `outcome`.
+    """
     async with target.session(session), target.client() as client:
         event = await rewinds.rewind(client, session, at)
     if json:
@@ -69,6 +75,17 @@ def retry(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """With only a session, it retries one run and follows it, with the output and exit codes of
+    `wakeline send`.
+
+    With any filter, it counts the matching runs, asks, and retries them, the oldest first. It does not wait
+    for their results, and exits with 1 if one was refused. It skips a run that is still open, a delegate's
+    run, and one whose session has had a later run or a rewind, so you can stop it and repeat it. A repeat
+    also retries the retries that match, unless `--until` leaves them out.
+
+    With filters, `--json` prints a line for each run: `session`, `retried` (the old run), `status`
+    (`retried`, `skipped` or `refused`), and the new `run` or else the `reason`.
+    """
     if filters != NO_FILTERS:
         if run is not None or timeout is not None:
             flag = "--timeout" if run is None else "--run"

@@ -30,7 +30,13 @@ def send(
     session: args.ChosenSession = None,
     key: args.Key = None,
     context: args.Context = None,
-    on_busy: Annotated[OnBusy, Parameter(help="What to do if the session has a run.")] = "queue",
+    on_busy: Annotated[
+        OnBusy,
+        Parameter(
+            help="If the session has a run: wait behind it, pass it this text, cancel it, or refuse the "
+            "prompt."
+        ),
+    ] = "queue",
     variant: args.Variants = None,
     at: args.At = None,
     deadline: args.Deadline = None,
@@ -42,6 +48,32 @@ def send(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """The answer goes to stdout. Everything else goes to stderr: tool calls and their progress, retries,
+    handoffs, delegates, decisions, a router's picks, a plan's steps, and a new session's id. A terminal gets
+    the tokens as they come. A pipe gets only the final answer, so it never holds the words of a failed
+    attempt. A pipe also gets at most one line of a tool call's progress in 10 seconds.
+
+    Ctrl-C and `--timeout` end the wait, not the run. If no worker serves the agent or its version, if the
+    archive is away, or if the prompt is queued behind a run that waits, the command says so once and keeps
+    waiting. An unknown version or resolver, or a model that the agent does not allow, fails the run before
+    any model call.
+
+    If the run stops to wait for a person, a signal, a sleep or your choice of a variant, the command shows
+    what it waits for and exits with 4. In a terminal and without `--json`, it stays through a sleep of up to
+    a minute.
+
+    With `--json` there is no progress, and each line has a `type`:
+
+    - `result` is the last line. It has `session`, `run`, `status`, `text`, `output`, `failure_kind`,
+      `failure_message`, and the usage: `input_tokens`, `output_tokens`, `cached_tokens`,
+      `cache_write_tokens`, `usd` and `estimated`. After a timeout, `status` is `queued` or `running`. With
+      `--at` it is `delayed`, and `at` has the time. If you resend a prompt whose time has come, `at` is null
+      and `status` is the run's.
+    - `approval` is a call that waits for a person, with the fields of `wakeline approvals`.
+    - `wait` is a sleep or a wait for a signal, with `session`, `run`, `call`, `kind`, `tool`, `name` and
+      `until`.
+    - `branch` is a variant, with the fields of `wakeline branches`.
+    """
     fields, variants = args.prompt_fields(context, tenant, priority, deadline), args.variants_from(variant)
     if variants and on_busy != "queue":
         raise CycloptsError(
@@ -95,6 +127,7 @@ async def resume(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """The output and the exit codes are those of `wakeline send`."""
     fields = args.prompt_fields(context, tenant, priority, deadline) | options.checked()
     fields |= {"at": _delay_from(at, timeout), "reply_to": reply_to}
     async with target.session(session) as handle, target.client() as client:
@@ -108,9 +141,18 @@ async def cancel(
     session: Session,
     /,
     *,
-    run: Annotated[str | None, Parameter(help="A run that is open, queued or delayed, by its id.")] = None,
+    run: Annotated[
+        str | None, Parameter(help="End the run with this id, whether it is open, queued or delayed.")
+    ] = None,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> None:
+    """Without `--run`, it ends the run that is open or next, and leaves other queued and delayed prompts
+    alone. It waits up to 2 seconds to report the outcome, and exits with 0 even if there is no run.
+
+    A delayed run ends at once, even with no worker. A queued run ends when its turn comes, and the command
+    does not wait for that. A workflow may take longer to undo its steps, and a second `cancel` then ends it
+    at once.
+    """
     async with target.session(session) as handle, target.client() as client:
         before = (await handle.end()).seq
         found = await client.cancel(session, run=run)

@@ -25,6 +25,7 @@ async def fork(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> None:
+    """It prints the new session's id. `--json` prints `session`, `status`, `source` and `source_seq`."""
     async with target.session(session) as handle, target.client() as client:
         seq = at or (await handle.end()).seq
         new = await client.fork(session, at=seq or None, to=to)
@@ -35,6 +36,7 @@ async def fork(
 
 
 async def delete(session: Session, /, *, json: Json = False, target: WriteTarget = WRITE_DEFAULTS) -> None:
+    """`--json` prints `session` and `status`."""
     session = checked_session(session)
     async with target.read() as connection:
         # Connecting to write would create it.

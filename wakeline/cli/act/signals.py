@@ -16,16 +16,32 @@ from wakeline.cli.output.parked import command_line
 
 def signal(
     session: Session,
-    name: Annotated[str, Parameter(allow_leading_hyphen=True, help="What a tool gives to ctx.wait_for.")],
+    name: Annotated[
+        str, Parameter(allow_leading_hyphen=True, help="The name that the tool or workflow waits for.")
+    ],
     data: Annotated[
-        str | None, Parameter(allow_leading_hyphen=True, help="The call's result, as JSON, or - for stdin.")
+        str | None,
+        Parameter(
+            allow_leading_hyphen=True, help="The call's result as JSON, or - to read stdin. Default: null."
+        ),
     ] = None,
     /,
     *,
-    key: Annotated[str | None, Parameter(allow_leading_hyphen=True, help="Makes a resend harmless.")] = None,
+    key: Annotated[
+        str | None,
+        Parameter(
+            allow_leading_hyphen=True,
+            help="An idempotency key. A resend with the same key changes nothing, and exits with 0.",
+        ),
+    ] = None,
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> None:
+    """DATA is JSON, so text needs double quotes, like `'"paid"'`. A signal that comes early is kept until a
+    call waits for it.
+
+    `--json` prints `session`, `name` and `status`, which is `stored` or `repeated`.
+    """
     value = None if data is None else _value_from(text_from(data, "data"))
 
     async def post() -> None:

@@ -29,6 +29,14 @@ async def commit(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """The other variants are discarded. The output and the exit codes are those of `wakeline send`.
+    Committing a branch that is discarded, stale, expired, failed or unknown exits with 1 and says which it
+    is. Repeating a choice is harmless.
+
+    The command waits for a worker. If `--timeout` passes first, the choice stays stored and the exit code is
+    124. `--json` then prints `session`, `id` and the `status` `queued`. `wakeline branches` marks such a
+    choice as pending, and a choice that contradicts it exits with 1.
+    """
     began = time.monotonic()
     async with target.session(session) as handle, target.client() as client:
         try:
@@ -49,6 +57,11 @@ async def discard(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """It lists the variants that are still open. Discarding the last one cancels the run. It waits for a
+    worker, as `wakeline branch commit` does.
+
+    `--json` prints the branch, with the fields of `wakeline branches`.
+    """
     async with target.session(session) as handle, target.client() as client:
         try:
             async with reporting_stalls(handle):

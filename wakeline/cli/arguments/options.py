@@ -14,7 +14,8 @@ Url: TypeAlias = Annotated[
     Parameter(
         name="--url",
         group=_SERVER,
-        help="The Redis URL. Default: WAKELINE_URL, or else this folder's private server.",
+        help="The URL of a Redis server, Sentinel group or Cluster. Default: WAKELINE_URL, or else the "
+        "server of a `wakeline dev` in this folder.",
     ),
 ]
 Namespace: TypeAlias = Annotated[
@@ -30,7 +31,8 @@ Durability: TypeAlias = Annotated[
     Parameter(
         name="--durability",
         group=_SERVER,
-        help="Who must have a write before it counts. Default: WAKELINE_DURABILITY, or else master.",
+        help="Whether a write counts once Redis's master has it, or only once the replicas have it too. "
+        "Default: WAKELINE_DURABILITY, or else master.",
     ),
 ]
 Archive: TypeAlias = Annotated[

@@ -24,22 +24,30 @@ def _check_seconds(_: object, seconds: float | None) -> None:
 
 AgentName: TypeAlias = Annotated[str, Parameter(help="The agent's name.")]
 ChosenSession: TypeAlias = Annotated[
-    str | None, Parameter(allow_leading_hyphen=True, help="The session to go on in. Default: a new one.")
+    str | None, Parameter(allow_leading_hyphen=True, help="The session to continue. Default: a new one.")
 ]
 Key: TypeAlias = Annotated[
     str | None,
-    Parameter(allow_leading_hyphen=True, help="Makes a resend harmless: the same key gives the first run."),
+    Parameter(
+        allow_leading_hyphen=True, help="An idempotency key. A resend with the same key gives the first run."
+    ),
 ]
 Context: TypeAlias = Annotated[
     str | None, Parameter(help="A JSON object for tools and hooks. The model does not see it.")
 ]
 Deadline: TypeAlias = Annotated[
     str | None,
-    Parameter(help="When the run fails if it has not ended: in seconds, like 2h, or an RFC 3339 time."),
+    Parameter(
+        help="Fail the run if it has not ended by then: an RFC 3339 time, or a duration like 2h, which "
+        "counts from now or from --at."
+    ),
 ]
 At: TypeAlias = Annotated[
     str | None,
-    Parameter(help="Hold the prompt for 90s, 2h or 7d, or until an RFC 3339 time, and return now."),
+    Parameter(
+        help="Delay the prompt for a duration like 2h, or until an RFC 3339 time with its zone. The "
+        "command returns once the prompt is stored, so it takes no --variant and no --timeout above 0."
+    ),
 ]
 ReplyTo: TypeAlias = Annotated[
     str | None, Parameter(help="Also post the results to the stream results:NAME, and to its webhook.")
@@ -52,12 +60,17 @@ Priority: TypeAlias = Annotated[
 ]
 Timeout: TypeAlias = Annotated[
     float | None,
-    Parameter(validator=_check_seconds, help="Stop waiting after this many seconds. The run goes on."),
+    Parameter(
+        validator=_check_seconds,
+        help="Stop waiting after this many seconds, or with 0 at once. The run goes on.",
+    ),
 ]
 Attachments: TypeAlias = Annotated[
     list[str] | None,
     Parameter(
-        json_list=False, help="Send the file or image at this path with the prompt. Repeat it for each."
+        json_list=False,
+        help="Send the file at this path after the text. Repeat it for each. Its type comes from its "
+        "extension: PNG, JPEG, GIF and WebP go as images, and other UTF-8 content goes as plain text.",
     ),
 ]
 Variants: TypeAlias = Annotated[
@@ -65,24 +78,35 @@ Variants: TypeAlias = Annotated[
     Parameter(
         json_list=False,
         help="Try a variant: a JSON object that may hold model, instructions and temperature. "
-        "Repeat it for each. The run then waits until one is committed.",
+        "Repeat it for each. The run then waits for `wakeline branch commit`. It needs --on-busy "
+        "queue, and of the run's settings it allows only the budget.",
     ),
 ]
 
 
-@Parameter(name="*", group=Group("Resolution", sort_key=0))
+@Parameter(name="*", group=Group("The run's settings", sort_key=0))
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     version: Annotated[
-        str | None, Parameter(help="The agent's version, as `wakeline agents` lists it. Default: the newest.")
+        str | None,
+        Parameter(
+            help="The agent's version, as `wakeline agents` lists it. "
+            "Default: the newest, or the one that a rollout chooses."
+        ),
     ] = None
     resolver: Annotated[str | None, Parameter(help="The name of one of the worker's resolvers.")] = None
     model: Annotated[str | None, Parameter(help="Run on another of the agent's allowed_models.")] = None
-    temperature: Annotated[float | None, Parameter(help="In the place of the agent's own.")] = None
-    max_output_tokens: Annotated[int | None, Parameter(help="In the place of the agent's own.")] = None
-    reasoning_effort: Annotated[str | None, Parameter(help="In the place of the agent's own.")] = None
+    temperature: Annotated[float | None, Parameter(help="Use this temperature instead of the agent's.")] = (
+        None
+    )
+    max_output_tokens: Annotated[
+        int | None, Parameter(help="Use this limit for each reply instead of the agent's.")
+    ] = None
+    reasoning_effort: Annotated[
+        str | None, Parameter(help="Use this effort instead of the agent's, such as low or high.")
+    ] = None
     budget_tokens: Annotated[int | None, Parameter(help="The most tokens that the run may use.")] = None
-    budget_usd: Annotated[float | None, Parameter(help="The most dollars that it may spend.")] = None
+    budget_usd: Annotated[float | None, Parameter(help="The most dollars that the run may spend.")] = None
 
     @property
     def flags(self) -> list[str]:

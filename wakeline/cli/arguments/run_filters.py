@@ -28,7 +28,9 @@ class RunFilters:
     status: Annotated[str | None, _option(f"One of: {', '.join(STATUSES)}.")] = None
     failure: Annotated[str | None, _option("The kind of failure, such as provider or budget.")] = None
     tool: Annotated[str | None, _option("Only runs with a finished call of this tool.")] = None
-    outcome: Annotated[str | None, _option(f"Of that tool, or of any: {', '.join(OUTCOMES)}.")] = None
+    outcome: Annotated[
+        str | None, _option(f"How a call of --tool, or of any tool, ended: {', '.join(OUTCOMES)}.")
+    ] = None
     since: Annotated[str | None, _option("Started since: 90s, 2h or 7d ago, a date, or a time.")] = None
     until: Annotated[str | None, _option("Started before this, given like --since.")] = None
     prefix: Annotated[str | None, _option("Only in sessions whose ids start with this.")] = None

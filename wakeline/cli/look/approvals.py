@@ -29,6 +29,13 @@ async def approvals(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """A delegate's call is listed under the root session, and can be decided there. The table cuts long
+    arguments, and marks the cut. `--prefix`, `--after` and `--limit` choose among sessions, so a page never
+    splits one session's calls.
+
+    `--json` prints `session`, `run`, `call`, `kind` (`approval`, `question` or `client_tool`), `tool`,
+    `arguments` (an object), `reason`, `child`, `version`, `requested`, `until` and `status` (`waiting`).
+    """
     check_ids(prefix, after, limit, "--session" if session is not None else None)
     table, kinds = Table(terminal.stdout(), "SESSION", "CALL", "KIND", "WAITED", "TOOL"), set[str]()
 

@@ -41,6 +41,15 @@ async def branches(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """Each turn that has branches is drawn as a tree, which ends with the time that speculation saved and the
+    tokens that it wasted. `~` marks an estimate, and `-` a figure that is not known. A variant or a shadow
+    also shows its settings and the start of its text.
+
+    `--json` prints each branch with nothing cut: `session`, `id`, `run`, `purpose`, `optimization`,
+    `priority`, `commits_as`, `status`, `reason`, `result`, `stopped_at`, `started`, `duration_ms`,
+    `saved_ms`, and the usage as `wakeline send` prints it. A variant's or a shadow's settings are in `model`,
+    `instructions` and `temperature`.
+    """
     async with target.session(session) as handle:
         numbers = range(1, sys.maxsize)
         if run is not None:

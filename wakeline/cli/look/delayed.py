@@ -28,6 +28,11 @@ async def delayed(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """`--prefix`, `--after` and `--limit` choose among sessions. To cancel a prompt, use
+    `wakeline cancel SESSION --run RUN`.
+
+    `--json` prints `session`, `run`, `agent`, `at`, `key`, and the first 1,000 characters of `text`.
+    """
     check_ids(prefix, after, limit, "--session" if session is not None else None)
     table = Table(terminal.stdout(), "SESSION", "RUN", "AGENT", "AT", "TEXT")
 

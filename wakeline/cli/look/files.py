@@ -19,6 +19,12 @@ async def file(
     *,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """With an archive, a tool's result that is too long for the log is kept whole, as a file. Its line in
+    `send`, `chat` and `events` ends with the file's name.
+
+    The file goes to stdout. A pipe gets the exact bytes. A terminal gets only UTF-8 text, with its control
+    characters spelled out.
+    """
     async with target.read() as connection:
         data = await client_on(connection).file(session, name)
     if not terminal.is_terminal(console := terminal.stdout()):

@@ -47,6 +47,9 @@ async def sessions(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """`--json` prints `session`, `agent`, `status`, `failure_kind`, `run`, `runs`, `queued`, `events`,
+    `created` and `updated`.
+    """
     check_ids(prefix, after if order == "id" else None)
     table, some_wait = Table(terminal.stdout(), *_TITLES), False
     async with target.read() as connection:
@@ -76,13 +79,24 @@ async def events(
     /,
     *,
     follow: Annotated[
-        bool, Parameter(show_default=False, help="Wait for new events, until Ctrl-C or the limit.")
+        bool,
+        Parameter(show_default=False, help="Wait for new events, across runs, until Ctrl-C or the limit."),
     ] = False,
-    after: Annotated[int, Parameter(validator=validators.Number(gte=0), help="Start after this seq.")] = 0,
+    after: Annotated[
+        int, Parameter(validator=validators.Number(gte=0), help="Start after the event with this seq.")
+    ] = 0,
     limit: Limit = None,
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """Each line has an event's seq, time, type and content. Long content is cut, and the cut is marked. An
+    event of a branch is marked like `[b4]`, and one that a committed branch handed to the run like
+    `[from b4]`. The events of a workflow's step show the step's name instead of the tool's, unless the step
+    began before `--after`. If the log is damaged, the command shows the sound part and then fails.
+
+    `--json` prints each event whole, as `events.schema.json` in the manual describes it. The two marks are
+    the fields `branch` and `adopted_from`.
+    """
     console, shown, steps = terminal.stdout(), 0, StepNames()
     async with target.session(session) as handle:
         async with contextlib.aclosing(handle.commits(after, follow=follow)) as commits:
@@ -109,6 +123,9 @@ async def dead(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """`--json` prints each entry with nothing cut: `id`, `at`, `prompt` (the entry's id in its own stream),
+    `kind` (`webhook` for a failed post), `reason` and `fields`.
+    """
     some_failed_posts = False
     async with target.read() as connection:
         later = "later " if after else ""

@@ -30,6 +30,7 @@ _ROLE_STYLES = {"user": "bold blue", "assistant": "bold green", "tool": "bold cy
 
 
 async def transcript(session: Session, /, *, json: Json = False, target: Target = READ_DEFAULTS) -> None:
+    """Nothing is cut. `--json` prints `role`, `text`, `blocks`, `provider` and `incomplete`."""
     async with target.read() as connection:
         said = await client_on(connection).transcript(session)
     if json:
@@ -49,6 +50,12 @@ async def request(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """The request is rebuilt from the log, with the hooks' edits, as it was before it was put in a provider's
+    format. If SEQ is not that of a model call, the error lists those that are.
+
+    `--json` prints `session`, `seq`, `agent`, `version`, `model`, `attempt`, `temperature`,
+    `max_output_tokens`, `reasoning_effort`, `instructions`, `tools` and `messages`.
+    """
     async with target.read() as connection:
         asked = await read_model_call(connection, session, seq)
     if json:

@@ -25,6 +25,29 @@ _TITLES = ("DAY", "AGENT", "MODEL", "CALLS", "TOKENS IN", "CACHED", "TOKENS OUT"
 
 
 async def agents(*, json: Json = False, target: Target = READ_DEFAULTS) -> None:
+    """Each version has one of these statuses:
+
+    - `served`: a worker was deployed with this version, or has run it on its own code.
+    - `idle`: no worker has taken it up, and no session needs it. A newer worker may well be able to run it.
+    - `stranded`: sessions are due, and no worker will take them. If the agent has no worker at all, the
+      version is shown as `any`. The exit code is still 0, but that of `wakeline doctor` is not.
+
+    SHARE is the share of sessions whose new runs get the version, with `set` if a rollout names it. RUNS
+    counts the runs that have ended on it, and FAILED those that failed. A run that was handed off counts for
+    its last agent. `wakeline rebuild` counts again from the sessions that still exist, which also adds the
+    runs from before an upgrade from 0.1.
+
+    PARKED counts the sessions in which a call of that version waits for a person, and reads each of them to
+    do so. Workers try an old version only when one of its runs is due, so such a run shows as stranded only
+    after its decision.
+
+    A worker that was killed stays listed for up to 15 seconds. If more than 20 agents have sessions but were
+    never published by a worker, the rest share one row.
+
+    `--json` prints a line for each version, with `agent`, `version`, `status`, `newest`, `model`,
+    `published`, `workers`, `worker_ids`, `share`, `rollout`, `runs`, `failures`, `parked`,
+    `stranded_sessions`, `stranded_seconds` and up to ten `stranded_session_ids`.
+    """
     async with target.read() as connection:
         present, rows = await pool.workers(connection), await versions(connection)
         parked = await pool.parked_sessions(connection)
@@ -95,6 +118,9 @@ async def usage(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """`--json` prints `day`, `agent`, `model`, `calls`, `input_tokens`, `output_tokens`, `cached_tokens`,
+    `cache_write_tokens`, `usd`, `estimated_calls` and `unpriced_calls`.
+    """
     async with target.read() as connection:
         rows = await pool.usage(connection, agent, since)
     if json:

@@ -32,6 +32,11 @@ async def runs(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """A run must meet all the filters that you give. A prompt that has not started is not listed.
+
+    `--json` prints `session`, `run`, `seq`, `agent`, `version`, `tenant`, `status`, `failure_kind`,
+    `started`, `ended`, `usage`, `tools`, `parent` and `cursor`. The Python class `RunInfo` explains them.
+    """
     wanted, table = filters.checked().replace(session=session), Table(terminal.stdout(), *_TITLES)
     left, last, some_unknown = limit or sys.maxsize, None, False
     async with target.read() as connection:

@@ -28,6 +28,24 @@ async def timeline(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """It shows the rows of the inspector's timeline: each model call, tool call, wait and branch. It reads
+    the whole log before it prints.
+
+    A call's time is the `duration_ms` in the log, which for a workflow's step with retries is that of the
+    last attempt. A wait, a child run and a call that was cut short show the time between their events. What
+    is still open says `so far`, by Redis's clock. The steps of a committed draft or variant appear once, with
+    the branch's mark, at the time when they ran. A retry that waits names its next try, and a run that a
+    rewind has left says so.
+
+    With `--json`, each line has `type`, `session`, `seq`, `status`, `message`, `started`, `duration_ms`, and
+    the usage as `wakeline send` prints it. The other fields depend on the `type`:
+
+    - `run` has `id`, `number`, `agent`, `version`, `tenant`, `priority`, `parent`, `parent_run`, `reason` and
+      `rewound` (`left`, `partly left` or null).
+    - `step` has `run`, `branch`, `kind` (`model`, `tool`, `child`, `person`, `wait` or `mark`), `label`,
+      `note`, `ended`, `until`, `child` and `child_run`.
+    - `branch` has the fields of `wakeline branches`, and `pending` (`commit`, `discard` or null).
+    """
     projection, runs = Timeline(), dict[str, dict[str, Row]]()
     left: tuple[tuple[int, int], ...] = ()
     async with target.read() as connection:

@@ -24,12 +24,25 @@ async def archive(
     *,
     idle: Annotated[
         str | None,
-        Parameter(help="Take sessions idle for this long, like 0, 2h or 7d. Default: each agent's own wait."),
+        Parameter(
+            help="Take the sessions that have been idle this long, like 2h. With 0, take all that are idle. "
+            "Default: each agent's archive_after."
+        ),
     ] = None,
     archive: Archive = None,
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """Workers archive idle sessions by themselves. This command needs no worker: it does one pass, and
+    returns when that is done. It also removes what deleted sessions have left in the archive. With
+    `--archive`, it gives an archive to a namespace that has none.
+
+    It exits with 1 if the namespace does not exist or has no archive, if the archive is away, or if it meets
+    a damaged session. A damaged session stays in Redis, and later passes skip it until its next run.
+    `wakeline verify` finds it again.
+
+    `--json` prints `status` (`ok` or `broken`), `sessions`, `bytes` and `damaged`.
+    """
     idle_ms, url, tally = None if idle is None else _idle_ms(idle), archive_from(archive), Archived()
     async with target.read() as connection:
         # Connecting to write would create it.

@@ -42,6 +42,15 @@ def rebuild(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """It rebuilds the views of sessions, runs, branches and usage. Workers may run meanwhile, and listings
+    stay exact, even after an interrupted rebuild.
+
+    With APP, it also rebuilds the `Projection` objects at the app's top level. It names the views of yours
+    that it left alone. `--drop` does not delete rows in a database of your own.
+
+    `--json` prints a line for each view, with `view`, `status` (`rebuilt`, `left_alone` or `dropped`) and
+    `sessions`.
+    """
     # Views are only caches, so this needs no namespace to be created and no server check.
     connection = WriteTarget(target.url, target.namespace).read()
     # Outside the event loop, as a worker imports it.

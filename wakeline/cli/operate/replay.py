@@ -60,6 +60,13 @@ def replay(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> int:
+    """Each run gets a verdict: `same`, `changed`, `error` or `skipped`. The exit code is 1 on any `changed`
+    or `error`. Live models cost money, so `--models live` needs a budget.
+
+    `--json` prints only a line for each run, with `session`, `run`, `verdict`, `difference`, `reason`, `diff`
+    and `untried_hooks`. A long diff is cut after 100 lines. With live models, `usage` and `recorded_usage`
+    compare the cost.
+    """
     budget, wanted = _budget(models, budget_tokens, budget_usd), filters.checked().replace(session=session)
     if export is not None and target != READ_DEFAULTS:
         raise CycloptsError(msg="With --export no server is read. Leave --url and --namespace out.")

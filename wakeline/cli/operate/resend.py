@@ -19,6 +19,10 @@ async def resend(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> None:
+    """Give either the entries' ids or `--webhook`. Each entry stays in `wakeline dead` until it is delivered.
+
+    `--json` prints `resent`, the number of entries.
+    """
     if bool(ids) == (webhook is not None):
         raise SetupError("Give either the ids of dead entries or --webhook NAME. `wakeline dead` lists them.")
     # An entry stays dead until it is delivered, so this need not wait for replicas.

@@ -24,6 +24,10 @@ async def rollout(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> None:
+    """Give either a VERSION, with or without `--share`, or only `--auto`.
+
+    `--json` prints `agent`, `version` and `shares`, a list in which each item has a `version` and a `share`.
+    """
     if auto == (version is not None) or (auto and share is not None):
         raise CycloptsError(msg="Give either a VERSION, with or without --share, or only --auto.")
     if share is not None and not 0 <= share <= 1:

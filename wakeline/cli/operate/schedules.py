@@ -43,6 +43,12 @@ schedules = App(name="schedules", version_flags=())
 
 @schedules.default
 async def _list(*, json: Json = False, target: Target = READ_DEFAULTS) -> None:
+    """The table shows times in each schedule's own zone.
+
+    `--json` prints `name`, `status`, `source`, `agent`, `cron`, `timezone`, `next`, `last`, `session`, `run`,
+    `fired`, `missed`, `skipped`, `refused` and `refusal`. The Python class `ScheduleInfo` explains them.
+    `add`, `pause` and `resume` print the same fields.
+    """
     async with target.read() as connection:
         rows = await client_on(connection).schedules()
     if json:
@@ -64,13 +70,25 @@ def add(
     text: Annotated[str, Parameter(allow_leading_hyphen=True, help="The prompt, or - to read stdin.")],
     /,
     *,
-    cron: Annotated[str, Parameter(help="Like '0 9 * * 1-5'. A sixth field, in front, is seconds.")],
-    timezone: Annotated[str, Parameter(help="An IANA name, like Europe/Oslo.")] = Schedule.timezone,
+    cron: Annotated[
+        str, Parameter(help="When it fires, like `0 9 * * 1-5`. A sixth field, in front, is seconds.")
+    ],
+    timezone: Annotated[
+        str, Parameter(help="The cron line's time zone, like Europe/Oslo.")
+    ] = Schedule.timezone,
     overlap: Annotated[Overlap, Parameter(help="What a tick does while the last run is open.")] = "skip",
-    catch_up: Annotated[str | None, Parameter(help="The oldest missed tick to fire. Default: 1h.")] = None,
+    catch_up: Annotated[
+        str | None, Parameter(help="How old a missed tick may be and still fire. Default: 1h.")
+    ] = None,
     session: Annotated[str | None, Parameter(help="The session of all ticks. Default: one for each.")] = None,
     context: args.Context = None,
-    on_busy: Annotated[OnBusy, Parameter(help="What to do if the session has a run.")] = "queue",
+    on_busy: Annotated[
+        OnBusy,
+        Parameter(
+            help="If the session has a run: wait behind it, pass it this text, cancel it, or refuse the "
+            "prompt."
+        ),
+    ] = "queue",
     deadline: Annotated[str | None, Parameter(help="How long after its tick a run fails, like 90s.")] = None,
     tenant: args.Tenant = None,
     priority: args.Priority = None,
@@ -116,6 +134,7 @@ async def resume(name: Name, /, *, json: Json = False, target: WriteTarget = WRI
 
 @schedules.command(help="Send a schedule's prompt now.")
 async def fire(name: Name, /, *, json: Json = False, target: WriteTarget = WRITE_DEFAULTS) -> None:
+    """`--json` prints the `session` and the `run`."""
     await _check(target, name)
     async with target.write() as connection:
         run = await admin.fire(connection, name)

@@ -27,6 +27,21 @@ async def verify(
     json: Json = False,
     target: Target = READ_DEFAULTS,
 ) -> int:
+    """It only reads, so workers may run meanwhile. It exits with 1 on any finding. There are two kinds:
+
+    - `chain`: an entry was edited or deleted, a log ends before or after its head, or the head is missing. A
+      log is not read past its first break.
+    - `promise`: two runs at once, a second outcome, a reply with no `reasoning_started`, a `write` call
+      started twice, a call with no result or with two, or an accepted prompt that is neither queued nor
+      logged.
+
+    The chain of hashes has no secret, so it shows damage, but not a forger who computes the hashes again. Nor
+    can it show writes that Redis lost as a whole, such as the last second before a crash.
+
+    With `--json`, each finding is a line of `type` `finding`, with `status`, `session`, `seq`, `kind` and
+    `message`. The last line is of `type` `summary`, with `status` (`ok` or `broken`), `sessions`, `events`
+    and `findings`.
+    """
     (url, namespace), console = target.resolve(), terminal.stdout()
     session = None if session is None else checked_session(session)
     tally, faults = Tally(), 0

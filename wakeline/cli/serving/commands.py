@@ -27,6 +27,12 @@ OwnUrl: TypeAlias = Annotated[
 
 
 def worker(app: AppName, /, *, options: WorkerSettings = _DEFAULTS) -> None:
+    """It never starts a Redis server. It logs a line that begins with `Ready` once it takes prompts. After
+    SIGTERM or Ctrl-C, it waits for the calls in flight and hands its sessions to other workers. A second
+    signal ends it at once.
+
+    Each option has an environment variable, such as `WAKELINE_METRICS_PORT` for `--metrics-port`.
+    """
     from wakeline.cli.arguments.apps import load_app
     from wakeline.cli.output.log_format import start_logging
     from wakeline.cli.serving.health import Health
@@ -58,6 +64,13 @@ def dev(
     port: Port = None,
     log_level: Level = None,
 ) -> None:
+    """Unless it has a URL, it starts a Redis server under `./.wakeline/` and stops it at the end. The data
+    stays. With the `archive` extra, that server's archive is `./.wakeline/archive/`. Other commands that you
+    run in this folder find the server by themselves.
+
+    It always runs one process, and reads the other settings of `wakeline worker` from their environment
+    variables.
+    """
     from wakeline.cli.arguments.apps import load_app
     from wakeline.cli.output.log_format import start_logging
     from wakeline.cli.serving.health import Health

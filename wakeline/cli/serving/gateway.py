@@ -28,9 +28,11 @@ NO_EXTRA = "The gateway needs its extra. Install it with `pip install 'wakeline[
 
 Host: TypeAlias = Annotated[
     str | None,
-    Parameter(group=_HTTP, help="Default: 127.0.0.1. Any address but loopback needs WAKELINE_TOKEN."),
+    Parameter(
+        group=_HTTP, help="The gateway's address. Any but loopback needs WAKELINE_TOKEN. Default: 127.0.0.1."
+    ),
 ]
-Port: TypeAlias = Annotated[int | None, Parameter(group=_HTTP, help="Default: 8700.")]
+Port: TypeAlias = Annotated[int | None, Parameter(group=_HTTP, help="The gateway's port. Default: 8700.")]
 _DEV_DRAIN_SECONDS = 1
 
 
@@ -46,7 +48,12 @@ def serve(
     host: Host = None,
     port: Port = None,
     allow_origin: Annotated[
-        list[str] | None, Parameter(group=_HTTP, help="An origin whose pages may call. Repeat it for each.")
+        list[str] | None,
+        Parameter(
+            group=_HTTP,
+            help="An origin whose pages may call the gateway (CORS). For several, repeat the flag or use "
+            "commas.",
+        ),
     ] = None,
     drain: Annotated[
         int | None,
@@ -57,12 +64,15 @@ def serve(
         Parameter(group=_HTTP, help="MiB of bodies and logs that requests may hold at once. Default: 64."),
     ] = None,
     log_level: Annotated[
-        LogLevel | None, Parameter(group=_LOGS, help="The least that is logged. Default: info.")
+        LogLevel | None, Parameter(group=_LOGS, help="The lowest level that is logged. Default: info.")
     ] = None,
     log_format: Annotated[
         LogFormat | None, Parameter(group=_LOGS, help="The form of the log on stderr. Default: text.")
     ] = None,
 ) -> None:
+    """It needs the `gateway` extra, and runs no agents itself. The token has no flag: set `WAKELINE_TOKEN`.
+    The routes are described at `/openapi.json`.
+    """
     if not has_extra():
         raise SetupError(NO_EXTRA)
     from wakeline.cli.arguments.target import WriteTarget

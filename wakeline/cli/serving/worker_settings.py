@@ -18,7 +18,7 @@ _WORK = Group("Work", sort_key=2)
 _WATCH = Group("Metrics and logs", sort_key=3)
 
 Level: TypeAlias = Annotated[
-    LogLevel | None, Parameter(group=_WATCH, help="The least that is logged. Default: info.")
+    LogLevel | None, Parameter(group=_WATCH, help="The lowest level that is logged. Default: info.")
 ]
 
 
@@ -38,7 +38,10 @@ class WorkerSettings:
     processes: Annotated[int | None, Parameter(group=_WORK, help="Worker processes. Default: 1.")] = None
     threads: Annotated[
         int | None,
-        Parameter(group=_WORK, help="Plain tools at once in a process. Default: twice the concurrency."),
+        Parameter(
+            group=_WORK,
+            help="Tools that are not async, and that a process runs at once. Default: twice the concurrency.",
+        ),
     ] = None
     lease: Annotated[
         float | None,
@@ -52,7 +55,12 @@ class WorkerSettings:
         int | None, Parameter(group=_WATCH, help="Serve /metrics, /healthz and /readyz on this port.")
     ] = None
     metrics_host: Annotated[
-        str | None, Parameter(group=_WATCH, help="The address to serve them on. Default: 127.0.0.1.")
+        str | None,
+        Parameter(
+            group=_WATCH,
+            help="The address for the metrics port, which has no password. In a container, use 0.0.0.0. "
+            "Default: 127.0.0.1.",
+        ),
     ] = None
     log_level: Level = None
     log_format: Annotated[

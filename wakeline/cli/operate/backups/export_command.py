@@ -27,7 +27,8 @@ def export(
     /,
     *,
     older_than: Annotated[
-        str | None, Parameter(help="Only sessions in which nothing has happened for this long, like 30d.")
+        str | None,
+        Parameter(help="Only sessions in which nothing has happened for this long. Give a unit, like 30d."),
     ] = None,
     agent: Annotated[
         list[str] | None, Parameter(help="Only sessions whose last run was this agent's. It may be repeated.")
@@ -38,11 +39,16 @@ def export(
     delete: Annotated[
         bool,
         Parameter(
-            show_default=False, help="Then delete those that are finished, and still as the file has them."
+            show_default=False,
+            help="Then delete the exported sessions that are finished and have not changed since. It needs "
+            "--older-than, --agent or --prefix.",
         ),
     ] = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """For a move, stop the workers first. If they are up, the file is a backup, and an import can only cancel
+    its unfinished work. A damaged session is left out, and the exit code is then 1.
+    """
     target.resolve()  # A bad URL is reported before the file is opened.
     tally = Exported()
     selection = Selection(prefix and checks.check_name("prefix", prefix), agent or ())

@@ -57,6 +57,12 @@ def import_(
     json: Json = False,
     target: WriteTarget = WRITE_DEFAULTS,
 ) -> int:
+    """It exits with 1 if anything was damaged, refused or held back as unfinished.
+
+    With `--json`, each problem is a line of `type` `problem`, with `status`, `session`, `line` (null for an
+    archive) and `message`. The last line is of `type` `summary`, with `status` (`ok` or `incomplete`) and the
+    counts `imported`, `cancelled`, `present`, `held_back`, `refused`, `events` and `problems`.
+    """
     target.resolve()  # A bad URL is reported before the file is opened.
     tally = Imported()
     partitions, archive = partitions_from(partitions), archive_from(archive)
