@@ -1,6 +1,5 @@
 """Parses an entry of the prompts stream into a command."""
 
-import contextlib
 import hashlib
 import re
 import secrets
@@ -91,9 +90,10 @@ def _hash(entry: Entry) -> str:
 
 
 def _name(value: bytes, max_bytes: int = checks.MAX_NAME_BYTES) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
+    try:
         return value.decode() if len(value) <= max_bytes else ""
-    return ""
+    except UnicodeDecodeError:
+        return ""
 
 
 def _texts(entry: Entry, limits: Limits) -> dict[str, str]:

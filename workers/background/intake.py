@@ -10,11 +10,13 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from wakeline.kernel.log.commands import Prompt
 from wakeline.kernel.log.formats import FORMAT
 from wakeline.kernel.types.errors import Refused, WakelineError
 from wakeline.kernel.types.failures import Failure
+from wakeline.kernel.types.limits import Limits
 from wakeline.store.inspection import reads
 from wakeline.store.keys import Partition
 from wakeline.store.scheduling import leases, tenant_usage
@@ -40,29 +42,52 @@ _SIGNALS_PER_SESSION = 4
 """How many a page applies. Each takes round trips, during which the next page waits."""
 
 
+class _Page(NamedTuple):
+    """`is_full`: the stream may have had more entries than these."""
+
+    submissions: Sequence[Submission] = ()
+    is_full: bool = False
+
+    @classmethod
+    def of(cls, entries: Sequence[streams.Entry], count: int, limits: Limits) -> "_Page":
+        is_full = len(entries) == count or streams.is_full_page(entries)
+        return cls([read_entry(entry, limits) for entry in entries], is_full)
+
+    def without(self, entries: Collection[str]) -> "_Page":
+        return self._replace(submissions=[each for each in self.submissions if each.entry.id not in entries])
+
+
 async def forward_prompts(services: Services) -> None:
     """The lock only saves work: a partition ignores an entry that any worker has forwarded before."""
     store, worker = services.store, services.worker_id
     reader = store.with_own_connection(patience=None)
     locked_at, overtaking, count = -float(_LOCK_SECONDS), Overtaking(services), _PAGE
-    warned_at = -math.inf
+    warned_at, ahead, is_flowing = -math.inf, _Page(), False
     try:
         while True:
+            (page, is_full), ahead = ahead, _Page()
             if time.monotonic() - locked_at > _LOCK_SECONDS / 3:
                 if not await leases.hold_intake(store, worker, _LOCK_SECONDS):
                     overtaking = Overtaking(services)
                     await asyncio.sleep(_PAUSE_SECONDS)
                     continue
                 locked_at = time.monotonic()
-            if not (entries := await streams.read_prompts(reader, count, _LOCK_SECONDS / 3)):
+            if not page:
+                entries = await streams.read_prompts(reader, count, _LOCK_SECONDS / 3)
+                page, is_full = _Page.of(entries, count, services.limits)
+            if not page:
                 overtaking = Overtaking(services)
                 continue
-            page = [read_entry(entry, services.limits) for entry in entries]
             if await _is_for_a_newer_worker(services, page):
                 await leases.hold_intake(store, worker, 0)
                 await asyncio.sleep(_LOCK_SECONDS)
                 continue
-            done, _, is_held = progress = await _forward_page(services, page)
+            async with asyncio.TaskGroup() as group:
+                forwarded = group.create_task(_forward_page(services, page))
+                if is_full and is_flowing:  # Parse the next page while Redis takes this one.
+                    entries = await streams.read_prompts_after(reader, page[-1].entry.id, _PAGE)
+                    ahead = _Page.of(entries, _PAGE, services.limits)
+            done, _, is_held = progress = forwarded.result()
             if is_held and time.monotonic() - warned_at > _WARN_SECONDS:
                 warned_at = time.monotonic()
                 log.warning(
@@ -70,8 +95,10 @@ async def forward_prompts(services: Services) -> None:
                     "there is room. If it lasts, raise its `maxmemory`, or delete sessions."
                 )
             # A short page of small entries that is all done has left nothing to overtake.
-            is_behind = len(done) < len(page) or len(page) == count or streams.is_full_page(entries)
-            await overtaking.after_page(entries[0].id, progress, is_behind=is_behind)
+            is_flowing = len(done) == len(page)
+            is_behind = is_full or not is_flowing
+            gone = await overtaking.after_page(page[0].entry.id, progress, is_behind=is_behind)
+            ahead = ahead.without(gone) if is_flowing else _Page()
             # Reading what cannot be forwarded is waste, and a page takes memory of its own on its way.
             least = 1 if is_held or count < _SHORT_PAGE else _SHORT_PAGE
             count = _PAGE if not is_behind else min(max(2 * len(done), least), _PAGE)

@@ -56,8 +56,8 @@ class Overtaking:
         self._prompted: set[int] = set()
         """The hashes of the sessions with a prompt before `_signals_seen`."""
 
-    async def after_page(self, first: str, progress: PageProgress, *, is_behind: bool) -> None:
-        """`first` is the id of the page's first entry."""
+    async def after_page(self, first: str, progress: PageProgress, *, is_behind: bool) -> set[str]:
+        """`first` is the id of the page's first entry. Returns the entries that overtook, unless held."""
         # A failover may have changed the stream's end.
         if not is_behind or self._outage != self._services.store.link.last_outage:
             self._reset()
@@ -69,8 +69,11 @@ class Overtaking:
         elif is_behind:
             await self._read_ahead()
             chosen = self._waiting.choose(_MAX_AT_ONCE, map(str.encode, progress.stalled))
-            for gone in await self._forward(_take(chosen)):
-                self._waiting.remove(gone)
+            gone = await self._forward(_take(chosen))
+            for each in gone:
+                self._waiting.remove(each)
+            return {each.decode() for each in gone}
+        return set()
 
     async def _read_ahead(self) -> None:
         store, waiting = self._services.store, self._waiting

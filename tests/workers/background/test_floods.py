@@ -9,7 +9,7 @@ from wakeline.store.sessions import forwarding, inbox
 from wakeline.store.sessions.outbox import take
 from wakeline.store.shared import streams
 from wakeline.store.shared.streams import Header
-from wakeline.workers.background import intake
+from wakeline.workers.background import intake, overtaking
 from wakeline.workers.background.waiting_entries import WaitingEntries
 
 
@@ -155,3 +155,33 @@ def test_entries_that_wait_for_their_own_sessions_hide_no_other():
     assert list(waiting.choose(64, [])) == [(b"1-1100", 1)]
     waiting.remove(b"1-7")
     assert list(waiting.choose(64, [])) == [(b"1-1007", 1)]
+
+
+async def test_an_entry_that_was_parsed_early_and_then_overtook_is_not_forwarded_again(
+    serve, publish, raw, namespace, monkeypatch
+):
+    in_order, overtook, early = [], [], []
+    forward, accept, read_after = forwarding.forward, inbox.accept, streams.read_prompts_after
+
+    async def noted_early(*arguments):
+        early.extend(found := await read_after(*arguments))
+        return found
+
+    monkeypatch.setattr(intake, "_PAGE", 100)
+    monkeypatch.setattr(overtaking, "_MAX_AT_ONCE", 1)
+    monkeypatch.setattr(streams, "read_prompts_after", noted_early)
+    monkeypatch.setattr(inbox, "accept", lambda *all: overtook.append(all[1]) or accept(*all))
+    monkeypatch.setattr(
+        forwarding, "forward", lambda *all: in_order.extend(each.session for each in all[2]) or forward(*all)
+    )
+    sent = [{"agent": "away", "text": "x", "session": f"s{number}"} for number in range(400)]
+    # One overtakes after the first page, and the other after the second, when the third has been parsed.
+    sent[250]["tenant"] = sent[260]["tenant"] = "quiet"
+    ids = await publish(sent)
+
+    await serve(Agent("a", model=echo()))
+
+    await until(lambda: len({*in_order, *overtook}) == len(sent))
+    assert ids[260] in [each.id for each in early]
+    assert overtook == ["s250", "s260"]
+    assert sorted(in_order + overtook) == sorted(each["session"] for each in sent)

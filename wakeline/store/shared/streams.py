@@ -56,6 +56,12 @@ async def read_prompts(store: Store, count: int, wait_seconds: float) -> list[En
     return [Entry(entry_id.decode(), fields) for entry_id, fields in entries]
 
 
+async def read_prompts_after(store: Store, entry: str, count: int) -> list[Entry]:
+    arguments = (count, _PAGE_BYTES, f"({entry}")
+    found = await store.link.run(_READ_PAGE, (store.keys.prompts,), arguments, confirm=True)
+    return [Entry(entry_id.decode(), fields) for entry_id, fields in found]
+
+
 def is_full_page(entries: Sequence[Entry]) -> bool:
     return sum(len(field) for entry in entries for field in entry.fields) >= _PAGE_BYTES
 
