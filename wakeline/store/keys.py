@@ -23,7 +23,7 @@ class RunKeys(NamedTuple):
 class Partition:
     def __init__(self, namespace: str, number: int, count: int) -> None:
         self.number = number
-        self._prefix = prefix = f"{namespace}:{{{_tag(number, count)}}}:".encode()
+        self.prefix = prefix = f"{namespace}:{{{_tag(number, count)}}}:".encode()
         self.leases = prefix + b"leases"
         self.index = prefix + b"index"
         self.asking = prefix + b"asking"
@@ -51,7 +51,7 @@ class Partition:
         )
 
     def key(self, kind: bytes, name: str) -> bytes:
-        return b"%b%b:%b" % (self._prefix, kind, name.encode())
+        return b"%b%b:%b" % (self.prefix, kind, name.encode())
 
     def due(self, agent: str) -> bytes:
         return self.key(b"due", agent)
@@ -76,7 +76,7 @@ class SessionKeys:
         self.partition = partition
         self.session = session
         self.name = name = session.encode()
-        prefix = partition._prefix
+        prefix = partition.prefix
         self.head = b"%bhead:%b" % (prefix, name)
         self.log = b"%blog:%b" % (prefix, name)
         self.inbox = b"%binbox:%b" % (prefix, name)

@@ -32,4 +32,4 @@ class Topic(NamedTuple):
 
 def channel_prefix(keys: Keys, partition: Partition | None) -> bytes:
     """None is for the scripts of the namespace's own keys."""
-    return (partition.index if partition else keys.format).rpartition(b":")[0] + b":"
+    return partition.prefix if partition else keys.format.rpartition(b":")[0] + b":"

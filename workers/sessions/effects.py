@@ -101,8 +101,8 @@ class Effects:
         services = context.services
         context.catalog.forget_live(events)
         context.agent.metrics.count(events)
-        context.agent.metrics.count_by_version(events, step.before.run)
-        if step.queued_ms:
+        if step.queued_ms or not step.state.run:  # Otherwise no run has ended.
+            context.agent.metrics.count_by_version(events, step.before.run)
             context.agent.metrics.count_waits(step.queued_ms)
         for kind, late_ms in step.late_ms:
             services.metrics.timer_lateness_seconds.labels(kind).observe(late_ms / 1000)

@@ -68,9 +68,9 @@ class SessionLog:
         self._unsaved += position.seq - self.position.seq
         self._has_compacted = self._has_compacted or ContextCompacted in map(type, events)
         self.position = position
-        if is_at_rest(state) and not state.damage:
-            self._cached = Checkpoint(position, state, self._size), self._unsaved
         self._lease.is_cached = self._is_worth_keeping(position)
+        if self._lease.is_cached and is_at_rest(state) and not state.damage:
+            self._cached = Checkpoint(position, state, self._size), self._unsaved
 
     def save_if_due(self) -> None:
         if self._cached is None or self._cached[0].position != self.position or not self._lease.is_cached:
@@ -106,7 +106,8 @@ class SessionLog:
         return await self._fold_from(Checkpoint(), 0, end) or State()
 
     async def _fold_from(self, start: Checkpoint, unsaved: int, end: Position) -> State | None:
-        store, keys, state = self._services.store, self._lease.keys, as_logged(start.state)
+        store, keys, state = self._services.store, self._lease.keys, start.state
+        state = as_logged(state) if start.position.seq else state
         self.position, self._size, self._unsaved = start.position, start.size, unsaved
         self._cached, self._has_compacted = (start, unsaved), False
         # A state has the content of its last commit already.

@@ -10,6 +10,7 @@ import msgspec
 from wakeline.kernel.log.commits import Position, Sealed, kept_by, seal
 from wakeline.kernel.log.stored_files import LARGE_BYTES
 from wakeline.kernel.step import Release, Step
+from wakeline.kernel.types.messages import Value
 from wakeline.store.archive import files
 from wakeline.store.connection.channel import Argument
 from wakeline.store.scheduling import queues
@@ -34,7 +35,7 @@ class CommitResult(enum.Enum):
     """Not stored: the log or the inbox is not as the runner saw it, as after a failover."""
 
 
-class Taken(NamedTuple):
+class Taken(Value, frozen=True):
     """The inbox ids of the last prompt and signal that a step consumes, and of the last command seen.
 
     A commit does not end the lease if a later command has been posted.
