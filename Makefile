@@ -68,7 +68,7 @@ soak: .venv/.installed-dev
 	@$(call in_env,.venv) .venv/bin/python -m ops.soak
 
 # `make bench PARTS=parked FLAGS="--runs 500"` runs one part. But for the first, each is a module of ops/benchmarks.
-PARTS ?= workload conversations workflows capacity long_runs long_sessions streams latency many_sessions start_up speculation parked timers viewers moving archive runs replay fairness limits
+PARTS ?= workload conversations workflows capacity notices long_runs long_sessions streams latency many_sessions start_up speculation parked timers viewers moving archive runs replay fairness limits
 bench: .venv-bench/.installed
 	@for module in $(patsubst %.workload,%,$(PARTS:%=ops.benchmarks.%)); do \
 		$(call in_env,.venv-bench) .venv-bench/bin/python -m $$module $(FLAGS) && echo || exit; done

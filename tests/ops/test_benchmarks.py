@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 from redis.asyncio import Redis
 
-from ops.benchmarks import BenchmarkError, long_runs, long_sessions, provider, report
+from ops.benchmarks import BenchmarkError, long_runs, long_sessions, notices, provider, report
 from ops.benchmarks.contenders import CHAIN_CONTENDERS, CONTENDERS
 from ops.benchmarks.speculation import turns
 from ops.benchmarks.trial import Figures
 from ops.benchmarks.workflows import app, scale
 from ops.benchmarks.workload import Chain, Conversations, Workload, check_answer
 from tests.support.servers import RedisServer, need_real_server
+from tests.support.topologies import Cluster
 from wakeline import Client, ToolUse
 
 
@@ -208,7 +209,13 @@ def test_the_benchmark_of_streams_opens_more_than_a_default_worker_would():
 
 
 def test_the_benchmark_of_capacity_has_a_row_for_each_phase():
-    assert len(table_of("capacity", "--runs", "20", column=1)) == 3
+    assert len(table_of("capacity", "--runs", "20", "--entries", "20", column=1)) == 4
+
+
+def test_only_a_user_without_sharded_rights_sends_notices_to_other_masters():
+    with Cluster(replicas=0) as cluster:
+        counts = [notices.measure(cluster, url, [2, 2, 2]) for url in notices.users(cluster).values()]
+    assert [(own != "0", from_bus != "0") for _, own, from_bus, *_ in counts] == [(True, False), (True, True)]
 
 
 def test_the_benchmark_of_latency_times_every_token():

@@ -152,13 +152,13 @@ class Sentinel(_Group):
 
 
 class Cluster(_Group):
-    """Three masters with `replicas` each: `with Cluster("--appendonly", "yes") as cluster: ...`"""
+    """Masters with `replicas` each: `with Cluster("--appendonly", "yes") as cluster: ...`"""
 
-    def __init__(self, *arguments, replicas=1, node_timeout_ms=1000, binary=None, password=None):
+    def __init__(self, *arguments, masters=3, replicas=1, node_timeout_ms=1000, binary=None, password=None):
         settings = ("--cluster-enabled", "yes", "--cluster-node-timeout", node_timeout_ms)
         settings += ("--cluster-replica-validity-factor", 0, "--cluster-allow-replica-migration", "no")
         super().__init__((*settings, *arguments), binary, password)
-        self._replicas = replicas
+        self._masters, self._replicas = masters, replicas
         self._ids = {}
 
     @property
@@ -224,13 +224,14 @@ class Cluster(_Group):
         wait_for(lambda: all(self.master_of(slot, each) is target for each in self.servers), "all know")
 
     def _form(self):
-        buses = {}
-        for number in range(3 * (1 + self._replicas)):
+        buses, count = {}, self._masters
+        for number in range(count * (1 + self._replicas)):
             server = self._add("--cluster-port", bus := free_port())
             buses[server], self._ids[server] = bus, self.call(server, "CLUSTER", "MYID")
             self.call(server, "CLUSTER", "SET-CONFIG-EPOCH", number + 1)
-        for number, master in enumerate(self.servers[:3]):
-            self.call(master, "CLUSTER", "ADDSLOTSRANGE", number * SLOTS // 3, (number + 1) * SLOTS // 3 - 1)
+        for number, master in enumerate(self.servers[:count]):
+            first, end = number * SLOTS // count, (number + 1) * SLOTS // count
+            self.call(master, "CLUSTER", "ADDSLOTSRANGE", first, end - 1)
 
         def know_each_other():
             missing = [
@@ -245,8 +246,8 @@ class Cluster(_Group):
             return not missing
 
         wait_for(know_each_other, "the nodes know each other")
-        for number, replica in enumerate(self.servers[3:]):
-            self.call(replica, "CLUSTER", "REPLICATE", self._ids[self.servers[number % 3]])
+        for number, replica in enumerate(self.servers[count:]):
+            self.call(replica, "CLUSTER", "REPLICATE", self._ids[self.servers[number % count]])
         self.settle()
 
     def _witness(self):
@@ -261,7 +262,7 @@ class Cluster(_Group):
     def _is_whole(self):
         shards = self._shards(self.servers[0])
         return (
-            [len(replicas) for replicas in shards.values()] == [self._replicas] * 3
+            [len(replicas) for replicas in shards.values()] == [self._replicas] * self._masters
             and all(self._is_synced(each, master) for master in shards for each in shards[master])
             and all(self._shards(server) == shards for server in self.servers)
             and all("cluster_state:ok" in self.call(server, "CLUSTER", "INFO") for server in self.servers)
