@@ -1,8 +1,14 @@
 """Bounds the bytes that all requests hold together: their bodies, and what they have read of logs.
 
-A request that finds no room waits. One at a time may go over the limit, so a session of any size can be
-read, and requests that each hold a part cannot wait for one another for good. A limited token's requests
-may take half of the limit.
+A request that finds no room waits. The newest goes first, and other tokens go before the one that has just
+had room. After `WAIT_SECONDS` it gets 503, but a stream waits on. One request at a time may go over the
+limit, so a session of any size can be read, and requests that each hold a part cannot wait for one another
+for good. A limited token's requests may take half of the limit.
+
+A body is held with 32 bytes for each JSON value. A stream holds one page of the log, and any other read what
+it has read, until its answer is sent. A kept file holds 64 MiB until its size is known. A chat request holds
+its body and the last turns, or the whole thread if an AG-UI client's list differs, and after that only what
+its stream still needs: open calls' arguments, messages that the log lacks, or an answer that is not streamed.
 """
 
 import asyncio

@@ -24,14 +24,19 @@ TheCaller: TypeAlias = NamedDependency[SkipValidation[Caller]]
 Id: TypeAlias = Annotated[str, PathParameter(description="Any text, percent-encoded.")]
 
 _ERRORS = {
-    400: "The body, an id or a parameter is wrong.",
-    401: "There is no valid token.",
-    403: "The token does not allow this.",
-    404: "There is no such session, run, call, branch, file or cursor.",
-    409: "The session's state does not allow this.",
-    413: "A limit is passed.",
-    429: "The token or the tenant has stored all that it may, or the token has too many requests open.",
-    503: "Redis is away or full, or the gateway is, or the archive is away.",
+    400: "The body, an id or a parameter is wrong or unknown: `invalid_request` or `invalid_prompt`.",
+    401: "There is no valid token: `unauthorized` or `token_expired`.",
+    403: "The token does not allow this: `forbidden`.",
+    404: "There is no such session, run, call, branch, file, cursor, schedule or dead entry: `not_found`.",
+    409: "The state does not allow this: `busy`, `key_conflict`, `deleted`, `stale_branch`, "
+    "`settled_branch`, `capability_mismatch` or `no_token`.",
+    413: "A limit is passed: `limit`. A body may have four thirds of `max_prompt_bytes`, plus 64 KiB. It may "
+    "hold 200 times `max_prompt_blocks` JSON values, or 50 times with a limited token. A string is one "
+    "value, and an empty list or object is two.",
+    429: "The token or the tenant has stored all that it may, so trying again does not help, or the token "
+    "has too many requests open: `limit`.",
+    503: "Redis or the archive is away, or Redis or the gateway is full: `unavailable`, with `Retry-After`. "
+    "If Redis was away, the request may have been stored, so send it again with the same key.",
 }
 
 

@@ -1,4 +1,8 @@
-"""Bounds what one limited token takes of a gateway's open files and of its time."""
+"""Bounds what one limited token takes of a gateway's open files and of its time.
+
+JSON takes time to decode by the value, so a token's large bodies are checked one at a time. After each, the
+next waits for a multiple of the CPU time that it took, even if it was refused.
+"""
 
 import asyncio
 import contextlib

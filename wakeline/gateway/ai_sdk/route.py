@@ -50,7 +50,54 @@ async def ai_sdk(
     key: Key = None,
     sdk: Sdk = "7",
 ) -> Stream:
-    """Run the agent for the AI SDK's `useChat`, and stream one UI message. The chat is the session."""
+    """Run the agent for the AI SDK's `useChat`, and stream one UI message. The chat is the session.
+
+    **The request.** A message counts once, by its id, and so does a decision. A resend gets the answer that
+    the first request got.
+
+    - The user's `messages` after the last reply are sent as prompts, up to 32, and steer a run in progress.
+      In a new chat the earlier ones become the history. System messages reach no model.
+    - `message` stands for a list of one. Keep `trigger` and `messageId` beside it. Its id is remembered for
+      `key_seconds`.
+    - A `file` part is a link, or a `data:` URL in base64. A message's `metadata` and `data-` parts are not
+      stored. Unknown fields of the body are logged, in `context["ai_sdk"]`.
+    - A bad request gets an HTTP error and no stream. One about a message that an edit has removed gets 409.
+
+    **The answer.** Each prompt has one assistant message, with a step for each reply of the model.
+
+    - `tool-NAME` is a call, from when it starts. `output` is the result's text, or the object or list that
+      this text spells, or a list of parts if it has files. A failed call is `output-error`, and a denied one
+      `output-denied`. With `preliminary`, `output` is the last value of `ctx.progress`.
+    - The agent's own tools are `providerExecuted`. A delegate's request and a `flow.approval` are tool parts
+      too, whose `output` is only `{"decision": ...}`.
+    - `data-step` is a workflow's step, with its `name` and an `outcome`: `open`, `ok`, `error`, `unknown` or
+      `blocked`. `data-output` is the typed output, or a workflow's return value.
+    - `data-waiting` lists the sleeps and signals that the run is parked on, each with `kind`, `tool`, `until`
+      and `name`. The stream ends there, and a later request empties the list.
+    - A wait for a person ends the stream with the finish reason `tool-calls`, and a cancel with `abort`.
+      `data-queued` lists what a new message waits behind.
+    - `reset-step` takes back the tokens of a failed model call. With `sdk=6` they stay, and their parts have
+      `providerMetadata.wakeline.void`.
+    - The SDK refuses JSON with the key `__proto__`, so a value with that key or `prototype` comes as text.
+    - A response cannot change other messages. If another prompt is answered while it is open, that answer
+      goes into the same message. The route `messages` has each in its own place.
+
+    **Regenerate and edit.** The user's message keeps its id, and an open run is cancelled first. The answer
+    is 409 if that run is a workflow's, or if other prompts are queued. It is also 409, and nothing changes,
+    if:
+
+    - Another text for that message is still queued. Send the edit again once a run has taken that one.
+    - `regenerate` brings a text that an edit has replaced, as a second tab may.
+    - The chat has later prompts, and the request is `regenerate()` with no `messageId`, or an edit that keeps
+      the original text. A tab that is behind sends the same.
+
+    A repeat does nothing if it has the same `Idempotency-Key`, regenerates by the reply's id, or is an edit
+    whose text the message still has. Any other repeated `regenerate` joins the run that the first has
+    started, and regenerates again once that has ended or parked.
+
+    A limited token also needs `read`. Its prompts have its own `context`, `tenant`, `priority` and `budget`,
+    also when it edits or regenerates.
+    """
     asked = Request(await body_of(request), gateway.limits)
     session = checks.check_name("id", asked.body.id, gateway.limits.max_session_id_bytes)
     caller.must_not_set(**{name[:80]: True for name in asked.extras})
@@ -72,7 +119,10 @@ async def resume_ai_sdk(
 
 @get(_PATH + "/{chat:str}/messages", guards=[guard], **needs("read"))
 async def ai_sdk_messages(gateway: TheGateway, caller: TheCaller, agent: Id, chat: Id) -> list[JsonObject]:
-    """The chat's UI messages, for `useChat` to start from. A chat that does not exist has none."""
+    """The chat's UI messages, for `useChat` to start from. A chat that does not exist has none.
+
+    A prompt is in the list once a worker has started it.
+    """
     reading = await (await Chat.open(gateway, caller, agent, chat)).read(lambda _: False)
     return messages_of(chat, reading.standing)
 

@@ -84,9 +84,78 @@ async def chat_completions(
     session: SessionHeader = None,
     key: Key = None,
 ) -> Response[shapes.Completion]:
-    """OpenAI's Chat Completions. `model` is an agent's name. With no session, `messages` are the history.
+    """OpenAI's Chat Completions. `model` is an agent's name.
 
-    With `stream`, the answer is server-sent events, each a chunk.
+    **Sessions.** Each answer names its session in `Wakeline-Session`, and its run in `x-request-id`.
+
+    With that header, the request's last user message is taken, and the `tool` messages just before it or at
+    the end. It steers a run in progress, and never takes a message back.
+
+    Without it, all `messages` from the user's first on are the history of a new session, `openai-...`. That
+    is deleted once the answer is sent, though its usage stays. It is kept for the agent's `retention` if:
+
+    - The request has `store: true` or an `Idempotency-Key`, or ended in an error, or its client dropped.
+    - The run may have had an effect: it used a tool that is not `read`, or a delegate, or is a workflow's or
+      a remote agent's.
+    - The run is parked, or has waited for an approval, a time or a signal.
+
+    **The request.**
+
+    - `messages` may hold text, `image_url` parts, and `file` parts with `file_data`. They must end with a
+      user's message or a tool's result. System and developer messages reach no model.
+    - `tools` are client tools. `tool_choice` may be `auto`, or `none` to leave them out. With
+      `parallel_tool_calls: false` the client gets one call at a time. A call that gets no result is asked
+      again, and a new user's message denies it. A `tool` message cannot decide an approval.
+    - `temperature`, `max_completion_tokens`, `max_tokens` and `reasoning_effort` are overrides, and the cap
+      is for each model call. An agent that takes no overrides, such as a workflow, runs without them.
+    - A `response_format` of JSON needs an agent with typed output, whose own schema decides. It is a 400 for
+      any other agent, or if it requires a field that the agent's type lacks.
+    - These are a 400, since the answer would not be what was asked for: `n` above 1, `stop`, `logprobs`,
+      `logit_bias`, `audio`, `modalities` other than text, `functions`, `web_search_options`, `moderation`,
+      and a `tool_choice` that forces a call.
+    - `top_p`, `seed`, the penalties, `user`, `metadata` and all other fields have no effect. Chat apps send
+      them to every model.
+
+    **The answer.** With `stream` it is server-sent events, whose first chunk comes once the request is
+    stored.
+
+    - `content` has the text of each reply, with a blank line between them. Typed output comes as JSON in one
+      piece, once it is valid. Artifacts are not shown. `usage` is the sum of this answer's model calls, with
+      failed attempts and delegates.
+    - If a model call fails halfway and the next attempt starts with other words, a stream first says
+      `[The answer broke off, and starts again.]`. A whole answer has neither that nor the failed text.
+    - `finish_reason` is `stop` for a run that succeeded or is parked, and `tool_calls` for client tools. It
+      is `length` or `content_filter`, with the text so far, for the failures `truncated` and
+      `content_filter`.
+    - A parked run's `waiting_for` is in the completion, or in the chunk with the finish reason. If JSON was
+      asked for, the words about the wait are in `refusal`. With no session named, the text ends in
+      `(Session openai-...)`, which leads the next request to the same session. A call's id does so too.
+    - The next message answers a question, unless the client's last reply shows that the user has not seen it.
+      It ends an agent's sleep, but not a workflow's. Otherwise it is stored, and read after the wait.
+
+    **Resends.** A resend joins the run of its first copy, and gets the same answer from its start. OpenAI's
+    SDKs count their tries in `x-stainless-retry-count`. The first rule that fits a request holds:
+
+    1. With an `Idempotency-Key`, it is a resend if the key was used before. With another message it gets 409.
+    2. A second or later try is a resend of the latest request with the same body in the last hour, if any.
+    3. With no session it is new, since two users may say the same.
+    4. With the body of a request that is still queued or running, it is a resend.
+    5. If it differs from the session's last request, it is new.
+    6. A first try is new if it follows a run with no effect and no approval, and either holds no earlier
+       answer or follows an error.
+    7. Any other is a resend.
+
+    **Errors.** `code` is the gateway's kind of error, the run's kind of failure, `cancelled` or
+    `model_not_found`. Once a stream has begun, an error is its last chunk. `x-should-retry` is `false`,
+    except for a token with too many requests open, and for a 503 before the request is known to be stored.
+
+    - A failed run is a 502 for the provider's fault, a 400 if the agent cannot take the request, and else a
+      500. A cancelled run is a 409.
+    - If the gateway drains (503) or the token expires (401), the run goes on. In a session, send the request
+      again. A drain ends streams at once, and gives other answers most of `--drain`.
+    - If Redis goes away after the request is stored, the answer waits for it.
+
+    A limited token also needs `read`, must name a session, and can set no overrides.
     """
     if session is None and caller.grant:
         raise forbidden(f"A limited token must name a session. Send the header {_SESSION_HEADER}.")

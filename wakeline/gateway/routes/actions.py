@@ -44,7 +44,11 @@ async def cancel_run(client: TheClient, session: Id, run: Id) -> RunId:
 
 @post("/v1/sessions/{session:str}/signals", status_code=202, **needs("signal"))
 async def signal(client: TheClient, session: Id, data: JSONBody[SignalBody], key: Key = None) -> Signalled:
-    """End a call's wait for the signal of this name, with `data` as its result. An early one is kept."""
+    """End a call's wait for the signal of this name, with `data` as its result. An early one is kept.
+
+    Its key is the `Idempotency-Key` header or `key` in the body. If both are given, they must be the same.
+    `first` is false for a repeated key.
+    """
     if None not in (key, data.key) and key != data.key:
         raise bad_request("`key` and the `Idempotency-Key` header differ. Give one of them.")
     return Signalled(await client.signal(session, data.name, data.data, key=data.key if key is None else key))
@@ -52,7 +56,7 @@ async def signal(client: TheClient, session: Id, data: JSONBody[SignalBody], key
 
 @route("/v1/sessions/{session:str}", http_method=HttpMethod.DELETE, status_code=204, **needs("delete"))
 async def delete(client: TheClient, session: Id) -> None:
-    """Remove the session and its children, for good."""
+    """Remove the session and its children, for good, even children that the token does not reach."""
     await client.delete(session)
 
 
@@ -60,7 +64,10 @@ async def delete(client: TheClient, session: Id) -> None:
 async def approve(
     client: TheClient, caller: TheCaller, session: Id, call: Id, data: JSONBody[ApproveBody | None] = None
 ) -> Decided:
-    """Let a call that waits run, with other arguments if they are given."""
+    """Let a call that waits run, with other arguments if they are given.
+
+    `first` is false if the call had been decided before.
+    """
     data = data or ApproveBody()
     return Decided(await client.approve(session, call, by=_by(caller, data), arguments=data.arguments))
 
@@ -69,7 +76,10 @@ async def approve(
 async def deny(
     gateway: TheGateway, caller: TheCaller, session: Id, call: Id, data: JSONBody[DenyBody | None] = None
 ) -> Decided:
-    """Keep a call that waits from running."""
+    """Keep a call that waits from running.
+
+    The right `send` is enough for a question or a client tool. An approval needs `decide`.
+    """
     data = data or DenyBody()
     if await _is_settled_for_sender(gateway, caller, session, call):
         return Decided(False)
@@ -81,7 +91,10 @@ async def deny(
 async def answer(
     gateway: TheGateway, caller: TheCaller, session: Id, call: Id, data: JSONBody[AnswerBody]
 ) -> Decided:
-    """Give a call that waits its result."""
+    """Give a call that waits its result.
+
+    The right `send` is enough for a question or a client tool. An approval needs `decide`.
+    """
     if await _is_settled_for_sender(gateway, caller, session, call):
         return Decided(False)
     client = gateway.client_for(caller)
@@ -90,13 +103,17 @@ async def answer(
 
 @post(f"{_BRANCH}/commit", status_code=200, **needs("decide"))
 async def commit_branch(client: TheClient, session: Id, branch: Id) -> Chosen:
-    """Make a variant the answer, and discard the others."""
+    """Make a variant the answer, and discard the others.
+
+    `done` is false if no worker has acted within 5 s. The choice is stored all the same, and a later one that
+    contradicts it gets `settled_branch`.
+    """
     return await _chosen(session, branch, client.commit_branch(session, branch, timeout=_CHOICE_SECONDS))
 
 
 @post(f"{_BRANCH}/discard", status_code=200, **needs("decide"))
 async def discard_branch(client: TheClient, session: Id, branch: Id) -> Chosen:
-    """Give a variant up."""
+    """Give a variant up. The answer is as for a commit."""
     return await _chosen(session, branch, client.discard_branch(session, branch, timeout=_CHOICE_SECONDS))
 
 

@@ -100,7 +100,10 @@ async def dead(
 
 @post("/v1/dead/{entry:str}/resend", status_code=202, **needs())
 async def resend(gateway: TheGateway, entry: Id) -> Resent:
-    """Have a webhook post one of its dead entries again."""
+    """Have a webhook post one of its dead entries again, with another day of attempts.
+
+    The entry stays listed until it is delivered. Other readers of the results stream do not see it again.
+    """
     return await dead_entries.resend(gateway.connection, [entry])
 
 

@@ -53,7 +53,47 @@ async def metrics(gateway: TheGateway) -> str:
 
 @post("/v1/tokens", status_code=201, **needs())
 async def issue_token(gateway: TheGateway, data: JSONBody[TokenBody]) -> Token:
-    """Issue a short-lived token for a browser, limited to a session or a prefix."""
+    """Issue a short-lived token for a browser, limited to a session or a prefix.
+
+    The body:
+
+    - `session`, or `prefix` for all sessions whose ids start with it, is what the token reaches. None of the
+      `rights` includes another. `user` is logged as `by` with its decisions.
+    - `send` needs `agent`, the only one that the token may prompt. Its prompts then have this `context`,
+      `tenant`, `priority` and `budget`. The context is `{}` by default, and never the session's last. The
+      budget is for each run that it starts or resumes, and replaces the agent's.
+    - `seconds` is its life. Its streams end when it expires.
+
+    What its holder may do:
+
+    - It cannot set `context`, `budget`, `tenant`, `priority`, `overrides`, `version`, `resolver`, `reply_to`
+      or `by`. A prompt's `at` must come before the token expires.
+    - With `send` it may cancel any run in its reach, even your backend's delayed prompt. It may rewind to any
+      event, and so to an earlier agent state, and declare client tools, whose descriptions the model reads.
+    - It may have 1,000 requests open at one gateway, streams included, or a quarter of the gateway's
+      connections if that is fewer. The next gets 429.
+
+    What it sees:
+
+    - It does not see instructions, skill text, `context`, hooks' descriptions, summaries, a rewind's records,
+      the text of drafts and shadows, or `data` in `signal_received`. Of a failure it sees the kind, and the
+      message only for `invalid_prompt`, since a message may quote a request.
+    - It does see thinking, tool calls and workflows' steps with their arguments, progress and results, why a
+      delegate failed, variants' answers, delayed prompts, signals' names, and whatever the model repeats. A
+      signal's data becomes a call's result, from which an `after_tool` hook can take secrets.
+
+    What it may store:
+
+    - Its prompts, forks, rewinds, signals and decisions count towards `max_stored_bytes`, through the chat
+      protocols too. Each counts as its stored JSON, plus 1 KiB. Replies and tools' results do not count.
+    - A request that would pass the limit gets 429. The token can still read, cancel, and send decisions of up
+      to 15 KiB. Deleting a session gives nothing back.
+    - A request that is refused, or repeated under its key, is free. One that got 503 in an outage may count.
+    - All gateways share the count, in Redis, until an hour after the token expires. A `volatile-*` eviction
+      policy may reset it.
+
+    The token is encrypted and signed with a key that is made from the full token and the namespace.
+    """
     if gateway.auth.cipher is None:
         raise Rejected(409, "no_token", "Limited tokens are signed with the full one. Set WAKELINE_TOKEN.")
     if (data.session is None) == (data.prefix is None):

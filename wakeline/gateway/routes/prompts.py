@@ -29,7 +29,10 @@ Key: TypeAlias = Annotated[
 async def send(
     client: TheClient, caller: TheCaller, session: Id, data: JSONBody[bodies.PromptBody], key: Key = None
 ) -> RunId:
-    """Queue a prompt. Once this answers, the prompt is stored and will get an outcome."""
+    """Queue a prompt. Once this answers, the prompt is stored and will get an outcome.
+
+    A prompt with `at` is answered at once too. Until its time the run is `queued`, and its stream is quiet.
+    """
     return _named(await client.send(session=session, key=key, **_allowed(caller, data)))
 
 
@@ -72,7 +75,7 @@ async def create(
 async def fork(
     client: TheClient, caller: TheCaller, session: Id, data: JSONBody[bodies.ForkBody | None] = None
 ) -> SessionId:
-    """Start a session from an earlier point of this one."""
+    """Start a session from an earlier point of this one. A limited token must name a `to` in its reach."""
     data = data or bodies.ForkBody()
     if caller.grant and not (data.to and caller.grant.covers(data.to)):
         raise forbidden("With a limited token, `to` must name a session that it was issued for.")
@@ -90,7 +93,11 @@ async def rewind(client: TheClient, session: Id, data: JSONBody[bodies.RewindBod
 async def retry(
     client: TheClient, caller: TheCaller, session: Id, data: JSONBody[bodies.RetryBody | None] = None
 ) -> RunId:
-    """Rewind to a run's prompt, by default the last, and answer it again."""
+    """Rewind to a run's prompt, by default the last, and answer it again.
+
+    A limited token can retry only its own agent's runs. The new run has the token's `context`, `tenant`,
+    `priority` and `budget`.
+    """
     data = data or bodies.RetryBody()
     caller.must_not_set(reply_to=data.reply_to)
     run, _ = await rewinds.retry(client, session, data.run, data.reply_to, adapt=partial(_as_sent_by, caller))

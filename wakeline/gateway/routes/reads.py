@@ -75,7 +75,10 @@ async def runs(
     limit: Limit = 100,
     after: Annotated[str | None, QueryParameter(description="The last row's `cursor` or `run`.")] = None,
 ) -> list[RunInfo]:
-    """A page of the runs that meet all the filters, the newest first."""
+    """A page of the runs that meet all the filters, the newest first.
+
+    A limited token gets only the runs of its own sessions. It does not see `tenant`, and cannot filter by it.
+    """
     caller.must_not_set(tenant=tenant)
     if only is not None:
         caller.must_reach(only)
@@ -131,7 +134,10 @@ async def events(
     ] = 0,
     limit: Limit = 1000,
 ) -> list[JsonObject]:
-    """A page of the log. events.schema.json describes each event."""
+    """A page of the log. events.schema.json describes each event.
+
+    Unlike a stream, it has the text of branches too, for the full token.
+    """
     found = await client.events(session, after=after, limit=limit)
     plain: list[JsonObject] = msgspec.to_builtins(
         list(map(hiding.in_event, found)) if caller.grant else found
@@ -148,7 +154,12 @@ async def transcript(client: TheClient, caller: TheCaller, session: Id) -> list[
 
 @get("/v1/sessions/{session:str}/files/{name:str}", media_type=_BYTES, **needs("read"))
 async def file(client: TheClient, session: Id, name: Id) -> Response[bytes]:
-    """A file that the session keeps, such as a whole result. An event's `kept` has its name."""
+    """A file that the session keeps in the archive, such as a whole result. An event's `kept` has its name.
+
+    It always comes as an attachment, with `nosniff` and a sandbox policy, so no browser shows it as a page. A
+    limited token is not told the names of a branch's files. The gateway finds the archive in Redis, and needs
+    the `archive` extra and the store's credentials.
+    """
     # Its size is known only once it has been read.
     if wait := (claim := current_claim.get()).reserve(_LARGEST_FILE_BYTES):
         await wait

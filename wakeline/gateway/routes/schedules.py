@@ -59,7 +59,7 @@ async def unschedule(client: TheClient, name: Id) -> None:
 
 @post(f"{_ONE}/pause", status_code=200, **needs())
 async def pause_schedule(gateway: TheGateway, name: Id) -> ScheduleInfo:
-    """Stop the ticks until the schedule is resumed."""
+    """Stop the ticks until the schedule is resumed. They count as neither fired nor missed."""
     return await admin.set_paused(gateway.connection, name, True)
 
 
@@ -71,7 +71,7 @@ async def resume_schedule(gateway: TheGateway, name: Id) -> ScheduleInfo:
 
 @post(f"{_ONE}/fire", status_code=202, **needs())
 async def fire_schedule(gateway: TheGateway, name: Id) -> RunId:
-    """Send the schedule's prompt now."""
+    """Send the schedule's prompt now, even during a pause or an open run. It counts as the last tick."""
     run = await admin.fire(gateway.connection, name)
     return RunId(run.session, run.id)
 

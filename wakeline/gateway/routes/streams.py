@@ -43,7 +43,22 @@ Source: TypeAlias = Callable[[str | None], AsyncGenerator[Item, None]]
 async def stream_session(
     gateway: TheGateway, caller: TheCaller, session: Id, last: LastEventId = None, after: Cursor = None
 ) -> Stream:
-    """The events and tokens of all the session's runs, from its start. It stays open for more."""
+    """The events and tokens of all the session's runs, from its start. It stays open for more.
+
+    Each frame's `id` is a cursor, from which any gateway can go on. Its `data` is JSON, with one of these as
+    its `type`:
+
+    - An event's type. A branch's events come without their text.
+    - `delta`: the next piece of the reply, with `kind` and `text`.
+    - `reset`: the model call failed, and its deltas are void.
+    - `progress`: a tool's report, with `call` and `value`. Only these frames have a name, `event: progress`.
+      They are not logged, so a late viewer may miss some.
+    - `error`: the stream cannot go on. This is its last frame.
+
+    A quiet stream gets a comment every 10 s, and waits while Redis or the archive is away. The gateway reads
+    one page of the log ahead of a viewer: 256 KiB, or one commit if that is larger. A viewer that stalls is
+    dropped, and can go on from its cursor. A limited token may be given as `?token=`.
+    """
     handle = await gateway.connection.session(session)
     if last or after:
         await handle.has_more(None, last or after)
@@ -63,7 +78,11 @@ async def stream_run(
     last: LastEventId = None,
     after: Cursor = None,
 ) -> Stream:
-    """The run's events and tokens, until it ends or waits. From that point on, the answer is 204."""
+    """The run's events and tokens, until it ends or waits. The frames are as in a session's stream.
+
+    A request from that point on gets 204, which stops a browser from connecting again. A delayed prompt that
+    is cancelled, or rejected as `busy`, is in no log, so only this stream has its outcome.
+    """
     found = await gateway.client.run(session, run)
     if not await (await gateway.connection.session(session)).has_more(run, last or after or None):
         # The only answer after which a browser does not connect again.
