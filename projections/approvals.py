@@ -13,10 +13,20 @@ from wakeline.store.store import Store
 
 
 class Approval(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """A call that waits for a person. `kind` is `approval`, `client_tool` or `question`.
+    """A call that waits for a person, as `Client.approvals` lists it.
 
-    Only the first kind can be approved. `child` is the delegate's session, if the call comes from it or from
-    one of its descendants. `version` is the version of the agent that has the tool.
+    Attributes:
+        session: The session to decide it in.
+        run: The run that waits.
+        call: The id to pass to `approve`, `deny` or `answer`.
+        kind: `approval`, `question` or `client_tool`. Only the first can be approved.
+        tool: The tool's name.
+        arguments: The call's arguments.
+        reason: Why a hook asked, or the question of `flow.approval`.
+        child: The delegate's session, if the call comes from it or from one of its descendants.
+        version: The version of the agent that has the tool.
+        requested: When the wait began.
+        until: When the call expires, which counts as a denial.
     """
 
     session: str

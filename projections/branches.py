@@ -29,12 +29,27 @@ from wakeline.kernel.types.times import ms_of, time_of
 
 
 class Branch(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """One branch of a run.
+    """One branch of a run, such as a router's call, a draft or a variant, as `Client.branches` lists it.
 
-    `status` is `scheduled`, `completed`, or one of the final `committed`, `discarded`, `failed` and
-    `cancelled`. `reason` says why it lost, or is its failure's kind. `result` is a router's pick, empty for
-    a miss, or the text of the last reply; None unless the branch has completed. `stopped_at` is the tool
-    that it wants next. `saved_ms` is how long it had already worked when it was first needed.
+    Attributes:
+        id: Its id in the session, like `b12`.
+        run: The run that it belongs to.
+        purpose: `transition`, `skill`, `reasoning`, `thought`, `plan`, `draft`, `shadow`, `variant` or
+            `summary`.
+        optimization: The kind of speculation that started it, if any.
+        priority: From `critical` to `low`, by its purpose.
+        commits_as: What it gives the run if it is committed, such as `final_response`.
+        status: `scheduled`, `completed`, or one of the final `committed`, `discarded`, `failed` and
+            `cancelled`.
+        reason: Why it lost, or its failure's kind.
+        result: A router's pick, empty for a miss, or the text of the last reply. It is None unless the branch
+            has completed.
+        stopped_at: The tool that it wants next, and may not run.
+        variant: A variant's settings.
+        started: When it started.
+        duration_ms: How long it worked.
+        saved_ms: How long it had already worked when it was first needed.
+        usage: Its tokens and cost.
     """
 
     id: str

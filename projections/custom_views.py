@@ -26,16 +26,26 @@ _logger = logging.getLogger("wakeline")
 
 
 class Projection:
-    """Subclass it with a `name` and a `fold`. Rows are JSON values, kept in Redis.
+    """A view of your own, with one row for each session. Subclass it with a `name` and a `fold`.
+
+    Put an instance at the app's top level, or pass it to `Worker(projections=...)`. Read a row with
+    `Client.view`. Rows are JSON values, kept in Redis and written whole on each change.
 
     To keep them in your own database, define `load`, `save` and `delete` too. Those may be plain or async;
-    plain ones run in threads.
+    plain ones run in threads. After a failover has rewound a log, its row is folded again from the start. If
+    your code raises, the worker logs that and tries the session again within half a minute.
+
+    Attributes:
+        name: 1 to 64 letters, digits, `-` and `_`.
     """
 
     name: str
 
     def fold(self, row: Any, event: Event, /) -> Any:
-        """Return the session's row after this event. It starts as None. Depend on nothing else."""
+        """Return the session's row after this event. It must depend on nothing but its arguments.
+
+        The row starts as None. It gets every event but `commit`, in order, those of branches too.
+        """
         raise NotImplementedError
 
     def load(self, session: str, /) -> tuple[str, Any] | Awaitable[tuple[str, Any] | None] | None:
@@ -43,11 +53,15 @@ class Projection:
         raise NotImplementedError
 
     def save(self, session: str, position: str, row: Any, previous: str | None, /) -> bool | Awaitable[bool]:
-        """In one transaction: if the stored position is still `previous`, store both and return True."""
+        """In one transaction: if the stored position is still `previous`, store `position` and `row`.
+
+        Return whether they were stored. A position is an opaque string, and `previous` is None if there was
+        no row. This check keeps an event from counting twice when several workers save at once.
+        """
         raise NotImplementedError
 
     def delete(self, session: str, /) -> Awaitable[None] | None:
-        """The session was deleted: remove its position and its row."""
+        """Remove the position and the row of a session that was deleted. It may be called twice."""
         raise NotImplementedError
 
 

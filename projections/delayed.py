@@ -11,7 +11,14 @@ _TEXT_CHARACTERS = 1000
 
 
 class DelayedPrompt(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """A prompt that joins its session's queue at `at`. `text` is its first 1,000 characters."""
+    """A prompt whose time has not come, as `Client.delayed` lists it.
+
+    Attributes:
+        session, agent, key: As it was sent.
+        run: The id to pass to `Client.cancel` or `Client.run`.
+        at: When it joins its session's queue.
+        text: Its first 1,000 characters.
+    """
 
     session: str
     run: str

@@ -8,13 +8,20 @@ from wakeline.kernel.types.messages import Artifact, Image, Usage, Value
 
 
 class Result(Value, frozen=True, kw_only=True):
-    """`status` is `succeeded`, `failed`, `cancelled`, or `waiting`; a later release may add others.
+    """How a run has ended, or what it waits for.
 
-    A `waiting` run has not ended. It continues once one of `waiting_for` is over.
-
-    `output` is the validated answer of an agent with an output type, as plain JSON values.
-    `files_withheld` counts the images and files that the model could not take in this run, so that the answer
-    was made without them.
+    Attributes:
+        session: The session's id.
+        run: The run's id.
+        status: `succeeded`, `failed`, `cancelled`, or `waiting` for a run that is parked and has not ended. A
+            later release may add others.
+        text: The answer.
+        output: The validated answer of an agent with an output type, as plain JSON values.
+        failure: Why the run failed.
+        usage: Its tokens and cost, with those of its delegates.
+        artifacts: The files and data that a remote agent gave.
+        waiting_for: The calls, sleeps, signals or variants that a `waiting` run waits for.
+        files_withheld: How many images and files the model could not take. It answered without them.
     """
 
     session: str

@@ -25,10 +25,28 @@ _NO_TOOL_NAME = "?"
 
 
 class RunInfo(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """A run in a listing. `agent` and `version` are those that it started on, and `seq` is its start.
+    """A run, as `Client.runs` lists it. It holds no prompt, answer, arguments or failure message.
 
-    `status` is `running`, `waiting`, `succeeded`, `failed` or `cancelled`. `tools` counts each tool's calls
-    by outcome. `parent` is the session that delegated the run. `cursor` is its place in the list.
+    A delegate's calls are in the row of its own run. An ephemeral delegate's run is listed only if a call was
+    `unknown`, from the time that it waits or ends. Its log is removed as usual, so no export has that row,
+    and a result that arrives after the removal does not change it.
+
+    Attributes:
+        session: The session's id.
+        run: The run's id.
+        agent: The agent that it started on.
+        version: That agent's version.
+        tenant: Whose run it is.
+        status: `running`, `waiting`, `succeeded`, `failed` or `cancelled`.
+        failure_kind: The kind of failure, if it failed.
+        started: When it started.
+        ended: When it ended, or None while it is open.
+        usage: Its tokens and cost so far, with those of its delegates.
+        tools: Each tool's calls by outcome, like `{"refund": {"ok": 2, "unknown": 1}}`. A name that no tool
+            could have is `?`.
+        parent: For a delegate's run, the session that started it.
+        seq: The seq of its `run_started` event.
+        cursor: Its place in the list, for `after`.
     """
 
     session: str

@@ -30,10 +30,20 @@ _IGNORED = frozenset({Commit, StepScheduled, ToolStarted, UserMessage})
 
 
 class Session(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """A session in a listing. `run` and `failure_kind` are those of the latest run.
+    """A session, as `Client.sessions` lists it.
 
-    `status` is `running`, `waiting` (parked), `queued` (a prompt waits for a worker), the latest run's
-    outcome, `idle` before the first run, or `damaged`. `queued` counts the prompts that have not started.
+    Attributes:
+        session: Its id.
+        agent: The agent that has the conversation.
+        status: `running`, `waiting` (parked), `queued` (a prompt waits for a worker), the latest run's
+            outcome, `idle` before the first run, or `damaged`.
+        run: The latest run's id.
+        failure_kind: That run's kind of failure, if it failed.
+        runs: How many runs have started.
+        queued: How many prompts have not started.
+        events: How many events its log has.
+        created: The time of its first event.
+        updated: The time of its last event.
     """
 
     session: str

@@ -16,7 +16,10 @@ def wakeline() -> Iterator[Any]:
     """`client = wakeline([agent], deps=...)` runs a worker in memory until the test ends.
 
     It takes `Worker`'s arguments and returns a `SyncClient`. Each test has a store of its own.
-    `wakeline.skip(duration)` moves that store's time forward, and returns once all that became due is done.
+
+    `wakeline.skip(duration)` moves that store's time forward by seconds or a `timedelta`, from timer to
+    timer, and returns once all that became due is done. It raises `ResultTimeout` if a tool, a hook or a
+    model is still running after 10 s, and `SetupError` if a worker was given a `url`.
     """
     from wakeline import SetupError, SyncClient, local
     from wakeline.client.time_skip import TimeSkip

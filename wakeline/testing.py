@@ -33,7 +33,7 @@ _ADVICE = "let the model's function end"
 
 
 def call(tool: str, /, **arguments: Any) -> ToolUse:
-    """A model's call of a tool."""
+    """A model's call of the tool named `tool`, for a `ScriptedModel` or a `FunctionModel` to reply with."""
     try:
         encoded = msgspec.json.encode(arguments)
     except UnicodeEncodeError:
@@ -50,10 +50,16 @@ def assert_replays(
     limits: "Limits | None" = None,
     **filters: Any,
 ) -> None:
-    """Replay the runs of a file that `wakeline export` wrote, with their recorded replies and results.
+    """Replay exported runs on your code, with their recorded replies and results. It needs no Redis or key.
 
-    It fails if a run differs, or if none could be replayed. `filters` are those of `Client.runs`, and the
-    other arguments those of `Worker`. It needs no Redis and no key.
+    Args:
+        agents: The agents and workflows to try.
+        export: A file that `wakeline export` wrote.
+        deps, resolvers, limits: As for `Worker`.
+        **filters: Those of `Client.runs`, to replay only some runs.
+
+    Raises:
+        AssertionError: A run differs, or none could be replayed. The message has the diffs.
     """
     __tracebackhide__ = True
     from wakeline.replay.regression import failure_of
@@ -66,11 +72,16 @@ def assert_replays(
 
 
 class FunctionModel(Model):
-    """A model whose replies come from `function(request)`, which may be plain or async.
+    """A model whose replies come from your function, for tests.
 
-    It returns a string, a `call(...)`, a list of these, or a whole `Reply`. As a generator it yields
-    strings and calls, and the strings stream as tokens. `ConnectionError` and `TimeoutError` count as
-    the provider's and are retried; any other exception fails the run.
+    Args:
+        function: Takes the `ModelRequest`, and may be plain or async. It returns a string, a `call(...)`, a
+            list of these, or a whole `Reply`. As a generator it yields strings and calls, and the strings
+            stream as tokens. `ConnectionError` and `TimeoutError` count as the provider's and are retried.
+            Any other exception fails the run.
+        name: The model is known as `test:NAME`.
+        limits: Rate limits to keep, as for a real model.
+        price: What its tokens cost, for budgets in dollars.
     """
 
     def __init__(
@@ -115,10 +126,14 @@ class FunctionModel(Model):
 
 
 class ScriptedModel(FunctionModel):
-    """A model that gives these replies in order, each as a `FunctionModel`'s function would return it.
+    """A model that gives fixed replies in order, for tests.
 
     It counts the replies in the request's history to pick the next. So every session gets the whole script,
     and a worker that takes a run over goes on at the right place.
+
+    Args:
+        replies: Each is a string, a `call(...)`, a list of these, or a `Reply`. A run that needs more fails.
+        limits: Rate limits to keep, as for a real model.
     """
 
     def __init__(self, replies: Iterable[Any], *, limits: RateLimits | None = None) -> None:

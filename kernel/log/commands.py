@@ -83,7 +83,25 @@ class Choice(Value, frozen=True, tag="choice"):
 
 
 class ToolWait(Value, frozen=True):
-    """What `ctx.sleep` and `ctx.wait_for` give a tool to return. Its attributes are private."""
+    """What `ctx.sleep` and `ctx.wait_for` give. A tool returns it, and its run is parked until the wait ends.
+
+    The tool does not run again, and its own `timeout` covers only its body. The wait's result passes the
+    `after_tool` hooks, and the run's budget holds across it. The class is for type hints: its attributes are
+    private.
+
+    - After a time-out, a cancel or a deadline, the result is `unknown` for a `write` tool and an `error` for
+      others. If a cancel comes after the signal but before the hooks have seen it, the result says so and the
+      data is only in the log.
+    - A prompt that steers ends a sleep, if it is among the next 16 of the queue. The model reads why. A wait
+      for a signal goes on, and the prompt joins after it.
+    - `approve`, `deny` and `answer` raise `Refused`, or return False if the call was approved before.
+    - If the worker dies before the wait is logged, the tool's rule for a crash holds. A `reconcile` function
+      may return the wait.
+    - A delegate's wait parks the runs above it too. A signal to any of these sessions ends it, and a prompt
+      that steers the root ends a sleep.
+    - A variant stops at a wait, which goes on if the variant is committed. In a variant's delegate, the call
+      gets an error.
+    """
 
     kind: Literal["sleep", "signal"]
     name: str = ""

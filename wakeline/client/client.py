@@ -50,13 +50,18 @@ MAX_PAGE = 10_000
 
 
 class Client(RewindCalls, ScheduleCalls):
-    """Use it in `async with`, on one event loop.
+    """Sends prompts to agents, and reads their results and sessions.
+
+    It needs only Redis, and none of the agents' code. Open it once with `async with`, and use it on one event
+    loop. A call that names an unknown session raises `NotFound`, unless it starts one.
 
     Args:
-        url: The default is `WAKELINE_URL`, or else this folder's private server.
-        namespace: The default is `WAKELINE_NAMESPACE`, or else `wakeline`.
-        patience: Seconds for which a call is resent while Redis is away, before `Unavailable`. Default 10.
-        durability: With `replicated`, sends and results wait for the replicas. The default is `master`.
+        url: The Redis URL. The default is `WAKELINE_URL`, or else this folder's private server.
+        namespace: The prefix of all keys. The default is `WAKELINE_NAMESPACE`, or else `wakeline`.
+        patience: Seconds for which a call is resent while Redis is away, before it raises `Unavailable`. The
+            default is `WAKELINE_PATIENCE`, or else 10.
+        durability: With `replicated`, sends and results wait for the replicas. The default is
+            `WAKELINE_DURABILITY`, or else `master`.
         limits: Bounds on what is sent.
         credential_provider: One of redis-py's, for a login that expires. The default is the one that
             `WAKELINE_CREDENTIAL_PROVIDER` names.
@@ -84,6 +89,7 @@ class Client(RewindCalls, ScheduleCalls):
         await self.close()
 
     async def close(self) -> None:
+        """Close the connections. Leaving `async with` does this too."""
         await self._connection.__aexit__()
 
     async def send(
@@ -107,30 +113,49 @@ class Client(RewindCalls, ScheduleCalls):
         at: Deadline | None = None,
         reply_to: str | None = None,
     ) -> Run:
-        """Queue a prompt. Once this returns, the prompt is stored and will get an outcome.
+        """Queue a prompt, and return its run. The prompt is then stored, and gets exactly one outcome.
+
+        Its message enters the transcript even if it is cancelled or passes its deadline in the queue.
 
         Args:
-            text: A string, or a list of strings, `Text`, `Image` and `File` blocks.
-            session: The conversation. Without one, it is derived from `key`, or else new.
-            key: Makes a resend harmless: the same key in the same session returns the first run.
+            agent: An agent or a workflow, or its name.
+            text: A string, or a list of strings and `Text`, `Image` and `File` blocks.
+            session: The conversation's id, which may be any text. Without one, it is derived from `key`, or
+                else new.
+            key: Makes a resend harmless: the same key in the same session returns the first run, with its
+                `at` and `reply_to`. It is remembered for `Limits.key_seconds`.
             context: JSON for tools and hooks. It is logged, and hidden from the model.
-            on_busy: `queue`, `steer`, `interrupt` or `reject`.
-            deadline: When the run fails if it has not ended: a time with its zone, or seconds from now.
+            on_busy: What to do if the session has a run. `queue` waits its turn, `interrupt` cancels that run
+                first, and `reject` raises `Refused`. `steer` joins that run before its next model call, and
+                shares its waits and outcome. It gets a run of its own if a queued prompt is ahead of it, its
+                `context` differs, its `deadline` is earlier, or the run ends first.
+            deadline: When the run fails if it has not ended: seconds from now, a `timedelta`, or a time with
+                its zone. A queued prompt fails only when its turn comes.
             tenant: Whose prompt it is. Tenants share the workers' slots equally.
             priority: Among the tenant's waiting sessions, a higher one goes first. The default is 0.
-            budget: The most that the run may spend, in the place of the agent's.
+            budget: The most that the run may spend. It replaces the agent's.
             overrides: For this run: `model`, `temperature`, `max_output_tokens` or `reasoning_effort`.
-            version: The agent's version to run on. The default is the newest.
+            version: The agent's version to run on. The default is the newest, unless a rollout is set.
             resolver: The name of one of the worker's resolvers.
-            decisions: For calls that wait in the session, by id: `"approve"`, `"deny"`, or a dict with
-                `decision` and the arguments of `approve`, `deny` or `answer`.
-            client_tools: Tools that the sender runs, as dicts with `name`, `description` and `parameters`.
-            at: When it joins the session's queue, given like `deadline`, whose seconds count from then.
-            reply_to: Its results also go to the stream `results:NAME`, and to a `Webhook` of that name.
+            decisions: For calls that already wait in the session, by id: `"approve"`, `"deny"`, or a dict
+                with `decision` and the arguments of `approve`, `deny` or `answer`. They count at once, and
+                hold even if the prompt later fails, as it does if one names an unknown call. The prompt runs
+                once the waiting run has ended, so follow that run to learn if it waits again.
+            client_tools: Tools that the sender runs, for this run, as dicts. `name` is 1 to 64 letters,
+                digits, `_` and `-`, and is not that of one of the agent's tools. `description` is for the
+                model, and `parameters` is the JSON Schema of an object.
+            at: Delays the prompt until then, given like `deadline`. A past time is due at once. Its place in
+                the queue, its version, `on_busy`, a relative `deadline` and the life of its `key` all count
+                from then. With `reject`, a busy session then gives it a failure of the kind `busy`.
+            reply_to: A name. The results also go to the stream `results:NAME`, and to the `Webhook` of that
+                name.
 
         Raises:
-            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, `busy`, `key_conflict`, or
-                with `decisions`, `capability_mismatch`.
+            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, `busy`, `deleted`, or
+                `key_conflict` if the key was used with other content. With `decisions` it is
+                `capability_mismatch` if the agent's profile forbids the request, which the client cannot
+                foresee where a resolver picks the agent.
+            Unavailable: The prompt may or may not have been stored. Send it again with the same `key`.
         """
         options = self._run_options(version, resolver, overrides, client_tools, decisions, budget)
         options |= {"on_busy": on_busy, "at": at, "reply_to": reply_to}
@@ -156,7 +181,16 @@ class Client(RewindCalls, ScheduleCalls):
         at: Deadline | None = None,
         reply_to: str | None = None,
     ) -> Run:
-        """Go on from the last message. By default `agent`, `context` and `budget` are the last run's."""
+        """Start a run that goes on from the session's last message, with a fresh step count.
+
+        After a prompt, a tool result or a reply that was cut off, it calls the model. It settles a reply's
+        open calls as after a crash, and returns a finished reply as it is. A workflow goes on from its log.
+
+        Args:
+            agent, context, budget: As in `send`. The default is the last run's.
+            key, deadline, tenant, priority, overrides, version, resolver: As in `send`.
+            decisions, client_tools, at, reply_to: As in `send`.
+        """
         _, _, head = await self._connection.existing(session)
         if not head.position.seq and not head.due:
             raise invalid(f"Session {session!r} has no message to go on from. Send a prompt.")
@@ -174,10 +208,17 @@ class Client(RewindCalls, ScheduleCalls):
         history: Iterable[Message | JsonObject] = (),
         open_calls: Literal["error", "run"] = "error",
     ) -> None:
-        """Start a session from a history of `Message` objects or Chat Completions messages.
+        """Start a session from a conversation that took place elsewhere.
 
-        System messages are dropped, and unanswered calls get an error result. With `open_calls="run"`,
-        those of the last reply are left for the session's first run.
+        Args:
+            session: The new session's id.
+            history: `Message` objects or Chat Completions messages, with their images and files. System
+                messages are dropped.
+            open_calls: With `error`, calls that have no result get an error result. With `run`, those of the
+                last reply are left for `resume(session, agent=...)` to run.
+
+        Raises:
+            Refused: Nothing was stored. Its `kind` is `key_conflict` if the session exists.
         """
         if open_calls not in ("error", "run"):
             raise invalid(f'`open_calls` is {quoted(open_calls)}. Use "error" or "run".')
@@ -201,7 +242,10 @@ class Client(RewindCalls, ScheduleCalls):
         """Queue a prompt that is answered once for each variant. The run is then `waiting` for a choice.
 
         Args:
-            variants: Each is a dict that may hold `model`, `instructions` and `temperature`.
+            agent, text, session, key, context, deadline, tenant, priority, budget, reply_to: As in `send`.
+            variants: Each is a dict that may hold `model`, `instructions` and `temperature`, which replace
+                the agent's own. A model must be the agent's, or among its `allowed_models`. Choose one with
+                `commit_branch`.
         """
         blocks, tried = checks.blocks_of(text, self._limits), checks.variants_of(variants, self._limits)
         options: dict[str, Any] = {
@@ -214,23 +258,36 @@ class Client(RewindCalls, ScheduleCalls):
     async def commit_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> Run:
         """Make a variant the answer, and discard the others. Returns the run, which goes on from it.
 
+        Of two commits that race, one wins. Repeating the winning one is harmless.
+
+        Args:
+            branch: The variant's id, from `Result.waiting_for` or `branches`.
+            timeout: Seconds to wait for a worker to accept or refuse the choice.
+
         Raises:
             NotFound: There is no such branch.
-            Refused: Nothing was changed. Its `kind` is `stale_branch` or `settled_branch`.
+            Refused: Nothing was changed. Its `kind` is `stale_branch` if a later prompt has come, or
+                `settled_branch` if the run has ended or a stored choice contradicts this one.
             ResultTimeout: No worker has acted yet. The choice is stored.
         """
         store, keys, _ = await self._connection.existing(session)
         return Run(store, session, (await choose(store, keys, branch, timeout, commits=True)).run)
 
     async def discard_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> None:
-        """Give a variant up. With the last, its run is cancelled. It raises as `commit_branch` does."""
+        """Give a variant up. Discarding the last cancels the run. It raises as `commit_branch` does."""
         store, keys, _ = await self._connection.existing(session)
         await choose(store, keys, branch, timeout, commits=False)
 
     async def fork(self, session: str, *, at: int | None = None, to: str | None = None) -> str:
-        """Start a session `to` from the conversation at seq `at`, by default the last. Returns its id.
+        """Start an independent session from this one's conversation, and return its id.
 
-        Its tools run afresh, so it can pay a second time. `rewind` and `retry` do not.
+        The fork keeps the agent, its state and the context. Calls that are open at that point get error
+        results, and waits and signals are not copied. Its tools run afresh, so it can make a payment a second
+        time. `retry` and `rewind` do not.
+
+        Args:
+            at: The seq of the last event to take. The default is the session's last.
+            to: The new session's id. The default is a random one.
         """
         _check_count("at", 1 if at is None else at, 1, 2**53)
         store, source, head = await self._connection.existing(session)
@@ -240,9 +297,17 @@ class Client(RewindCalls, ScheduleCalls):
         return keys.session
 
     async def cancel(self, session: str, *, run: "str | Run | None" = None) -> Run | None:
-        """Ask for the session's current run to end, and return it, if any. Queued and delayed prompts stay.
+        """Ask for the session's run in progress to end, or else the next that is not cancelled yet.
 
-        `run` names any one run instead, open, queued or delayed. If it has run to its end, this gives None.
+        Text that was already streamed stays in the transcript, marked `incomplete`, and open calls get a
+        result. The other queued and delayed prompts stay.
+
+        Args:
+            run: Cancel this run instead. A queued one gets its outcome when its turn comes. A delayed one
+                ends at once, with no worker, and never enters the log or the transcript.
+
+        Returns:
+            The run, or None if there is none or it has ended.
         """
         store, _, _ = await self._connection.existing(session)
         named = "" if run is None else checks.check_name("run", getattr(run, "id", run))
@@ -250,13 +315,29 @@ class Client(RewindCalls, ScheduleCalls):
         return None if found is None else Run(store, session, found)
 
     async def signal(self, session: str, name: str, data: Any = None, *, key: str | None = None) -> bool:
-        """End a call's `ctx.wait_for(name)`, with the JSON `data` as its result. An early one is kept.
+        """End a wait for the signal `name`, of `ctx.wait_for` or `flow.wait_for`. It needs no worker.
 
-        Returns False if the session has had this `key` before, in which case nothing more is stored.
+        Each signal ends one wait, and the oldest signal of a name goes to the oldest wait. One that nothing
+        waits for is kept for 7 days, across runs. It is in time if it was sent before the time-out, whenever
+        a worker reads it. A wait can still time out while its signal is on the way: in a prompts stream that
+        is over a second behind, or from a root session to its delegate. The signal is then kept.
+
+        A session may keep `max_queued_prompts` unused signals, with `max_prompt_bytes` of data in all. One
+        that a call waits for is taken even past these `Limits`, or when Redis is nearly full.
+
+        Args:
+            name: Up to 256 bytes.
+            data: The waiting call's result: JSON of up to `max_tool_result_bytes`. The event
+                `signal_received` logs it as it came, before any hook.
+            key: Makes a resend harmless for 7 days. Up to 256 bytes.
+
+        Returns:
+            False if the session has had this `key` before, in which case nothing more is stored.
 
         Raises:
             NotFound: There is no such session.
-            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit` or `key_conflict`.
+            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, or `key_conflict` if the key
+                was used with another name or other data.
         """
         store, _ = await self._connection.locate(session)
         await store.freshen_clock()
@@ -264,18 +345,37 @@ class Client(RewindCalls, ScheduleCalls):
         return await self._signal(session, checks.admit_signal(id, name, data, key, now_ms, self._limits))
 
     async def delete(self, session: str) -> None:
-        """Remove the session, its children and their files, for good. Open prompts end as `cancelled`."""
+        """Remove the session, its children and their files, for good. It needs no worker.
+
+        Open prompts end as `cancelled`. The id can be used again at once, for a new session.
+        """
         store, _ = await self._connection.locate(session)
         await deleting.delete(store, session, self._limits)
 
     async def approve(
         self, session: str, call: str, *, by: str | None = None, arguments: JsonObject | None = None
     ) -> bool:
-        """Let a call that waits run, with other `arguments` if given. False if it was decided before.
+        """Let a call that waits for approval run. It needs no worker.
+
+        The first decision on a call wins. The `before_tool` hooks see an approved call once more, just before
+        it runs, and may block it. The hook that asked does not ask again. If another one asks, the call is
+        blocked and the model is told to call again, unless the approver edited the call.
+
+        Args:
+            session: The call's session. For a delegate's call, prefer the root session: after a decision on
+                the child, the root shows the wait until a worker has passed the news up.
+            call: The call's id, from `approvals` or `Result.waiting_for`.
+            by: Who decided. It is logged as given, and not checked.
+            arguments: Run the tool on these instead. The model sees them as its own. They are checked here
+                against the tool's schema, and by the worker against its types. `flow.approval` takes none.
+
+        Returns:
+            False if the call was decided before or has expired, or if its run or one above it is cancelled or
+                overdue. Nothing has then changed.
 
         Raises:
             NotFound: No such call has waited in the session.
-            Refused: The arguments do not fit the tool, or the call waits for an answer.
+            Refused: The arguments do not fit, or the call waits for something else. It still waits.
         """
         return await self._decide(
             session, decision_of(call, "approve", self._limits, by=by, arguments=arguments)
@@ -284,15 +384,24 @@ class Client(RewindCalls, ScheduleCalls):
     async def deny(
         self, session: str, call: str, *, reason: str | None = None, by: str | None = None
     ) -> bool:
-        """Keep a call that waits from running. The model reads the reason. False if it was decided before."""
+        """Keep a call that waits from running. The model reads who denied it and the `reason`, and goes on.
+
+        It takes `session`, `call` and `by`, and returns, as `approve` does.
+        """
         return await self._decide(session, decision_of(call, "deny", self._limits, by=by, reason=reason))
 
     async def answer(self, session: str, call: str, result: Any, *, by: str | None = None) -> bool:
-        """Give a call that waits its result, as a tool would return it. False if it was decided before."""
+        """Give a call that waits its `result`, as a tool would return it. The `after_tool` hooks see it.
+
+        It takes `session`, `call` and `by`, and returns, as `approve` does.
+
+        Raises:
+            Refused: The result has no JSON form. The call still waits.
+        """
         return await self._decide(session, call_decisions.answer_of(call, result, self._limits, by))
 
     async def run(self, session: str, id: str) -> Run:
-        """A run that was started earlier, by anyone."""
+        """Find a run by its session and its `id`, from any process. Raises `NotFound` if there is none."""
         store, keys = await self._connection.locate(session)
         checks.check_name("id", id)
         if not (await log.run_marks(store, keys, id) or await delays.why_dropped(store, keys, id)):
@@ -300,24 +409,25 @@ class Client(RewindCalls, ScheduleCalls):
         return Run(store, session, id)
 
     async def events(self, session: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        """The log, from the event after seq `after`."""
+        """The session's log: up to `limit` events, from the one after the seq `after`."""
         _check_count("after", after, 0, 2**53)
         _check_count("limit", 1 if limit is None else limit, 1, 2**53)
         store, keys, head = await self._connection.existing(session)
         return await log.events(store, keys, head.position, after, limit)
 
     async def file(self, session: str, name: str) -> bytes:
-        """The whole of a long result, or another file that an event's `kept` names."""
+        """The bytes of an archived file, such as a whole long result. An event's `kept` has its `name`."""
         store, keys, _ = await self._connection.existing(session)
         return await files.read(store, keys, name)
 
     async def transcript(self, session: str) -> list[Message]:
+        """The session's messages, the oldest first."""
         return transcript_of(await self.events(session))
 
     async def branches(
         self, session: str, *, after: str | None = None, limit: int | None = None
     ) -> list[Branch]:
-        """The session's branches, oldest first, from the one after the id `after`."""
+        """Up to `limit` of the session's branches, the oldest first, from the one after the id `after`."""
         _check_count("limit", 1 if limit is None else limit, 1, 2**53)
         number = 0 if after is None else number_of(after)
         if number is None:
@@ -326,7 +436,7 @@ class Client(RewindCalls, ScheduleCalls):
         return await list_branches(store, keys, number, limit)
 
     async def view(self, projection: Projection, session: str) -> Any:
-        """The session's row in a view of your own, with what the stored row has not seen yet folded in."""
+        """The session's row in the view that `projection` keeps. It includes the newest events."""
         store, keys, _ = await self._connection.existing(session)
         return await CustomView(projection).row(store, keys)
 
@@ -338,7 +448,16 @@ class Client(RewindCalls, ScheduleCalls):
         after: str | Session | None = None,
         order: listings.SessionOrder = "id",
     ) -> list[Session]:
-        """A page of sessions, by `id` or by latest `activity`. `after` is the last row before, or its id."""
+        """A page of sessions.
+
+        Args:
+            prefix: Only those whose ids start with this.
+            limit: The size of the page, up to 10,000.
+            after: The last row of the page before, or its id. By activity, an id works only if that session
+                has not moved since. Its `updated`, a space and its id always work.
+            order: `id`, or `activity` for the latest event first. That lists a session for at least
+                `WAKELINE_RUNS_SECONDS` after its last event.
+        """
         self._check_page(prefix, limit, None)
         return await listings.page_of_sessions(self._connection, prefix or "", limit, after, order)
 
@@ -359,15 +478,32 @@ class Client(RewindCalls, ScheduleCalls):
         limit: int = 100,
         after: str | RunInfo | None = None,
     ) -> list[RunInfo]:
-        """A page of the runs that meet all the filters, the newest first.
+        """A page of the runs that have started and meet all the filters, the newest first.
+
+        It is up to date even with no worker up. A run never changes its place, so new runs do not shift the
+        pages. One that starts while a page is read may be missing, so let the periods overlap if you poll.
+
+        `agent`, `tenant`, `status`, `failure` and an `outcome` other than `ok` have an index. `session` and
+        `prefix` take time in proportion to their own runs. The other filters are checked row by row.
 
         Args:
+            agent: The agent that the run started on. A handoff does not change it.
+            version: The version that it started on.
+            tenant: Whose run it is.
             status: `running`, `waiting`, `succeeded`, `failed` or `cancelled`.
-            failure: The kind of failure.
-            outcome: That of a call of `tool`, or of any tool: `ok`, `error`, `unknown` or `blocked`.
-            since: The earliest start: a time, a date, or how long ago. `until` is the bound after the last.
-            prefix: The start of the sessions' ids.
-            after: The last row of the page before, or its `cursor`, or its `run`.
+            failure: The kind of failure, such as `provider` or `budget`.
+            tool: A tool of which it has a finished call. A workflow's steps count, and so do a branch's calls
+                once it is committed.
+            outcome: How a call of `tool`, or of any tool, ended: `ok`, `error`, `unknown` or `blocked`. A
+                denied call is `blocked`. An `unknown` call whose result comes late counts under that result.
+            since: The earliest start: how long ago (`"90s"`, `"2h"`, `"7d"`, seconds or a `timedelta`), a
+                date, which means its midnight, or a time. With no zone, it is local.
+            until: The run started before this, given like `since`.
+            session: The run's session.
+            prefix: The start of its session's id.
+            limit: The size of the page, up to 10,000.
+            after: The last row of the page before, or its `cursor`, or its `run`. Only the first two work
+                once its session is deleted.
         """
         _check_count("limit", limit, 1, MAX_PAGE)
         given: dict[str, Any] = {"agent": agent, "version": version, "tenant": tenant, "status": status}
@@ -378,7 +514,11 @@ class Client(RewindCalls, ScheduleCalls):
     async def approvals(
         self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None
     ) -> list[Approval]:
-        """The calls that wait for a person: those of one session, or of a page of them as in `sessions`."""
+        """The calls that wait for a person. A delegate's are listed under the root session.
+
+        With no `session`, it lists those of a page of sessions: `prefix`, `limit` and `after` count sessions,
+        as in `sessions`. A cancelled run's calls stay listed until a worker has seen the cancel.
+        """
         self._check_page(prefix, limit, after, session)
         if session is None:
             return await list_approvals(await self._store(), prefix=prefix or "", after=after, limit=limit)
@@ -387,7 +527,11 @@ class Client(RewindCalls, ScheduleCalls):
     async def delayed(
         self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None
     ) -> list[DelayedPrompt]:
-        """Prompts whose `at` has not come: those of one session, or of a page of them as in `sessions`."""
+        """The prompts whose `at` has not come.
+
+        With no `session`, it lists those of a page of sessions: `prefix`, `limit` and `after` count sessions,
+        as in `sessions`.
+        """
         self._check_page(prefix, limit, after, session)
         if session is None:
             return await list_delayed(await self._store(), prefix=prefix or "", after=after, limit=limit)

@@ -27,11 +27,15 @@ async def local(
     limits: Limits | None = None,
     **worker_settings: Any,
 ) -> AsyncIterator[Client]:
-    """Run a worker in this process and yield a client for it. It takes `Worker`'s arguments.
+    """Run a worker in this process and yield a `Client` for it. Use it in `async with`.
 
-    With no `url` and no `WAKELINE_URL`, a private durable server is started under `./.wakeline/`. The
-    agents' delegates and handoffs are served too, as are those that a workflow's function names. The
-    policy is `embedded`.
+    Args:
+        agents: The agents and workflows to serve. Their delegates and handoffs are served too, as are those
+            that a workflow's function names.
+        url: The Redis URL, or `memory://` to store nothing. The default is `WAKELINE_URL`. With neither, a
+            private durable server is started under `./.wakeline/`.
+        namespace, durability, limits: As for `Client` and `Worker`, which both get it.
+        **worker_settings: `Worker`'s other arguments. `policy` defaults to `embedded`.
     """
     worker_settings.setdefault("policy", "embedded")
     url = url or settings.variable("url")

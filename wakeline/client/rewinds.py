@@ -57,22 +57,58 @@ class RewindCalls:
     _connection: Connection
 
     async def rewind(self, session: str, *, at: int) -> None:
-        """Let the session go on from the event at seq `at`, or with 0 from its start. The log keeps all.
+        """Let the session go on from an earlier event. The log keeps everything, and no worker is needed.
 
-        No call that took effect since then runs again in the next run, unless a person approves it.
+        The messages, the context, the agent and its state are as they were then, even if a summary has
+        replaced messages since. Calls that were open there get error results. The runs that are left keep
+        their results, keys and usage, and a later rewind may return to them.
+
+        Each `write` or `idempotent` call in the part that is left becomes a record. A new call that is the
+        same as a successful record gets its result, once, and no hook or approver sees it. A new call that
+        might repeat an effect waits for approval. In detail:
+
+        - Records serve the first prompt after the rewind, even a delayed one, and a `resume` of it. Going
+          back again brings them all back. From that prompt on, requests hold a note of the effects that
+          stand, with the first 50 calls. The note is not in the transcript.
+        - Calls are the same if their tool and parsed arguments are. Order, mended slips and the schema's
+          defaults make no difference, but an explicit null does. Edited arguments count as they ran. A call
+          by another agent or with another `context` waits for approval.
+        - A call has definitely failed, and so may run again, only if it raised `ToolError` on its only
+          attempt and no hook changed its outcome or, for an `idempotent` one, its error. It counts as a
+          different call if the model or the same workflow task then called its tool with effect.
+        - An `idempotent` call that runs again has a new idempotency key.
+        - The calls of a supplied history are records too, unless their tool is a `read` one. Tools that run
+          at the model's provider are not covered. Questions and client tools ask again.
+        - A delegate runs again, and its calls are compared with the same records. One that is ephemeral,
+          remote or deleted has left no calls. Unless it only reads, it counts as one `write` call whose
+          argument is its task, so its calls are not recognised if another agent makes them.
+        - A workflow runs from its start on the newest code, and cannot be resumed after a rewind. A rewind
+          into its run leaves all its steps. Its sleeps and approvals happen again, and the signals that the
+          session had used are there again, within their 7 days.
+
+        Args:
+            at: The seq of the event to go on from, or 0 for the start.
 
         Raises:
             NotFound: There is no such session or event.
-            Refused: Nothing was stored. Its `kind` is `busy` if the session has an open or queued run.
+            Refused: Nothing was stored. Its `kind` is `busy` if the session or a delegate has an open or
+                queued run. It is `capability_mismatch` if the part to leave has a remote agent's run, or one
+                that was `restored` from a backup, since no log says what that did. It is `limit` if the
+                records and the messages to bring back are over 64 MiB.
         """
         await rewind(self, session, at)
 
     async def retry(
         self, session: str, run: "str | Run | None" = None, *, reply_to: str | None = None
     ) -> Run:
-        """Rewind to a run's prompt, by default the last, and answer it again. It raises as `rewind` does.
+        """Rewind to before a run's prompt and send it again, in one step. Returns the new run.
 
-        The new run has the old one's options, but no key and no deadline. `reply_to` is as in `send`.
+        That has the old prompt's text, with any prompts that joined it, and its agent, context, tenant,
+        priority and options. It has no key and no deadline. See `rewind` for effects and errors.
+
+        Args:
+            run: The run to answer again. The default is the last.
+            reply_to: As in `send`. The old run's is not kept.
         """
         return (await retry(self, session, run, reply_to))[0]
 

@@ -18,7 +18,14 @@ from wakeline.store.topics import Topic
 
 
 class Run:
-    """It holds no state: `client.run(session, id)` gives the same in any process, at any later time."""
+    """The handle of one prompt's run, as `Client.send` returns it.
+
+    It holds no state: `client.run(session, id)` gives the same in any process, at any later time.
+
+    Attributes:
+        session: The session's id.
+        id: The run's id.
+    """
 
     def __init__(self, store: Store, session: str, id: str) -> None:
         self.session = session
@@ -30,13 +37,26 @@ class Run:
         return f"<Run {self.id} of {self.session!r}>"
 
     def stream(self, after: str | None = None) -> AsyncGenerator[Item, None]:
-        """Its events and tokens, until it ends or waits. `after` is the cursor of the last item seen."""
+        """Yield the run's `Delta`, `Reset`, `Progress` and `StreamEvent` items, until it ends or waits.
+
+        Args:
+            after: The `cursor` of the last item seen. The stream goes on from there, at any later time, with
+                no event or text missing and none twice.
+        """
         return run_stream.stream(self._store, self._keys, self.id, after)
 
     async def result(self, timeout: float | None = None) -> Result:
-        """Wait until the run ends, or is parked and so `waiting`. It raises if `timeout` seconds pass.
+        """Wait until the run ends or is parked. A run that fails gives a result too, and raises nothing.
 
-        A run whose session is deleted ends as `cancelled`. If it had ended before, NotFound is raised.
+        A parked run is `waiting` once its own tools have finished. Its delegates may still be working, and
+        may ask for more. A run whose session is deleted ends as `cancelled`.
+
+        Args:
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Raises:
+            ResultTimeout: The time is up. The run goes on.
+            NotFound: The session was deleted after the run had ended.
         """
         try:
             return await self._result(timeout)

@@ -15,7 +15,22 @@ from wakeline.workers.schedules.schedule import Schedule, spec_of
 
 
 class ScheduleInfo(Struct, frozen=True, kw_only=True):
-    """A stored schedule. `last`, `session` and `run` are those of the last tick that fired."""
+    """A stored schedule, with its next tick and its counts.
+
+    Attributes:
+        name, agent, cron, timezone: As in its `Schedule`.
+        status: `active`, `paused`, or `damaged` if its record cannot be read. Remove a damaged one, or add it
+            again.
+        source: `app` if an app declares it, or `run-time` if a client added it.
+        next: The next tick, in UTC. A time in the past means that no worker fires the schedule.
+        last: The last tick that fired.
+        session, run: That of the last tick that fired.
+        fired: How many ticks have sent their prompt.
+        missed: How many ticks downtime has cost, counted up to a year back.
+        skipped: How many ticks came while the last one's run was open.
+        refused: How many ticks had their prompt refused.
+        refusal: Why a tick was refused, until a later one fires.
+    """
 
     name: str
     status: Literal["active", "paused", "damaged"]
@@ -38,7 +53,9 @@ class ScheduleCalls:
     _connection: Connection
 
     async def schedule(self, schedule: Schedule) -> ScheduleInfo:
-        """Add a schedule, or replace the one of its name. That one's place, counts and pause are kept.
+        """Add a schedule at run time. Any worker fires it, and it stays until it is removed.
+
+        It replaces one of the same name, and keeps that one's place, counts and pause.
 
         Raises:
             Refused: Nothing was stored. Its `kind` is `key_conflict` if an app's schedule has the name.

@@ -68,7 +68,11 @@ def _blocking_run(
 
 
 class SyncClient:
-    """`Client`'s calls, blocking. One object can serve all threads, and goes on working after a fork."""
+    """`Client` for code that has no event loop. It has the same arguments and methods, which block.
+
+    Use it in `with`, or call `close`. One object can serve all threads, and goes on working after a fork.
+    Where `Client` returns a `Run`, it returns a `SyncRun`.
+    """
 
     def __init__(
         self,
@@ -127,7 +131,7 @@ class SyncClient:
     schedules = _blocking(Client.schedules)
 
     def cancel(self, session: str, *, run: "str | SyncRun | None" = None) -> "SyncRun | None":
-        """Ask for the session's current run to end, or for `run` to, and return it; None if there is none."""
+        """`Client.cancel`, blocking."""
         named = run.id if isinstance(run, SyncRun) else run
         found = _portal().wait_for(self._client().cancel(session, run=named))
         return None if found is None else SyncRun(self, found)
@@ -135,7 +139,7 @@ class SyncClient:
     def retry(
         self, session: str, run: "str | SyncRun | None" = None, *, reply_to: str | None = None
     ) -> "SyncRun":
-        """Rewind to a run's prompt, by default the last, and answer it again."""
+        """`Client.retry`, blocking."""
         named = run.id if isinstance(run, SyncRun) else run
         return SyncRun(self, _portal().wait_for(self._client().retry(session, named, reply_to=reply_to)))
 
@@ -144,7 +148,7 @@ class SyncClient:
 
 
 class SyncRun:
-    """`Run`'s calls, blocking."""
+    """`Run` for a `SyncClient`, with the same `session` and `id`."""
 
     def __init__(self, client: SyncClient, run: Run) -> None:
         self.session = run.session
@@ -155,9 +159,11 @@ class SyncRun:
         return f"<SyncRun {self.id} of {self.session!r}>"
 
     def result(self, timeout: float | None = None) -> Result:
+        """`Run.result`, blocking."""
         return _portal().wait_for(self._run().result(timeout))
 
     def stream(self, after: str | None = None) -> Generator[Item, None, None]:
+        """`Run.stream`, as a plain generator."""
         portal, items = _portal(), self._run().stream(after)
         while (item := portal.wait_for(_awaited(anext(items, None)))) is not None:
             try:

@@ -29,7 +29,13 @@ CURSOR = re.compile(
 
 
 class Delta(Value, frozen=True, tag="delta"):
-    """The next piece of the reply in progress. A reply's deltas, joined, are exactly its text or thinking."""
+    """A stream item of the type `delta`: the next piece of the reply in progress.
+
+    Attributes:
+        kind: `text` or `thinking`.
+        text: The piece. A reply's deltas, joined, are exactly its text or its thinking.
+        cursor: Pass it to `Run.stream` to go on from here.
+    """
 
     kind: Literal["text", "thinking"]
     text: str
@@ -41,7 +47,10 @@ class Delta(Value, frozen=True, tag="delta"):
 
 
 class Reset(Value, frozen=True, tag="reset"):
-    """The model call failed: drop the deltas since the last `reasoning_started` event."""
+    """A stream item of the type `reset`: the model call failed.
+
+    Drop the deltas since the last `reasoning_started` event. `cursor` is as in `Delta`.
+    """
 
     cursor: str
 
@@ -51,7 +60,13 @@ class Reset(Value, frozen=True, tag="reset"):
 
 
 class Progress(Value, frozen=True, tag="progress"):
-    """What a running tool has passed to `ctx.progress`. It is in no log."""
+    """A stream item of the type `progress`. It is in no log, so a late viewer may miss it.
+
+    Attributes:
+        call: The id of the running call.
+        value: What its tool has passed to `ctx.progress`.
+        cursor: As in `Delta`.
+    """
 
     call: str
     value: Any
@@ -63,7 +78,13 @@ class Progress(Value, frozen=True, tag="progress"):
 
 
 class StreamEvent(Value, frozen=True, tag="event"):
-    """An event of the run; a branch's comes without its text. The last is the outcome, unless it waits."""
+    """A stream item that holds an event of the run, and has that event's `type`.
+
+    Attributes:
+        event: One with a `branch` is no part of the answer, and comes without its text. The last is the run's
+            outcome, unless the run waits.
+        cursor: As in `Delta`.
+    """
 
     event: Event
     cursor: str

@@ -11,10 +11,27 @@ from wakeline.workers.models.http.endpoint import Endpoint, plain_endpoint
 
 
 class Webhook:
-    """Posts each result of the prompts sent with `reply_to=name`, at least once.
+    """Posts each result of the prompts that are sent with `reply_to=name`, at least once.
+
+    Put it at the app's top level, or pass it to `Worker(webhooks=...)`. A new webhook starts with the results
+    that its stream still holds. `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE` apply. Of the URL and the
+    secret, only the host and port ever reach Redis or a log.
+
+    - Only a 2xx status within 15 s is a success. Redirects are not followed, and the body is not read.
+    - The wait between attempts starts at 4 s and doubles up to an hour, less up to a quarter at random.
+      `Retry-After` lengthens that result's wait, up to an hour.
+    - A result goes to the dead stream at the first failure that comes a day or more after its first, so none
+      dies untried while workers are down. While that stream is full, the webhook keeps trying instead.
+    - A worker has 32 slots for each webhook, of which retries take at most 16. A slot rests for 1 s after a
+      failure, so a worker makes at most 32 failing posts a second.
+    - If a worker dies, others make its posts again after its `lease`. One that stops hands them over within a
+      second or two.
+    - Deleting a session removes its dead entries. A final result that was not yet delivered is posted with
+      `deleted` set and no text, under the same id. A post that is already on its way may still arrive.
 
     Args:
-        url: Where to post. A user name and password in it are sent as Basic authentication.
+        name: The `reply_to` that it serves: 1 to 64 letters, digits, `_`, `.`, `:` or `-`.
+        url: An `http://` or `https://` URL. A user name and password in it are sent as Basic authentication.
         secret: Signs each post, as Standard Webhooks specifies. It is base64, with or without `whsec_`.
     """
 

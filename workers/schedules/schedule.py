@@ -30,16 +30,43 @@ _MAX_BYTES = 256 << 10
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """Sends a prompt at each tick of a cron line. The arguments that are not listed here are `send`'s.
+    """Sends a prompt at each tick of a cron line, once, however many workers there are.
+
+    Put it at the app's top level, or pass it to `Worker(schedules=...)` or `Client.schedule`. The arguments
+    that are not listed below are those of `Client.send`.
+
+    Time is Redis's. If its clock steps back, no tick fires again. If the clock was far ahead by mistake,
+    pause and resume the schedule. A record that a worker cannot read is logged and tried every 30 s, and the
+    metric counts each try as refused.
+
+    An app's schedule belongs to its agent or, if the app does not serve that, to the app's first agent by
+    name. Only that agent's workers fire it, and the one that started last decides what it says.
+
+    - A schedule that this worker lacks is removed, with its counts and its pause. An old worker that restarts
+      counts as the newest, so check a new schedule's pause after a rollout.
+    - After a rollback, the older workers restore their schedules in about 6 s, or 20 s after a crash.
+    - If two apps declare one name, only the newer deploy's fires, and the workers of both log an error. If a
+      client has added that name, the app's worker does not start.
+    - A schedule whose agent has no worker stops, and stays listed until you remove it.
 
     Args:
-        name: Its identity in the namespace, across deploys.
-        cron: Five fields, like `0 9 * * 1-5`. A sixth, in front, is seconds.
-        timezone: An IANA name, like `Europe/Oslo`.
-        overlap: While the last tick's run is open, `skip` a tick, or `queue` its prompt all the same.
-        catch_up: After downtime, the latest missed tick fires if it is no older: a timedelta, or seconds.
+        name: Its identity in the namespace. Its place, counts and pause last as long as its name.
+        cron: Minute, hour, day of month, month and day of week, as in Debian's cron but without names like
+            `@daily`. A sixth field, in front, is seconds.
+        agent: An agent or a workflow, or its name.
+        text: The prompt, of up to 256 kB.
+        timezone: An IANA name, like `Europe/Oslo`. When the clocks change, a line that names its minute and
+            hour fires once: at the change if its hour is skipped, or the first time if it is repeated. A line
+            whose minute or hour starts with `*` keeps real time.
+        overlap: While the last tick's run is queued, running or parked, `skip` a tick or `queue` its prompt.
+        catch_up: After downtime, the latest missed tick fires if it is no older than this: a `timedelta`, or
+            seconds. Even with 0, a tick fires up to 10 s late, or 1 s on a worker that started after it.
         session: The conversation of all ticks. Without one, each tick has its own.
-        deadline: A timedelta or seconds, counted from the tick.
+        deadline: A `timedelta` or seconds, counted from the tick. Keep it above `catch_up`, or a late tick's
+            run fails at once.
+
+    Raises:
+        SetupError: A value is wrong, or the line matches no date, such as 30 February.
     """
 
     name: str

@@ -23,10 +23,16 @@ Conversational: TypeAlias = Annotated[_T, "conversational"]
 
 
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="type"):
-    """One step of a session. `session`, `seq` and `at` are filled in when the log is read.
+    """One step of a session. The manual's `events.schema.json` describes each type and its fields.
 
-    An event with a `branch` is no part of the conversation. When a branch is committed as the answer, its
-    steps are logged again as the run's own, with `adopted_from` and without their usage.
+    Attributes:
+        session: The session's id.
+        seq: The event's place in the session's log, from 1.
+        at: When it was logged.
+        run: The run that it belongs to, if any.
+        branch: An event with a branch is no part of the conversation.
+        adopted_from: When a branch is committed as the answer, its steps are logged again as the run's own,
+            with its id here and without their usage.
     """
 
     _format: ClassVar[int] = BASE_FORMAT
@@ -43,11 +49,12 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag_fiel
 
     @property
     def type(self) -> str:
+        """The event's type, such as `run_failed`."""
         return str(self.__struct_config__.tag)
 
 
 class Commit(Event, kw_only=True, tag="commit"):
-    """The end of one atomic batch. `parent` is empty for a session's first."""
+    """The end of one atomic batch. `id` is its hash, and `parent` that of the batch before, if any."""
 
     _may_be_outside_run = True
 
@@ -60,10 +67,17 @@ class UnknownEvent(Event):
 
 
 class Wait(Value, frozen=True):
-    """What a run waits for: an `approval`, `client_tool`, `question`, `branch`, `sleep` or `signal`.
+    """One thing that a parked run waits for.
 
-    `id` is that of the call or the branch. `version` is that of the agent whose tool it is, and `name` the
-    signal's.
+    Attributes:
+        kind: `approval`, `client_tool`, `question`, `branch`, `sleep` or `signal`.
+        id: The id of the call or the branch.
+        tool: The tool's name.
+        arguments: The arguments of a call that waits for a person.
+        reason: Why a hook asked for approval, or the question of `flow.approval`.
+        until: When the wait ends by itself.
+        version: The version of the agent that has the tool.
+        name: The signal's name.
     """
 
     kind: str
@@ -77,6 +91,7 @@ class Wait(Value, frozen=True):
 
     @property
     def call(self) -> str:
+        """The same as `id`."""
         return self.id
 
 

@@ -32,7 +32,8 @@ class ReasoningStarted(Event, kw_only=True, tag="reasoning_started"):
 class AssistantMessage(Event, kw_only=True, tag="assistant_message"):
     """A model's reply, after the hooks. `model` is the one that answered; `output` its typed answer.
 
-    `withheld`: a content filter stopped it, and later requests go without it.
+    `withheld`: a content filter stopped it, and later requests go without it. A workflow's return value is
+    such a message too, with no model call before it.
     """
 
     blocks: Conversational[tuple[Block, ...]]
@@ -47,9 +48,10 @@ class AssistantMessage(Event, kw_only=True, tag="assistant_message"):
 
 
 class ReasoningFailed(Event, kw_only=True, tag="reasoning_failed"):
-    """A model call gave no reply, and its streamed tokens are void. `too_long`: refused for its length.
+    """A model call gave no reply, and its streamed tokens are void. It is tried again at `retry_at`, if set.
 
-    In an outage, the run goes on trying until `retry_until`. `fallback` names the model that is asked next.
+    The `kind` `worker_lost` means that its worker died. `too_long`: it was refused for its length. In an
+    outage, the run goes on trying until `retry_until`. `fallback` names the model that is asked next.
     """
 
     kind: Public[str]
@@ -65,7 +67,8 @@ class ReasoningFailed(Event, kw_only=True, tag="reasoning_failed"):
 class ReasoningDeferred(Event, kw_only=True, tag="reasoning_deferred"):
     """The announced call is not made yet: it waits in the queue of `account`, behind at most `ahead` others.
 
-    `reason` is `requests_per_minute`, `tokens_per_minute`, `concurrent_calls`, or `provider` after a 429.
+    `reason` is `requests_per_minute`, `tokens_per_minute`, `concurrent_calls`, or `provider` after a 429. The
+    call is announced again when it may start.
     """
 
     account: Public[str]

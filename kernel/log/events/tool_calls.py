@@ -51,7 +51,7 @@ class ToolExecuted(Event, kw_only=True, tag="tool_executed"):
 
 
 class ToolBlocked(Event, kw_only=True, tag="tool_blocked"):
-    """A hook kept a call from running."""
+    """A hook kept a call from running. For a denial, `hook` is `approval`."""
 
     call: Public[str]
     tool: Public[str]

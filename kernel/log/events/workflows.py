@@ -9,7 +9,9 @@ from wakeline.kernel.types.steps import StepKind
 class StepScheduled(Event, kw_only=True, tag="step_scheduled"):
     """A workflow's function asks for a step. `step` is the name by which a replay finds it again.
 
-    After a resume, a call that was cut short is `reopened`, and a `child` that had stopped is resumed.
+    The events of any call follow, with the same `call`, up to one `tool_executed` or `tool_blocked`. A wait's
+    `tool` is `flow.sleep`, `flow.wait_for` or `flow.approval`. After a resume, a call that was cut short is
+    `reopened` under its old id, and a `child` that had stopped is resumed.
     """
 
     call: Public[str]
@@ -36,7 +38,7 @@ class StepCancelled(Event, kw_only=True, tag="step_cancelled"):
 class WorkflowCancelled(Event, kw_only=True, tag="workflow_cancelled"):
     """`CancelledError` is raised in the function, for a `cancel`, an `interrupt` or the `deadline`.
 
-    `id` is the cancel's own, which tells a repeat of it from a second one.
+    More steps may follow. `id` is the cancel's own, which tells a repeat of it from a second one.
     """
 
     reason: Public[str]
