@@ -85,9 +85,9 @@ class Choice(Value, frozen=True, tag="choice"):
 class ToolWait(Value, frozen=True):
     """What `ctx.sleep` and `ctx.wait_for` give. A tool returns it, and its run is parked until the wait ends.
 
-    The tool does not run again, and its own `timeout` covers only its body. The wait's result passes the
-    `after_tool` hooks, and the run's budget holds across it. The class is for type hints: its attributes are
-    private.
+    The tool does not run again, and its own `timeout` covers only its body. The run's budget holds across
+    the wait. The result is "Slept until ...", or the signal's data: a string as it is, and any other value as
+    JSON. It passes the `after_tool` hooks. The class is for type hints, and its attributes are private.
 
     - After a time-out, a cancel or a deadline, the result is `unknown` for a `write` tool and an `error` for
       others. If a cancel comes after the signal but before the hooks have seen it, the result says so and the
