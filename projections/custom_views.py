@@ -42,7 +42,7 @@ class Projection:
     name: str
 
     def fold(self, row: Any, event: Event, /) -> Any:
-        """Return the session's row after this event. It must depend on nothing but its arguments.
+        """Return the session's `row` after this `event`. It must depend on nothing but its arguments.
 
         The row starts as None. It gets every event but `commit`, in order, those of branches too.
         """

@@ -33,7 +33,7 @@ _ADVICE = "let the model's function end"
 
 
 def call(tool: str, /, **arguments: Any) -> ToolUse:
-    """A model's call of the tool named `tool`, for a `ScriptedModel` or a `FunctionModel` to reply with."""
+    """A call of the tool named `tool` with these `arguments`, for a test's model to reply with."""
     try:
         encoded = msgspec.json.encode(arguments)
     except UnicodeEncodeError:

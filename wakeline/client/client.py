@@ -274,7 +274,10 @@ class Client(RewindCalls, ScheduleCalls):
         return Run(store, session, (await choose(store, keys, branch, timeout, commits=True)).run)
 
     async def discard_branch(self, session: str, branch: str, *, timeout: float | None = 30) -> None:
-        """Give a variant up. Discarding the last cancels the run. It raises as `commit_branch` does."""
+        """Give a variant up. Discarding the last one cancels the run.
+
+        It takes `branch` and `timeout`, and raises, as `commit_branch` does.
+        """
         store, keys, _ = await self._connection.existing(session)
         await choose(store, keys, branch, timeout, commits=False)
 

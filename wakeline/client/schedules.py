@@ -53,7 +53,7 @@ class ScheduleCalls:
     _connection: Connection
 
     async def schedule(self, schedule: Schedule) -> ScheduleInfo:
-        """Add a schedule at run time. Any worker fires it, and it stays until it is removed.
+        """Add a `schedule` at run time. Any worker fires it, and it stays until it is removed.
 
         It replaces one of the same name, and keeps that one's place, counts and pause.
 
@@ -76,7 +76,7 @@ class ScheduleCalls:
                 return info_of(saved)
 
     async def unschedule(self, name: str) -> None:
-        """Remove a schedule. The runs that it has started go on.
+        """Remove the schedule called `name`. The runs that it has started go on.
 
         Raises:
             NotFound: There is no such schedule.

@@ -43,6 +43,7 @@ class Delta(Value, frozen=True, tag="delta"):
 
     @property
     def type(self) -> str:
+        """Always `delta`."""
         return "delta"
 
 
@@ -56,6 +57,7 @@ class Reset(Value, frozen=True, tag="reset"):
 
     @property
     def type(self) -> str:
+        """Always `reset`."""
         return "reset"
 
 
@@ -74,6 +76,7 @@ class Progress(Value, frozen=True, tag="progress"):
 
     @property
     def type(self) -> str:
+        """Always `progress`."""
         return "progress"
 
 
@@ -91,6 +94,7 @@ class StreamEvent(Value, frozen=True, tag="event"):
 
     @property
     def type(self) -> str:
+        """The type of `event`."""
         return self.event.type
 
 

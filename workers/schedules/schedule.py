@@ -32,18 +32,17 @@ _MAX_BYTES = 256 << 10
 class Schedule:
     """Sends a prompt at each tick of a cron line, once, however many workers there are.
 
-    Put it at the app's top level, or pass it to `Worker(schedules=...)` or `Client.schedule`. The arguments
-    that are not listed below are those of `Client.send`.
+    Put it at the app's top level, or pass it to `Worker(schedules=...)` or `Client.schedule`.
 
     Time is Redis's. If its clock steps back, no tick fires again. If the clock was far ahead by mistake,
     pause and resume the schedule. A record that a worker cannot read is logged and tried every 30 s, and the
     metric counts each try as refused.
 
     An app's schedule belongs to its agent or, if the app does not serve that, to the app's first agent by
-    name. Only that agent's workers fire it, and the one that started last decides what it says.
+    name. Only that agent's workers fire it, and the newest of them decides what it says.
 
-    - A schedule that this worker lacks is removed, with its counts and its pause. An old worker that restarts
-      counts as the newest, so check a new schedule's pause after a rollout.
+    - A schedule that the newest worker lacks is removed, with its counts and its pause. An old worker that
+      restarts counts as the newest, so check a new schedule's pause after a rollout.
     - After a rollback, the older workers restore their schedules in about 6 s, or 20 s after a crash.
     - If two apps declare one name, only the newer deploy's fires, and the workers of both log an error. If a
       client has added that name, the app's worker does not start.
@@ -64,6 +63,8 @@ class Schedule:
         session: The conversation of all ticks. Without one, each tick has its own.
         deadline: A `timedelta` or seconds, counted from the tick. Keep it above `catch_up`, or a late tick's
             run fails at once.
+        context, on_busy, tenant, priority, budget, reply_to: As in `Client.send`.
+        overrides, version, resolver, client_tools: As in `Client.send`.
 
     Raises:
         SetupError: A value is wrong, or the line matches no date, such as 30 February.
