@@ -1,7 +1,19 @@
 """Reads a namespace's folder of an archive as if it were an export. It needs no Redis, and only reads.
 
 Only a session's segments tell its id and parent. So a first pass reads them all, and lists the sessions in a
-temporary database. The second pass gives them in the order that the importer needs.
+temporary database. The second pass gives them in the order that the importer needs. That list takes about 500
+bytes a session. Of two sessions with one id, the one that changed last is taken. A log is read up to its
+first missing or altered segment, and a child whose parent is missing comes in alone.
+
+The folder is `URL/NAMESPACE/RANDOM/`, and holds:
+
+- `namespace.json`: the namespace's name. Without it, the store counts as away.
+- `AB/CDEFGHIJK/`: one session, under a random name.
+- `AB/CDEFGHIJK/SEQ-HASH.jsonl.zst`: a segment, with about 1 MiB of the log up to `SEQ`. Its first line has
+  the `type` `segment`, and each other line is a `commit`, whose `body` has `at` in milliseconds, the `run`
+  and the `events`.
+- `AB/CDEFGHIJK/HASH`: a file, under the first 32 digits of its SHA-256. A block with `"stored": true` has
+  that name in the place of its `text` or `data`.
 """
 
 import asyncio
