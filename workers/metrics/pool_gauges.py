@@ -21,18 +21,41 @@ _FAMILIES = {
     "backlog_sessions": ("Sessions that wait for a worker.", "agent"),
     "backlog_age_seconds": ("How long the oldest session of the backlog has waited.", "agent"),
     "stranded_sessions": ("Sessions of the backlog that need a version that no worker serves.", "agent"),
-    "workers": ("Worker processes that take the agent's work.", "agent"),
+    "workers": ("Worker processes that take the agent's work. Needs `PUBSUB NUMSUB`.", "agent"),
     "prompts_unread": ("Entries of the prompts stream not yet taken in.", ""),
     "prompts_unread_age_seconds": ("How long the oldest unread entry has waited.", ""),
-    "timers_overdue": ("Schedules, and sessions with a delayed prompt, that are due and not fired.", ""),
-    "approvals_waiting": ("Sessions with a call that waits for a person.", ""),
+    "timers_overdue": (
+        "Schedules, and sessions with a delayed prompt, that have been due for over a second. A sleep that "
+        "is over counts in the backlog instead.",
+        "",
+    ),
+    "approvals_waiting": (
+        "Sessions with an approval, a question or a client tool that waits. A delegate's calls count for "
+        "its root session.",
+        "",
+    ),
     "dead_entries_waiting": ("Entries in the dead stream.", ""),
     "deletes_unfinished": ("Deleted sessions whose children or stream entries may be left.", ""),
-    "projector_lag_seconds": ("The age of the oldest commit that a view lacks.", "view"),
-    "deferred_calls": ("Model calls in an account's rate-limit queue.", "account"),
-    "webhook_oldest_age_seconds": ("The age of a webhook's oldest undelivered result.", "webhook"),
-    "results_fill_ratio": ("The fullest results stream, as a share of its cap.", ""),
-    "redis_memory_used_bytes": ("Memory that counts towards maxmemory, on the fullest master.", ""),
+    "projector_lag_seconds": (
+        "The age of the oldest commit that a view lacks: `sessions`, or `own:NAME` for yours.",
+        "view",
+    ),
+    "deferred_calls": (
+        "Model calls in an account's rate-limit queue. Only workers that call it report this.",
+        "account",
+    ),
+    "webhook_oldest_age_seconds": (
+        "The age of a webhook's oldest undelivered result. Only workers that have it report this.",
+        "webhook",
+    ),
+    "results_fill_ratio": (
+        "The fullest results stream, as a share of its cap. Only workers report this.",
+        "",
+    ),
+    "redis_memory_used_bytes": (
+        "Memory that counts towards maxmemory, on the fullest master. Needs `INFO`.",
+        "",
+    ),
     "redis_memory_limit_bytes": ("The maxmemory of the fullest master; 0 for none.", ""),
 }
 """Each gauge's help text, and its label if it has one."""
