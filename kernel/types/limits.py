@@ -31,7 +31,8 @@ class Limits(Value, frozen=True, kw_only=True):
     max_tool_result_bytes: int = 1 << 20
     """The size of a tool's result. A longer one loses its middle and says so, and an archive keeps the whole.
     One full of control characters is cut sooner, so that its JSON stays within twice the limit. A workflow's
-    step is never cut: it fails, unless there is an archive and it fits in `max_prompt_bytes`."""
+    step is never cut: it fails, unless there is an archive and it fits in `max_prompt_bytes`. A signal with
+    more `data` than this is refused."""
     max_session_id_bytes: int = 256
     """The length of a session's id. A prompt with a longer one is refused."""
     max_json_depth: int = 100

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ops.docs import api, commands, events, routes, settings
+from ops.docs import api, commands, events, metrics, routes, settings
 
 FOLDER = Path(__file__).parents[2] / "docs/reference"
 GENERATED = {
@@ -10,5 +10,6 @@ GENERATED = {
     "commands.md": commands.page,
     "http.md": routes.page,
     "settings.md": settings.page,
+    "metrics.md": metrics.page,
     "events.schema.json": events.schema_text,
 }

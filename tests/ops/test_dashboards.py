@@ -197,5 +197,5 @@ async def test_every_query_finds_data_on_a_working_pool(tmp_path):
     names = {name for _, query in panels for name in re.findall(r"wakeline_\w+", query)}
     charted = {re.sub("_(bucket|count)$", "", name) for name in names}
     assert len(charted) >= 12 and charted <= exported
-    first_cells = "".join(re.findall(r"(?m)^\| (`[^|]*)", (ROOT / "docs/operations/metrics.md").read_text()))
+    first_cells = "".join(re.findall(r"(?m)^\| (`[^|]*)", (ROOT / "docs/reference/metrics.md").read_text()))
     assert {f"wakeline_{name}" for name in re.findall(r"`(\w+)`", first_cells)} == exported
