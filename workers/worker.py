@@ -33,8 +33,12 @@ class Worker:
     """Runs agents and workflows inside your own program, for as long as its `async with` block lasts.
 
     ```python
-    async with Worker([support], "redis://localhost:6379"):
-        await stop.wait()
+    from wakeline import Agent, Client, Worker
+
+    support, url = Agent("support", model="openai:gpt-6.2-sol"), "redis://localhost:6379"
+    async with Worker([support], url), Client(url) as client:
+        run = await client.send("support", "Where is order 7?")
+        await run.result()
     ```
 
     Leaving the block drains the worker: it takes no more sessions, waits for the calls in flight, and hands
