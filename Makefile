@@ -73,7 +73,7 @@ bench: .venv-bench/.installed
 	@for module in $(patsubst %.workload,%,$(PARTS:%=ops.benchmarks.%)); do \
 		$(call in_env,.venv-bench) .venv-bench/bin/python -m $$module $(FLAGS) && echo || exit; done
 
-# Fails if Redis 7.0, Redis 8, Valkey, SeaweedFS, nginx or docker-compose can be neither found nor installed.
+# Fails if Redis 7.0, Redis 8, Valkey, SeaweedFS, nginx, docker-compose or helm can be neither found nor installed.
 server: .venv/.installed
 	@.venv/bin/python ops/provide_server.py --all >/dev/null
 

@@ -26,7 +26,12 @@ KINDS = {
 
 # For each other program: its conda-forge package. SeaweedFS has the version of its image in compose.yaml.
 # Its release 4.18 works too, but holds writes up for 15 s after a start.
-PROGRAMS = {"nginx": "nginx", "docker-compose": "docker-compose", "weed": "seaweedfs=4.09"}
+PROGRAMS = {
+    "nginx": "nginx",
+    "docker-compose": "docker-compose",
+    "helm": "kubernetes-helm",
+    "weed": "seaweedfs=4.09",
+}
 
 
 def install(package: str, prefix: Path, is_usable: Callable[[], bool]) -> bool:

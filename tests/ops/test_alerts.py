@@ -144,8 +144,8 @@ def promtool(*arguments):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def play(folder, cases):
-    (folder / "cases.yml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": cases}))
+def play(folder, cases, rules_file=RULES):
+    (folder / "cases.yml").write_text(yaml.safe_dump({"rule_files": [str(rules_file)], "tests": cases}))
     promtool("test", "rules", folder / "cases.yml")
 
 
