@@ -73,9 +73,10 @@ class StepFailed(WakelineError):
 
     Attributes:
         tool: The name of the step's tool or agent.
-        outcome: `error` if the tool or the child failed. `blocked` if a hook or an approver refused the call.
-            `unknown` if a `write` tool may have taken effect, because it timed out, raised anything but
-            `ToolError`, or was interrupted and not reconciled.
+        outcome: `error` if the tool or the child failed, or if a worker lost the session just before a
+            `write` tool began. `blocked` if a hook or an approver refused the call. `unknown` if a `write`
+            tool may have taken effect, because it timed out, raised anything but `ToolError`, or was
+            interrupted and not reconciled.
         message: What went wrong.
     """
 

@@ -1,10 +1,10 @@
-"""Send runs with `write` tools to real workers, break things meanwhile, and check the promises."""
+"""Send runs that pay and wait to real workers, break things meanwhile, and check the promises."""
 
 import argparse
 import sys
 import time
 
-from ops.chaos.checkers import CHECKERS, NEIGHBOUR_CHECKERS, check
+from ops.chaos.checkers import CHECKERS, NEIGHBOUR_CHECKERS, check, exercised
 from ops.chaos.faults import KILL, KINDS
 from ops.chaos.neighbour import trial as neighbour
 from ops.chaos.record import Record
@@ -69,6 +69,7 @@ async def _figures(plan: Plan) -> dict[str, int]:
 def _counts(record: Record) -> dict[str, int]:
     return {
         "Prompts accepted": len(record.sent),
+        **exercised(record),
         "Effects in the ledger": len(record.effects),
         **{kind: record.faults[kind] for kind in KINDS},
         "Archivings": record.archivings,

@@ -4,7 +4,10 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ops.chaos.record import Record, Sent
+from ops.chaos.record import EARLY_SIGNAL, SIGNAL, SLEEP, TIMEOUT, WORKFLOW, Record, Sent
+
+# Redis keeps its time in whole milliseconds.
+_ROUNDING_SECONDS = 0.002
 
 
 def _answers(record: Record) -> Iterator[tuple[Sent, dict]]:
@@ -48,6 +51,15 @@ def missing_effects(record: Record) -> Iterator[str]:
                 yield f"The model was told that {tool} was done for {sent.text}, and it never ran."
 
 
+def denied_effects(record: Record) -> Iterator[str]:
+    """A retry may make the effect that its first run had not."""
+    ran = {(each["prompt"], each["tool"]) for each in record.effects}
+    for sent, answer in _answers(record):
+        for tool in answer["not_run"]:
+            if (sent.text, tool) in ran and not sent.retry:
+                yield f"{tool} was reported as not run for {sent.text}, and it ran."
+
+
 def out_of_order(record: Record) -> Iterator[str]:
     accepted = defaultdict(list)
     for sent in record.sent:
@@ -55,16 +67,17 @@ def out_of_order(record: Record) -> Iterator[str]:
     places = {}
     for sent, answer in _answers(record):
         place = accepted[sent.session].index(sent.text)
-        if answer["heard"] != accepted[sent.session][: place + 1]:
+        if sent.kind != WORKFLOW and answer["heard"] != accepted[sent.session][: place + 1]:
             yield f"For {sent.text} the model heard {answer['heard']}."
         # A call that was given up as `unknown` may take effect at any later time, when its worker wakes.
-        places |= {(sent.text, tool): (sent.session, place) for tool in answer["done"]}
-    reached = Counter()
+        for step, tool in enumerate(answer["done"]):
+            places[sent.text, tool] = sent.session, (place, step)
+    reached = defaultdict(tuple)
     for effect in record.effects:
         if found := places.get((effect["prompt"], effect["tool"])):
             session, place = found
             if place < reached[session]:
-                yield f"{effect['tool']} ran for {effect['prompt']} after a later prompt's call."
+                yield f"{effect['tool']} ran for {effect['prompt']} after a later call."
             reached[session] = place
 
 
@@ -80,6 +93,67 @@ def altered_results(record: Record) -> Iterator[str]:
     for sent, answer in _answers(record):
         for prompt in answer["altered"]:
             yield f"For {sent.text} the model got another result of {prompt} than the tool gave."
+
+
+def early_timers(record: Record) -> Iterator[str]:
+    times = defaultdict(dict)
+    for effect in record.effects:
+        times[effect["prompt"]].setdefault(effect["tool"], effect["at"])
+    for sent, answer in _answers(record):
+        made = times[sent.text]
+        # A payment that was given up as `unknown` may have been made after the wait began.
+        paid = made.get("pay", 0) if "pay" in answer["done"] and sent.wait_seconds else 0
+        woken = max(sent.due, sent.signalled, paid + sent.wait_seconds)
+        for tool, at in made.items():
+            if (early := (sent.due if tool == "pay" else woken) - at) > _ROUNDING_SECONDS:
+                yield f"{tool} ran {early * 1000:.0f} ms early for {sent.text}."
+
+
+def repeated_timers(record: Record) -> Iterator[str]:
+    """The ledger shows a second firing only if a second effect follows, so this reads the logs."""
+    yield from (f"{what} is logged {count} times." for what, count in record.firings.items() if count > 1)
+
+
+def wrong_wakings(record: Record) -> Iterator[str]:
+    for sent, answer in _answers(record):
+        if sent.kind in (SIGNAL, EARLY_SIGNAL):
+            is_right = answer["waited"] == ["ok", sent.text]
+        elif sent.kind in (SLEEP, TIMEOUT):
+            is_right = answer["waited"][0] == ("ok" if sent.kind == SLEEP else "error")
+        else:
+            continue
+        if not is_right:
+            yield f"The wait of {sent.text} ended with {answer['waited']}."
+
+
+def failed_retries(record: Record) -> Iterator[str]:
+    """A retry must get every result that stands. `repeated_effects` finds a call that ran again."""
+    for sent, answer in _answers(record):
+        if sent.retry is None:
+            continue
+        if sent.retry.status != "succeeded":
+            yield f"The retry of {sent.text} is {sent.retry}."
+        elif (again := json.loads(sent.retry.text))["altered"] or {*answer["done"]} - {*again["done"]}:
+            yield f"{sent.text} had done {answer['done']}, and its retry answered {again}."
+
+
+def exercised(record: Record) -> dict[str, int]:
+    """How many runs of each kind succeeded."""
+    succeeded = [sent for sent, _ in _answers(record)]
+    kinds = Counter(sent.kind for sent in succeeded)
+    return {
+        "Sleeps": kinds[SLEEP],
+        "Waits that timed out": kinds[TIMEOUT],
+        "Signals to a parked run": kinds[SIGNAL],
+        "Signals sent ahead": kinds[EARLY_SIGNAL],
+        "Delayed prompts": sum(bool(sent.due) for sent in succeeded),
+        "Workflows": kinds[WORKFLOW],
+        "Retries": sum(bool(sent.retry) for sent in succeeded),
+    }
+
+
+def unused_kinds(record: Record) -> Iterator[str]:
+    yield from (f"{name}: there were none." for name, count in exercised(record).items() if not count)
 
 
 def unused_archive(record: Record) -> Iterator[str]:
@@ -102,13 +176,22 @@ _COMMON_CHECKERS = {
     "Runs that failed": failed,
     "Effects made twice": repeated_effects,
     "Effects claimed and not made": missing_effects,
+    "Effects denied and made": denied_effects,
     "Out of order": out_of_order,
     "Findings of verify": unsound_logs,
     "Unplanned exits and errors": surprises,
 }
 
 
-CHECKERS = _COMMON_CHECKERS | {"Results altered": altered_results, "Archive not tried": unused_archive}
+CHECKERS = _COMMON_CHECKERS | {
+    "Results altered": altered_results,
+    "Timers early": early_timers,
+    "Timers fired twice": repeated_timers,
+    "Waits ended wrongly": wrong_wakings,
+    "Retries that failed": failed_retries,
+    "Kinds of run not tried": unused_kinds,
+    "Archive not tried": unused_archive,
+}
 NEIGHBOUR_CHECKERS = _COMMON_CHECKERS | {"Unknown with no kill": needless_unknowns}
 
 

@@ -43,7 +43,7 @@ class Faults:
         self._random.shuffle(kinds)
         for number, kind in enumerate(kinds):
             share = runs * (number + 1) // count - runs * number // count
-            # A run has two effects, so most of the share is still to come.
+            # A run has two effects or more, so most of the share is still to come.
             wanted = self._effect_count() + self._random.randint(1, share // 2 + 1)
             allow(share)
             while self._effect_count() < wanted:

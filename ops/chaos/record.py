@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+SLEEP, TIMEOUT, SIGNAL, EARLY_SIGNAL, WORKFLOW = "sleep", "timeout", "signal", "early-signal", "workflow"
+
 
 class Outcome(NamedTuple):
     run: str
@@ -25,6 +27,16 @@ class Sent:
     """Those that the log has in the end."""
     seconds: float = 0
     """From its sending to its result."""
+    kind: str = ""
+    """What its run waits for after it has paid, if anything. A workflow sleeps."""
+    wait_seconds: float = 0
+    """How long that takes, unless a signal ends it."""
+    due: float = 0
+    """The time of a delayed prompt. The ledger, Redis and the senders share one clock."""
+    signalled: float = 0
+    """The time just before its signal was sent."""
+    retry: Outcome | None = None
+    """What came of retrying it, once it had ended."""
 
 
 @dataclass
@@ -43,7 +55,9 @@ class Record:
     """The segments that the archive has in the end."""
     files: int = 0
     returns: int = 0
-    """The prompts that were sent to a session whose whole log had left Redis."""
+    """The prompts and retries that were sent to a session whose whole log had left Redis."""
+    firings: Counter = field(default_factory=Counter)
+    """How often the logs have each wait end, each signal arrive, and each prompt start."""
     killed: set[int] = field(default_factory=set)
     before_kill: list[Sent] = field(default_factory=list)
     taken_over: set[str] = field(default_factory=set)

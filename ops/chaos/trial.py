@@ -65,7 +65,7 @@ async def _run_with(archive: Archive, plan: Plan, show: Callable[[int, int], Non
         replicas = _REPLICAS.get(plan.topology, 0) if plan.durability == "replicated" else 0
         client = Client(servers.url, namespace=NAMESPACE, patience=_STALL_SECONDS, durability=plan.durability)
         async with client, contextlib.aclosing(Publisher(ports, NAMESPACE, replicas)) as publisher:
-            senders = Senders(client, publisher, record, has_archive=True)
+            senders = Senders(client, publisher, record, is_mixed=True)
             injecting = faults.inject(plan.faults, plan.runs, senders.allow)
             await see_through(senders, plan.runs, injecting, record, show)
             await read_logs(client, record)
@@ -108,16 +108,23 @@ async def see_through(
 
 async def read_logs(client: Client, record: Record) -> None:
     by_text = {sent.text: sent for sent in record.sent}
+    retries = {sent.retry.run for sent in record.sent if sent.retry}
     for session in dict.fromkeys(sent.session for sent in record.sent):
         try:
             events = await client.events(session)
         except (NotFound, StorageError):
             continue  # Its prompts count as lost.
-        asked = {event.run: event.blocks[0].text for event in events if event.type == "user_message"}
+        prompts = [event for event in events if event.type == "user_message" and event.run not in retries]
+        asked = {event.run: event.blocks[0].text for event in prompts}
+        record.firings.update(f"The prompt {event.blocks[0].text}" for event in prompts)
         for event in events:
             record.events[event.type] += 1
             if event.type == "run_taken_over":
                 record.taken_over.add(session)
+            elif event.type == "wait_ended":
+                record.firings[f"The wait {event.call} of {session}"] += 1
+            elif event.type == "signal_received":
+                record.firings[f"The signal {event.name}"] += 1
             elif event.type == "tool_executed":
                 if event.outcome == "unknown":
                     record.unknown.append(

@@ -20,6 +20,8 @@ APP = Path(__file__).with_name("app.py")
 _READINGS = 10
 # Threads start on demand, so a large pool would go on growing for a long time.
 _THREADS = 2
+# So would the caches of long sessions and parked workflows.
+_SMALL_CACHES = {"WAKELINE_MAX_CACHE_BYTES": str(512 << 10)}
 
 
 async def main(arguments: list[str] | None = None) -> int:
@@ -28,7 +30,7 @@ async def main(arguments: list[str] | None = None) -> int:
         tempfile.TemporaryDirectory(prefix="wakeline-soak-") as folder,
         RedisServer() as server,
         MockProvider(provider_step) as provider,
-        Crew(Path(folder), server.url, NAMESPACE, app=APP, variables=provider.env) as crew,
+        Crew(Path(folder), server.url, NAMESPACE, app=APP, variables=provider.env | _SMALL_CACHES) as crew,
     ):
         [worker] = await crew.start(1, "--threads", _THREADS)
         raw = redis.asyncio.from_url(server.url, decode_responses=True, protocol=2, socket_timeout=None)

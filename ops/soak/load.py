@@ -6,12 +6,18 @@ from random import Random
 from redis.asyncio import Redis
 
 from tests.support.mock_provider import Call, Seen
-from wakeline import Client
+from wakeline import Client, Run
 
 NAMESPACE = "soak"
 _AT_ONCE = 32
 _PROMPTS_A_SESSION = 2
 _WAIT_SECONDS = 120
+_POLL_SECONDS = 0.05
+_TOOLS = {
+    "local": {"look": 8, "pay": 8, "nap": 2, "refuse": 1, "hang": 1},
+    "errand": {"look": 2, "nap": 1, "hang": 1},
+}
+"""How often each is asked for. The others only look."""
 
 
 class WrongOutcome(Exception):
@@ -29,7 +35,7 @@ async def send_runs(client: Client, raw: Redis, numbers: range) -> None:
     async def lane() -> None:
         for first in firsts:
             random = Random(first)
-            [agent] = random.choices(["local", "openai", "anthropic"], [18, 1, 1])
+            [agent] = random.choices(["local", "openai", "anthropic", "errand"], [16, 1, 1, 2])
             for _ in range(min(_PROMPTS_A_SESSION, numbers.stop - first)):
                 async with asyncio.timeout(_WAIT_SECONDS):
                     await _one_run(client, raw, agent, f"s{first}", random)
@@ -40,22 +46,39 @@ async def send_runs(client: Client, raw: Redis, numbers: range) -> None:
 
 
 async def _one_run(client: Client, raw: Redis, agent: str, session: str, random: Random) -> None:
-    [tool] = random.choices(["look", "pay", "refuse", "hang"], [9, 9, 1, 1]) if agent == "local" else ["look"]
+    weights = _TOOLS.get(agent, {"look": 1})
+    [tool] = random.choices(list(weights), weights.values())
     if tool == "hang":
         run = await client.send(agent, tool, session=session)
-        async for item in run.stream():
-            if item.type == "tool_started":
-                await client.cancel(session)
-        status = (await run.result()).status
+        await _cancel_at(client, run, "child_started" if agent == "errand" else "tool_started")
+        status = await _last_status(run)
     elif random.random() < 0.25:
         stream = f"{NAMESPACE}:results:{session}"
         await raw.xadd(
             f"{NAMESPACE}:prompts", {"agent": agent, "text": tool, "session": session, "reply_to": session}
         )
-        [(_, [(_, result)])] = await raw.xread({stream: 0}, block=0)
+        status, seen = "waiting", "0"
+        while status == "waiting":
+            [(_, [*_, (seen, result)])] = await raw.xread({stream: seen}, block=0)
+            status = result["status"]
         await raw.delete(stream)
-        status = result["status"]
     else:
-        status = (await (await client.send(agent, tool, session=session)).result()).status
+        status = await _last_status(await client.send(agent, tool, session=session))
     if status != ("cancelled" if tool == "hang" else "succeeded"):
         raise WrongOutcome(f"A run of {agent} that calls {tool}, in session {session}, ended as {status}.")
+
+
+async def _cancel_at(client: Client, run: Run, event: str) -> None:
+    """A stream ends when its run parks."""
+    while True:
+        async for item in run.stream():
+            if item.type == event:
+                await client.cancel(run.session)
+                return
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _last_status(run: Run) -> str:
+    while (status := (await run.result()).status) == "waiting":
+        await asyncio.sleep(_POLL_SECONDS)
+    return status

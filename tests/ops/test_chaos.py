@@ -1,28 +1,65 @@
 import json
+from collections import Counter
 
 import pytest
 
 from ops.chaos import __main__ as command
 from ops.chaos.checkers import CHECKERS, NEIGHBOUR_CHECKERS, check, needless_unknowns
 from ops.chaos.neighbour import hostile, trial
-from ops.chaos.record import Outcome, Record, Sent
+from ops.chaos.record import EARLY_SIGNAL, SIGNAL, SLEEP, TIMEOUT, WORKFLOW, Outcome, Record, Sent
+
+BOTH = "pay", "ship"
 
 
-def answer(*heard, done=("pay",), altered=()):
-    return Outcome(
-        f"run of {heard[-1]}", "succeeded", json.dumps({"heard": heard, "done": done, "altered": altered})
-    )
+def answer(*heard, done=("pay",), not_run=(), altered=(), waited=None):
+    said = {"heard": heard, "done": done, "not_run": not_run, "altered": altered, "waited": waited}
+    return Outcome(f"run of {heard[-1]}", "succeeded", json.dumps(said))
+
+
+def effect(prompt, tool, at=0):
+    return {"prompt": prompt, "tool": tool, "at": at}
 
 
 def sound_record():
+    """One session of two plain prompts, and one of each other kind, which pays at 10 and ships at 20."""
     first, second = answer("a"), answer("a", "b")
-    return Record(
+    record = Record(
         sent=[Sent("s", "a", None, {first}, [first]), Sent("s", "b", "1-0", {second}, [second])],
         answered_entries={"1-0"},
         archivings=1,
         returns=1,
-        effects=[{"prompt": "a", "tool": "pay"}, {"prompt": "b", "tool": "pay"}],
+        firings=Counter(["The wait"]),
     )
+    for name, waited, settings in (
+        (SLEEP, ["ok", "Slept."], {"kind": SLEEP, "wait_seconds": 10}),
+        (TIMEOUT, ["error", "None came."], {"kind": TIMEOUT, "wait_seconds": 10}),
+        (SIGNAL, ["ok", SIGNAL], {"kind": SIGNAL, "signalled": 20}),
+        (EARLY_SIGNAL, ["ok", EARLY_SIGNAL], {"kind": EARLY_SIGNAL, "signalled": 5}),
+        (WORKFLOW, None, {"kind": WORKFLOW, "wait_seconds": 10}),
+        ("delayed", None, {"due": 10}),
+        ("retried", None, {"retry": answer("retried", done=BOTH)}),
+    ):
+        record.sent.append(sent := Sent(name, name, **settings))
+        end_as(sent, answer(name, done=BOTH, waited=waited))
+        record.effects += [effect(name, "pay", 10), effect(name, "ship", 20)]
+    record.effects += [effect("a", "pay"), effect("b", "pay")]
+    return record
+
+
+def the(record, text):
+    return next(sent for sent in record.sent if sent.text == text)
+
+
+def with_changed(text, **fields):
+    return lambda record: vars(the(record, text)).update(fields)
+
+
+def with_answer(text, **fields):
+    return lambda record: end_as(the(record, text), answer(text, **{"done": BOTH} | fields))
+
+
+def without(text):
+    return lambda record: record.sent.remove(the(record, text))
 
 
 def end_as(sent, outcome):
@@ -42,9 +79,26 @@ SPOILS = [
     ("Runs that failed", lambda record: end_as(record.sent[0], Outcome("r", "failed", ""))),
     ("Effects made twice", lambda record: record.effects.append(record.effects[-1])),
     ("Effects claimed and not made", lambda record: record.effects.pop()),
-    ("Out of order", lambda record: record.effects.reverse()),
+    ("Effects denied and made", with_answer(WORKFLOW, done=["pay"], not_run=["ship"])),
+    ("Out of order", lambda record: record.effects.append(record.effects.pop(-2))),
+    ("Out of order", with_answer(WORKFLOW, done=("ship", "pay"))),
     ("Out of order", lambda record: end_as(record.sent[1], answer("b"))),
     ("Results altered", lambda record: end_as(record.sent[0], answer("a", altered=["a"]))),
+    *[("Timers early", with_changed(kind, wait_seconds=10.01)) for kind in (SLEEP, TIMEOUT, WORKFLOW)],
+    ("Timers early", with_changed("delayed", due=10.01)),
+    ("Timers early", with_changed(SIGNAL, signalled=20.01)),
+    ("Timers fired twice", lambda record: record.firings.update(["The wait"])),
+    ("Waits ended wrongly", with_answer(SIGNAL, waited=["ok", "Another's data"])),
+    ("Waits ended wrongly", with_answer(EARLY_SIGNAL, waited=["error", "None came."])),
+    ("Waits ended wrongly", with_answer(SLEEP, waited=["error", ""])),
+    ("Waits ended wrongly", with_answer(TIMEOUT, waited=["ok", ""])),
+    ("Retries that failed", with_changed("retried", retry=Outcome("r", "open", ""))),
+    ("Retries that failed", with_changed("retried", retry=answer("retried", done=["ship"]))),
+    ("Retries that failed", with_changed("retried", retry=answer("retried", done=BOTH, altered=["retried"]))),
+    *[
+        ("Kinds of run not tried", without(kind))
+        for kind in (SLEEP, TIMEOUT, SIGNAL, EARLY_SIGNAL, WORKFLOW, "delayed", "retried")
+    ],
     ("Archive not tried", lambda record: setattr(record, "archivings", 0)),
     ("Archive not tried", lambda record: setattr(record, "returns", 0)),
     ("Findings of verify", lambda record: record.findings.append("A broken chain.")),
@@ -63,7 +117,9 @@ def test_each_violation_is_caught_by_its_own_checker(title, spoil):
 def test_a_call_given_up_as_unknown_may_take_effect_late():
     record = sound_record()
     end_as(record.sent[0], answer("a", done=()))
-    record.effects.reverse()
+    record.effects.append(record.effects.pop(-2))
+    end_as(the(record, SLEEP), answer(SLEEP, done=["ship"], waited=["ok", ""]))
+    record.effects[0]["at"] = 30
 
     assert broken_by(record) == []
 
@@ -89,7 +145,7 @@ async def test_a_small_trial_has_every_fault_and_keeps_the_promises(capsys):
     assert "Prompts accepted 30 " in table
     assert "Workers killed 1 Workers frozen 1 Redis restarts 1 " in table
     assert "Object store frozen 1 Object store cut off 1 " in table
-    assert "Returns from the archive 3 " in table
+    assert "Returns from the archive 4 " in table
 
 
 @pytest.mark.parametrize(
