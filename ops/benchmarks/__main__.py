@@ -23,7 +23,7 @@ load.
 
 - Runs a second counts the time from the first prompt to the last answer, plus the client CPU that
   Wakeline's projector needs afterwards to catch up.
-- CPU is user plus system time, with the server's child processes.
+- CPU is user plus system time, with the child processes of the client and of the server.
 - kB stored is the growth of Redis's memory for keys that do not expire, or of PostgreSQL's tables and
   indexes. Neither includes the append-only file or the write-ahead log.
 - A ratio is Wakeline's median over the other product's, in that product's fastest form. `--repeats 3`

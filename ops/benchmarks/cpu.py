@@ -1,4 +1,4 @@
-"""Meters a server's CPU time."""
+"""Meters the CPU time of other processes."""
 
 from contextlib import suppress
 
@@ -13,3 +13,8 @@ def cpu_seconds(pid: int) -> float:
             times = process.cpu_times()
             total += times.user + times.system + times.children_user + times.children_system
     return total
+
+
+def children_seconds(pid: int) -> float:
+    """Of its children alone. A worker has one, which keeps its leases."""
+    return sum(cpu_seconds(each.pid) for each in psutil.Process(pid).children())

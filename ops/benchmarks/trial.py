@@ -1,5 +1,6 @@
 """One contender measured once, in a process of its own. It reads a `Plan` and writes `Figures`, as JSON."""
 
+import os
 import statistics
 import sys
 import time
@@ -12,7 +13,7 @@ import uvloop
 
 from ops.benchmarks import BenchmarkError
 from ops.benchmarks.contenders import CHAIN_CONTENDERS, CONTENDERS
-from ops.benchmarks.cpu import cpu_seconds
+from ops.benchmarks.cpu import children_seconds, cpu_seconds
 from ops.benchmarks.servers import server_of
 from ops.benchmarks.servers.process import Running
 from ops.benchmarks.workload import AT_ONCE, Chain, Workload, run_all
@@ -60,11 +61,13 @@ async def measure(plan: Plan) -> Figures:
         await runner.settle()
 
         stored_before = server.stored_bytes(url)
+        children_before = children_seconds(os.getpid())
         server_before, client_before = cpu_seconds(pid), time.process_time()
         seconds = await run_all(runner.run, scripts)
         client_answered = time.process_time()
         await runner.settle()
         client_after, server_after = time.process_time(), cpu_seconds(pid)
+        children = children_seconds(os.getpid()) - children_before
         stored = server.stored_bytes(url) - stored_before
         workload.check_steps(await runner.stored_steps())
 
@@ -73,7 +76,7 @@ async def measure(plan: Plan) -> Figures:
     return Figures(
         runs=runs,
         runs_per_second=runs / seconds,
-        client_cpu_ms=(client_after - client_before) * 1000 / runs,
+        client_cpu_ms=(client_after - client_before + children) * 1000 / runs,
         server_cpu_ms=(server_after - server_before) * 1000 / runs,
         alone_ms=statistics.median(alone) * 1000,
         stored_kb=stored / 1000 / runs,

@@ -23,7 +23,7 @@ hands each turn to the less busy of the two, over a socket. No process is tied t
 A trial warms up with five turns of other sessions. Then it takes all sessions through the first fifth of
 their turns, the middle, and the last fifth, and waits for Wakeline's projector after each stage. Turns a
 second counts the time of the stages, plus the Python CPU of those waits. CPU is user plus system time, of
-the three Python processes and of the server with its children. Stored bytes are those of W. Wakeline's
+the three Python processes and the server, with their children. Stored bytes are those of W. Wakeline's
 checkpoints expire, so a second row includes them.
 
 A trial fails unless every turn gave its answer, and every step ran once and can be read back from the

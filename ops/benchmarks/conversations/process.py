@@ -27,7 +27,8 @@ _STOP_SECONDS = 30
 
 
 class Process:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, pid: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.pid = pid
         self._writer, self._numbers = writer, itertools.count()
         self._waiting: dict[int, asyncio.Future[list[Any]]] = {}
         self._reading = asyncio.create_task(self._read(reader))
@@ -67,13 +68,14 @@ async def started() -> AsyncIterator[Process]:
     ours, theirs = socket.socketpair()
     # A proxy of the caller's has no business with the mock provider.
     variables = {name: value for name, value in os.environ.items() if not name.upper().endswith("_PROXY")}
+    variables["WAKELINE_DRAIN"] = "0"  # After Ctrl-C, a worker would wait for a server that is gone.
     with theirs:
         child = await asyncio.create_subprocess_exec(
             sys.executable, "-m", __name__, stdin=theirs.fileno(), stdout=2, env=variables
         )
     reader, writer = await asyncio.open_unix_connection(sock=ours, limit=_MOST_LINE_BYTES)
     try:
-        yield Process(reader, writer)
+        yield Process(child.pid, reader, writer)
     finally:
         writer.close()
         try:

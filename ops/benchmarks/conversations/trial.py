@@ -12,7 +12,7 @@ import msgspec
 from ops.benchmarks import trial
 from ops.benchmarks.contenders import CONVERSATION_CONTENDERS
 from ops.benchmarks.conversations.process import Process, started
-from ops.benchmarks.cpu import cpu_seconds
+from ops.benchmarks.cpu import children_seconds, cpu_seconds
 from ops.benchmarks.servers import server_of
 from ops.benchmarks.servers.process import Running
 from ops.benchmarks.workload import AT_ONCE, PROCESSES, Conversations, Script, check_answer
@@ -118,6 +118,7 @@ class _Pool:
                     least_busy = min(self._serving, key=lambda each: each.load)
                     check_answer(script, await least_busy.ask("run", script.prompt, session))
 
+        children = self._children_seconds()
         server, provider = cpu_seconds(self._server_pid), await self._provider_seconds()
         python, began = await self._python_seconds(), time.perf_counter()
         await asyncio.gather(*(lane() for _ in range(AT_ONCE)))
@@ -127,7 +128,7 @@ class _Pool:
         # Deferred work counts as time too, but not the idle wait for the timer that starts it.
         return _Seconds(
             wall + settled - answered,
-            settled - python,
+            settled - python + self._children_seconds() - children,
             cpu_seconds(self._server_pid) - server,
             await self._provider_seconds() - provider,
         )
@@ -145,6 +146,9 @@ class _Pool:
 
     async def _python_seconds(self) -> float:
         return sum(await _ask_all(self._serving, "cpu_seconds")) + time.process_time()
+
+    def _children_seconds(self) -> float:
+        return sum(children_seconds(each.pid) for each in self._serving)
 
     async def _provider_seconds(self) -> float:
         return sum(await _ask_all(self._providers, "cpu_seconds"))
