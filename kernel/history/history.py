@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import overload
+from typing import Any, overload
 
 from wakeline.kernel.history.token_estimates import message_tokens
 from wakeline.kernel.types.messages import Message
@@ -12,13 +12,15 @@ from wakeline.kernel.types.messages import Message
 class History(Sequence[Message]):
     """Versions share one list and differ in length. Only growing an older version copies."""
 
-    __slots__ = ("_length", "_shared", "_sums")
+    __slots__ = ("_length", "_shared", "_sums", "memo")
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self._shared = list(messages)
         self._length = len(self._shared)
         self._sums = [0]
         """The estimated tokens before each message, as far as they were asked for."""
+        self.memo: dict[str, Any] = {}
+        """What a reader has worked out from some version. All versions share it."""
 
     def plus(self, *messages: Message) -> "History":
         grown = History.__new__(History)
@@ -26,7 +28,7 @@ class History(Sequence[Message]):
         grown._shared = self._shared if is_newest else self._shared[: self._length]
         grown._sums = self._sums if is_newest else self._sums[: self._length + 1]
         grown._shared += messages
-        grown._length = len(grown._shared)
+        grown._length, grown.memo = len(grown._shared), self.memo
         return grown
 
     @contextlib.contextmanager

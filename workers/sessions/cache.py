@@ -64,7 +64,8 @@ def _measured(cached: tuple[Checkpoint, int], earlier: _Entry | None) -> _Entry:
     if earlier and 0 < len(old) <= len(history) and history[len(old) - 1] is old[-1] and history[0] is old[0]:
         known, history_bytes = len(old), earlier.history_bytes
     history_bytes += _memory_of(history[known:])
-    return _Entry(cached, history_bytes, history_bytes + _memory_of(cached))
+    # The memo has the history in a provider's form, which takes about as much again.
+    return _Entry(cached, history_bytes, history_bytes * (2 if history.memo else 1) + _memory_of(cached))
 
 
 def _memory_of(value: object) -> int:

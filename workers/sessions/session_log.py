@@ -1,6 +1,6 @@
 """Loads a leased session's state from the cache, a checkpoint or the log, and updates the first two.
 
-A checkpoint is saved after a compaction, and every 128 events. A state over 256 kB is saved less often, in
+A checkpoint is saved after a compaction, and every 128 events. A state over 64 kB is saved less often, in
 proportion to its size, so each turn costs the same. A state is cached or saved only where no branch and no
 call of a reply is open, since the audit of the tail starts there.
 """
@@ -25,7 +25,7 @@ from wakeline.workers.sessions.cache import SessionCache
 _CHECKPOINT_EVENTS = 128
 _SHORT_LOG = 32
 """In events. A log this short is cheap to read whole, and most sessions never outgrow it."""
-_CHECKPOINT_BYTES_PER_EVENT = 2048
+_CHECKPOINT_BYTES_PER_EVENT = 512
 """A large state is saved less often, so that the cost of saving stays the same for each turn."""
 _BROUGHT_BACK_BYTES = 1 << 20
 """A session that comes back from the archive gets a checkpoint at once, if its state is under this."""

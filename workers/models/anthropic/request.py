@@ -23,6 +23,7 @@ from wakeline.kernel.types.messages import (
 from wakeline.workers.models.anthropic.server_tools import without_broken_pairs
 from wakeline.workers.models.wire.files import with_files_fitted
 from wakeline.workers.models.wire.history import NO_OUTPUT, for_provider, user_at_both_ends
+from wakeline.workers.models.wire.prefix import encode_history
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
 
@@ -48,10 +49,14 @@ def placeholder_tools(messages: Sequence[JsonObject]) -> list[JsonObject]:
 
 
 def encode_messages(messages: Sequence[Message], provider: str) -> list[JsonObject]:
+    return encode_history(messages, _encode_turns, provider)
+
+
+def _encode_turns(messages: Sequence[Message], ids: set[str], provider: str) -> list[JsonObject]:
     # A complete reply from this provider is the last message only if the provider paused it.
     paused = bool(messages) and messages[-1].provider == provider and not messages[-1].incomplete
     messages = with_files_fitted(messages, _has_form, "PDFs, and text in UTF-8 as `data`")
-    history = without_broken_pairs(for_provider(provider, LEGAL_ID, messages), paused=paused)
+    history = without_broken_pairs(for_provider(provider, LEGAL_ID, messages, ids), paused=paused)
     encoded: list[JsonObject] = []
     turns = user_at_both_ends([_trim_thinking(message) for message in history], paused=paused)
     for is_assistant, group in groupby(turns, lambda message: message.role == "assistant"):

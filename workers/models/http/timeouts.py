@@ -41,7 +41,8 @@ class Watchdog:
             total_s = max(least_s, min(least_s + chars * _SECONDS_PER_CHARACTER, _LONGEST_CALL_S))
             self._is_trickling = True
             self._silence.restart()
-            self.timeout.reschedule(self._started + total_s)
+            if self.timeout.when() != self._started + total_s:
+                self.timeout.reschedule(self._started + total_s)
 
     def fixed_timeout(self) -> asyncio.Timeout:
         """Stop watching, and leave `timeout` with one last deadline."""

@@ -25,6 +25,7 @@ from wakeline.workers.models.openai.reasoning import with_reasoning
 from wakeline.workers.models.wire.files import filename, with_files_fitted
 from wakeline.workers.models.wire.history import for_provider, url_of, user_at_both_ends
 from wakeline.workers.models.wire.lenient_json import encode_json
+from wakeline.workers.models.wire.prefix import encode_history
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
 
@@ -40,13 +41,16 @@ def encode_tool(tool: ToolSpec) -> JsonObject:
 
 
 def encode_messages(request: ModelRequest, provider: str, quirks: Quirks) -> list[JsonObject]:
-    fitted = with_files_fitted(
-        request.messages, _has_form, "PDFs and text in UTF-8, as `data` and not by URL"
-    )
-    history = user_at_both_ends(list(_sendable(for_provider(provider, quirks.legal_id, fitted))))
+    system = [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
+    return [*system, *encode_history(request.messages, _encode_turns, provider, quirks)]
+
+
+def _encode_turns(
+    messages: Sequence[Message], ids: set[str], provider: str, quirks: Quirks
+) -> list[JsonObject]:
+    fitted = with_files_fitted(messages, _has_form, "PDFs and text in UTF-8, as `data` and not by URL")
+    history = user_at_both_ends(list(_sendable(for_provider(provider, quirks.legal_id, fitted, ids))))
     encoded: list[JsonObject] = []
-    if request.instructions.strip():
-        encoded.append({"role": "system", "content": request.instructions})
     # Neighbours of one role are joined, because many chat templates insist that roles alternate.
     for role, group in groupby(history, lambda message: message.role):
         turns = list(group)

@@ -66,7 +66,7 @@ def encode_messages(request: ModelRequest, provider: str, model: Model) -> list[
     encoded: list[ai.ModelMessage] = []
     tools: dict[str, str] = {}
     fitted = with_files_fitted(request.messages, _has_form, "text only in UTF-8")
-    turns = user_at_both_ends(for_provider(provider, _LEGAL_ID, fitted), paused=paused)
+    turns = user_at_both_ends(for_provider(provider, _LEGAL_ID, fitted, set()), paused=paused)
     # Neighbours of one side are joined, because many providers insist that sides alternate.
     for is_reply, group in groupby(turns, lambda turn: turn.role == "assistant"):
         blocks = tuple(block for turn in group for block in turn.blocks)

@@ -13,6 +13,7 @@ from wakeline.kernel.types.messages import (
     Image,
     JsonObject,
     Media,
+    Message,
     Native,
     Text,
     Thinking,
@@ -24,6 +25,7 @@ from wakeline.workers.models.responses.items import call_item, item_of
 from wakeline.workers.models.wire.files import filename, with_files_fitted
 from wakeline.workers.models.wire.history import for_provider, url_of, user_at_both_ends
 from wakeline.workers.models.wire.lenient_json import as_text
+from wakeline.workers.models.wire.prefix import encode_history
 from wakeline.workers.models.wire.tool_names import legal_name
 from wakeline.workers.models.wire.tool_schemas import accepted_schema
 
@@ -44,12 +46,14 @@ def encode_tool(tool: ToolSpec) -> JsonObject:
 
 def encode_input(request: ModelRequest, provider: str) -> list[JsonObject]:
     # Newer models put the field `instructions` after the input, where the prompt cache does not reach.
-    items: list[JsonObject] = (
-        [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
-    )
-    fitted = with_files_fitted(request.messages, _has_form, "PDFs, office documents and text in UTF-8")
-    history = user_at_both_ends(for_provider(provider, LEGAL_ID, fitted))
-    sent_ids: set[str] = set()
+    system = [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
+    return [*system, *encode_history(request.messages, _encode_turns, provider)]
+
+
+def _encode_turns(messages: Sequence[Message], sent_ids: set[str], provider: str) -> list[JsonObject]:
+    fitted = with_files_fitted(messages, _has_form, "PDFs, office documents and text in UTF-8")
+    history = user_at_both_ends(for_provider(provider, LEGAL_ID, fitted, sent_ids))
+    items: list[JsonObject] = []
     for role, turns in groupby(history, lambda message: message.role):
         if role == "assistant":
             items += [item for turn in turns for item in _reply(turn.blocks, sent_ids)]
@@ -72,7 +76,8 @@ def _reply(blocks: Sequence[Block], sent_ids: set[str]) -> list[JsonObject]:
         items = [item_of(each) for each in own]
         while items and items[-1].get("type") == "reasoning":
             items.pop()
-        ids = {as_text(item.get("id")) for item in items} - {""}
+        # The space keeps these apart from the ids of calls.
+        ids = {f"item {id}" for item in items if (id := as_text(item.get("id")))}
         if sent_ids.isdisjoint(ids) and all(map(_is_self_contained, items)):
             sent_ids |= ids
             return items

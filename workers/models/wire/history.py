@@ -33,9 +33,8 @@ ASSISTANT_IMAGE = Text("(an image)")
 class _CallIds:
     """Assigns a request's call ids. Each depends only on earlier calls, so a cached prefix stays valid."""
 
-    def __init__(self, legal: re.Pattern[str]) -> None:
-        self._legal = legal
-        self._used: set[str] = set()
+    def __init__(self, legal: re.Pattern[str], used: set[str]) -> None:
+        self._legal, self._used = legal, used
         self.by_call: dict[str, str] = {}
 
     def assign(self, call: str, provider_id: str) -> str:
@@ -50,9 +49,11 @@ class _CallIds:
         return sent
 
 
-def for_provider(provider: str, legal_id: re.Pattern[str], messages: Iterable[Message]) -> list[Message]:
+def for_provider(
+    provider: str, legal_id: re.Pattern[str], messages: Iterable[Message], used_ids: set[str]
+) -> list[Message]:
     """The messages without blank text or other providers' native parts, and with `call` as the id to send."""
-    ids = _CallIds(legal_id)
+    ids = _CallIds(legal_id, used_ids)
     addressed = []
     for message in messages:
         blocks = [

@@ -1,0 +1,59 @@
+"""Finished turns are encoded once, and the request is the same as if all were encoded for it."""
+
+import random
+
+import pytest
+
+from tests.workers.models.aids import CALLER, assistant, user
+from tests.workers.models.test_requests import histories
+from wakeline.kernel.history.history import History
+from wakeline.kernel.types.messages import File, Text
+from wakeline.kernel.types.request import ModelRequest
+from wakeline.workers.models.base import CallOptions, ModelFailure
+from wakeline.workers.models.wire import history as wire_history
+
+
+def body_of(wire, messages):
+    try:
+        return wire.body(ModelRequest(messages, "Be brief."), CallOptions(CALLER))
+    except ModelFailure as failure:
+        return failure.message
+
+
+@pytest.fixture(params=["openai gpt", "openai mistral", "anthropic claude", "responses gpt"])
+def wire(request, provider):
+    model = provider.model(*request.param.split())
+    return model._protocol(model._endpoint())
+
+
+def test_a_history_that_grows_and_branches_gives_the_same_requests_as_a_list(wire):
+    own, draw, memos = wire._provider, random.Random(1), 0
+    item = Text("Done.", {"type": "message", "id": "same", "siblings": 1})
+    pieces = [
+        *histories(own).values(),
+        [user("Read", File(b"\0", "application/x-unknown"))],
+        *([[assistant(item, provider=own), user("Next")], [assistant("Done."), user("Next")]] * 4),
+    ]
+    for _ in range(30):
+        versions = [History()]
+        for _ in range(15):
+            history = draw.choice(versions[-3:])
+            for message in draw.choice(pieces):
+                history = history.plus(message.replace())
+                assert body_of(wire, history) == body_of(wire, list(history))
+            versions.append(history)
+        memos += bool(history.memo)
+
+    assert memos > 20
+
+
+def test_a_late_turn_encodes_no_more_messages_than_an_early_one(wire, monkeypatch):
+    seen, real, history, counts = [], wire_history._block_to_send, History([user("Hi")]), []
+    monkeypatch.setattr(wire_history, "_block_to_send", lambda *all: seen.append(all) or real(*all))
+    for _ in range(50):
+        seen.clear()
+        history = history.plus(assistant("Yes."), user("And?"))
+        body_of(wire, history)
+        counts.append(len(seen))
+
+    assert set(counts) == {counts[0]} and counts[0] > 0
