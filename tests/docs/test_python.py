@@ -19,6 +19,8 @@ from wakeline.workers.models import example_models
 
 # Their agents need servers at made-up addresses, so they are built and not served.
 REMOTE = {"docs/guides/backends.md", "docs/guides/mcp.md"}
+# Other tools' own programs are not run. Two are not installed, and the mock would refuse the third.
+OTHER_TOOLS = ("from temporalio", "from langgraph.checkpoint.sqlite", "from pydantic_ai import Agent")
 CALLS = {
     "Refund order 7.": [Call("refund", {"number": 7, "cents": 2400})],
     "Refund orders 8 and 9.": [Call("refund", {"number": number, "cents": 900}) for number in (8, 9)],
@@ -96,7 +98,8 @@ async def try_out(names, url, namespace):
     settings = {"namespace": namespace, "projections": views, "resolvers": resolvers, "drain": 0}
     async with local(agents, url, **settings) as client:
         for agent in agents:
-            result = await outcome(client, agent.name, "Hello!", resolver=next(iter(resolvers), None))
+            resolver = next(iter(resolvers), None)
+            result = await outcome(client, agent.name, "Hello!", resolver=resolver, context={"user": "ann"})
             may_wait = isinstance(agent, Workflow)
             assert result.status in ("succeeded", "waiting" if may_wait else None), result.failure
             for view in views:
@@ -128,6 +131,8 @@ async def test_the_code_runs(page, url, namespace, request):
             await outcome(client, "support", "Hello!", session="s1")
 
         for place, block in enumerate(blocks(page, "python")):
+            if any(each in block.content for each in OTHER_TOOLS):
+                continue
             names = await execute(page, block, client, url)
             if page not in REMOTE:
                 await try_out(names, url, f"{namespace}-{place}")

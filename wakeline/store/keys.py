@@ -2,6 +2,21 @@
 
 All keys of a partition share a hash tag, so each script touches one Cluster slot. User-supplied text
 always comes last in a name, after the tag, where no character of it can change the slot or the kind of key.
+
+docs/architecture.md describes the main keys. The others hold:
+
+| Key                            | Holds                                                             |
+|--------------------------------|-------------------------------------------------------------------|
+| files                          | A session's imported files that have not moved to an archive      |
+| call-checkpoints               | What each of its running tools has saved                          |
+| delayed-times, delayed-prompts | Its prompts whose time has not come                               |
+| delays, delaying               | The sessions that have those, by their earliest time and by id    |
+| asking, newest                 | Sessions that wait for a person; each agent's route               |
+| timers                         | When a session that waits for a version has a timer to fire       |
+| clock, tenant-bytes            | The time of a recent claim by due set; what each tenant stores    |
+| deleting                       | Deletes that are not finished                                     |
+| resting, sweeping              | Idle sessions to archive; uploads under way and folders to remove |
+| runs:records, runs:timelines   | A record for each run; runs and sessions by time                  |
 """
 
 import binascii
