@@ -3,10 +3,14 @@
 import ast
 import asyncio
 import contextlib
+import hashlib
 import io
 import json
+import re
+import shutil
 
 import msgspec
+import redis.asyncio
 
 from tests.compatibility.shop import Runs
 from wakeline import Client
@@ -15,6 +19,9 @@ from wakeline.cli import main
 from wakeline.store.shared import agents
 
 NAMESPACE = "sample"
+ARCHIVE_URL = "ARCHIVE_URL"
+"""What stands for the archive's place in a sample's keys."""
+_FILE_DATA = re.compile(rb'(?<="data":")[^"]{10000,}')
 
 
 async def dump(raw):
@@ -66,6 +73,21 @@ async def load(raw, text):
     await pipeline.execute()
 
 
+def copy_archive(sample, folder):
+    """Returns the copy's URL, or None for a sample with no archive."""
+    if not (sample / "archive").exists():
+        return None
+    return shutil.copytree(sample / "archive", folder / "archive").as_uri()
+
+
+async def load_sample(url, sample, folder):
+    """Returns the URL of its archive, which is copied into the folder."""
+    archive = copy_archive(sample, folder)
+    async with redis.asyncio.from_url(url) as raw:
+        await load(raw, (sample / "keys.txt").read_text("utf-8").replace(ARCHIVE_URL, archive or ""))
+    return archive
+
+
 async def command(url, *arguments):
     """Its JSON lines. It must succeed."""
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())) as out:
@@ -82,6 +104,11 @@ async def readings(url):
         store = await client._store()
         versions = sorted(await agents.published(store))
         found["definitions"] = [_in_full(await agents.definition(store, each)) for each in versions]
+        if store.format > 1:
+            found |= {listing: await command(url, listing) for listing in ("runs", "delayed", "schedules")}
+            found["activity"] = await client.sessions(order="activity")
+            shares = [row for row in await command(url, "agents") if row["rollout"]]
+            found["rollouts"] = [[row["agent"], row["version"], row["share"]] for row in shares]
         for session in (row["session"] for row in found["sessions"]):
             events = await client.events(session)
             calls = [event.seq for event in events if event.type == "reasoning_started"]
@@ -90,7 +117,12 @@ async def readings(url):
             found[f"requests {session}"] = [await model_call(store, session, events, seq) for seq in calls]
             found[f"branches {session}"] = await client.branches(session)
             found[f"view {session}"] = [await client.view(Runs(), session)]
-    return json.loads(msgspec.json.encode(found))
+    return json.loads(_FILE_DATA.sub(_digest, msgspec.json.encode(found)))
+
+
+def _digest(data):
+    """A large file is in many readings."""
+    return hashlib.sha256(data[0]).hexdigest().encode()
 
 
 def _in_full(value):

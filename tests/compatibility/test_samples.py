@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import redis.asyncio
 
-from tests.compatibility import orders, shop, stored
+from tests.compatibility import back_office, shop, stored
 from tests.compatibility.stored import NAMESPACE, command
 from tests.support.servers import RedisServer
 from tests.support.waiting import logged, outcome, until, until_logged
@@ -48,13 +48,14 @@ def sample(request):
 
 
 @pytest.fixture(params=["keys", "export"])
-async def source(request, sample, url):
+async def source(request, sample, url, tmp_path):
     async with redis.asyncio.from_url(url) as raw:
         await raw.flushall()
-        if request.param == "keys":
-            await stored.load(raw, (sample / "keys.txt").read_text("utf-8"))
-        else:
-            await command(url, "import", str(sample / "export.jsonl"), "--unfinished", "continue")
+    if request.param == "keys":
+        await stored.load_sample(url, sample, tmp_path)
+    else:
+        archive = ("--archive", tmp_path.as_uri()) if (sample / "archive").exists() else ()
+        await command(url, "import", str(sample / "export.jsonl"), "--unfinished", "continue", *archive)
     return request.param
 
 
@@ -72,8 +73,11 @@ def test_the_samples_have_every_type_of_event():
 async def test_a_sample_verifies_and_reads_as_it_did(sample, source, url):
     then = recorded(sample)
     if source == "export":
-        # An export has no dead stream, nor what deleted sessions spent.
-        del then["dead"], then["usage"]
+        # An export has only sessions, and nothing of deleted or ephemeral ones.
+        for title in ("dead", "usage", "schedules", "rollouts"):
+            then.pop(title, None)
+        if "runs" in then:
+            then["runs"] = [row for row in then["runs"] if row["parent"] != "helped"]
 
     [summary] = await command(url, "verify")
     now = await stored.readings(url)
@@ -105,7 +109,7 @@ async def test_a_samples_unfinished_sessions_go_on(sample, source, url):
 
     settings = {"deps": lambda: contextlib.nullcontext(book), "projections": [shop.Runs()], "drain": 0}
     async with (
-        Worker([*shop.agents(), orders.order], url, namespace=NAMESPACE, **settings),
+        Worker(back_office.agents(), url, namespace=NAMESPACE, **settings),
         Client(url, namespace=NAMESPACE) as client,
     ):
         [own], [childs] = await client.approvals("parked"), await client.approvals("parent")
@@ -127,6 +131,11 @@ async def test_a_samples_unfinished_sessions_go_on(sample, source, url):
             await client.signal("ordering", "shipped", "Friday")
             [ended] = await until_logged(client, "ordering", "run_succeeded")
             assert ended.output == {"labels": ["Tea 0", "Tea 1"], "paid": "paid", "shipped": "Friday"}
+        if "events sleeping" in recorded(sample):
+            assert (await until_logged(client, "sleeping", "wait_ended"))[0].reason == "elapsed"
+            assert (await until_logged(client, "grinding", "run_succeeded"))[0].text == "halfway"
+            assert (await until_logged(client, "stranded", "run_failed"))[0].kind == "deadline"
+            assert (await (await client.retry("retried")).result(30)).status == "succeeded"
         unread = ["unread"] if source == "keys" else []
         await until(lambda: not unread or "unread" in ledger)
         await until(is_at_rest)

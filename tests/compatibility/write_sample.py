@@ -1,7 +1,8 @@
-"""Writes one more stored sample, from real runs: `python -m tests.compatibility.write_sample NAME`.
+"""Writes one more stored sample, from real runs:
 
-Run it with the clock set back a year or two (`faketime -f -2y`), so that what is due in the sample is due
-on any machine.
+    faketime -f -2y python -m tests.compatibility.write_sample NAME
+
+The clock is set back, so that what is due in the sample is due on any machine.
 """
 
 import asyncio
@@ -9,15 +10,18 @@ import contextlib
 import json
 import multiprocessing
 import os
+import shutil
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
 import redis.asyncio
 
-from tests.compatibility import orders, shop, stored
+from tests.compatibility import back_office, shop, stored, write_back_office
 from tests.compatibility.stored import NAMESPACE
 from tests.support import a2a_server
+from tests.support.receiver import Receiver
 from tests.support.servers import RedisServer
 from tests.support.waiting import entries, outcome, until, until_logged
 from wakeline import A2ABackend, Agent, Client, Image, Limits, RateLimits, Worker
@@ -28,12 +32,13 @@ from wakeline.testing import FunctionModel
 from wakeline.workers.models.base import ModelFailure
 
 # An approval's expiry is logged, and the parked runs must outlast every reader.
-_LIMITS = Limits(approval_seconds=500 * 365 * 86400)
+_LIMITS = Limits(approval_seconds=500 * 365 * 86400, max_tool_result_bytes=2000)
 _SETTINGS = {
     "namespace": NAMESPACE,
     "partitions": 2,
     "limits": _LIMITS,
     "projections": [shop.Runs()],
+    "schedules": [back_office.DIGEST],
     "drain": 0,
 }
 
@@ -147,9 +152,9 @@ async def for_later(client):
 
 def _die_paying(url):
     async def serve():
-        async with Worker(
-            [*shop.agents(), orders.order], url, deps=_given(lambda *_: os._exit(0)), lease=1, **_SETTINGS
-        ):
+        # With `reader`, it would finish the call that must stay halfway.
+        agents = [each for each in back_office.agents() if each.name != "reader"]
+        async with Worker(agents, url, deps=_given(lambda *_: os._exit(0)), lease=1, **_SETTINGS):
             await asyncio.Event().wait()
 
     asyncio.run(serve())
@@ -166,15 +171,29 @@ async def crash(client, url, session):
     await until(lambda: not worker.is_alive())
 
 
-async def fill(url, raw):
+async def deploys(url, archive):
+    for greeting, tools in (("Oldest", [shop.pay]), ("Older", [])):
+        agents = [*shop.agents(), back_office.greeter(greeting, *tools)]
+        async with (
+            Worker(agents, url, archive=archive, **_SETTINGS),
+            Client(url, namespace=NAMESPACE) as client,
+        ):
+            await outcome(client, "greeter", "Hi", session=greeting.lower())
+
+
+async def fill(url, raw, archive):
     odd = Odd()
     model, narrow = (
         FunctionModel(odd.reply),
         FunctionModel(odd.reply, limits=RateLimits(concurrent_calls=1), name="narrow"),
     )
-    async with Worker([*shop.agents(), orders.order], url, **_SETTINGS):
-        pass
-    async with Client(url, namespace=NAMESPACE) as client, a2a_server.A2AServer(a2a_server.slow) as remote:
+    await deploys(url, archive)
+    async with (
+        Client(url, namespace=NAMESPACE) as client,
+        a2a_server.A2AServer(a2a_server.slow) as remote,
+        Receiver() as receiver,
+    ):
+        receiver.answer = 500
         await crash(client, url, "taken over")
         others = [
             Agent("odd", model=model),
@@ -182,9 +201,8 @@ async def fill(url, raw):
             Agent("planner", model=model, strategy="plan_and_execute"),
             Agent("far", backend=A2ABackend(remote.url)),
         ]
-        async with Worker(
-            [*[*shop.agents(), orders.order], *others], url, deps=_given(odd.book), lease=1, **_SETTINGS
-        ):
+        settings = _SETTINGS | {"deps": _given(odd.book), "webhooks": [receiver.webhook("hook")]}
+        async with Worker([*back_office.agents(), *others], url, lease=1, **settings):
             await until_logged(client, "taken over", "run_succeeded")
             await ordinary(client, raw)
             await rare(client, odd)
@@ -192,21 +210,29 @@ async def fill(url, raw):
             await workflows(client)
             await rewinds(client)
             await outcome(client, "shop", "refund", session="decided")
+            await write_back_office.archives(client)
+            await write_back_office.long_calls(client, raw)
+            await write_back_office.versions(client, raw, url)
+            await write_back_office.schedules(client, url)
+            await write_back_office.failed_posts(client, raw)
         await crash(client, url, "crashed")
         [waiting] = await client.approvals("decided")
         await client.approve("decided", waiting.call)
         await client.send("shop", "pay", session="queued", key="k", tenant="acme", priority=3)
         await client.send("shop", "Next", session="parked")
         await for_later(client)
+        await write_back_office.unswept_delete(client)
         await raw.xadd(f"{NAMESPACE}:prompts", {"agent": "shop", "text": "pay", "session": "unread"})
 
 
-async def write(folder, url):
+async def write(folder, url, archive):
     async with redis.asyncio.from_url(url) as raw:
-        await fill(url, raw)
-        keys = await stored.dump(raw)
+        await fill(url, raw, archive.as_uri())
+        await raw.delete(f"{NAMESPACE}:{{meta}}:archive-lock")
+        keys = (await stored.dump(raw)).replace(archive.as_uri(), stored.ARCHIVE_URL)
     readings = await stored.readings(url)
     folder.mkdir(parents=True)
+    shutil.copytree(archive, folder / "archive")
     (folder / "keys.txt").write_text(keys, "utf-8")
     lines = [
         json.dumps([title, row], separators=(",", ":")) for title, rows in readings.items() for row in rows
@@ -219,5 +245,5 @@ async def write(folder, url):
 
 
 if __name__ == "__main__":
-    with RedisServer() as server:
-        asyncio.run(write(Path(__file__).with_name("samples") / sys.argv[1], server.url))
+    with RedisServer() as server, tempfile.TemporaryDirectory() as archive:
+        asyncio.run(write(Path(__file__).with_name("samples") / sys.argv[1], server.url, Path(archive)))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import redis.asyncio
 
-from tests.compatibility import orders, shop, stored
+from tests.compatibility import back_office, stored
 from tests.support.servers import RedisServer
 from tests.support.waiting import outcome
 from tests.wakeline.replay.desk import Cap, desk
@@ -14,7 +14,7 @@ from wakeline.testing import assert_replays
 
 APP = "tests.wakeline.replay.capped_app"
 SAMPLES = Path(__file__).parents[2] / "compatibility" / "samples"
-SAMPLE_AGENTS = [*shop.agents(), orders.order]
+SAMPLE_AGENTS = back_office.agents()
 
 
 @pytest.fixture
