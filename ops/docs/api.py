@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ops.docs.markdown import document, link, table
+from ops.docs.markdown import code, document, link, table
 from ops.docs.source import EXPORTS, Docstring, Types, definition, members, parameters
 
 TOPICS = {
@@ -36,10 +36,19 @@ _RECEIVED = {
     *("SyncRun", "Tool", "ToolSpec", "ToolWait", "Wait", "Workflow"),
 }
 _BLOCKING = {"SyncClient": "Client", "SyncRun": "Run"}
+_OPAQUE = {"ToolWait"}
+# A tool's docstring is written for the model, and is part of its agent's version.
+_INSTEAD_OF_DOCSTRING = {
+    "ask_user": "A tool to put in an agent's `tools`. With it the model asks a person a `question`, and "
+    "the run waits until [`Client.answer`](#clientanswer) gives the reply. It cannot be called directly."
+}
+_EXPLAINED_ONCE = ("session", "ctx")
 _INTRODUCTION = """\
 Import each name from `wakeline`, or from `wakeline.testing` if it is listed under [Testing](#testing).
 A class that is shown with no constructor is one that Wakeline gives to you, or one that you subclass.
-Records such as `Message` and `Result` are immutable: `record.replace(field=value)` returns a changed copy."""
+Records such as `Message` and `Result` are immutable: `record.replace(field=value)` returns a changed copy.
+An argument named `session` is a session's id, and one named `ctx` is the run's [`ToolContext`](#toolcontext).
+""".strip()
 
 
 def page() -> str:
@@ -71,6 +80,7 @@ class Reference:
 
     def _function(self, title: str, source: Any, value: Any) -> Iterator[str]:
         doc, result = Docstring.of(source), source.returns
+        doc.prose = _INSTEAD_OF_DOCSTRING.get(title, doc.prose)
         start = "async def" if "async" in source.labels else "def"
         if source.overloads:  # The implementation's own result is `Any`.
             result = source.overloads[0].returns
@@ -109,7 +119,7 @@ class Reference:
             yield f"It is a subclass of {' and '.join(map(_mention, bases))}."
         if name in _BLOCKING:
             calls = (link(f"`{_BLOCKING[name]}.{key}`") for key in public if callable(getattr(value, key, 0)))
-            yield f"It takes the same arguments in these calls, with no `await`: {', '.join(calls)}."
+            yield f"Call these without `await`: {', '.join(calls)}."
             return
         if name == "Limits":
             yield "[Settings](settings.md#limits) explains each limit."
@@ -120,9 +130,11 @@ class Reference:
         yield from _outcomes(doc)
         lines = []
         for key, each in attributes.items():
-            if key not in names:
+            if key not in names and name not in _OPAQUE:
                 hint = f" (`{self._types.text(each.annotation)}`)" if each.annotation else ""
-                lines.append(self._item(f"{name}.{key}", f"`{key}`{hint}", said.get(key), doc.prose))
+                lines.append(f"- `{key}`{hint}: {said.get(key, '')}".removesuffix(": "))
+                if not said.get(key) and f"`{key}`" not in doc.prose:
+                    self.missing.append(f"{name}.{key}")
         yield from _listed("Attributes", lines)
 
         methods = {key: each for key, each in public.items() if each.is_function}
@@ -135,14 +147,14 @@ class Reference:
     def _arguments(
         self, path: str, title: str, names: list[str], said: dict[str, str], prose: str
     ) -> Iterator[str]:
-        lines = {name: self._item(f"{path}.{name}", f"`{name}`", said.get(name), prose) for name in names}
-        # The signature names an argument already, so one that only the prose explains needs no line.
-        return _listed(title, [line for name, line in lines.items() if name in said])
-
-    def _item(self, path: str, label: str, text: str | None, prose: str) -> str:
-        if not text and f"`{path.rpartition('.')[2]}`" not in prose:
-            self.missing.append(path)
-        return f"- {label}: {text}" if text else f"- {label}"
+        alike: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            # The signature names an argument already, so one that the prose explains needs no line.
+            if said.get(name):
+                alike.setdefault(said[name], []).append(name)
+            elif f"`{name}`" not in prose and name not in _EXPLAINED_ONCE:
+                self.missing.append(f"{path}.{name}")
+        return _listed(title, [f"- {code(group)}: {text}" for text, group in alike.items()])
 
     def _described(self, title: str, prose: str) -> str:
         if not prose:

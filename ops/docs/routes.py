@@ -120,7 +120,7 @@ def _type(schema: Schema) -> str:
         return code(sorted(map(json.dumps, words)))
     if "items" in schema:
         item = _type(schema["items"])
-        return f"list of ({item})" if " or " in item else f"list of {item}"
+        return f"list of ({item})" if " " in item else f"list of {item}"
     kind = schema.get("format") or schema.get("type", "any")
     kind = " or ".join(kind) if isinstance(kind, list) else kind
     if "minimum" in schema:

@@ -32,16 +32,17 @@ _WITHOUT_FLAG = {
 _DEFAULT = re.compile(r" ?Default: (?:`?WAKELINE_\w+`?, or else )?(.*?)\.(?= |$)")
 _INTRODUCTION = """\
 A flag or a Python argument comes first, then the environment variable, and then the default.
-A variable that is empty counts as not set.
+A variable that is empty counts as not set. Clients and the other commands also read the variables
+of the options that they have, such as `WAKELINE_URL`.
 The keys of model providers are in [Models](../guides/models.md)."""
 
 
 def page() -> str:
     worker, gateway = _flags("worker"), _flags("serve")
     sections = {
-        "Workers and gateways": [row for row in worker if row in gateway],
-        "Workers only": [row for row in worker if row not in gateway],
-        "Gateways only": [row for row in gateway if row not in worker],
+        "For workers and gateways": [row for row in worker if row in gateway],
+        "For workers": [row for row in worker if row not in gateway],
+        "For gateways": [row for row in gateway if row not in worker],
         "Variables with no flag": [(f"`WAKELINE_{name}`", "", *row) for name, row in _WITHOUT_FLAG.items()],
     }
     parts = [_INTRODUCTION]

@@ -83,8 +83,9 @@ class Types:
             return self._name(hint)
         if isinstance(hint, griffe.ExprAttribute) and hint.canonical_path.startswith("wakeline."):
             return self._name(hint.last)
-        if isinstance(hint, griffe.ExprSubscript) and (left := self.text(hint.left)).endswith("]"):
-            return re.sub(r"\b[A-Z]\b", self.text(hint.slice), left)  # An alias with a type variable.
+        if isinstance(hint, griffe.ExprSubscript) and "[" in (alias := self.text(hint.left)):
+            filled = re.sub(r"\b[A-Z]\b", self.text(hint.slice), alias)  # The alias has a type variable.
+            return filled.removeprefix("None | ").replace("None | None", "None")
         if isinstance(hint, griffe.Expr):
             return "".join(map(self.text, hint.iterate(flat=False)))
         return str(hint).replace("'", '"')

@@ -33,3 +33,14 @@ def test_every_link_and_anchor_resolves():
     ]
 
     assert broken == []
+
+
+def test_every_page_can_be_reached_from_the_contents_page():
+    contents = (ROOT / "docs/README.md").resolve()
+    pages, reached, waiting = set(contents.parent.glob("**/*.md")), set(), {contents}
+    while waiting:
+        reached |= waiting
+        waiting = {path for page in waiting for path, _ in links(page)} & pages - reached
+
+    assert pages - reached == set()
+    assert contents in {path for path, _ in links("README.md")}

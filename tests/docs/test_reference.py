@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ops.docs import commands
+from ops.docs import api, commands
 from ops.docs.pages import FOLDER, GENERATED
 from tests.compatibility import outside_names, test_outputs
 from wakeline.cli import main
@@ -17,6 +17,10 @@ def test_the_committed_file_is_current(name):
     is_current = (FOLDER / name).read_text() == GENERATED[name]()
 
     assert is_current, "The source has changed. Run `make docs`."
+
+
+def test_every_public_name_member_and_argument_is_described():
+    assert api.Reference().missing == []
 
 
 def test_every_argument_of_a_command_is_described():

@@ -33,14 +33,16 @@ class WorkerSettings:
     durability: Durability = None
     archive: Archive = None
     concurrency: Annotated[
-        int | None, Parameter(group=_WORK, help="Sessions that a process advances at once. Default: 64.")
+        int | None, Parameter(group=_WORK, help="How many sessions a process works on at once. Default: 64.")
     ] = None
-    processes: Annotated[int | None, Parameter(group=_WORK, help="Worker processes. Default: 1.")] = None
+    processes: Annotated[
+        int | None, Parameter(group=_WORK, help="How many worker processes to run. Default: 1.")
+    ] = None
     threads: Annotated[
         int | None,
         Parameter(
             group=_WORK,
-            help="Tools that are not async, and that a process runs at once. Default: twice the concurrency.",
+            help="How many non-async tools a process runs at once. Default: twice the concurrency.",
         ),
     ] = None
     lease: Annotated[
