@@ -28,7 +28,8 @@ class History(Sequence[Message]):
         grown._shared = self._shared if is_newest else self._shared[: self._length]
         grown._sums = self._sums if is_newest else self._sums[: self._length + 1]
         grown._shared += messages
-        grown._length, grown.memo = len(grown._shared), self.memo
+        grown._length = len(grown._shared)
+        grown.memo = self.memo if self._length else {}  # All sessions start from one empty history.
         return grown
 
     @contextlib.contextmanager

@@ -7,6 +7,7 @@ import pytest
 from tests.workers.models.aids import CALLER, assistant, user
 from tests.workers.models.test_requests import histories
 from wakeline.kernel.history.history import History
+from wakeline.kernel.state.state import State
 from wakeline.kernel.types.messages import File, Text
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import CallOptions, ModelFailure
@@ -48,12 +49,14 @@ def test_a_history_that_grows_and_branches_gives_the_same_requests_as_a_list(wir
 
 
 def test_a_late_turn_encodes_no_more_messages_than_an_early_one(wire, monkeypatch):
-    seen, real, history, counts = [], wire_history._block_to_send, History([user("Hi")]), []
+    seen, real, counts = [], wire_history._block_to_send, []
+    sessions = [State().conversation.history.plus(user(name)) for name in ("Ann", "Bob")]
     monkeypatch.setattr(wire_history, "_block_to_send", lambda *all: seen.append(all) or real(*all))
     for _ in range(50):
         seen.clear()
-        history = history.plus(assistant("Yes."), user("And?"))
-        body_of(wire, history)
+        sessions = [each.plus(assistant("Yes."), user("And?")) for each in sessions]
+        for history in sessions:
+            body_of(wire, history)
         counts.append(len(seen))
 
     assert set(counts) == {counts[0]} and counts[0] > 0
