@@ -5,37 +5,29 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from wakeline.client import call_decisions, forks, listings
+from wakeline.client import call_decisions, forks
 from wakeline.client.connection import Connection
+from wakeline.client.controls import ControlCalls
+from wakeline.client.reads import ReadCalls, check_count
 from wakeline.client.rewinds import RewindCalls
 from wakeline.client.run import Run
 from wakeline.client.schedules import ScheduleCalls
 from wakeline.client.supplied_history import events_from
-from wakeline.client.variants import choose, number_of
+from wakeline.client.variants import choose
 from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.checks import invalid, quoted
-from wakeline.kernel.admission.run_options import budget_of, decision_of, options_of
-from wakeline.kernel.log.commands import Decision, NamedSignal, OnBusy, Prompt
+from wakeline.kernel.admission.run_options import budget_of, options_of
+from wakeline.kernel.log.commands import OnBusy, Prompt
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.budget import Budget
-from wakeline.kernel.types.errors import Refused, SetupError
+from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Content, JsonObject, Message
 from wakeline.kernel.types.plans import RunOptions
 from wakeline.kernel.types.times import duration_ms, time_of
-from wakeline.projections.approvals import Approval, list_approvals
-from wakeline.projections.branches import Branch
-from wakeline.projections.custom_views import CustomView, Projection
-from wakeline.projections.delayed import DelayedPrompt, delayed_of, list_delayed
-from wakeline.projections.projector import list_branches
-from wakeline.projections.runs import RunInfo
-from wakeline.projections.sessions import Session
-from wakeline.projections.transcript import transcript_of
-from wakeline.store.archive import files
-from wakeline.store.sessions import creating, delays, inbox, log, named_signals
+from wakeline.store.sessions import creating, inbox
 from wakeline.store.sessions.outbox import Address
 from wakeline.store.store import CredentialProvider, Store
-from wakeline.workers.background import deleting
 from wakeline.workers.background.entries import new_run_id
 from wakeline.workers.common import settings
 from wakeline.workers.tools.client_tools import check_schemas
@@ -46,10 +38,8 @@ if TYPE_CHECKING:
 Deadline: TypeAlias = datetime | timedelta | float | str
 PromptText: TypeAlias = str | Content | Sequence[str | Content | JsonObject]
 
-MAX_PAGE = 10_000
 
-
-class Client(RewindCalls, ScheduleCalls):
+class Client(ControlCalls, ReadCalls, RewindCalls, ScheduleCalls):
     """Sends prompts to agents, and reads their results and sessions.
 
     It needs only Redis, and none of the agents' code. Open it once with `async with`, and use it on one event
@@ -292,268 +282,16 @@ class Client(RewindCalls, ScheduleCalls):
             at: The seq of the last event to take. The default is the session's last.
             to: The new session's id. The default is a random one.
         """
-        _check_count("at", 1 if at is None else at, 1, 2**53)
+        check_count("at", 1 if at is None else at, 1, 2**53)
         store, source, head = await self._connection.existing(session)
         _, keys = await self._connection.locate(new_session_id() if to is None else to)
         events, agent = await forks.start_of(store, source, head, at)
         await self._create(keys.session, events, agent, await forks.long_results(store, source, events))
         return keys.session
 
-    async def cancel(self, session: str, *, run: "str | Run | None" = None) -> Run | None:
-        """Ask for the session's run in progress to end, or else the next that is not cancelled yet.
-
-        Text that was already streamed stays in the transcript, marked `incomplete`, and open calls get a
-        result. The other queued and delayed prompts stay.
-
-        Args:
-            run: Cancel this run instead. A queued one gets its outcome when its turn comes. A delayed one
-                ends at once, with no worker, and never enters the log or the transcript.
-
-        Returns:
-            The run, or None if there is none or it has ended.
-        """
-        store, _, _ = await self._connection.existing(session)
-        named = "" if run is None else checks.check_name("run", getattr(run, "id", run))
-        found, _ = await inbox.cancel(store, session, run=named)
-        return None if found is None else Run(store, session, found)
-
-    async def signal(self, session: str, name: str, data: Any = None, *, key: str | None = None) -> bool:
-        """End a wait for the signal `name`, of `ctx.wait_for` or `flow.wait_for`. It needs no worker.
-
-        Each signal ends one wait, and the oldest signal of a name goes to the oldest wait. One that nothing
-        waits for is kept for 7 days, across runs. It is in time if it was sent before the time-out, whenever
-        a worker reads it. A wait can still time out while its signal is on the way: in a prompts stream that
-        is over a second behind, or from a root session to its delegate. The signal is then kept.
-
-        A session may keep `max_queued_prompts` unused signals, with `max_prompt_bytes` of data in all. One
-        that a call waits for is taken even past these `Limits`, or when Redis is nearly full.
-
-        Args:
-            name: Up to 256 bytes.
-            data: The waiting call's result: JSON of up to `max_tool_result_bytes`. The event
-                `signal_received` logs it as it came, before any hook.
-            key: Makes a resend harmless for 7 days. Up to 256 bytes.
-
-        Returns:
-            False if the session has had this `key` before, in which case nothing more is stored.
-
-        Raises:
-            NotFound: There is no such session.
-            Refused: Nothing was stored. Its `kind` is `invalid_prompt`, `limit`, or `key_conflict` if the key
-                was used with another name or other data.
-        """
-        store, _ = await self._connection.locate(session)
-        await store.freshen_clock()
-        id, now_ms = f"sig_{secrets.token_hex(8)}", store.clock.now_ms()
-        return await self._signal(session, checks.admit_signal(id, name, data, key, now_ms, self._limits))
-
-    async def delete(self, session: str) -> None:
-        """Remove the session, its children and their files, for good. It needs no worker.
-
-        Open prompts end as `cancelled`. The id can be used again at once, for a new session.
-        """
-        store, _ = await self._connection.locate(session)
-        await deleting.delete(store, session, self._limits)
-
-    async def approve(
-        self, session: str, call: str, *, by: str | None = None, arguments: JsonObject | None = None
-    ) -> bool:
-        """Let a call that waits for approval run. It needs no worker.
-
-        The first decision on a call wins. The `before_tool` hooks see an approved call once more, just before
-        it runs, and may block it. The hook that asked does not ask again. If another one asks, the call is
-        blocked and the model is told to call again, unless the approver edited the call.
-
-        Args:
-            session: The call's session. For a delegate's call, prefer the root session: after a decision on
-                the child, the root shows the wait until a worker has passed the news up.
-            call: The call's id, from `approvals` or `Result.waiting_for`.
-            by: Who decided. It is logged as given, and not checked.
-            arguments: Run the tool on these instead. The model sees them as its own. They are checked here
-                against the tool's schema, and by the worker against its types. `flow.approval` takes none.
-
-        Returns:
-            False if the call was decided before or has expired, or if its run or one above it is cancelled or
-                overdue. Nothing has then changed.
-
-        Raises:
-            NotFound: No such call has waited in the session.
-            Refused: The arguments do not fit, or the call waits for something else. It still waits.
-        """
-        return await self._decide(
-            session, decision_of(call, "approve", self._limits, by=by, arguments=arguments)
-        )
-
-    async def deny(
-        self, session: str, call: str, *, reason: str | None = None, by: str | None = None
-    ) -> bool:
-        """Keep a call that waits from running. The model reads who denied it and the `reason`, and goes on.
-
-        It takes `session`, `call` and `by`, and returns, as `approve` does.
-        """
-        return await self._decide(session, decision_of(call, "deny", self._limits, by=by, reason=reason))
-
-    async def answer(self, session: str, call: str, result: Any, *, by: str | None = None) -> bool:
-        """Give a call that waits its `result`, as a tool would return it. The `after_tool` hooks see it.
-
-        It takes `session`, `call` and `by`, and returns, as `approve` does.
-
-        Raises:
-            Refused: The result has no JSON form. The call still waits.
-        """
-        return await self._decide(session, call_decisions.answer_of(call, result, self._limits, by))
-
-    async def run(self, session: str, id: str) -> Run:
-        """Find a run by its session and its `id`, from any process. Raises `NotFound` if there is none."""
-        store, keys = await self._connection.locate(session)
-        checks.check_name("id", id)
-        if not (await log.run_marks(store, keys, id) or await delays.why_dropped(store, keys, id)):
-            raise log.unknown_run(session, id)
-        return Run(store, session, id)
-
-    async def events(self, session: str, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        """The session's log: up to `limit` events, from the one after the seq `after`."""
-        _check_count("after", after, 0, 2**53)
-        _check_count("limit", 1 if limit is None else limit, 1, 2**53)
-        store, keys, head = await self._connection.existing(session)
-        return await log.events(store, keys, head.position, after, limit)
-
-    async def file(self, session: str, name: str) -> bytes:
-        """The bytes of an archived file, such as a whole long result. An event's `kept` has its `name`."""
-        store, keys, _ = await self._connection.existing(session)
-        return await files.read(store, keys, name)
-
-    async def transcript(self, session: str) -> list[Message]:
-        """The session's messages, the oldest first."""
-        return transcript_of(await self.events(session))
-
-    async def branches(
-        self, session: str, *, after: str | None = None, limit: int | None = None
-    ) -> list[Branch]:
-        """Up to `limit` of the session's branches, the oldest first, from the one after the id `after`."""
-        _check_count("limit", 1 if limit is None else limit, 1, 2**53)
-        number = 0 if after is None else number_of(after)
-        if number is None:
-            raise SetupError(f"`after` is {quoted(after)}. Give the id of a branch, like b12.")
-        store, keys, _ = await self._connection.existing(session)
-        return await list_branches(store, keys, number, limit)
-
-    async def view(self, projection: Projection, session: str) -> Any:
-        """The session's row in the view that `projection` keeps. It includes the newest events."""
-        store, keys, _ = await self._connection.existing(session)
-        return await CustomView(projection).row(store, keys)
-
-    async def sessions(
-        self,
-        *,
-        prefix: str = "",
-        limit: int = 100,
-        after: str | Session | None = None,
-        order: listings.SessionOrder = "id",
-    ) -> list[Session]:
-        """A page of sessions.
-
-        Args:
-            prefix: Only those whose ids start with this.
-            limit: The size of the page, up to 10,000.
-            after: The last row of the page before, or its id. By activity, an id works only if that session
-                has not moved since. Its `updated`, a space and its id always work.
-            order: `id`, or `activity` for the latest event first. That lists a session for at least
-                `WAKELINE_RUNS_SECONDS` after its last event.
-        """
-        self._check_page(prefix, limit, None)
-        return await listings.page_of_sessions(self._connection, prefix or "", limit, after, order)
-
-    async def runs(
-        self,
-        *,
-        agent: "str | Agent | None" = None,
-        version: str | None = None,
-        tenant: str | None = None,
-        status: str | None = None,
-        failure: str | None = None,
-        tool: str | None = None,
-        outcome: str | None = None,
-        since: listings.PastTime | None = None,
-        until: listings.PastTime | None = None,
-        session: str | None = None,
-        prefix: str = "",
-        limit: int = 100,
-        after: str | RunInfo | None = None,
-    ) -> list[RunInfo]:
-        """A page of the runs that have started and meet all the filters, the newest first.
-
-        It is up to date even with no worker up. A run never changes its place, so new runs do not shift the
-        pages. One that starts while a page is read may be missing, so let the periods overlap if you poll.
-
-        `agent`, `tenant`, `status`, `failure` and an `outcome` other than `ok` have an index. `session` and
-        `prefix` take time in proportion to their own runs. The other filters are checked row by row.
-
-        Args:
-            agent: The agent that the run started on. A handoff does not change it.
-            version: The version that it started on.
-            tenant: Whose run it is.
-            status: `running`, `waiting`, `succeeded`, `failed` or `cancelled`.
-            failure: The kind of failure, such as `provider` or `budget`.
-            tool: A tool of which it has a finished call. A workflow's steps count, and so do a branch's calls
-                once it is committed.
-            outcome: How a call of `tool`, or of any tool, ended: `ok`, `error`, `unknown` or `blocked`. A
-                denied call is `blocked`. An `unknown` call whose result comes late counts under that result.
-            since: The earliest start: how long ago (`"90s"`, `"2h"`, `"7d"`, seconds or a `timedelta`), a
-                date, which means its midnight, or a time. With no zone, it is local.
-            until: The run started before this, given like `since`.
-            session: The run's session.
-            prefix: The start of its session's id.
-            limit: The size of the page, up to 10,000.
-            after: The last row of the page before, or its `cursor`, or its `run`. Only the first two work
-                once its session is deleted.
-        """
-        _check_count("limit", limit, 1, MAX_PAGE)
-        given: dict[str, Any] = {"agent": agent, "version": version, "tenant": tenant, "status": status}
-        given |= {"failure": failure, "tool": tool, "outcome": outcome, "since": since, "until": until}
-        given |= {"session": session, "prefix": prefix}
-        return await listings.page_of_runs(self._connection, given, limit, after)
-
-    async def approvals(
-        self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None
-    ) -> list[Approval]:
-        """The calls that wait for a person. A delegate's are listed under the root session.
-
-        With no `session`, it lists those of a page of sessions: `prefix`, `limit` and `after` count sessions,
-        as in `sessions`. A cancelled run's calls stay listed until a worker has seen the cancel.
-        """
-        self._check_page(prefix, limit, after, session)
-        if session is None:
-            return await list_approvals(await self._store(), prefix=prefix or "", after=after, limit=limit)
-        return await (await self._connection.session(session)).approvals()
-
-    async def delayed(
-        self, session: str | None = None, *, prefix: str = "", limit: int = 100, after: str | None = None
-    ) -> list[DelayedPrompt]:
-        """The prompts whose `at` has not come.
-
-        With no `session`, it lists those of a page of sessions: `prefix`, `limit` and `after` count sessions,
-        as in `sessions`.
-        """
-        self._check_page(prefix, limit, after, session)
-        if session is None:
-            return await list_delayed(await self._store(), prefix=prefix or "", after=after, limit=limit)
-        return await delayed_of((await self._connection.locate(session))[0], session)
-
-    def _check_page(self, prefix: str, limit: int, after: str | None, session: str | None = None) -> None:
-        if session is not None and (prefix or after):
-            raise SetupError("`prefix` and `after` choose among sessions. Leave them out, or `session`.")
-        _check_count("limit", limit, 1, MAX_PAGE)
-        for name, text in (("prefix", prefix), ("after", after)):
-            if text:
-                checks.check_name(name, text, self._limits.max_session_id_bytes)
-
     async def _accept(self, session: str, prompt: Prompt, reply: Address | None) -> str:
         accept = call_decisions.accept_with_decisions if prompt.decisions else inbox.accept
         return await accept(await self._store(), session, prompt, self._limits, reply)
-
-    async def _signal(self, session: str, signal: NamedSignal) -> bool:
-        return await named_signals.post(await self._store(), session, signal, self._limits)
 
     async def _create(
         self, session: str, events: Sequence[Event], agent: str | None = None, kept: Mapping[str, bytes] = {}
@@ -562,9 +300,6 @@ class Client(RewindCalls, ScheduleCalls):
         await inbox.check_format(store, *events)
         if not await creating.create(store, keys, events, agent, kept):
             raise Refused("key_conflict", f"Session {session!r} exists already. Use another id.")
-
-    async def _decide(self, session: str, decision: Decision) -> bool:
-        return await (await self._connection.session(session)).decide(decision)
 
     async def _store(self) -> Store:
         return await self._connection.store()
@@ -639,8 +374,3 @@ def _as_time(field: str, given: Deadline | None, start_ms: int) -> datetime | st
             f"`{field}` is {given!r}. A number counts seconds from now; for a time, give a datetime."
         )
     return time_of(start_ms + after_ms)
-
-
-def _check_count(name: str, value: Any, least: int, most: int) -> None:
-    if type(value) is not int or not least <= value <= most:
-        raise SetupError(f"`{name}` is {value!r}. Give a whole number from {least} to {most:,}.")

@@ -8,7 +8,7 @@ from litestar import Response, get
 from litestar.params import FromQuery, QueryParameter
 
 from wakeline.client import listings, variants
-from wakeline.client.client import MAX_PAGE
+from wakeline.client.reads import MAX_PAGE
 from wakeline.gateway.auth import hiding
 from wakeline.gateway.auth.access import Caller
 from wakeline.gateway.bodies import MAX_SEQ
