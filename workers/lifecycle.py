@@ -121,17 +121,21 @@ async def _serving_later(
         ", ".join(older),
     )
     services.store.link.patience = None
+    # With no gauges, the worker would report that Redis is away.
+    await _read_gauges(services)
+    measuring = asyncio.create_task(_keep_running("Measuring", partial(maintenance.refresh_gauges, services)))
     async with contextlib.AsyncExitStack() as stack:
 
         async def start() -> None:
             await upgrade.wait_for_older_workers(services.store)
             await stack.enter_async_context(_serving(config, services, catalog, pool))
+            measuring.cancel()
 
         starting = asyncio.create_task(_keep_running("Starting", start))
         try:
             yield
         finally:
-            await _cancel([starting])
+            await _cancel([starting, measuring])
 
 
 @contextlib.asynccontextmanager
@@ -155,8 +159,7 @@ async def _serving(config: Config, services: Services, catalog: Catalog, pool: P
         try:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(pool.is_listening.wait(), _GRACE_SECONDS)
-            with contextlib.suppress(TimeoutError, WakelineError):
-                await asyncio.wait_for(config.metrics.pool.read(services.store), _GRACE_SECONDS)
+            await _read_gauges(services)
             # A signal, decision or cancel that came while no worker was up must be in before timers fire.
             with contextlib.suppress(TimeoutError, WakelineError):
                 await asyncio.wait_for(until_caught_up(services.store), _CATCH_UP_SECONDS)
@@ -176,6 +179,11 @@ async def _serving(config: Config, services: Services, catalog: Catalog, pool: P
             if services.tasks:  # Runners report their last tool results as they end.
                 await asyncio.wait(services.tasks, timeout=_GRACE_SECONDS)
         await _sign_off(services, delivers=config.outbox)
+
+
+async def _read_gauges(services: Services) -> None:
+    with contextlib.suppress(TimeoutError, WakelineError):
+        await asyncio.wait_for(services.metrics.pool.read(services.store), _GRACE_SECONDS)
 
 
 def _loops(config: Config) -> dict[str, Callable[[Services], Awaitable[None]]]:

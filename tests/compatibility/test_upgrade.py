@@ -8,12 +8,13 @@ import pytest
 from tests.compatibility.portable import command
 from tests.compatibility.released import CURRENT, Pool, released
 from tests.support.models import echo
-from tests.support.waiting import WAIT_SECONDS, entries, logged, outcome, until
+from tests.support.waiting import WAIT_SECONDS, entries, logged, metric, outcome, until
 from wakeline import Agent, Client, Refused, Worker
 from wakeline.store.keys import Keys
 from wakeline.store.scheduling import queues
 from wakeline.store.shared import agents, handover
 from wakeline.store.store import Store
+from wakeline.workers.background import maintenance
 
 
 @pytest.fixture
@@ -195,11 +196,28 @@ async def test_a_format_2_export_is_refused_by_a_format_1_namespace(
     assert await raw.keys(f"{namespace}-old:*head*") == []
 
 
-async def test_a_worker_that_waits_can_be_stopped_and_has_changed_nothing(raw, keys, url, namespace):
+@pytest.fixture
+async def older_worker(raw, keys, url, namespace):
     await raw.set(keys.format, "1 16")
     store = await Store.open(url, namespace, patience=5)
     await agents.report_presence(store, "old", agents.Presence(store.clock.now_ms(), "host", (), ()))
     await store.close()
+
+
+@pytest.mark.usefixtures("older_worker")
+async def test_a_worker_that_waits_reports_that_redis_is_up(raw, keys, url, namespace, monkeypatch):
+    monkeypatch.setattr(maintenance, "_MEASURE_SECONDS", 0.05)
+
+    async with Worker(Agent("a", model=echo()), url, namespace=namespace) as worker:
+        assert metric(worker, "redis_up") == 1
+        await raw.xadd(keys.prompts, {"agent": "a", "text": "Hi"})
+        await until(lambda: metric(worker, "prompts_unread") == 1)
+
+    assert await raw.get(keys.format) == "1 16"
+
+
+@pytest.mark.usefixtures("older_worker")
+async def test_a_worker_that_waits_can_be_stopped_and_has_changed_nothing(raw, keys, url, namespace):
     before = {key: await raw.type(key) for key in await raw.keys(f"{namespace}:*")}
 
     async with Worker(Agent("a", model=echo()), url, namespace=namespace):

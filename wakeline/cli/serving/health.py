@@ -46,7 +46,7 @@ class Health:
     def _renew(self, worker: Worker) -> None:
         config = worker._config
         self.alive_until = time.monotonic() + BEAT_SECONDS + config.limits.blocked_loop_seconds
-        # A worker that waits for a hand-over has read no gauges yet.
+        # A worker may start before its first reading has come.
         self.ready_until = config.metrics.pool.fresh_until or math.inf
 
     def why_not_alive(self) -> str:
