@@ -1,6 +1,7 @@
 """The page of the Prometheus metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
 
@@ -34,9 +35,15 @@ A worker exports each series from its start, at zero, so that `increase` sees th
 about 190 series for each agent, and 20 for each tool."""
 
 
+class Metric(NamedTuple):
+    name: str
+    type: str
+    labels: Sequence[str]
+    meaning: str
+
+
 def page() -> str:
-    worker = list(_rows(Metrics().registry))
-    gateway = list(_rows(GatewayState(Settings.of(), "memory://", None).registry))
+    worker, gateway = list(map(_row, of_workers())), list(map(_row, of_gateways()))
     parts = [
         _INTRODUCTION,
         *("## Workers", _WORKER, table(_TITLES, [row for row in worker if row not in gateway])),
@@ -47,7 +54,19 @@ def page() -> str:
     return document("Metrics", "the metrics' help texts and `ops/docs/metrics.py`", parts)
 
 
-def _rows(registry: CollectorRegistry) -> Iterator[tuple[str, str, str, str]]:
+def of_workers() -> Iterator[Metric]:
+    return _metrics(Metrics().registry)
+
+
+def of_gateways() -> Iterator[Metric]:
+    return _metrics(GatewayState(Settings.of(), "memory://", None).registry)
+
+
+def _row(metric: Metric) -> tuple[str, str, str, str]:
+    return f"`{metric.name}`", metric.type, code(metric.labels), metric.meaning
+
+
+def _metrics(registry: CollectorRegistry) -> Iterator[Metric]:
     # A family with no series yet does not tell its labels, so they come from its collector.
     for collector in registry._collector_to_names:
         for family in collector.collect():
@@ -55,4 +74,4 @@ def _rows(registry: CollectorRegistry) -> Iterator[tuple[str, str, str, str]]:
             _, label = pool_gauges._FAMILIES.get(name, ("", ""))
             labels = getattr(collector, "_labelnames", getattr(collector, "_labels", label.split()))
             suffix = "_total" if family.type == "counter" else ""
-            yield f"`{name}{suffix}`", family.type, code(labels), family.documentation
+            yield Metric(name + suffix, family.type, labels, family.documentation)

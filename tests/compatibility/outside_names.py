@@ -9,21 +9,18 @@ from unittest import mock
 
 import wakeline
 from ops.docs.events import event_schema
+from ops.docs.metrics import of_gateways, of_workers
 from wakeline import Artifact, Failure, Limits, Result, Wait
 from wakeline.cli.commands import make_app
 from wakeline.cli.output import exit_codes
 from wakeline.gateway import app
 from wakeline.gateway.routes import openapi
-from wakeline.gateway.settings import Settings
-from wakeline.gateway.state import GatewayState
 from wakeline.kernel.log.events import Event
 from wakeline.kernel.types.failures import FailureKind
 from wakeline.store.sessions.outbox import Address, DeletedOutcome, OutboxEntry
 from wakeline.store.shared import results
 from wakeline.store.shared import streams as outside
 from wakeline.workers.background import dead_letters, delivery, entries
-from wakeline.workers.metrics import pool_gauges
-from wakeline.workers.metrics.worker_metrics import Metrics
 
 
 def commands():
@@ -54,6 +51,7 @@ def settings():
     package = Path(wakeline.__file__).parent
     source = "".join(path.read_text() for path in {*package.glob("*.py"), *package.glob("*/**/*.py")})
     read = re.findall(r'\b(?:variable|settings\.number|_choice)\(\s*"(\w+)"', source)
+    read += re.findall(r'"WAKELINE_(\w+)"', source)  # The store cannot import the workers' readers.
     return {
         "variables": sorted({f"WAKELINE_{name.upper()}" for name in (*read, *Limits.__struct_fields__)}),
         "exit codes": [
@@ -161,13 +159,7 @@ def streams():
 
 def metrics():
     """A new label changes what a query selects, so a metric's labels are one fact."""
-    facts = {}
-    for registry in (Metrics().registry, GatewayState(Settings.of(), "memory://", None).registry):
-        for collector in registry._collector_to_names:
-            for family in collector.collect():
-                _, label = pool_gauges._FAMILIES.get(family.name.removeprefix("wakeline_"), ("", ""))
-                labels = getattr(collector, "_labelnames", getattr(collector, "_labels", [label]))
-                facts[family.name + "_total" * (family.type == "counter")] = [
-                    f"{family.type}({', '.join(labels)})"
-                ]
-    return facts
+    return {
+        f"wakeline_{each.name}": [f"{each.type}({', '.join(each.labels)})"]
+        for each in (*of_workers(), *of_gateways())
+    }

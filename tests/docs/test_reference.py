@@ -9,7 +9,6 @@ from ops.docs.pages import FOLDER, GENERATED
 from tests.compatibility import outside_names, test_outputs
 from wakeline.cli import main
 from wakeline.cli.commands import make_app
-from wakeline.store.connection import credentials
 
 
 @pytest.mark.parametrize("name", GENERATED)
@@ -36,7 +35,7 @@ def test_every_argument_of_a_command_is_described():
 def test_the_settings_page_has_exactly_the_variables_that_the_source_reads():
     listed = set(re.findall(r"`(WAKELINE_\w+)` \|", (FOLDER / "settings.md").read_text()))
 
-    assert listed == {*outside_names.settings()["variables"], credentials.VARIABLE}
+    assert listed == set(outside_names.settings()["variables"])
 
 
 @pytest.mark.parametrize(
