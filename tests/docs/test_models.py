@@ -43,11 +43,11 @@ def test_no_other_model_is_named():
         path
         for pattern in (
             "*.md",
-            "docs/*.md",
+            "docs/**/*.md",
             "examples/**/*.md",
             "examples/**/*.py",
             "w*/**/*.py",
-            "kernel/*.py",
+            "kernel/**/*.py",
         )
         for path in ROOT.glob(pattern)
         if "node_modules" not in path.parts
