@@ -113,6 +113,10 @@ def _error_frame(problem: Problem) -> bytes:
 
 @post(f"{_SESSION}/rewind", status_code=200, **needs())
 async def inspect_rewind(gateway: TheGateway, session: Id, data: JSONBody[RewindBody]) -> Review:
+    if data.at is None and data.text is not None:
+        raise invalid("`text` replaces a message. Give that message's seq as `at`.")
+    if data.at is not None and data.run is not None:
+        raise invalid("`run` and `at` both say where to go back to. Give only one of them.")
     rewind = ReviewedRewind(gateway.connection, data.end)
     if data.at is None:
         await rewind.retry(session, data.run)

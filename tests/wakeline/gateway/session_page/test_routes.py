@@ -75,6 +75,15 @@ async def test_a_rewind_is_stored_once_and_only_as_it_was_reviewed(serve, client
     assert [each.tenant for each in await client.events("s") if each.type == "run_started"][-1] == "acme"
 
 
+@pytest.mark.parametrize("body", [{"text": "Hello"}, {"at": 1, "run": "r"}])
+async def test_a_rewind_with_a_field_that_it_cannot_use_is_refused(http, client, body):
+    await client.create("s", history=[{"role": "user", "content": "Hi"}])
+
+    _, kind, message = error_of(await http.post(f"{DATA}/rewind", json=body))
+
+    assert kind == "invalid_prompt" and "`at`" in message
+
+
 @pytest.mark.parametrize(
     ("name", "kind", "media_type"), [("a.PNG", "image", "image/png"), ("Makefile", "file", "text/plain")]
 )
