@@ -33,8 +33,8 @@ class InboxReader:
         self._prompt_ids: deque[int] = deque()
         """The prompts that have been read, and that no commit has taken yet."""
         self._has_more_prompts = False
-        self._last_signal = 0
-        """The last signal that has been read, or 0 once a commit has taken it."""
+        self._signals = 0
+        """How many signals have been read, and are not yet taken by a commit."""
         self._last_prompt_read = self._last_signal_read = 0
 
     @property
@@ -44,7 +44,7 @@ class InboxReader:
     async def read(self, crash: str = "", *, from_start: bool = False) -> inbox.InboxPage:
         if from_start:
             self._prompt_ids.clear()
-            self._last_prompt_read = self._last_signal = self._last_signal_read = 0
+            self._last_prompt_read = self._signals = self._last_signal_read = 0
             self.is_newer = False
         self.has_new = False
         lease, room = self._lease, _WINDOW - len(self._prompt_ids)
@@ -69,7 +69,7 @@ class InboxReader:
             log.warning("The session has data of a newer release, and is left to a newer worker.")
             return [PassedOn(None, queues.for_format(page.format)), Draining()]
         inputs: list[Input] = [signal for _, signal in page.signals]
-        self._last_signal = self._last_signal_read if inputs else self._last_signal
+        self._signals += len(inputs)
         if page.prompts:
             ids, prompts = zip(*page.prompts, strict=True)
             self._prompt_ids += ids
@@ -82,8 +82,9 @@ class InboxReader:
         last_prompt = last_signal = 0
         for _ in step.queued_ms:
             last_prompt = self._prompt_ids.popleft()
-        if not step.state.given:
-            last_signal, self._last_signal = self._last_signal, 0
+        signals = self._signals
+        if signals and not step.state.given:
+            last_signal, self._signals = self._last_signal_read, 0
         if self._has_more_prompts and not step.state.queue:
             step.release = None
-        return Taken(last_prompt, last_signal, self.seen)
+        return Taken(last_prompt, last_signal, self.seen, self._last_signal_read, signals)

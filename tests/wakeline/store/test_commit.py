@@ -3,18 +3,19 @@
 import pytest
 
 from tests.support.waiting import until
-from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.log.commands import Cancel, Prompt
 from wakeline.kernel.log.commits import Position
 from wakeline.kernel.log.events import UserMessage
 from wakeline.kernel.state.state import State
 from wakeline.kernel.step import Due, Release, Step
 from wakeline.kernel.types.limits import Limits
-from wakeline.kernel.types.messages import Text
+from wakeline.kernel.types.messages import Text, ToolResult
 from wakeline.store.scheduling import leases
 from wakeline.store.scheduling.tenant_queues import ClaimRequest
 from wakeline.store.sessions import inbox, live, log
 from wakeline.store.sessions.commit import CommitResult, Taken
 from wakeline.store.sessions.commit import commit as commit_step
+from wakeline.workers.sessions.inbox_reader import InboxReader
 
 
 def saying(text, last_prompt=0, prompts=0, release_if_seen=None, due=None):
@@ -151,6 +152,25 @@ async def test_a_commit_that_takes_a_lost_prompt_beside_its_resent_copy_is_refus
     verdict, *_ = await commit(store, lease, Position(), saying("x", last_prompt=resent, prompts=2))
 
     assert verdict is CommitResult.CONFLICT
+
+
+@pytest.mark.parametrize("is_taken", [True, False])
+@pytest.mark.parametrize("lost", [None, 0, 1])
+async def test_a_step_that_rests_on_a_lost_signal_is_refused(store, lease, lost, is_taken):
+    for run in ("r1", "r2"):
+        await inbox.signal(store, "s", Cancel(run, "cancel"))
+    reader, (step, _) = InboxReader(store, lease), saying("x")
+    page = await reader.read(from_start=True)
+    reader.inputs_of(page)
+    if lost is not None:
+        await store.link.call("XDEL", lease.keys.signals, page.signals[lost][0])
+    if not is_taken:
+        step.give(ToolResult("call", ()))
+
+    verdict, *_ = await commit_step(store, lease, Position(), step, reader.take(step))
+
+    assert verdict is (CommitResult.HELD if lost is None else CommitResult.CONFLICT)
+    assert await said(store) == (["x"] if lost is None else [])
 
 
 async def test_tokens_of_an_attempt_that_the_log_does_not_reach_are_dropped(store, lease):

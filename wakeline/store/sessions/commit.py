@@ -38,12 +38,15 @@ class CommitResult(enum.Enum):
 class Taken(Value, frozen=True):
     """The inbox ids of the last prompt and signal that a step consumes, and of the last command seen.
 
-    A commit does not end the lease if a later command has been posted.
+    A commit does not end the lease if a later command has been posted. The step was decided on the first
+    `signals_read` signals, up to `last_signal_read`, whether it consumes them or not.
     """
 
     last_prompt: int = 0
     last_signal: int = 0
     seen: int = 0
+    last_signal_read: int = 0
+    signals_read: int = 0
 
 
 class Committed(NamedTuple):
@@ -73,14 +76,15 @@ async def commit(
         marks += ("life", "", lease.life)
     for call in spent:
         marks += ("spent", call, 0)
-    if agent or marks or taken.last_prompt or taken.last_signal or step.release:
+    if agent or marks or taken.last_prompt or taken.signals_read or step.release:
         queue, due, timer_ms = _next_due(lease, step.release or Release(), step.now_ms)
         names += (keys.inbox, keys.signals, keys.live, partition.outbox, partition.wanted)
         names += (partition.due(lease.queue), partition.due(queue), partition.asking, partition.timers)
         names += (partition.tenant_queue(queue), keys.call_checkpoints, partition.resting)
         arguments += (partition.number, run.id if run else "", agent, taken.last_prompt or "")
         arguments += (len(step.queued_ms), taken.last_signal or "", taken.seen if step.release else "")
-        arguments += (queue, due, timer_ms, "1" if lease.is_cached else "", step.now_ms, *marks)
+        arguments += (queue, due, timer_ms, "1" if lease.is_cached else "", step.now_ms)
+        arguments += (taken.last_signal_read, taken.signals_read, *marks)
     confirm = store.link.replicated and step.starts_side_effects
     answer: int = await store.link.run(_COMMIT, names, arguments, confirm=confirm)
     return Committed(

@@ -15,7 +15,9 @@ write_even_if_full(leases)
 local appends = last ~= id
 if appends then
   if last ~= parent then return CONFLICT end
-  -- A failover may have lost a prompt that the runner had read, and its sender will send it again.
+  -- A failover may have lost a prompt or a signal that the runner had read, and its sender will send it again.
+  local last_signal, signals_read = ARGV[20], tonumber(ARGV[21]) or 0
+  if signals_read > 0 and #redis.call('XRANGE', KEYS[7], '-', last_signal) ~= signals_read then return CONFLICT end
   local last_prompt, taken = ARGV[11], tonumber(ARGV[12])
   local prompts = last_prompt and last_prompt ~= '' and redis.call('XRANGE', KEYS[6], '-', last_prompt)
   if prompts and #prompts ~= taken then return CONFLICT end
@@ -57,7 +59,7 @@ end
 if appends then
   redis.call('HSET', head, 'run', run)
   if agent ~= '' then redis.call('HSET', head, 'agent', agent) end
-  for at = 20, #ARGV, 3 do
+  for at = 22, #ARGV, 3 do
     local mark, name, value = ARGV[at], ARGV[at + 1], ARGV[at + 2]
     if mark == 'letter' then
       add_to_outbox('', 'letter', value)
