@@ -20,7 +20,7 @@ class History(Sequence[Message]):
         self._sums = [0]
         """The estimated tokens before each message, as far as they were asked for."""
         self.memo: dict[str, Any] = {}
-        """What a reader has worked out from some version. All versions share it."""
+        """What a reader has worked out from some version, and its `bytes`. All versions share it."""
 
     def plus(self, *messages: Message) -> "History":
         grown = History.__new__(History)

@@ -63,6 +63,7 @@ async def forward_prompts(services: Services) -> None:
     reader = store.with_own_connection(patience=None)
     locked_at, overtaking, count = -float(_LOCK_SECONDS), Overtaking(services), _PAGE
     warned_at, ahead, is_flowing = -math.inf, _Page(), False
+    last_forwarded: dict[Partition, str] = {}
     try:
         while True:
             (page, is_full), ahead = ahead, _Page()
@@ -83,7 +84,7 @@ async def forward_prompts(services: Services) -> None:
                 await asyncio.sleep(_LOCK_SECONDS)
                 continue
             async with asyncio.TaskGroup() as group:
-                forwarded = group.create_task(_forward_page(services, page))
+                forwarded = group.create_task(_forward_page(services, page, last_forwarded))
                 if is_full and is_flowing:  # Parse the next page while Redis takes this one.
                     entries = await streams.read_prompts_after(reader, page[-1].entry.id, _PAGE)
                     ahead = _Page.of(entries, _PAGE, services.limits)
@@ -125,7 +126,9 @@ async def _is_for_a_newer_worker(services: Services, page: Sequence[Submission])
     return any(each.format > FORMAT and each.reads_prompts and not each.draining for each in pool)
 
 
-async def _forward_page(services: Services, page: Sequence[Submission]) -> PageProgress:
+async def _forward_page(
+    services: Services, page: Sequence[Submission], last_forwarded: dict[Partition, str]
+) -> PageProgress:
     store, by_partition = services.store, defaultdict(list)
     for submission in page:
         by_partition[store.keys.of(submission.session).partition].append(submission)
@@ -133,7 +136,9 @@ async def _forward_page(services: Services, page: Sequence[Submission]) -> PageP
     over_quota = await tenant_usage.over(store, tenants, services.limits.max_tenant_bytes)
     async with asyncio.TaskGroup() as group:
         tasks = [
-            group.create_task(_forward_batch(services, partition, _first_batch(submissions), over_quota))
+            group.create_task(
+                _forward_batch(services, partition, _first_batch(submissions), over_quota, last_forwarded)
+            )
             for partition, submissions in by_partition.items()
         ]
     parts = [task.result() for task in tasks]
@@ -157,7 +162,11 @@ def _first_batch(submissions: Sequence[Submission]) -> Sequence[Submission]:
 
 
 async def _forward_batch(
-    services: Services, partition: Partition, batch: Sequence[Submission], over_quota: Collection[str]
+    services: Services,
+    partition: Partition,
+    batch: Sequence[Submission],
+    over_quota: Collection[str],
+    last_forwarded: dict[Partition, str],
 ) -> PageProgress:
     applied = await signals.apply_all(services.store, filter(signals.is_signal, batch), services.limits)
     items = []
@@ -167,7 +176,10 @@ async def _forward_batch(
             items.append(Item(session, address, result, dead_fields_of(entry.fields)))
         else:
             items.append(Item(session, address, None))
-    count, waits_for = await forwarding.forward(services.store, partition, items, services.limits, over_quota)
+    store, after = services.store, last_forwarded.get(partition, "0-0")
+    count, waits_for = await forwarding.forward(store, partition, items, services.limits, over_quota, after)
+    if count:
+        last_forwarded[partition] = items[count - 1].address.entry
     # A signal behind the stall has been applied. If a cancel stayed, it could end a run that starts later.
     done = [item.address.entry for at, item in enumerate(items) if at < count or item.outcome is None]
     return PageProgress(done, [items[count].address.entry] if waits_for else [], waits_for == "full")

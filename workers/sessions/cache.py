@@ -4,14 +4,12 @@ Only sessions of over 32 events are kept. The notice that wakes one names this w
 10 ms to claim. A delete evicts.
 """
 
-import sys
 from collections import OrderedDict
 from typing import NamedTuple
 
-import msgspec
-
 from wakeline.kernel.history.history import History
 from wakeline.kernel.state.checkpoints import Checkpoint
+from wakeline.workers.common.memory import memory_of
 
 
 class _Entry(NamedTuple):
@@ -63,21 +61,5 @@ def _measured(cached: tuple[Checkpoint, int], earlier: _Entry | None) -> _Entry:
     old = earlier.cached[0].state.conversation.history if earlier else History()
     if earlier and 0 < len(old) <= len(history) and history[len(old) - 1] is old[-1] and history[0] is old[0]:
         known, history_bytes = len(old), earlier.history_bytes
-    history_bytes += _memory_of(history[known:])
-    # The memo has the history in a provider's form, which takes about as much again.
-    return _Entry(cached, history_bytes, history_bytes * (2 if history.memo else 1) + _memory_of(cached))
-
-
-def _memory_of(value: object) -> int:
-    """The bytes of a value and all in it, but for a `History`. What is shared counts each time."""
-    total, values = 0, [value]
-    while values:
-        each = values.pop()
-        total += 0 if each is None else sys.getsizeof(each)
-        if isinstance(each, msgspec.Struct):
-            values += msgspec.structs.astuple(each)
-        elif isinstance(each, dict):
-            values += (*each, *each.values())
-        elif isinstance(each, tuple | list | frozenset):
-            values += each
-    return total
+    history_bytes += memory_of(history[known:])
+    return _Entry(cached, history_bytes, history_bytes + history.memo.get("bytes", 0) + memory_of(cached))

@@ -185,3 +185,33 @@ async def test_an_entry_that_was_parsed_early_and_then_overtook_is_not_forwarded
     assert ids[260] in [each.id for each in early]
     assert overtook == ["s250", "s260"]
     assert sorted(in_order + overtook) == sorted(each["session"] for each in sent)
+
+
+async def test_a_page_whose_forwarding_a_failover_undid_is_forwarded_again(
+    real_url, serve, publish, raw, namespace, monkeypatch
+):
+    after_page, pages, replica = overtaking.Overtaking.after_page, [], {}
+
+    async def failing_over(*given, **named):
+        pages.append(None)
+        if len(pages) == 2:  # The replica has come this far.
+            replica.update({key: await raw.dump(key) for key in await raw.keys(f"{namespace}:*")})
+        if len(pages) == 3:
+            async with raw.pipeline() as at_once:
+                at_once.delete(*await raw.keys(f"{namespace}:*"))
+                for key in filter(replica.get, replica):
+                    at_once.restore(key, 0, replica[key], replace=True)
+                await at_once.execute()
+        return await after_page(*given, **named)
+
+    async def is_empty():
+        return not await raw.xlen(f"{namespace}:prompts")
+
+    monkeypatch.setattr(intake, "_PAGE", 100)
+    monkeypatch.setattr(overtaking.Overtaking, "after_page", failing_over)
+    await publish([{"agent": "away", "text": "x", "session": f"s{number}"} for number in range(600)])
+
+    await serve(Agent("a", model=echo()))
+
+    await until(is_empty)
+    assert len(await raw.keys(f"{namespace}:*:head:*")) == 600

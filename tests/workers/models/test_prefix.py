@@ -1,17 +1,21 @@
 """Finished turns are encoded once, and the request is the same as if all were encoded for it."""
 
+import gc
 import random
+import tracemalloc
 
 import pytest
 
 from tests.workers.models.aids import CALLER, assistant, user
 from tests.workers.models.test_requests import histories
 from wakeline.kernel.history.history import History
+from wakeline.kernel.state.checkpoints import Checkpoint
 from wakeline.kernel.state.state import State
-from wakeline.kernel.types.messages import File, Text
+from wakeline.kernel.types.messages import File, Image, Text
 from wakeline.kernel.types.request import ModelRequest
 from wakeline.workers.models.base import CallOptions, ModelFailure
 from wakeline.workers.models.wire import history as wire_history
+from wakeline.workers.sessions.cache import SessionCache
 
 
 def body_of(wire, messages):
@@ -60,3 +64,28 @@ def test_a_late_turn_encodes_no_more_messages_than_an_early_one(wire, monkeypatc
         counts.append(len(seen))
 
     assert set(counts) == {counts[0]} and counts[0] > 0
+
+
+BLOCKS = {
+    "image": lambda: Image(bytes(200_000), "image/png"),
+    "text file with an emoji": lambda: File(("a" * 200_000 + "\U0001f600").encode(), "text/plain"),
+}
+
+
+@pytest.mark.parametrize("kind", BLOCKS)
+def test_the_cache_counts_the_encoded_turns(wire, kind):
+    cache, state = SessionCache(1 << 30), State()
+    body_of(wire, [user("Warm", BLOCKS[kind]())])
+    tracemalloc.start()
+    history = History([user("Hi")])
+    for _ in range(10):
+        history = history.plus(assistant("Yes."), user("Look", BLOCKS[kind]()))
+    history = history.plus(assistant("Yes."), user("Next"))
+    body_of(wire, history)
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    cache.take(b"s")
+    state = state.replace(conversation=state.conversation.replace(history=history))
+    cache.give_back(b"s", (Checkpoint(state=state), 0))
+    assert held / cache.bytes < 1.1

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from wakeline.kernel.log.commands import Prompt
+from wakeline.kernel.types.errors import Unavailable
 from wakeline.kernel.types.failures import Failure
 from wakeline.kernel.types.limits import Limits
 from wakeline.store.connection.channel import Argument
@@ -42,18 +43,31 @@ class Progress(NamedTuple):
 
 
 async def forward(
-    store: Store, partition: Partition, items: Sequence[Item], limits: Limits, over_quota: Collection[str]
+    store: Store,
+    partition: Partition,
+    items: Sequence[Item],
+    limits: Limits,
+    over_quota: Collection[str],
+    after: str = "0-0",
 ) -> Progress:
-    """`over_quota` has the tenants that may store no more."""
+    """`over_quota` has the tenants that may store no more.
+
+    `after` is the last entry that the caller has forwarded here. Raises Unavailable if Redis has lost it.
+    """
     left, due_sets, stream_bytes = list(items), dict[str, str](), None
     while left:
         try:
-            batch = _batch(store, partition, left, limits, over_quota, due_sets, stream_bytes or 0)
+            batch = _batch(store, partition, left, limits, over_quota, due_sets, stream_bytes or 0, after)
             done, why, *more = await store.link.run(_FORWARD, *batch, confirm=True)
         except CommandError as error:
             left = await _fail_first(store, partition, left, error)
             continue
+        if why == b"undone":
+            raise Unavailable(
+                "Redis has lost recent writes, so the prompts stream is read again from its start."
+            )
         if why == b"repeat" and await streams.reset_stale_forwarded_id(store, partition):
+            after = "0-0"
             continue
         left = left[done:]
         if why == b"moved":
@@ -76,6 +90,7 @@ def _batch(
     over_quota: Collection[str],
     due_sets: dict[str, str],
     stream_bytes: int,
+    after: str,
 ) -> tuple[list[Argument], list[Argument]]:
     """The script's keys and arguments. A session that is not in `due_sets` is guessed to be its agent's."""
     names: list[Argument] = [*posting.partition_keys(partition), partition.clock]
@@ -97,7 +112,7 @@ def _batch(
         size += sum(len(each) for each in (*prompt, dead_fields) if isinstance(each, bytes))
     arguments: list[Argument] = [store.topics(partition), partition.number]
     arguments += (*posting.accept_settings(store, limits), size, stream_bytes)
-    arguments += (len(store.keys.partitions), len(posting.REFUSALS))
+    arguments += (len(store.keys.partitions), after, len(posting.REFUSALS))
     for code in posting.REFUSALS:
         refused = posting.refusal(code, "The session", limits)
         arguments += (code, msgspec.json.encode(Failure(refused.kind, refused.message)))

@@ -5,6 +5,7 @@ from typing import Concatenate, NamedTuple, ParamSpec
 
 from wakeline.kernel.history.history import History
 from wakeline.kernel.types.messages import JsonObject, Message, Text, ToolUse
+from wakeline.workers.common.memory import memory_of
 from wakeline.workers.models.wire.history import CONTINUE
 
 _Settings = ParamSpec("_Settings")
@@ -18,6 +19,7 @@ class _Prefix(NamedTuple):
     last: Message | None = None
     items: Sequence[JsonObject] = ()
     ids: frozenset[str] = frozenset()
+    size: int = 0
 
 
 def encode_history(
@@ -39,8 +41,9 @@ def encode_history(
     if end := next((at for at in ends if _starts_a_turn(messages, at)), 0):
         # The user's message shows `encode` that the last reply is not the end of the request.
         *items, _ = encode([*messages[prefix.length : end], CONTINUE], ids, *settings, **named)
-        prefix = _Prefix(encoding, end, messages[end - 1], [*prefix.items, *items], frozenset(ids))
-        messages.memo["prefix"] = prefix
+        size = prefix.size + memory_of(items) + memory_of(list(ids - prefix.ids))
+        prefix = _Prefix(encoding, end, messages[end - 1], [*prefix.items, *items], frozenset(ids), size)
+        messages.memo.update(prefix=prefix, bytes=size)
     return [*prefix.items, *encode(messages[prefix.length :], ids, *settings, **named)]
 
 

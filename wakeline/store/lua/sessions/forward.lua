@@ -5,13 +5,16 @@ local FIRST_KEY, KEYS_EACH, ARGUMENTS_EACH = 9, 7, 17
 local DRAINS_BELOW, DRAINS_UP_TO = 0.8, 1.05
 local SHORT_OUTBOX, MAX_OUTBOX, STUCK_MS = 32, 1024, 5000
 local RUN_BYTES, LEAST_BACKLOG, SERVED_MS = 4096, 8, 15000
-local clock, batch_bytes, stream_bytes, partitions, first_argument = KEYS[8], ARGV[6], ARGV[7], ARGV[8], 10 + 3 * ARGV[9]
+local clock, batch_bytes, stream_bytes, partitions, first_argument = KEYS[8], ARGV[6], ARGV[7], ARGV[8], 11 + 3 * ARGV[10]
+-- ARGV[9] is the last entry that this worker has forwarded here. If a failover has undone that, the entry is back in
+-- the stream, and moving `forwarded` past it would drop it as a repeat.
+if is_after(ARGV[9], redis.call('GET', forwarded) or '0-0') then return {0, 'undone'} end
 local count = (#ARGV - first_argument + 1) / ARGUMENTS_EACH
 -- The four further keys of each delayed prompt come last.
 local delay_keys = FIRST_KEY + count * KEYS_EACH
 
 local refusals = {}
-for at = 10, first_argument - 1, 3 do refusals[ARGV[at]] = {failure = ARGV[at + 1], is_dead = ARGV[at + 2] ~= ''} end
+for at = 11, first_argument - 1, 3 do refusals[ARGV[at]] = {failure = ARGV[at + 1], is_dead = ARGV[at + 2] ~= ''} end
 
 local used, limit = memory_bytes()
 -- The batch is in the stream too, and will leave it.
