@@ -42,6 +42,8 @@ def signal(
 
     `--json` prints `session`, `name` and `status`, which is `stored` or `repeated`.
     """
+    if data and data.startswith("--"):  # DATA may be a negative number, so the parser lets dashes through.
+        raise CycloptsError(msg=f"Unknown option: {data}.")
     value = None if data is None else _value_from(text_from(data, "data"))
 
     async def post() -> None:

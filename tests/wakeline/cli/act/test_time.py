@@ -75,6 +75,7 @@ async def _has_two(raw, stream):
         ("delayed --session nope", 1, "no session"),
         ("cancel s --run nope", 1, "no run 'nope'"),
         ("signal s paid hello", 2, "double quotes"),
+        ("signal s paid --wait", 2, "Unknown option: --wait"),
         ("signal nope paid", 1, "no session"),
     ],
 )
