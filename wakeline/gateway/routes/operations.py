@@ -76,8 +76,8 @@ async def issue_token(gateway: TheGateway, data: JSONBody[TokenBody]) -> Token:
     What it sees:
 
     - It does not see instructions, skill text, `context`, hooks' descriptions, summaries, a rewind's records,
-      the text of drafts and shadows, or `data` in `signal_received`. Of a failure it sees the kind, and the
-      message only for `invalid_prompt`, since a message may quote a request.
+      the text of drafts and shadows, an event's `worker`, or `data` in `signal_received`. Of a failure it
+      sees the kind, and the message only for `invalid_prompt`, since a message may quote a request.
     - It does see thinking, tool calls and workflows' steps with their arguments, progress and results, why a
       delegate failed, variants' answers, delayed prompts, signals' names, and whatever the model repeats. A
       signal's data becomes a call's result, from which an `after_tool` hook can take secrets.
