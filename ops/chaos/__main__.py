@@ -30,7 +30,7 @@ async def main(arguments: list[str] | None = None) -> int:
             print(f"{title:32}", *(f"{figures[title]:9,}" for figures in columns.values()))
     if _NEIGHBOUR in asked.on:
         alone, beside = (tables[-1][each][neighbour.P99] for each in (neighbour.ALONE, neighbour.HOSTILE))
-        print(f"\nThe neighbour makes p99 {beside / alone:.1f} times as long; the target is up to 3.")
+        print(f"\nThe neighbour makes p99 {beside / alone:.1f} times as long.")
     columns = [figures for table in tables for figures in table.values()]
     violations = sum(figures.get(title, 0) for figures in columns for title in CHECKERS | NEIGHBOUR_CHECKERS)
     print(f"\nViolations: {violations:,}." if violations else "\nThe promises held.")
