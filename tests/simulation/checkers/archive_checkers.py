@@ -29,8 +29,11 @@ def readers_see_no_change(record):
 
 def long_results_can_be_read(record):
     for log in record.logs.values():
+        answered = {
+            each.call for each in log if each.type == "approval_decided" and each.decision == "answer"
+        }
         for event in log:
-            if event.type == "tool_executed" and event.tool == READ_ON:
+            if event.type == "tool_executed" and event.tool == READ_ON and event.call not in answered:
                 text = text_of(event.content)
                 if "No result has" in text or (event.outcome == "ok" and "and so on" not in text):
                     yield f"{event.call} of {event.session} reads {text!r}."

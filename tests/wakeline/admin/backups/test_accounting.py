@@ -71,7 +71,7 @@ def test_every_kind_of_key_is_accounted_for():
     partition = Partition("n", 0, 1)
     kinds = {name for name in (*dir(SessionKeys), *dir(partition)) if not name.startswith("_")}
 
-    assert kinds - {"name", "session", "partition", "number", "key"} == CARRIED_KEYS - {"line"} | {
+    assert kinds - {"name", "session", "partition", "number", "key", "prefix"} == CARRIED_KEYS - {"line"} | {
         "tenant_queue",
         *MADE_ANEW,
         *OF_THE_ARCHIVE,
