@@ -38,7 +38,7 @@ def tools_start_before_their_commit(monkeypatch):
     monkeypatch.setattr(SessionRunner, "_commit", hasty)
 
 
-@shown_by(16)
+@shown_by(22)
 def write_tools_run_again(monkeypatch):
     real = tool_calls._advance_call
     monkeypatch.setattr(
@@ -46,7 +46,7 @@ def write_tools_run_again(monkeypatch):
     )
 
 
-@shown_by(52)
+@shown_by(16)
 def the_outbox_forgets_before_delivery(monkeypatch):
     edit(monkeypatch, outbox._OUTBOX, b"return messages", b"redis.call('DEL', outbox) return messages")
 

@@ -35,12 +35,12 @@ def the_sweep_removes_a_segment_in_use(monkeypatch):
     monkeypatch.setattr(uploads, "names_of", lambda *_: asyncio.sleep(0, ()))
 
 
-@shown_by(16)
+@shown_by(14)
 def the_loser_of_two_archivers_leaves_its_segment(monkeypatch):
     edit(monkeypatch, swapping._SWAP, b"redis.call('ZADD', sweeping, 0, record)", b"")
 
 
-@shown_by(0)
+@shown_by(3)
 def a_stub_forgets_its_keys(monkeypatch):
     edit(monkeypatch, swapping._SHRINK, b"SCRATCH[field] or", b"SCRATCH[field] or mark == 'key' or")
 

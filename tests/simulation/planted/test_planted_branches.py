@@ -46,7 +46,7 @@ def a_variant_runs_write_tools(monkeypatch):
     monkeypatch.setattr(progress, "_first_with_effects", lambda lane: None)
 
 
-@shown_by(22)
+@shown_by(26)
 def a_draft_reads_before_its_commit(monkeypatch):
     def complete(step):
         looks = [call for call in step.state.conversation.calls if call.use.tool == "look"]
@@ -80,7 +80,7 @@ def a_shadow_is_never_discarded(monkeypatch):
             real(step, branch, *rest)
 
 
-@shown_by(82)
+@shown_by(38)
 def a_takeover_starts_routing_afresh(monkeypatch):
     real = decide._HANDLERS[inputs.TakenOver]
 

@@ -17,7 +17,7 @@ def a_run_forgets_what_it_has_spent(monkeypatch):
     monkeypatch.setattr(budgets, "_spent", lambda step: Usage())
 
 
-@shown_by(9)
+@shown_by(24)
 def a_checkpoint_loses_the_summary(monkeypatch):
     @wrap(monkeypatch, session_log, "encode")
     def _(real, saved, fold, **options):

@@ -14,7 +14,7 @@ from wakeline.workers.background import session_messages
 from wakeline.workers.versions.pinning import Binder
 
 
-@shown_by(11)
+@shown_by(5)
 def an_edit_of_the_arguments_is_dropped(monkeypatch):
     @wrap(monkeypatch, approvals, "_log_outcome")
     def _(real, step, ask, verdict, said=None):
@@ -29,7 +29,7 @@ def a_denial_counts_as_approval(monkeypatch):
         return real(store, session, decision.replace(decision="approve") if is_denial else decision, *rest)
 
 
-@shown_by(11)
+@shown_by(5)
 def a_parent_forgets_who_decided(monkeypatch):
     real = decide._HANDLERS[ChildSettled]
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
@@ -92,7 +92,7 @@ def a_deploy_changes_a_runs_instructions(monkeypatch):
         return real(self, pinned.replace(instructions=self._own.instructions))
 
 
-@shown_by(25)
+@shown_by(71)
 def a_version_that_is_asked_for_is_ignored(monkeypatch):
     @wrap(monkeypatch, inbox, "accept")
     def _(real, store, session, prompt, *rest):

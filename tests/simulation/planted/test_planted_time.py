@@ -43,14 +43,14 @@ def a_tick_that_is_sent_again_is_doubled(monkeypatch):
     monkeypatch.setattr(ticks, "_SENDING_MS", 0)
 
 
-@shown_by(9)
+@shown_by(20)
 def missed_ticks_are_not_counted(monkeypatch):
     @wrap(monkeypatch, ticks, "decided")
     def _(real, *given, **named):
         return real(*given, **named).replace(missed=0)
 
 
-@shown_by(9)
+@shown_by(7)
 def a_timer_is_early(monkeypatch):
     wrap(monkeypatch, fold_calls, "ms_of")(lambda real, time: real(time) - 50)
 
@@ -80,12 +80,12 @@ def a_tool_runs_again_after_its_wait(monkeypatch):
     monkeypatch.setattr(fold_calls, "with_woken", lambda conversation, woken: conversation)
 
 
-@shown_by(29)
+@shown_by(21)
 def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
-@shown_by(31)
+@shown_by(42)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None
