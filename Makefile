@@ -1,5 +1,5 @@
 # The first of these that is new enough. Choose another with `make PYTHON=...`.
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+PYTHON ?= $(shell for python in python3 python3.15 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 
 # Runs what follows with an environment's programs and a Redis server on PATH. $(2) is for provide_server.py.

@@ -5,7 +5,6 @@ is new, and any request can still be rebuilt exactly.
 """
 
 from collections.abc import Sequence
-from os.path import commonprefix
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -89,7 +88,8 @@ def _rewrite(before: str, after: str | None) -> Rewrite | None:
 
 
 def shared_start(one: str, other: str) -> int:
-    return len(commonprefix([one, other]))  # noqa: RUF071 (these are not paths)
+    differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
 
 
 def _pieces(

@@ -71,6 +71,8 @@ class CallWriter:
         """Write what is left, and close."""
         if not self._ending.done():
             self._ending.set_result(None)
+        if self._reported:
+            await asyncio.sleep(0)  # A thread's request to start writing may still be in the loop's queue.
         if self._tasks:
             await asyncio.wait(self._tasks)
         self.close()

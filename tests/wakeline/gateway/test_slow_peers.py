@@ -108,6 +108,12 @@ async def test_readers_that_stall_are_dropped_and_hold_little_meanwhile(
         held.append(sum(each.held for each in claims))
         return fits
 
+    def with_a_small_buffer(connection, transport, made=connections.Connection.connection_made):
+        """Left to itself, the kernel may take the whole answer, and the gateway then holds nothing."""
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 128 << 10)
+        made(connection, transport)
+
+    monkeypatch.setattr(connections.Connection, "connection_made", with_a_small_buffer)
     monkeypatch.setattr(memory.MemoryPool, "take", measured)
     await serve(Agent("a", model=echo()))
     await client.create("s", history=[{"role": "user", "content": "x" * 1_500_000}])

@@ -50,7 +50,12 @@ async def awaited(ctx: ToolContext):
     plain(ctx)
 
 
-@pytest.mark.parametrize("work", [plain, awaited])
+async def from_a_thread_that_ends_before_the_loop_goes_on(ctx: ToolContext):
+    (thread := threading.Thread(target=plain, args=(ctx,))).start()
+    thread.join()
+
+
+@pytest.mark.parametrize("work", [plain, awaited, from_a_thread_that_ends_before_the_loop_goes_on])
 async def test_quick_values_come_in_order_before_the_result_and_every_cursor_resumes(serve, client, work):
     await serve(agent_of(work))
     run = await client.send("a", "x", session="s")

@@ -88,7 +88,10 @@ class Keyboard:
                 sys.stdin.reconfigure(errors="replace")
 
     def read(self, prompt: str, draft: str = "") -> str:
-        """Reads one line, prefilled with `draft` on a terminal. Raises EOFError and KeyboardInterrupt."""
+        """Reads one line. Raises EOFError and KeyboardInterrupt.
+
+        On a terminal, GNU readline prefills it with `draft`. libedit, which some Pythons have instead, cannot.
+        """
         if not self.is_typed:
             if line := sys.stdin.buffer.readline() if sys.stdin else b"":
                 return line.decode(errors="replace").rstrip("\r\n")

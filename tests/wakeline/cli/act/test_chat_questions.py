@@ -1,5 +1,7 @@
 """`chat`, when a run parks."""
 
+import readline
+
 import pytest
 
 from tests.support.waiting import logged
@@ -46,7 +48,9 @@ async def test_a_person_may_slip_edit_and_give_a_reason(in_terminal, serve, clie
         ("> ", 1, "go\ny\n"),
         ("Approve?", 1, "maybe\n"),
         ("Approve?", 2, "e\n"),
-        ('Arguments: {"cents": 5}', 1, "\x7f0}\n"),
+        ("Arguments: ", 1, '{"cents": 50}\n')
+        if "libedit" in readline.__doc__
+        else ('Arguments: {"cents": 5}', 1, "\x7f0}\n"),
         ("Approve?", 3, "n\n"),
         ("Reason", 1, "Once is enough.\n"),
     ):
