@@ -90,7 +90,7 @@ class Keyboard:
     def read(self, prompt: str, draft: str = "") -> str:
         """Reads one line. Raises EOFError and KeyboardInterrupt.
 
-        On a terminal, GNU readline prefills it with `draft`. libedit, which some Pythons have instead, cannot.
+        On a terminal, GNU readline prefills it with `draft`. libedit, which some Pythons use, cannot.
         """
         if not self.is_typed:
             if line := sys.stdin.buffer.readline() if sys.stdin else b"":
