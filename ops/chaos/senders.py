@@ -12,6 +12,7 @@ from ops.chaos.mix import PROMPTS_A_SESSION, Turn
 from ops.chaos.publisher import Publisher
 from ops.chaos.record import EARLY_SIGNAL, SIGNAL, Outcome, Record, Sent
 from wakeline import Client, NotFound, Run
+from wakeline.store.connection.bucket import ArchiveAway
 
 _SESSIONS_AT_ONCE = 16
 _POLL_SECONDS = 0.05
@@ -111,7 +112,12 @@ class Senders:
 
     async def _retry(self, sent: Sent) -> None:
         with contextlib.suppress(NotFound):  # The checkers report it.
-            run = await self._client.retry(sent.session)
+            run = None
+            while run is None:
+                try:
+                    run = await self._client.retry(sent.session)
+                except ArchiveAway:  # It has changed nothing, and a person would try again.
+                    await asyncio.sleep(_POLL_SECONDS)
             sent.retry = Outcome(run.id, "open", "")
             sent.retry = await self._outcome(sent, run)
 
