@@ -119,8 +119,9 @@ async def watch(world, run, sent):
 
     if world.random.random() < 0.5:
         await persist(follow)
-        # A parked run still logs its shadow's events, and the signals that it keeps.
-        while items[-1].type in ("run_waiting", "signal_received") or _is_of_a_branch(items[-1]):
+        # A parked run still logs its shadow's events, the signals that it keeps, and late results.
+        parked = ("run_waiting", "signal_received", "tool_reported_late")
+        while items[-1].type in parked or _is_of_a_branch(items[-1]):
             await persist(follow)
         sent.items = items
     while (result := await persist(run.result)).status == "waiting":

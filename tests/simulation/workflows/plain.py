@@ -208,6 +208,8 @@ class _Oracle:
     async def _answer(self, name, text, call, result):
         if "step_cancelled" not in call and self._depth == MAX_DEPTH:
             raise StepFailed("error")
+        if result.outcome == "unknown" and "the run was cancelled" in repr(result.content):
+            raise StepFailed("unknown")  # A second cancel came before the hooks had seen the child's result.
         if "child_ended" not in call:
             raise StepFailed(result.outcome if "step_cancelled" in call else "no child")
         log = self._record.logs[call["child_started"].child]
