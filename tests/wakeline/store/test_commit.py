@@ -12,7 +12,7 @@ from wakeline.kernel.types.limits import Limits
 from wakeline.kernel.types.messages import Text, ToolResult
 from wakeline.store.scheduling import leases
 from wakeline.store.scheduling.tenant_queues import ClaimRequest
-from wakeline.store.sessions import inbox, live, log
+from wakeline.store.sessions import inbox, live, log, running_calls
 from wakeline.store.sessions.commit import CommitResult, Taken
 from wakeline.store.sessions.commit import commit as commit_step
 from wakeline.workers.sessions.inbox_reader import InboxReader
@@ -180,3 +180,17 @@ async def test_tokens_of_an_attempt_that_the_log_does_not_reach_are_dropped(stor
         await live.append(store, lease, attempt, live.Tokens(2, "", "Hi"))
 
     assert [len((await live.read(store, lease.keys, attempt, 0))[0]) for attempt in (1, 9)] == [1, 0]
+
+
+async def test_a_checkpoint_that_lands_late_replaces_no_later_one(store, lease, monkeypatch):
+    sent, run = [], store.link.run
+    monkeypatch.setattr(store.link, "run", lambda *all: sent.append(all) or run(*all))
+    for value in (b"1", b"2"):
+        await running_calls.save_checkpoint(store, lease, "call", value, 0)
+
+    await run(*sent[0])
+    assert await running_calls.checkpoint(store, lease.keys, "call") == b"2"
+
+    lease.checkpoints = 0  # As for a call whose checkpoint was on its way meanwhile.
+    assert await running_calls.save_checkpoint(store, lease, "other", b"3", 0)
+    assert await running_calls.checkpoint(store, lease.keys, "other") == b"3"

@@ -51,6 +51,8 @@ class Lease:
         """The log's size. It is known only if all of the log was written under this lease."""
         self.format = self.crashes = 0
         """The session's format and its count of lost workers, once its head is read."""
+        self.checkpoints = 0
+        """How many checkpoints of tool calls have been sent under this lease."""
         self.life = ""
         """The id of the session's folder in the archive, if it has one."""
         self.is_cached = False

@@ -10,6 +10,7 @@ from wakeline.store.store import Store
 
 _PROGRESS = Script("sessions/progress")
 _CHECKPOINT = Script("sessions/call_checkpoint")
+_OVERTAKEN = 2
 PROGRESS_SECONDS = 60
 """Progress outlasts its run by up to this long, for viewers that are a little behind."""
 
@@ -45,7 +46,12 @@ async def save_checkpoint(store: Store, lease: Lease, call: str, value: bytes, c
     """False if the lease is lost."""
     keys = lease.keys
     names = (keys.call_checkpoints, keys.partition.leases, keys.head)
-    return bool(await store.link.run(_CHECKPOINT, names, (keys.name, lease.token, call, value, crashes)))
+    while True:
+        lease.checkpoints += 1
+        arguments = (keys.name, lease.token, call, value, crashes, lease.checkpoints)
+        # Another call's checkpoint can overtake this one while it is being resent.
+        if (answer := await store.link.run(_CHECKPOINT, names, arguments)) != _OVERTAKEN:
+            return bool(answer)
 
 
 async def checkpoint(store: Store, keys: SessionKeys, call: str) -> bytes | None:

@@ -31,6 +31,7 @@ LEFT_BEHIND = {
     "creator": "tells one writer's resend",
     "crash": "counts the deaths of the source's workers",
     "crashes": "the same",
+    "saving": "it belongs to a lease",
     "descendants": "counts towards a limit, which starts anew",
     "deleted": "marks a session that is no more",
     "gone:": "the same, or tells the resend of a signal to the source",

@@ -42,6 +42,6 @@ local function set_mark(head, mark, name, value)
     -- The open run and the prompts that joined it share one wait.
     redis.call('HSET', head, mark == 'wait' and mark or mark .. ':' .. name, value)
   end
-  if mark == 'end' then redis.call('HDEL', head, 'reply:' .. name, 'cancel:' .. name, 'unwinding:' .. name, 'wait') end
+  if mark == 'end' then redis.call('HDEL', head, 'reply:' .. name, 'cancel:' .. name, 'unwinding:' .. name, 'wait', 'saving') end
 end
 
