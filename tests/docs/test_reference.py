@@ -7,6 +7,7 @@ import pytest
 from ops.docs import api, commands
 from ops.docs.pages import FOLDER, GENERATED
 from tests.compatibility import outside_names, test_outputs
+from tests.docs.pages import ROOT
 from wakeline.cli import main
 from wakeline.cli.commands import make_app
 
@@ -55,3 +56,9 @@ def test_every_field_of_the_json_output_is_in_some_commands_help():
 
     assert len(fields) > 100
     assert {field for field in fields if f"`{field}`" not in page} == set()
+
+
+def test_the_written_pages_stay_short_enough_to_read():
+    written = set(ROOT.glob("docs/**/*.md")) - {FOLDER / name for name in GENERATED}
+
+    assert sum(len(page.read_text().split()) for page in written) <= 43_875
