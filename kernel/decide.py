@@ -17,6 +17,7 @@ The worker that holds the lease must:
 5. If the step has a `need`, call again with rules that meet it, or with an input that says why none do.
 6. If the step `awaits_workflow`, run the workflow's function, and pass what it says to `go_on` before the
    commit. If the step still does after that, call again at once.
+7. If the step `awaits_inbox`, read the inbox after the commit, and call again at once.
 """
 
 from collections.abc import Callable, Sequence
@@ -71,11 +72,17 @@ WAIT_KINDS = (
 
 
 def decide(
-    state: State, happened: Sequence[inputs.Input], rules: Rules, now_ms: int, *, gives_way: bool = False
+    state: State,
+    happened: Sequence[inputs.Input],
+    rules: Rules,
+    now_ms: int,
+    *,
+    gives_way: bool = False,
+    inbox_read_ms: int | None = None,
 ) -> Step:
     """With `gives_way`, no new run starts, so that the worker can give its slot to another session."""
     step = Step(state, rules, now_ms, WAIT_KINDS)
-    step.gives_way = gives_way
+    step.gives_way, step.inbox_read_ms = gives_way, inbox_read_ms
     for each in sorted(happened, key=_rank) if len(happened) > 1 else happened:
         _HANDLERS[type(each)](progress.owner(step, _key_of(each)) if step.state.branches else step, each)
     while _advance(step):
@@ -124,7 +131,7 @@ def _schedule_next(step: Step) -> None:
     state, wanted = step.state, step.state.wanted
     step.effects = [effect for effect in step.effects if effect.key in wanted]
     step.awaits_workflow = state.workflow is not None and workflows.is_due(step)
-    if step.awaits_workflow:
+    if step.awaits_workflow or step.awaits_inbox:
         return
     need = None if state.pending or state.draining else needs.need_of(state, step.rules)
     if need and not needs.is_met(need, step.rules) and not needs.is_passed_on(state, need):

@@ -73,7 +73,9 @@ class Step:
     wake_ms: int | None = None
     release: Release | None = None
     gives_way = False
-    awaits_workflow = False
+    awaits_workflow = awaits_inbox = False
+    inbox_read_ms: int | None = None
+    """Signals that were posted after this time may be unread. None if none are."""
     late_ms: tuple[tuple[str, int], ...] = ()
     """For each sleep or wait for a signal that has run out, its kind and how long ago that was."""
 

@@ -128,8 +128,12 @@ def park_if_idle(step: Step, logged: int) -> None:
     listed = step.run.waits.listed if step.state.run and not step.run.waits.is_parked else ()
     if listed and (failure := _forbidden_wait(step)):
         refuse(step, failure)
-    elif listed and len(step.events) == logged and not (step.state.pending or tool_retries.has_pause(step)):
+    elif listed and len(step.events) == logged and not _has_more_to_do(step):
         park(step, listed, step.run.spending.usage)
+
+
+def _has_more_to_do(step: Step) -> bool:
+    return bool(step.state.pending or step.awaits_inbox or tool_retries.has_pause(step))
 
 
 def _forbidden_wait(step: Step) -> Failure | None:

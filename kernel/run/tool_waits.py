@@ -84,6 +84,10 @@ def _wake(step: Step, wait: OpenWait, signal: NamedSignal | None) -> None:
 
 
 def _expire(step: Step, wait: OpenWait) -> None:
+    read_ms = step.inbox_read_ms
+    if wait.kind == "signal" and read_ms is not None and read_ms < (wait.due_ms or 0) <= step.now_ms:
+        step.awaits_inbox = True  # Its time was up before it started, but a signal may have come in time.
+        return
     step.late_ms += ((wait.kind, step.now_ms - max(wait.due_ms or 0, wait.opened_ms)),)
     _log_end(step, wait, "elapsed" if wait.kind == "sleep" else "timeout")
 

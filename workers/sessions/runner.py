@@ -208,20 +208,20 @@ class SessionRunner:
                 self._inputs.append(overrun)
             elif step.need:
                 await effects.find_agent(step.need)
-            elif state.wanted and not (self.inbox.must_read or step.awaits_workflow):
+            elif state.wanted and not (self.inbox.must_read or step.awaits_workflow or step.awaits_inbox):
                 await self._wakeup.wait(step.wake_ms and (step.wake_ms - clock.now_ms()) / 1000)
         return CommitResult.FENCED
 
     def _decide(self, state: State, happened: Sequence[Input], now_ms: int) -> Step:
         """A claim lets a session start one run. Another starts only if no waiting session comes first."""
-        rules, lease = self._effects.agent.rules, self.lease
-        step = decide(state, happened, rules, now_ms)
+        rules, lease, read_ms = self._effects.agent.rules, self.lease, self.inbox.complete_ms
+        step = decide(state, happened, rules, now_ms, inbox_read_ms=read_ms)
         if run := step.state.run:
             lease.tenant = run.sender.tenant or ""
         if run and step.queued_ms and not (state.run and state.run.id == run.id):
             may_start, lease.may_start = lease.may_start, False
             if not may_start and self._pool.must_give_way(self, lease.tenant, run.sender.priority):
-                step = decide(state, happened, rules, now_ms, gives_way=True)
+                step = decide(state, happened, rules, now_ms, gives_way=True, inbox_read_ms=read_ms)
         return step
 
     async def _run_workflow(self, step: Step) -> None:

@@ -8,11 +8,12 @@ import pytest
 from tests.support.models import calling
 from tests.support.waiting import entries, logged, outcome, until, until_logged
 from tests.workers.time.waiters import park, results
-from wakeline import Agent, Client, Hook, Limits, Refused, Worker
+from wakeline import Agent, Client, Hook, Limits, Refused, ToolContext, Worker, tool
 from wakeline.kernel.log.commands import SIGNAL_MS, NamedSignal
-from wakeline.kernel.types.times import ms_of
+from wakeline.kernel.types.times import ms_of, time_of
 from wakeline.store.sessions import named_signals
 from wakeline.testing import call
+from wakeline.workers.sessions.runner import SessionRunner
 
 
 async def test_early_signals_are_kept_across_runs_and_each_is_used_once(serve, client, waiter):
@@ -173,3 +174,26 @@ async def test_a_signal_that_stays_in_the_inbox_is_not_logged_twice(serve, clien
 
     assert (await run.result(30)).text == "red"
     assert len(await logged(client, "s", "signal_received")) == 1
+
+
+@pytest.mark.parametrize("is_sent", [True, False])
+async def test_a_wait_whose_time_is_up_as_it_starts_hears_a_signal_that_came_in_time(
+    serve, client, store, monkeypatch, is_sent
+):
+    monkeypatch.setattr(SessionRunner, "notify", lambda _: None)  # The notice is lost.
+
+    @tool(effect="read")
+    async def wait(ctx: ToolContext):
+        if is_sent:
+            await client.signal("s", "paid", "in time")
+        end_ms = store.clock.now_ms() + 5
+        await until(lambda: store.clock.now_ms() > end_ms + 5)
+        return ctx.wait_for("paid", timeout=time_of(end_ms))
+
+    await serve(Agent("a", model=calling(call("wait")), tools=[wait]))
+
+    assert (await outcome(client, "a", "x", session="s")).status == "succeeded"
+    assert [each.reason for each in await logged(client, "s", "wait_ended")] == [
+        "signal" if is_sent else "timeout"
+    ]
+    assert await logged(client, "s", "run_waiting") == []
