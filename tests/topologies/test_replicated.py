@@ -9,7 +9,9 @@ from redis.crc import key_slot
 from tests.support.waiting import WAIT_SECONDS, entries, logged, outcome, until, until_logged
 from tests.topologies.till import Till
 from wakeline import Client, Unavailable
+from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Keys
+from wakeline.store.sessions import log
 from wakeline.store.store import DEFAULT_PARTITIONS
 
 
@@ -147,6 +149,17 @@ async def test_a_result_stays_owed_until_it_is_replicated(frozen, session, keys,
 
 
 @pytest.mark.parametrize("kind", ["sentinel"])
+async def test_what_delivery_does_for_an_entry_is_replicated_before_the_entry_is_dropped(
+    frozen, session, hasty
+):
+    store = await hasty._store()
+    async with frozen(session.head):
+        steps = log.forget(store, session, {}), tombstones.reopen(store, session.session)
+        outcomes = await asyncio.gather(*steps, return_exceptions=True)
+
+    assert list(map(type, outcomes)) == [Unavailable, Unavailable]
+
+
 async def test_work_goes_on_without_one_of_two_replicas_once_it_is_marked_down(
     deployments, url, namespace, till
 ):

@@ -43,12 +43,12 @@ def _runs_of(record, log):
             yield Run(own, None, [])
             continue
         history += own
-        if not _is_planned(own):  # Its function never ran, and a resume may start it.
-            yield Run(own, None, [])
-            continue
         cancels = [event for event in history if event.type == "workflow_cancelled"]
-        yield Run(own, run_plainly(record, text, history), cancels)
-        may_resume = not getattr(own[-1], "final", False)
+        if _is_planned(own):
+            yield Run(own, run_plainly(record, text, history), cancels)
+            may_resume = not getattr(own[-1], "final", False)
+        else:  # Its function never ran, and a resume may start it.
+            yield Run(own, None, [])
         if cancels and _outcome(own[-1]) == "cancelled":
             may_resume = not any(
                 each.type == "step_scheduled" and each.seq > cancels[0].seq for each in history

@@ -157,7 +157,7 @@ async def finish(store: Store, tombstone: Tombstone) -> None:
 async def reopen(store: Store, session: str) -> None:
     """Call after posting a session's text. If the session is deleted, the streams are searched again."""
     keys = store.keys.of(session)
-    await store.link.run(_REOPEN, (keys.head, keys.partition.deleting), (keys.name,))
+    await store.link.run(_REOPEN, (keys.head, keys.partition.deleting), (keys.name,), confirm=True)
 
 
 async def claim_unfinished(store: Store, partition: Partition, count: int) -> list[str]:

@@ -277,7 +277,8 @@ async def forget(store: Store, keys: SessionKeys, sums: Mapping[str, int]) -> No
         keys.files,
     )
     amounts = (word for name, amount in sums.items() for word in (name, str(amount)))
-    await store.link.run(_FORGET, names, (keys.name, store.topics(keys.partition), *amounts))
+    # Unconfirmed, a failover could undo this and keep the removal of its entry from the outbox.
+    await store.link.run(_FORGET, names, (keys.name, store.topics(keys.partition), *amounts), confirm=True)
 
 
 def _unsealed(keys: SessionKeys, page: log_pages.Page, after: Position | None) -> list[Event]:
