@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from types import SimpleNamespace
 
 import pytest
 from redis.crc import key_slot
@@ -13,6 +14,7 @@ from wakeline.store.deleting import tombstones
 from wakeline.store.keys import Keys
 from wakeline.store.sessions import log
 from wakeline.store.store import DEFAULT_PARTITIONS
+from wakeline.workers.background.schedules import Ticker
 
 
 @pytest.fixture
@@ -148,7 +150,6 @@ async def test_a_result_stays_owed_until_it_is_replicated(frozen, session, keys,
     await until(lambda: is_empty(raw, session.partition.outbox))
 
 
-@pytest.mark.parametrize("kind", ["sentinel"])
 async def test_what_delivery_does_for_an_entry_is_replicated_before_the_entry_is_dropped(
     frozen, session, hasty
 ):
@@ -160,6 +161,19 @@ async def test_what_delivery_does_for_an_entry_is_replicated_before_the_entry_is
     assert list(map(type, outcomes)) == [Unavailable, Unavailable]
 
 
+async def test_a_schedule_does_not_take_its_last_run_for_ended(frozen, session, hasty, till):
+    run = await hasty.send("shop", "pay", session=session.session)
+    await run.result(WAIT_SECONDS)
+    ticker = object.__new__(Ticker)
+    ticker._store = await hasty._store()
+    last = SimpleNamespace(session=session.session, run=run.id)
+
+    async with frozen(session.head):
+        with pytest.raises(Unavailable):
+            await ticker._is_last_open(SimpleNamespace(last=last, spec=SimpleNamespace(overlap="skip")))
+
+
+@pytest.mark.parametrize("kind", ["sentinel"])
 async def test_work_goes_on_without_one_of_two_replicas_once_it_is_marked_down(
     deployments, url, namespace, till
 ):

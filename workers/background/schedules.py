@@ -83,7 +83,9 @@ class Ticker:
     async def _is_last_open(self, state: ScheduleState) -> bool:
         if state.last is None or state.spec.overlap != "skip":
             return False
-        marks = await run_marks(self._store, self._store.keys.of(state.last.session), state.last.run)
+        keys = self._store.keys.of(state.last.session)
+        # A failover could undo an end that the replicas lack, and the two runs would then overlap.
+        marks = await run_marks(self._store, keys, state.last.run, confirm=True)
         return marks is not None and not marks.end
 
     async def _save(self, seen: Record, state: ScheduleState) -> Record | None:

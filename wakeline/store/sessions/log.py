@@ -67,9 +67,9 @@ async def waiting(store: Store, keys: SessionKeys) -> tuple[int, str | None]:
     return count, agent and agent_of(agent.decode())
 
 
-async def run_marks(store: Store, keys: SessionKeys, run: str) -> RunMarks | None:
+async def run_marks(store: Store, keys: SessionKeys, run: str, *, confirm: bool = False) -> RunMarks | None:
     fields = ("HMGET", keys.head, f"start:{run}", f"end:{run}", "wait", "archive")
-    start, end, waiting, stub = await store.link.call(*fields)
+    start, end, waiting, stub = await store.link.call(*fields, confirm=confirm)
     if start is None and store.link.replicated:
         # A delayed prompt that is dropped has no marks, and a failover could still undo that.
         start, end, waiting, stub = await store.link.call(*fields, confirm=True)
