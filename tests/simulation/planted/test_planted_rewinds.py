@@ -24,12 +24,12 @@ def a_delegates_calls_are_forgotten(monkeypatch):
         return [] if effect.child else await real(store, effect, reads)
 
 
-@shown_by(807)
+@shown_by(811)
 def an_idempotent_call_that_raised_counts_as_failed(monkeypatch):
     monkeypatch.setattr(effects, "leaves_doubt", lambda _: False)
 
 
-@shown_by(801)
+@shown_by(803)
 def a_record_serves_for_good(monkeypatch):
     monkeypatch.setattr(Records, "claimed", lambda self, *_: self)
 

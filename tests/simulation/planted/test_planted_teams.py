@@ -35,7 +35,7 @@ def a_parent_forgets_who_decided(monkeypatch):
     monkeypatch.setitem(decide._HANDLERS, ChildSettled, lambda step, news: real(step, news.replace(by="")))
 
 
-@shown_by(7)
+@shown_by(1)
 def every_decision_is_told_that_it_won(monkeypatch):
     edit(monkeypatch, inbox._SIGNAL, b"  return {'late'}", b"  return {'accepted'}")
 

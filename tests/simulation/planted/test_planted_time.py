@@ -80,12 +80,12 @@ def a_tool_runs_again_after_its_wait(monkeypatch):
     monkeypatch.setattr(fold_calls, "with_woken", lambda conversation, woken: conversation)
 
 
-@shown_by(21)
+@shown_by(7)
 def a_write_that_times_out_has_failed(monkeypatch):
     wrap(monkeypatch, call_results, "_told")(lambda real, woken, writes: real(woken, writes=False))
 
 
-@shown_by(42)
+@shown_by(76)
 def a_rerun_starts_from_nothing(monkeypatch):
     async def nothing(*_):
         return None

@@ -6,6 +6,7 @@ cancel, what people, signals and models said, and which tools were hit by a mish
 
 import asyncio
 import json
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -187,7 +188,7 @@ class _Oracle:
                 return f"{verdict.by} answers"
             if not isinstance(word := (verdict.arguments or {"word": word})["word"], str):
                 raise StepFailed("error")
-        if result.outcome == "error" and "given up before" in repr(result.content):
+        if result.outcome == "error" and re.search("given up before|lost the session", repr(result.content)):
             raise StepFailed("error")  # Its worker stopped first. `honest_outcomes` checks that it never ran.
         if result.outcome != "ok" and self._had_mishap(name, call, result):
             raise StepFailed("unknown" if name in _WRITES else result.outcome)
