@@ -14,7 +14,6 @@ from wakeline.cli.following.outcomes import follow_run, report_delay
 from wakeline.cli.output import terminal
 from wakeline.client.run import Run
 from wakeline.client.session_handle import SessionHandle
-from wakeline.kernel.log.commands import OnBusy
 from wakeline.kernel.log.events import WorkflowCancelled
 
 _CANCEL_SECONDS = 2
@@ -30,13 +29,7 @@ def send(
     session: args.ChosenSession = None,
     key: args.Key = None,
     context: args.Context = None,
-    on_busy: Annotated[
-        OnBusy,
-        Parameter(
-            help="If the session has a run: wait behind it, pass it this text, cancel it, or refuse the "
-            "prompt."
-        ),
-    ] = "queue",
+    on_busy: args.IfBusy = "queue",
     variant: args.Variants = None,
     at: args.At = None,
     deadline: args.Deadline = None,

@@ -10,6 +10,7 @@ from cyclopts import CycloptsError, Group, Parameter
 
 from wakeline.kernel.admission import checks
 from wakeline.kernel.admission.run_options import options_of
+from wakeline.kernel.log.commands import OnBusy
 from wakeline.kernel.types.errors import Refused
 from wakeline.kernel.types.messages import JsonObject
 from wakeline.workers.common import settings
@@ -34,6 +35,12 @@ Key: TypeAlias = Annotated[
 ]
 Context: TypeAlias = Annotated[
     str | None, Parameter(help="A JSON object for tools and hooks. The model does not see it.")
+]
+IfBusy: TypeAlias = Annotated[
+    OnBusy,
+    Parameter(
+        help="If the session has a run: wait behind it, pass it this text, cancel it, or refuse the prompt."
+    ),
 ]
 Deadline: TypeAlias = Annotated[
     str | None,

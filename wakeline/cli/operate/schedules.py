@@ -18,7 +18,6 @@ from wakeline.cli.output.terminal import one_line
 from wakeline.client.client import client_on
 from wakeline.client.schedules import ScheduleInfo
 from wakeline.kernel.admission.checks import quoted
-from wakeline.kernel.log.commands import OnBusy
 from wakeline.kernel.log.schedules import Overlap
 from wakeline.workers.schedules.schedule import Schedule
 
@@ -82,13 +81,7 @@ def add(
     ] = None,
     session: Annotated[str | None, Parameter(help="The session of all ticks. Default: one for each.")] = None,
     context: args.Context = None,
-    on_busy: Annotated[
-        OnBusy,
-        Parameter(
-            help="If the session has a run: wait behind it, pass it this text, cancel it, or refuse the "
-            "prompt."
-        ),
-    ] = "queue",
+    on_busy: args.IfBusy = "queue",
     deadline: Annotated[str | None, Parameter(help="How long after its tick a run fails, like 90s.")] = None,
     tenant: args.Tenant = None,
     priority: args.Priority = None,
