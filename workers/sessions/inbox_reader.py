@@ -79,12 +79,12 @@ class InboxReader:
 
     def take(self, step: Step) -> Taken:
         """What the step's commit takes from the inbox. The lease is kept while prompts are unread."""
-        last_prompt = last_signal = 0
+        last_prompt = 0
         for _ in step.queued_ms:
             last_prompt = self._prompt_ids.popleft()
         signals = self._signals
-        if signals and not step.state.given:
-            last_signal, self._signals = self._last_signal_read, 0
+        if consumes_signals := signals > 0 and not step.state.given:
+            self._signals = 0
         if self._has_more_prompts and not step.state.queue:
             step.release = None
-        return Taken(last_prompt, last_signal, self.seen, self._last_signal_read, signals)
+        return Taken(last_prompt, self.seen, self._last_signal_read, signals, consumes_signals)

@@ -233,7 +233,7 @@ class SessionRunner:
 
     async def _commit(self, step: Step) -> CommitResult:
         taken, metrics, sent = self.inbox.take(step), self._services.metrics, time.monotonic()
-        if not (step.events or step.release or taken.last_signal):
+        if not (step.events or step.release or taken.consumes_signals):
             return CommitResult.HELD
         result, position, size, posted = await commit(
             self._services.store,

@@ -22,7 +22,7 @@ def saying(text, last_prompt=0, prompts=0, release_if_seen=None, due=None):
     step = Step(State(), None, 1, {})
     step.events, step.queued_ms = [UserMessage(blocks=(Text(text),))], [0] * prompts
     step.release = release_if_seen and Release(due)
-    return step, Taken(last_prompt, 0, release_if_seen or 0)
+    return step, Taken(last_prompt, release_if_seen or 0)
 
 
 def commit(store, lease, parent, said):

@@ -36,17 +36,17 @@ class CommitResult(enum.Enum):
 
 
 class Taken(Value, frozen=True):
-    """The inbox ids of the last prompt and signal that a step consumes, and of the last command seen.
+    """The inbox ids of the last prompt that a step consumes, and of the last command seen.
 
     A commit does not end the lease if a later command has been posted. The step was decided on the first
-    `signals_read` signals, up to `last_signal_read`, whether it consumes them or not.
+    `signals_read` signals, up to `last_signal`, whether it consumes them or not.
     """
 
     last_prompt: int = 0
-    last_signal: int = 0
     seen: int = 0
-    last_signal_read: int = 0
+    last_signal: int = 0
     signals_read: int = 0
+    consumes_signals: bool = False
 
 
 class Committed(NamedTuple):
@@ -82,9 +82,9 @@ async def commit(
         names += (partition.due(lease.queue), partition.due(queue), partition.asking, partition.timers)
         names += (partition.tenant_queue(queue), keys.call_checkpoints, partition.resting)
         arguments += (partition.number, run.id if run else "", agent, taken.last_prompt or "")
-        arguments += (len(step.queued_ms), taken.last_signal or "", taken.seen if step.release else "")
+        arguments += (len(step.queued_ms), int(taken.consumes_signals), taken.seen if step.release else "")
         arguments += (queue, due, timer_ms, "1" if lease.is_cached else "", step.now_ms)
-        arguments += (taken.last_signal_read, taken.signals_read, *marks)
+        arguments += (taken.last_signal, taken.signals_read, *marks)
     confirm = store.link.replicated and step.starts_side_effects
     answer: int = await store.link.run(_COMMIT, names, arguments, confirm=confirm)
     return Committed(

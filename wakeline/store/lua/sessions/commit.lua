@@ -12,11 +12,11 @@ if redis.call('HGET', leases, session) ~= token then
   return (last == id and id ~= parent) and LEASE_OVER or FENCED
 end
 write_even_if_full(leases)
-local appends = last ~= id
+local appends, last_signal = last ~= id, ARGV[20]
 if appends then
   if last ~= parent then return CONFLICT end
   -- A failover may have lost a prompt or a signal that the runner had read, and its sender will send it again.
-  local last_signal, signals_read = ARGV[20], tonumber(ARGV[21]) or 0
+  local signals_read = tonumber(ARGV[21]) or 0
   if signals_read > 0 and #redis.call('XRANGE', KEYS[7], '-', last_signal) ~= signals_read then return CONFLICT end
   local last_prompt, taken = ARGV[11], tonumber(ARGV[12])
   local prompts = last_prompt and last_prompt ~= '' and redis.call('XRANGE', KEYS[6], '-', last_prompt)
@@ -40,7 +40,7 @@ if #KEYS == 5 then return tonumber(posted) end
 
 local inbox, signals, live, outbox, wanted, due_now, due_next, asking, timers, tenant_queue, checkpoints, resting =
   unpack(KEYS, 6, 17)
-local partition, run, agent, last_prompt, _, last_signal, release_seen, agent_next, due_ms, timer_ms, is_cached, worker_ms =
+local partition, run, agent, last_prompt, _, consumes_signals, release_seen, agent_next, due_ms, timer_ms, is_cached, worker_ms =
   unpack(ARGV, 8, 19)
 
 local function add_to_outbox(addresses, ...)
@@ -93,7 +93,7 @@ local function take_through(stream, last_id)
   if redis.call('XLEN', stream) == 0 then redis.call('DEL', stream) end
 end
 take_through(inbox, last_prompt)
-take_through(signals, last_signal)
+if consumes_signals == '1' then take_through(signals, last_signal) end
 
 if release_seen ~= posted then return tonumber(posted) end
 redis.call('HDEL', leases, session)
