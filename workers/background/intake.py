@@ -59,56 +59,84 @@ class _Page(NamedTuple):
 
 async def forward_prompts(services: Services) -> None:
     """The lock only saves work: a partition ignores an entry that any worker has forwarded before."""
-    store, worker = services.store, services.worker_id
+    store = services.store
     reader = store.with_own_connection(patience=None)
-    locked_at, overtaking, count = -float(_LOCK_SECONDS), Overtaking(services), _PAGE
-    warned_at, ahead, is_flowing = -math.inf, _Page(), False
-    last_forwarded: dict[Partition, str] = {}
+    intake = _Intake(services, reader)
     try:
         while True:
-            (page, is_full), ahead = ahead, _Page()
-            if time.monotonic() - locked_at > _LOCK_SECONDS / 3:
-                if not await leases.hold_intake(store, worker, _LOCK_SECONDS):
-                    overtaking = Overtaking(services)
-                    await asyncio.sleep(_PAUSE_SECONDS)
-                    continue
-                locked_at = time.monotonic()
-            if not page:
-                entries = await streams.read_prompts(reader, count, _LOCK_SECONDS / 3)
-                page, is_full = _Page.of(entries, count, services.limits)
-            if not page:
-                overtaking = Overtaking(services)
-                continue
-            if await _is_for_a_newer_worker(services, page):
-                await leases.hold_intake(store, worker, 0)
-                await asyncio.sleep(_LOCK_SECONDS)
-                continue
-            async with asyncio.TaskGroup() as group:
-                forwarded = group.create_task(_forward_page(services, page, last_forwarded))
-                if is_full and is_flowing:  # Parse the next page while Redis takes this one.
-                    entries = await streams.read_prompts_after(reader, page[-1].entry.id, _PAGE)
-                    ahead = _Page.of(entries, _PAGE, services.limits)
-            done, _, is_held = progress = forwarded.result()
-            if is_held and time.monotonic() - warned_at > _WARN_SECONDS:
-                warned_at = time.monotonic()
-                log.warning(
-                    "Redis is nearly out of memory, so new prompts are held in the prompts stream until "
-                    "there is room. If it lasts, raise its `maxmemory`, or delete sessions."
-                )
-            # A short page of small entries that is all done has left nothing to overtake.
-            is_flowing = len(done) == len(page)
-            is_behind = is_full or not is_flowing
-            gone = await overtaking.after_page(page[0].entry.id, progress, is_behind=is_behind)
-            ahead = ahead.without(gone) if is_flowing else _Page()
-            # Reading what cannot be forwarded is waste, and a page takes memory of its own on its way.
-            least = 1 if is_held or count < _SHORT_PAGE else _SHORT_PAGE
-            count = _PAGE if not is_behind else min(max(2 * len(done), least), _PAGE)
-            if not done:
-                await asyncio.sleep(_RETRY_SECONDS)
+            await intake.take_turn()
     finally:
         await reader.close()
         with contextlib.suppress(WakelineError, TimeoutError):
-            await asyncio.wait_for(leases.hold_intake(store, worker, 0), _PAUSE_SECONDS)
+            await asyncio.wait_for(leases.hold_intake(store, services.worker_id, 0), _PAUSE_SECONDS)
+
+
+class _Intake:
+    def __init__(self, services: Services, reader: Store) -> None:
+        self._services, self._reader = services, reader
+        self._overtaking = Overtaking(services)
+        self._locked_at = self._warned_at = -math.inf
+        self._page_size = _PAGE
+        self._is_flowing = False
+        """All of the last page was forwarded."""
+        self._ahead = _Page()
+        """The page that was read while the last one was forwarded."""
+        self._last_forwarded: dict[Partition, str] = {}
+
+    async def take_turn(self) -> None:
+        """Forward one page, or wait for a while."""
+        services = self._services
+        page, self._ahead = self._ahead, _Page()
+        if not await self._hold_lock():
+            self._overtaking = Overtaking(services)
+            await asyncio.sleep(_PAUSE_SECONDS)
+            return
+        if not page.submissions:
+            entries = await streams.read_prompts(self._reader, self._page_size, _LOCK_SECONDS / 3)
+            page = _Page.of(entries, self._page_size, services.limits)
+        if not page.submissions:
+            self._overtaking = Overtaking(services)
+        elif await _is_for_a_newer_worker(services, page.submissions):
+            await leases.hold_intake(services.store, services.worker_id, 0)
+            await asyncio.sleep(_LOCK_SECONDS)
+        else:
+            await self._prepare_next_turn(page, await self._forward(page))
+
+    async def _hold_lock(self) -> bool:
+        if time.monotonic() - self._locked_at > _LOCK_SECONDS / 3:
+            if not await leases.hold_intake(self._services.store, self._services.worker_id, _LOCK_SECONDS):
+                return False
+            self._locked_at = time.monotonic()
+        return True
+
+    async def _forward(self, page: _Page) -> PageProgress:
+        async with asyncio.TaskGroup() as group:
+            progress = group.create_task(
+                _forward_page(self._services, page.submissions, self._last_forwarded)
+            )
+            if page.is_full and self._is_flowing:  # Parse the next page while Redis takes this one.
+                entries = await streams.read_prompts_after(self._reader, page.submissions[-1].entry.id, _PAGE)
+                self._ahead = _Page.of(entries, _PAGE, self._services.limits)
+        return progress.result()
+
+    async def _prepare_next_turn(self, page: _Page, progress: PageProgress) -> None:
+        done, _, is_held = progress
+        if is_held and time.monotonic() - self._warned_at > _WARN_SECONDS:
+            self._warned_at = time.monotonic()
+            log.warning(
+                "Redis is nearly out of memory, so new prompts are held in the prompts stream until "
+                "there is room. If it lasts, raise its `maxmemory`, or delete sessions."
+            )
+        # A short page of small entries that is all done has left nothing to overtake.
+        self._is_flowing = len(done) == len(page.submissions)
+        is_behind = page.is_full or not self._is_flowing
+        gone = await self._overtaking.after_page(page.submissions[0].entry.id, progress, is_behind=is_behind)
+        self._ahead = self._ahead.without(gone) if self._is_flowing else _Page()
+        # Reading what cannot be forwarded is waste, and a page takes memory of its own on its way.
+        least = 1 if is_held or self._page_size < _SHORT_PAGE else _SHORT_PAGE
+        self._page_size = min(max(2 * len(done), least), _PAGE) if is_behind else _PAGE
+        if not done:
+            await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def until_caught_up(store: Store) -> None:

@@ -44,21 +44,26 @@ HEADER_FIELDS = Header._fields[2:]
 
 async def read_prompts(store: Store, count: int, wait_seconds: float) -> list[Entry]:
     """The oldest entries. Forwarded ones are dropped, so the stream's start is the only cursor."""
-    link, stream = store.link, store.keys.prompts
-    entries = await link.run(_READ_PAGE, (stream,), (count, _PAGE_BYTES))
+    entries = await _read_page(store, count, confirm=False)
     if not entries:
-        wait_ms = int(wait_seconds * 1000)
-        found = await link.call("XREAD", "COUNT", 1, "BLOCK", wait_ms, "STREAMS", stream, "0")
-        entries = found[0][1] if found else []
-    if entries and link.replicated:
-        # Wait for the replicas, or after a failover another entry could get the same id.
-        entries = await link.run(_READ_PAGE, (stream,), (count, _PAGE_BYTES), confirm=True)
-    return [Entry(entry_id.decode(), fields) for entry_id, fields in entries]
+        wait_ms, stream = int(wait_seconds * 1000), store.keys.prompts
+        found = await store.link.call("XREAD", "COUNT", 1, "BLOCK", wait_ms, "STREAMS", stream, "0")
+        entries = [Entry(entry_id.decode(), fields) for entry_id, fields in found[0][1]] if found else []
+    return await _read_page(store, count) if entries and store.link.replicated else entries
 
 
 async def read_prompts_after(store: Store, entry: str, count: int) -> list[Entry]:
-    arguments = (count, _PAGE_BYTES, f"({entry}")
-    found = await store.link.run(_READ_PAGE, (store.keys.prompts,), arguments, confirm=True)
+    return await _read_page(store, count, f"({entry}")
+
+
+async def read_prompt(store: Store, entry: str) -> Entry | None:
+    return next((each for each in await _read_page(store, 1, entry) if each.id == entry), None)
+
+
+async def _read_page(store: Store, count: int, start: str = "-", *, confirm: bool = True) -> list[Entry]:
+    """Forward only what the replicas have confirmed. After a failover, another entry could get its id."""
+    arguments = (count, _PAGE_BYTES, start)
+    found = await store.link.run(_READ_PAGE, (store.keys.prompts,), arguments, confirm=confirm)
     return [Entry(entry_id.decode(), fields) for entry_id, fields in found]
 
 
@@ -71,12 +76,6 @@ async def read_ahead(store: Store, after: bytes) -> tuple[list[Header], bool]:
     has_more, flat = await store.link.run(_READ_HEADERS, (store.keys.prompts,), (after, *HEADER_FIELDS))
     width = len(Header._fields)
     return [Header._make(flat[at : at + width]) for at in range(0, len(flat), width)], bool(has_more)
-
-
-async def read_prompt(store: Store, entry: str) -> Entry | None:
-    """Read one entry in order to forward it. This waits for the replicas, if durability asks for that."""
-    found = await store.link.run(_READ_PAGE, (store.keys.prompts,), (1, _PAGE_BYTES, entry), confirm=True)
-    return Entry(entry, found[0][1]) if found and found[0][0].decode() == entry else None
 
 
 async def drop_prompts(store: Store, entries: Sequence[bytes | str]) -> None:
