@@ -1,6 +1,7 @@
 """A job is one effect in flight. It ends by giving the session's runner one input for the kernel."""
 
 import asyncio
+import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -65,7 +66,7 @@ class JobContext:
         self, run: str, context: JsonObject, caller: Caller, purpose: str = "", call: str = ""
     ) -> ToolContext:
         # A copy. Otherwise the next tool would see one tool's changes, but only on this worker.
-        is_shared = bool(context) and is_large(context)
+        is_shared = is_large(context)
         return (LargeToolContext.sharing if is_shared else ToolContext)(
             session=self.lease.keys.session,
             run=run,
@@ -74,7 +75,7 @@ class JobContext:
             agent=caller.agent,
             tenant=caller.tenant,
             state_name=caller.state_name,
-            context=context if is_shared else storable(context) if context else {},
+            context=context if is_shared else storable(context),
             deps=self.services.deps,
         )
 
@@ -90,10 +91,7 @@ class Job(ABC, Generic[E]):
         self._span = job_context.trace and job_context.trace.start_job_span(
             effect, self._agent.rules.definition.name
         )
-        if self._span:
-            with self._span.as_current():
-                self._task = self._services.spawn(self._work(), self._on_done)
-        else:
+        with self._span.as_current() if self._span else contextlib.nullcontext():
             self._task = self._services.spawn(self._work(), self._on_done)
 
     @abstractmethod
