@@ -1,6 +1,5 @@
 """The list of runs: a small row for each, folded from its session's log, and the filter that picks rows."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import TypeAlias
 
@@ -111,14 +110,6 @@ def place_of(row: RunInfo) -> Place:
 
 def cursor_of(place: Place) -> str:
     return "{}-{}-{}".format(*place)
-
-
-def runs_in(log: Iterable[events.Event]) -> list[RunInfo]:
-    """The runs of one whole log, oldest first."""
-    rows: dict[str, RunInfo] = {}
-    for event in log:
-        follow(rows, event)
-    return list(rows.values())
 
 
 def follow(rows: dict[str, RunInfo], event: events.Event) -> None:

@@ -7,10 +7,11 @@ from tests.compatibility import stored
 from tests.compatibility.stored import NAMESPACE, command
 from tests.compatibility.test_samples import SAMPLES
 from tests.support.models import echo
+from tests.support.run_rows import runs_in
 from tests.support.servers import RedisServer
 from tests.support.waiting import outcome
 from wakeline import Agent, Client, Refused, Worker
-from wakeline.projections.runs import place_of, runs_in
+from wakeline.projections.runs import place_of
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.archive import archived
 from tests.support.models import HeldEcho, calling, echo
+from tests.support.run_rows import runs_in
 from tests.support.traces import keys_with
 from tests.support.waiting import WAIT_SECONDS, outcome, until, until_logged
 from wakeline import (
@@ -26,7 +27,7 @@ from wakeline import (
 from wakeline.client.listings import filter_of
 from wakeline.kernel.types.times import time_of
 from wakeline.projections import projector, rebuilding, run_search, stored_rows, stored_runs
-from wakeline.projections.runs import RunFilter, runs_in
+from wakeline.projections.runs import RunFilter
 from wakeline.store.sessions import log_pages
 from wakeline.store.shared import views
 from wakeline.testing import FunctionModel, call

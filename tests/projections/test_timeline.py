@@ -5,11 +5,11 @@ from collections import Counter
 
 from tests.kernel.chaos import Chaos
 from tests.kernel.driver import Session
+from tests.support.run_rows import runs_in
 from wakeline.kernel.log import events as ev
 from wakeline.kernel.log.rewinds import standing
 from wakeline.kernel.types.messages import Usage
 from wakeline.projections.branches import fold_branches
-from wakeline.projections.runs import runs_in
 from wakeline.projections.timeline import BranchRow, RunRow, Timeline
 from wakeline.projections.timeline_steps import StepRow
 
