@@ -33,8 +33,8 @@ class InboxReader:
         self._prompt_ids: deque[int] = deque()
         """The prompts that have been read, and that no commit has taken yet."""
         self._has_more_prompts = False
-        self._signals = 0
-        """How many signals have been read, and are not yet taken by a commit."""
+        self._signal_ids: list[int] = []
+        """The same for signals. Those of a newer release are read, but are not among them."""
         self._last_prompt_read = self._last_signal_read = 0
 
     @property
@@ -44,7 +44,8 @@ class InboxReader:
     async def read(self, crash: str = "", *, from_start: bool = False) -> inbox.InboxPage:
         if from_start:
             self._prompt_ids.clear()
-            self._last_prompt_read = self._signals = self._last_signal_read = 0
+            self._signal_ids = []
+            self._last_prompt_read = self._last_signal_read = 0
             self.is_newer = False
         self.has_new = False
         lease, room = self._lease, _WINDOW - len(self._prompt_ids)
@@ -69,7 +70,7 @@ class InboxReader:
             log.warning("The session has data of a newer release, and is left to a newer worker.")
             return [PassedOn(None, queues.for_format(page.format)), Draining()]
         inputs: list[Input] = [signal for _, signal in page.signals]
-        self._signals += len(inputs)
+        self._signal_ids += (each for each, _ in page.signals)
         if page.prompts:
             ids, prompts = zip(*page.prompts, strict=True)
             self._prompt_ids += ids
@@ -82,9 +83,9 @@ class InboxReader:
         last_prompt = 0
         for _ in step.queued_ms:
             last_prompt = self._prompt_ids.popleft()
-        signals = self._signals
-        if consumes_signals := signals > 0 and not step.state.given:
-            self._signals = 0
+        signals = self._signal_ids
+        if consumes_signals := bool(signals) and not step.state.given:
+            self._signal_ids = []
         if self._has_more_prompts and not step.state.queue:
             step.release = None
-        return Taken(last_prompt, self.seen, self._last_signal_read, signals, consumes_signals)
+        return Taken(last_prompt, self.seen, signals[-1] if signals else 0, len(signals), consumes_signals)

@@ -173,6 +173,28 @@ async def test_a_step_that_rests_on_a_lost_signal_is_refused(store, lease, lost,
     assert await said(store) == (["x"] if lost is None else [])
 
 
+@pytest.mark.parametrize("appends", [True, False])
+async def test_a_commit_leaves_a_newer_releases_signal_behind_one_that_it_takes(store, lease, appends):
+    await inbox.signal(store, "s", Cancel("gone", "cancel"))
+    reader, (step, _) = InboxReader(store, lease), saying("x")
+    reader.inputs_of(await reader.read(from_start=True))
+    newer = reader.seen + 1
+    await store.link.call(
+        "XADD", lease.keys.signals, f"{newer}-0", "signal", '{"type": "of_a_newer_release"}'
+    )
+    await store.link.call("HSET", lease.keys.head, "posted", newer)
+    reader.inputs_of(await reader.read())
+    if not appends:
+        step.events.clear()
+
+    verdict, *_ = await commit_step(store, lease, Position(), step, reader.take(step))
+
+    assert reader.is_newer
+    assert verdict is CommitResult.HELD
+    left = await store.link.call("XRANGE", lease.keys.signals, "-", "+")
+    assert [each for each, _ in left] == [b"%d-0" % newer]
+
+
 async def test_tokens_of_an_attempt_that_the_log_does_not_reach_are_dropped(store, lease):
     await commit(store, lease, Position(), saying("x"))
 
