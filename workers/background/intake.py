@@ -53,9 +53,6 @@ class _Page(NamedTuple):
         is_full = len(entries) == count or streams.is_full_page(entries)
         return cls([read_entry(entry, limits) for entry in entries], is_full)
 
-    def without(self, entries: Collection[str]) -> "_Page":
-        return self._replace(submissions=[each for each in self.submissions if each.entry.id not in entries])
-
 
 async def forward_prompts(services: Services) -> None:
     """The lock only saves work: a partition ignores an entry that any worker has forwarded before."""
@@ -130,8 +127,10 @@ class _Intake:
         # A short page of small entries that is all done has left nothing to overtake.
         self._is_flowing = len(done) == len(page.submissions)
         is_behind = page.is_full or not self._is_flowing
-        gone = await self._overtaking.after_page(page.submissions[0].entry.id, progress, is_behind=is_behind)
-        self._ahead = self._ahead.without(gone) if self._is_flowing else _Page()
+        first = page.submissions[0].entry.id
+        if await self._overtaking.after_page(first, progress, is_behind=is_behind) or not self._is_flowing:
+            # Read again. To skip what overtook would lose it, if a failover has put it back in the stream.
+            self._ahead = _Page()
         # Reading what cannot be forwarded is waste, and a page takes memory of its own on its way.
         least = 1 if is_held or self._page_size < _SHORT_PAGE else _SHORT_PAGE
         self._page_size = min(max(2 * len(done), least), _PAGE) if is_behind else _PAGE

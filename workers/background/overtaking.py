@@ -56,8 +56,8 @@ class Overtaking:
         self._prompted: set[int] = set()
         """The hashes of the sessions with a prompt before `_signals_seen`."""
 
-    async def after_page(self, first: str, progress: PageProgress, *, is_behind: bool) -> set[str]:
-        """`first` is the id of the page's first entry. Returns the entries that overtook, unless held."""
+    async def after_page(self, first: str, progress: PageProgress, *, is_behind: bool) -> bool:
+        """`first` is the id of the page's first entry. Returns whether any overtook, unless held."""
         # A failover may have changed the stream's end.
         if not is_behind or self._outage != self._services.store.link.last_outage:
             self._reset()
@@ -72,8 +72,8 @@ class Overtaking:
             gone = await self._forward(_take(chosen))
             for each in gone:
                 self._waiting.remove(each)
-            return {each.decode() for each in gone}
-        return set()
+            return bool(gone)
+        return False
 
     async def _read_ahead(self) -> None:
         store, waiting = self._services.store, self._waiting

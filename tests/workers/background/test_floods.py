@@ -187,25 +187,43 @@ async def test_an_entry_that_was_parsed_early_and_then_overtook_is_not_forwarded
     assert sorted(in_order + overtook) == sorted(each["session"] for each in sent)
 
 
-async def test_a_page_whose_forwarding_a_failover_undid_is_forwarded_again(
-    real_url, serve, publish, raw, namespace, monkeypatch
-):
-    after_page, pages, replica = overtaking.Overtaking.after_page, [], {}
+@pytest.fixture
+def replicate(real_url, raw, namespace):
+    """Takes a replica's copy of the keys, and returns the function that goes back to it."""
 
-    async def failing_over(*given, **named):
-        pages.append(None)
-        if len(pages) == 2:  # The replica has come this far.
-            replica.update({key: await raw.dump(key) for key in await raw.keys(f"{namespace}:*")})
-        if len(pages) == 3:
+    async def copy():
+        replica = {key: await raw.dump(key) for key in await raw.keys(f"{namespace}:*")}
+
+        async def promote():
             async with raw.pipeline() as at_once:
                 at_once.delete(*await raw.keys(f"{namespace}:*"))
                 for key in filter(replica.get, replica):
                     at_once.restore(key, 0, replica[key], replace=True)
                 await at_once.execute()
-        return await after_page(*given, **named)
 
+        return promote
+
+    return copy
+
+
+async def sessions_once_forwarded(raw, namespace):
     async def is_empty():
         return not await raw.xlen(f"{namespace}:prompts")
+
+    await until(is_empty)
+    return len(await raw.keys(f"{namespace}:*:head:*"))
+
+
+async def test_a_page_whose_forwarding_a_failover_undid_is_forwarded_again(
+    serve, publish, raw, namespace, monkeypatch, replicate
+):
+    after_page, promotions = overtaking.Overtaking.after_page, []
+
+    async def failing_over(*given, **named):
+        promotions.append(await replicate())
+        if len(promotions) == 3:
+            await promotions[1]()
+        return await after_page(*given, **named)
 
     monkeypatch.setattr(intake, "_PAGE", 100)
     monkeypatch.setattr(overtaking.Overtaking, "after_page", failing_over)
@@ -213,5 +231,30 @@ async def test_a_page_whose_forwarding_a_failover_undid_is_forwarded_again(
 
     await serve(Agent("a", model=echo()))
 
-    await until(is_empty)
-    assert len(await raw.keys(f"{namespace}:*:head:*")) == 600
+    assert await sessions_once_forwarded(raw, namespace) == 600
+
+
+async def test_an_entry_whose_overtaking_a_failover_undid_is_forwarded_in_order(
+    serve, publish, raw, namespace, monkeypatch, replicate
+):
+    after_page, pages, overtook = overtaking.Overtaking.after_page, [], []
+
+    async def failing_over(*given, **named):
+        pages.append(None)
+        if len(pages) != 2:  # The third page has been parsed by the end of the second.
+            return False
+        promote = await replicate()
+        overtook.append(await after_page(*given, **named))
+        await promote()
+        return overtook[0]
+
+    monkeypatch.setattr(intake, "_PAGE", 100)
+    monkeypatch.setattr(overtaking.Overtaking, "after_page", failing_over)
+    sent = [{"agent": "away", "text": "x", "session": f"s{number}"} for number in range(600)]
+    sent[210]["tenant"] = "quiet"
+    await publish(sent)
+
+    await serve(Agent("a", model=echo()))
+
+    assert await sessions_once_forwarded(raw, namespace) == 600
+    assert overtook == [True]
