@@ -137,10 +137,27 @@ def test_a_pod_runs_as_the_image_s_user_and_can_write_only_to_tmp(least, compone
     pod, container = pod_of(least, component)["spec"], container_of(least, component)
     image_user = re.findall(r"(?m)^USER (.*)", (OPS / "Dockerfile").read_text())[-1]
 
-    assert pod["securityContext"]["runAsUser"] == int(image_user)
+    assert pod["securityContext"]["runAsUser"] == pod["securityContext"]["fsGroup"] == int(image_user)
     assert container["securityContext"]["readOnlyRootFilesystem"]
     assert [each["mountPath"] for each in container["volumeMounts"]] == ["/tmp"]
     assert pod["automountServiceAccountToken"] is pod["enableServiceLinks"] is False
+
+
+def test_a_cluster_may_assign_the_ids_itself():
+    objects = rendered(LEAST | {"pod": {"securityContext": {"runAsUser": None, "fsGroup": None}}})
+    context = pod_of(objects, "worker")["spec"]["securityContext"]
+
+    assert context["runAsNonRoot"]
+    assert not context.keys() & {"runAsUser", "fsGroup"}
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_each_components_pods_are_spread_over_nodes_where_there_is_room(least, component):
+    apart = pod_of(least, component)["spec"]["affinity"]["podAntiAffinity"]
+    [preference] = apart["preferredDuringSchedulingIgnoredDuringExecution"]
+    selector = least[f"Deployment/shop-{component}"]["spec"]["selector"]
+
+    assert preference["podAffinityTerm"]["labelSelector"] == selector
 
 
 @pytest.mark.parametrize(

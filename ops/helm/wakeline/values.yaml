@@ -68,7 +68,15 @@ pod:
   imagePullSecrets: []
   nodeSelector: {}
   tolerations: []
+  # Without one, each pod prefers a node that has no other of its kind.
   affinity: {}
+  # `fsGroup` makes a mounted volume writable. Where the cluster assigns ids, as OpenShift does, set both ids to null.
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 10001
+    fsGroup: 10001
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
   # The root file system is read-only, and /tmp is writable.
   volumes: []
   volumeMounts: []

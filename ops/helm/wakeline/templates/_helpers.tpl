@@ -43,10 +43,18 @@ template:
     enableServiceLinks: false
     # As process 1, Python would miss a SIGTERM that comes during its imports, and nothing would reap orphans.
     shareProcessNamespace: true
-    securityContext:
-      runAsNonRoot: true
-      runAsUser: 10001
-      seccompProfile: {type: RuntimeDefault}
+    {{- if not $pod.affinity }}
+    # Not a spread constraint, which would switch off the scheduler's own spreading over zones.
+    affinity:
+      podAntiAffinity:
+        preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  {{- include "wakeline.selector" . | nindent 18 }}
+    {{- end }}
     volumes:
       - {name: tmp, emptyDir: {}}
       {{- range $pod.volumes }}

@@ -8,7 +8,7 @@ metadata:
 spec:
   replicas: {{ int .Values.gateway.replicas }}
   {{- include "wakeline.deployment" $gateway | nindent 2 }}
-      # The preStop hook, the drain, 4 s after which a gateway that hangs has ended itself, and 1 s to spare.
+      # The preStop hook, the drain, 3 s after which a gateway that hangs has ended itself, and 2 s to spare.
       terminationGracePeriodSeconds: {{ add 5 $env.WAKELINE_GATEWAY_DRAIN 5 }}
       containers:
         - {{ include "wakeline.container" $gateway | indent 10 | trim }}
