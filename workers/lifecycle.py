@@ -33,6 +33,7 @@ from wakeline.workers.background import (
 from wakeline.workers.background.app_schedules import AppSchedules
 from wakeline.workers.background.intake import forward_prompts, until_caught_up
 from wakeline.workers.background.schedules import Ticker
+from wakeline.workers.common.error_groups import first_error
 from wakeline.workers.common.logs import log
 from wakeline.workers.metrics.worker_metrics import Metrics
 from wakeline.workers.runtime import loop_guard
@@ -265,7 +266,7 @@ async def _keep_running(name: str, loop: Callable[[], Awaitable[None]]) -> None:
         try:
             return await loop()
         except Exception as raised:
-            error = raised.exceptions[0] if isinstance(raised, ExceptionGroup) else raised
+            error = first_error(raised)
             if str(error) != last_fault:
                 is_explained = isinstance(error, WakelineError)
                 log.error("%s is held up: %s", name, error, exc_info=None if is_explained else error)

@@ -4,6 +4,7 @@ import traceback
 from pathlib import Path
 
 from wakeline.kernel.types.errors import StepFailed, WakelineError
+from wakeline.workers.common.error_groups import first_error
 from wakeline.workers.workflows.loop import ONLY_STEPS
 
 _STEPS_BEFORE = "_wakeline_steps_before"
@@ -34,8 +35,7 @@ def has_later_step(error: BaseException, steps: int) -> bool:
 
 def described(error: BaseException, file: str) -> str:
     """Another's message may hold a secret, so only its type is stored."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     told = f"The workflow raised {type(error).__name__}{place_of(error, file)}."
     if isinstance(error, StepFailed):
         return (

@@ -215,7 +215,7 @@ async def sessions_once_forwarded(raw, namespace):
 
 
 async def test_a_page_whose_forwarding_a_failover_undid_is_forwarded_again(
-    serve, publish, raw, namespace, monkeypatch, replicate
+    serve, publish, raw, namespace, monkeypatch, replicate, caplog
 ):
     after_page, promotions = overtaking.Overtaking.after_page, []
 
@@ -232,6 +232,8 @@ async def test_a_page_whose_forwarding_a_failover_undid_is_forwarded_again(
     await serve(Agent("a", model=echo()))
 
     assert await sessions_once_forwarded(raw, namespace) == 600
+    assert "Intake is held up: Redis has lost recent writes" in caplog.text
+    assert "Traceback" not in caplog.text
 
 
 async def test_an_entry_whose_overtaking_a_failover_undid_is_forwarded_in_order(

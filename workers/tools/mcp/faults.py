@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import httpx2
 from mcp import ConnectionClosedError, MCPError, types
 
+from wakeline.workers.common.error_groups import first_error
 from wakeline.workers.tools.mcp.redaction import Redactor
 from wakeline.workers.tools.mcp.transports import Trace
 
@@ -32,8 +33,7 @@ def fault_kind(error: BaseException, trace: Trace) -> FaultKind:
 
 def describe_fault(error: BaseException, trace: Trace, redactor: Redactor) -> str:
     """Describe the error in a clause that is safe to store. Libraries' messages may quote a secret URL."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     if isinstance(error.__cause__, _NEVER_SENT):
         return f"it cannot be reached ({redactor.line(str(error.__cause__)) or 'no answer'})"
     if isinstance(error, ConnectionClosedError):
