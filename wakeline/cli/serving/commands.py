@@ -101,11 +101,12 @@ def dev(
                     f"./{private_archive.FOLDER}/" if archive == private_archive.default_url() else archive
                 )
                 log.info("Idle sessions and large files are archived in %s", place)
-            print_inspector_address(gateway)
-            # A workflow whose input is JSON would refuse the greeting.
-            first = min(loaded.agents, key=lambda each: bool(getattr(each, "_input", None)))
-            text = "JSON" if getattr(first, "_input", None) else "Hello there"
-            _say_how_to_talk(first.name, text, found_url, config, keeping)
+            with contextlib.suppress(BrokenPipeError):  # It serves even if nobody reads this.
+                print_inspector_address(gateway)
+                # A workflow whose input is JSON would refuse the greeting.
+                first = min(loaded.agents, key=lambda each: bool(getattr(each, "_input", None)))
+                text = "JSON" if getattr(first, "_input", None) else "Hello there"
+                _say_how_to_talk(first.name, text, found_url, config, keeping)
 
         serve(one, health, config, on_ready, companion=gateway.serving() if gateway else None)
 

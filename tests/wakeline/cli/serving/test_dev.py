@@ -40,6 +40,19 @@ async def test_with_a_url_it_starts_no_server(tmp_path, real_url, namespace, cli
     assert not (tmp_path / ".wakeline").exists()
 
 
+async def test_it_serves_when_its_stdout_is_a_closed_pipe(tmp_path, real_url, namespace, client):
+    closing = "import os\nreader, writer = os.pipe()\nos.dup2(writer, 1)\nos.close(reader)\n"
+    (tmp_path / "app.py").write_text(closing + APP)
+    async with launched(
+        tmp_path, "dev", "app.py", "--url", real_url, "--namespace", namespace, "--port", 0
+    ) as command:
+        await command.says("Ready on")
+        assert (await outcome(client, "shop", "hello")).status == "succeeded"
+        command.signal(signal.SIGINT)
+        await command.end()
+    assert "Error" not in command.output
+
+
 async def test_in_memory_it_suggests_no_other_terminal(tmp_path):
     async with launched(tmp_path, "dev", "app.py", "--url", "memory://", "--port", 0) as command:
         await command.says("Ctrl-C stops it")
