@@ -42,9 +42,10 @@ class Faults:
         kinds = [(self._kill_worker, self._freeze_worker, on_servers)[number % 3] for number in range(count)]
         self._random.shuffle(kinds)
         for number, kind in enumerate(kinds):
-            share = runs * (number + 1) // count - runs * number // count
-            # A run has two effects or more, so most of the share is still to come.
-            wanted = self._effect_count() + self._random.randint(1, share // 2 + 1)
+            earlier = runs * number // count
+            share = runs * (number + 1) // count - earlier
+            # A run has two effects or more, so the faults are spread over all the runs.
+            wanted = max(self._effect_count(), 2 * earlier) + self._random.randint(1, share // 2 + 1)
             allow(share)
             while self._effect_count() < wanted:
                 await asyncio.sleep(_POLL_SECONDS)

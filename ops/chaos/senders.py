@@ -11,7 +11,7 @@ from ops.chaos import mix
 from ops.chaos.mix import PROMPTS_A_SESSION, Turn
 from ops.chaos.publisher import Publisher
 from ops.chaos.record import EARLY_SIGNAL, SIGNAL, Outcome, Record, Sent
-from wakeline import Client, NotFound, Run
+from wakeline import Client, NotFound, Refused, Run
 from wakeline.store.connection.bucket import ArchiveAway
 
 _SESSIONS_AT_ONCE = 16
@@ -111,14 +111,17 @@ class Senders:
                 await self._client.signal(sent.session, name, sent.text, key=name)
 
     async def _retry(self, sent: Sent) -> None:
+        run = None
+        while run is None:
+            try:
+                run = await self._client.retry(sent.session)
+            except ArchiveAway:  # It has changed nothing, and a person would try again.
+                await asyncio.sleep(_POLL_SECONDS)
+            except (NotFound, Refused) as error:  # A failover has lost the session, or its run's end.
+                sent.retry = Outcome("", "refused", str(error))
+                return
+        sent.retry = Outcome(run.id, "open", "")
         with contextlib.suppress(NotFound):  # The checkers report it.
-            run = None
-            while run is None:
-                try:
-                    run = await self._client.retry(sent.session)
-                except ArchiveAway:  # It has changed nothing, and a person would try again.
-                    await asyncio.sleep(_POLL_SECONDS)
-            sent.retry = Outcome(run.id, "open", "")
             sent.retry = await self._outcome(sent, run)
 
     async def _until_archived(self, session: str) -> None:

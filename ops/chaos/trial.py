@@ -79,7 +79,8 @@ async def gather_evidence(url: str, crew: Crew, record: Record) -> None:
     for worker in crew.workers.values():
         said = crew.log_of(worker)
         if "Traceback" in said or (worker.pid not in record.killed and worker.poll() is not None):
-            record.surprises.append(f"A worker raised or exited. It said:\n{said[-3000:]}")
+            end = said.index("Traceback") + 4000 if "Traceback" in said else len(said)
+            record.surprises.append(f"A worker raised or exited. It said:\n{said[:end][-5000:]}")
 
 
 async def see_through(
