@@ -8,6 +8,8 @@ from ops.chaos.record import EARLY_SIGNAL, SIGNAL, SLEEP, TIMEOUT, WORKFLOW, Rec
 
 # Redis keeps its time in whole milliseconds.
 _ROUNDING_SECONDS = 0.002
+# A wait's end is worked out from the worker's reading of Redis's clock, which may be this far behind.
+_CLOCK_LAG_SECONDS = 0.1
 
 
 def _answers(record: Record) -> Iterator[tuple[Sent, dict]]:
@@ -103,7 +105,7 @@ def early_timers(record: Record) -> Iterator[str]:
         made = times[sent.text]
         # A payment that was given up as `unknown` may have been made after the wait began.
         paid = made.get("pay", 0) if "pay" in answer["done"] and sent.wait_seconds else 0
-        woken = max(sent.due, sent.signalled, paid + sent.wait_seconds)
+        woken = max(sent.due, sent.signalled, sent.wakes, paid + sent.wait_seconds - _CLOCK_LAG_SECONDS)
         for tool, at in made.items():
             if (early := (sent.due if tool == "pay" else woken) - at) > _ROUNDING_SECONDS:
                 yield f"{tool} ran {early * 1000:.0f} ms early for {sent.text}."

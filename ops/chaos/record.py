@@ -31,6 +31,8 @@ class Sent:
     """What its run waits for after it has paid, if anything. A workflow sleeps."""
     wait_seconds: float = 0
     """How long that takes, unless a signal ends it."""
+    wakes: float = 0
+    """When its log says that the wait ends, if no signal ends it."""
     due: float = 0
     """The time of a delayed prompt. The ledger, Redis and the senders share one clock."""
     signalled: float = 0

@@ -122,6 +122,9 @@ async def read_logs(client: Client, record: Record) -> None:
             record.events[event.type] += 1
             if event.type == "run_taken_over":
                 record.taken_over.add(session)
+            elif event.type == "wait_started":
+                if (sent := by_text.get(asked.get(event.run))) and sent.wait_seconds:
+                    sent.wakes = event.until.timestamp()
             elif event.type == "wait_ended":
                 record.firings[f"The wait {event.call} of {session}"] += 1
             elif event.type == "signal_received":
