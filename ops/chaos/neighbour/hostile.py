@@ -51,6 +51,9 @@ class Hostile:
                     pipeline.xadd(self._stream, {**fields, "session": session or next(self._names)})
                 await pipeline.execute()
             self.did[FLOOD] += _FLOOD_BURST
+            # redis-py sends with `wait_for`, which in Python 3.11 can swallow a cancel.
+            if asyncio.current_task().cancelling():
+                return
             await asyncio.sleep(1)
 
     async def make_room(self) -> None:
